@@ -1,0 +1,1 @@
+"""What every kernel family builds on: compilation, threads, vectors and window geometry."""
