@@ -1,0 +1,110 @@
+"""The records of a trace: everything that the host asked of the device, in order.
+
+These are a saved format. A new field needs a default, and any other change a new format version with a migration.
+A `site` is the user's "file:line". Stream `d` is device `d`'s default stream; created streams have higher ids.
+"""
+
+from typing import Literal
+
+import msgspec
+
+from xpusim.schema.work import Work
+
+Memory = Literal["main", "l3"]
+Direction = Literal["host_to_device", "device_to_host", "device_to_device", "peer"]
+
+
+class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """The bytes of one allocation that an argument touches."""
+
+    name: str
+    buffer: int
+    """The `Allocate.buffer` that it lies in."""
+    bytes: int
+    mode: Literal["read", "write", "update"]
+    offset: int = 0
+    memory: Memory = "main"
+
+
+class _Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, tag_field="type", tag=str.lower):
+    pass
+
+
+class Allocate(_Record, frozen=True):
+    buffer: int
+    device: int
+    memory: Memory
+    bytes: int
+    reserved: int
+    """`bytes` rounded up to whole pages."""
+    site: str
+
+
+class Free(_Record, frozen=True):
+    """Never waits: a free that does is recorded after a `Wait`."""
+
+    buffer: int
+    site: str
+
+
+class Launch(_Record, frozen=True):
+    name: str
+    device: int
+    stream: int
+    site: str
+    work: Work
+    operands: tuple[Access, ...]
+    cycles: int
+    """With `bandwidth_gbs`, the estimate for this launch alone on the recorded profile. Replay ignores both."""
+    bandwidth_gbs: float
+    matrix_units: int | None = None
+    """With `clusters`, a limit that the program set on its context."""
+    clusters: int | None = None
+
+
+class Copy(_Record, frozen=True):
+    name: str
+    device: int
+    stream: int
+    site: str
+    direction: Direction
+    bytes: int
+    operands: tuple[Access, ...]
+    """The sides that are in device memory."""
+    blocking: bool
+    """Whether the host waits for it, and so for all that is ahead of it in its stream."""
+    pinned: bool = False
+
+
+class Wait(_Record, frozen=True):
+    """The host waits for a stream, in the call `name`."""
+
+    name: str
+    stream: int
+    site: str
+
+
+class EventRecord(_Record, frozen=True, tag="event_record"):
+    event: int
+    stream: int
+    site: str
+
+
+class EventWait(_Record, frozen=True, tag="event_wait"):
+    """`stream`, or the host if that is None, waits for the event's latest record so far."""
+
+    event: int
+    stream: int | None
+    site: str
+
+
+class SpanBegin(_Record, frozen=True, tag="span_begin"):
+    span: int
+    name: str
+
+
+class SpanEnd(_Record, frozen=True, tag="span_end"):
+    span: int
+
+
+Record = Allocate | Free | Launch | Copy | Wait | EventRecord | EventWait | SpanBegin | SpanEnd
