@@ -1,0 +1,76 @@
+"""A binary function over two arrays that broadcast."""
+
+import functools
+import itertools
+import math
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import Kernel, inline, kernel
+from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.elementwise.access import read_input, write_output
+from xpusim.kernels.elementwise.functions import BINARY
+
+Shape = tuple[int, ...]
+
+
+def binary(name: str, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
+    """z = f(x, y), where x and y have z's rank, with 1s to broadcast; z may be x or y."""
+    run_parallel(_binary_kernel(name), z.size, x.ravel(), y.ravel(), z.ravel(), _plan(x.shape, y.shape, z.shape))
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(x_shape: Shape, y_shape: Shape, z_shape: Shape) -> np.ndarray:
+    """Rows of (extent, x's step, y's step) for at least two axes, innermost first, with like neighbours merged."""
+    axes = [(extent, (x > 1, y > 1)) for x, y, extent in zip(x_shape, y_shape, z_shape) if extent > 1]
+    plan = []
+    x_step = y_step = 1
+    for (x_moves, y_moves), alike in itertools.groupby(reversed(axes), key=lambda axis: axis[1]):
+        extent = math.prod(axis[0] for axis in alike)
+        plan.append((extent, x_step * x_moves, y_step * y_moves))
+        x_step *= extent if x_moves else 1
+        y_step *= extent if y_moves else 1
+    return np.array(plan + [(1, 0, 0)] * (2 - len(plan)), np.int64)
+
+
+@inline
+def _row_starts(plan: np.ndarray, row: int) -> tuple[int, int]:
+    x_start = y_start = 0
+    for axis in range(1, len(plan)):
+        row, index = divmod(row, plan[axis, 0])
+        x_start += index * plan[axis, 1]
+        y_start += index * plan[axis, 2]
+    return x_start, y_start
+
+
+@functools.cache
+def _binary_kernel(name: str) -> Kernel:
+    function = inline(BINARY[name])
+
+    def apply(part: int, parts: int, x: np.ndarray, y: np.ndarray, z: np.ndarray, plan: np.ndarray) -> None:
+        begin, end = z.size * part // parts, z.size * (part + 1) // parts
+        width, x_moves, y_moves = plan[0, 0], plan[0, 1], plan[0, 2]
+        x_start = y_start = rows_to_carry = 0
+        for row in range(begin // width, -(-end // width)):
+            # Divide only when the second axis wraps, since rows may be very short.
+            if rows_to_carry == 0:
+                x_start, y_start = _row_starts(plan, row)
+                rows_to_carry = plan[1, 0] - row % plan[1, 0]
+            z_start = row * width
+            columns = range(max(begin - z_start, 0), min(end - z_start, width))
+            if x_moves and y_moves:
+                for column in columns:
+                    value = function(read_input(x, x_start + column), read_input(y, y_start + column))
+                    write_output(z, z_start + column, value)
+            elif x_moves:
+                for column in columns:
+                    write_output(z, z_start + column, function(read_input(x, x_start + column), read_input(y, y_start)))
+            else:
+                for column in columns:
+                    value = function(read_input(x, x_start), read_input(y, y_start + column * y_moves))
+                    write_output(z, z_start + column, value)
+            x_start += plan[1, 1]
+            y_start += plan[1, 2]
+            rows_to_carry -= 1
+
+    return kernel(apply, name)

@@ -1,0 +1,63 @@
+"""A unary function over an array, alone or as the last step of a layer."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import Kernel, inline, kernel
+from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.elementwise.access import read_input, write_output
+from xpusim.kernels.elementwise.functions import UNARY
+
+
+def unary(name: str, x: np.ndarray, y: np.ndarray, *parameters: float) -> None:
+    """y = f(x, *parameters) on 1-D arrays; y may be x."""
+    run_parallel(_unary_kernel(name), y.size, x, y, parameters)
+
+
+def finish(
+    y: np.ndarray, bias: np.ndarray | None, branch: np.ndarray | None, activation: str | None, *parameters: float
+) -> None:
+    """y = activation(y + bias[channel] + branch) on y [outer,channels,inner]; None leaves a step out."""
+    if bias is not None or branch is not None or activation is not None:
+        run_parallel(_finish_kernel(activation), y.size, y, bias, branch, parameters)
+
+
+@functools.cache
+def _unary_kernel(name: str) -> Kernel:
+    function = inline(UNARY[name])
+
+    def apply(part: int, parts: int, x: np.ndarray, y: np.ndarray, parameters: tuple[float, ...]) -> None:
+        for position in range(y.size * part // parts, y.size * (part + 1) // parts):
+            write_output(y, position, function(read_input(x, position), *parameters))
+
+    return kernel(apply, name)
+
+
+@functools.cache
+def _finish_kernel(activation: str | None) -> Kernel:
+    function = inline(UNARY[activation] if activation else lambda x: x)
+
+    @inline
+    def finish_element(y: np.ndarray, position: int, bias: Any, channel: int, branch: Any, parameters: Any) -> None:
+        value = read_input(y, position)
+        if bias is not None:
+            value += read_input(bias, channel)
+        if branch is not None:
+            value += read_input(branch, position)
+        write_output(y, position, function(value, *parameters))
+
+    def apply(part: int, parts: int, y: np.ndarray, bias: Any, branch: Any, parameters: tuple[float, ...]) -> None:
+        outer, channels, inner = y.shape
+        if inner == 1:
+            for row in range(outer * part // parts, outer * (part + 1) // parts):
+                for channel in range(channels):
+                    finish_element(y, row * channels + channel, bias, channel, branch, parameters)
+        else:
+            for row in range(outer * channels * part // parts, outer * channels * (part + 1) // parts):
+                channel = row % channels
+                for position in range(row * inner, (row + 1) * inner):
+                    finish_element(y, position, bias, channel, branch, parameters)
+
+    return kernel(apply, f"finish_{activation or 'linear'}")

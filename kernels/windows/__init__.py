@@ -1,0 +1,13 @@
+"""Kernels that slide a 2-D window over planes: pooling, depthwise convolution, fold and unfold.
+
+Arrays are C-contiguous and channels first, and the output's size is taken from its array. Each operation has a
+vector path over a staged plane (see `staging`) and a plain loop for geometry that would be wasteful to stage.
+The two do the same arithmetic in the same order, so they agree to the bit.
+"""
+
+from xpusim.kernels.windows.average import average_pool, average_pool_backward
+from xpusim.kernels.windows.columns import fold, unfold
+from xpusim.kernels.windows.convolution import depthwise
+from xpusim.kernels.windows.maximum import max_pool, max_pool_backward
+
+__all__ = ["average_pool", "average_pool_backward", "depthwise", "fold", "max_pool", "max_pool_backward", "unfold"]

@@ -1,0 +1,65 @@
+"""Depthwise convolution. Products are rounded and summed in tap order, padding included as zeros."""
+
+from typing import Any
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.base.vector import read, splat
+from xpusim.kernels.base.window import Window
+from xpusim.kernels.windows.geometry import Axis, axes_of, tap_position
+from xpusim.kernels.windows.staging import staged_layout, store_ahead
+from xpusim.kernels.windows.sweeps import reducing_sweep
+
+
+def depthwise(x: np.ndarray, weight: np.ndarray, y: np.ndarray, window: Window, relu_input: bool) -> None:
+    """Convolve x [n,c,h,w] with weight [f,kh,kw] into y [n,f,oh,ow]; filter `i` reads channel `i // (f // c)`."""
+    rows, columns = axes_of(window, x.shape[2:], y.shape[2:])
+    work = y.size * rows.size * columns.size
+    x, y = x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:])
+    if layout := staged_layout(rows, columns, x.itemsize):
+        run_parallel(_sweep, work, x, y, layout, bool(relu_input), weight)
+    else:
+        run_parallel(_plain_depthwise, work, x, weight, y, rows, columns, bool(relu_input))
+
+
+@inline
+def _begin(zero: float) -> Any:
+    return splat(zero)
+
+
+@inline
+def _absorb(total: Any, values: Any, weight: np.ndarray, plane: int, tap: int) -> Any:
+    filters, height, width = weight.shape
+    return total + values * splat(
+        read(weight, np.uint64(plane) % np.uint64(filters) * np.uint64(height * width) + np.uint64(tap))
+    )
+
+
+@inline
+def _finish(total: Any, weight: np.ndarray, row: int, column: int, y: np.ndarray, position: int, end: int) -> None:
+    store_ahead(y, position, total, end)
+
+
+_sweep = reducing_sweep("depthwise", 0.0, _begin, _absorb, _finish)
+
+
+@kernel
+def _plain_depthwise(
+    part: int, parts: int, x: np.ndarray, weight: np.ndarray, y: np.ndarray, rows: Axis, columns: Axis, relu: bool
+) -> None:
+    zero = x.dtype.type(0)
+    for plane in range(len(y) * part // parts, len(y) * (part + 1) // parts):
+        input_plane, filter_index = plane // (len(y) // len(x)), plane % len(weight)
+        for row in range(rows.outputs):
+            for column in range(columns.outputs):
+                total = zero
+                for tap_row in range(rows.size):
+                    input_row = tap_position(rows, row, tap_row)
+                    for tap_column in range(columns.size):
+                        input_column = tap_position(columns, column, tap_column)
+                        is_real = 0 <= input_row < rows.inputs and 0 <= input_column < columns.inputs
+                        value = x[input_plane, input_row, input_column] if is_real else zero
+                        total += (zero if relu and value < 0 else value) * weight[filter_index, tap_row, tap_column]
+                y[plane, row, column] = total

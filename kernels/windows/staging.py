@@ -1,0 +1,176 @@
+"""A padded copy of one plane, arranged so that neighbouring windows read neighbouring elements.
+
+Each padded row is split into `stride` phases: phase `p` holds columns `p`, `p + stride`, and so on. A tap is then
+a fixed offset, at which one vector load serves several windows whatever the size, stride, padding and dilation.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import helper, inline
+from xpusim.kernels.base.vector import (
+    even_lanes,
+    interleave_high,
+    interleave_low,
+    lane_count,
+    lanes,
+    load,
+    load_first,
+    odd_lanes,
+    read,
+    select,
+    splat,
+    store,
+    store_first,
+    write,
+)
+from xpusim.kernels.windows.geometry import Axis
+
+# Output rows that a sweep computes together, so that their chains of dependent operations overlap.
+TILE_ROWS = 4
+# A staged plane may hold this many times the elements of an input and an output plane, plus the allowance.
+_GROWTH_LIMIT = 8
+_ALLOWANCE = 4096
+_CACHE_LINE_BYTES = 64
+
+
+class Layout(NamedTuple):
+    """Positions in a staged plane, in elements."""
+
+    size: int
+    stride: int
+    input_pitch: int
+    output_pitch: int
+    first_row: int
+    column_offsets: np.ndarray
+    tap_offsets: np.ndarray
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+@functools.lru_cache(maxsize=64)
+def staged_layout(rows: Axis, columns: Axis, itemsize: int) -> Layout | None:
+    """The layout, with room for whole vectors and tiles at the edges; None where the plain loop suits better."""
+    width, stride = lane_count(itemsize), columns.stride
+    columns_read = _round_up(columns.outputs, width) + (columns.size - 1) * columns.dilation // stride
+    columns_written = -(-columns.pad_before // stride) + _round_up(-(-columns.inputs // stride), width)
+    phase_width = _round_up(max(columns_read, columns_written), width)
+    pitch = stride * phase_width
+    rows_read = (_round_up(rows.outputs, TILE_ROWS) - 1) * rows.stride + (rows.size - 1) * rows.dilation + 1
+    size = max(rows_read, rows.pad_before + rows.inputs) * pitch
+
+    input_area, output_area = rows.inputs * columns.inputs, rows.outputs * columns.outputs
+    too_large = size > _GROWTH_LIMIT * (input_area + output_area) + _ALLOWANCE
+    mostly_padding = rows.size * columns.size > _GROWTH_LIMIT * input_area
+    if too_large or mostly_padding or output_area == 1:
+        return None
+
+    def phased(padded_columns: np.ndarray) -> np.ndarray:
+        return padded_columns % stride * phase_width + padded_columns // stride
+
+    column_offsets = phased(np.arange(columns.inputs) + columns.pad_before)
+    taps = np.add.outer(
+        np.arange(rows.size) * rows.dilation * pitch, phased(np.arange(columns.size) * columns.dilation)
+    )
+    return Layout(size, stride, pitch, rows.stride * pitch, rows.pad_before * pitch, column_offsets, taps.ravel())
+
+
+def lane_table(values: np.ndarray, dtype: type) -> np.ndarray:
+    """One value for each output position along an axis, lengthened with 1s for the vectors and tiles at the edge."""
+    return np.concatenate([values, np.ones(max(lane_count(4), TILE_ROWS), values.dtype)]).astype(dtype)
+
+
+@inline
+def clear(staged: np.ndarray, padding: Any) -> None:
+    for position in range(0, staged.size, lanes(staged)):
+        store(staged, position, splat(padding))
+
+
+@helper
+def new_staged(like: np.ndarray, layout: Layout) -> np.ndarray:
+    """An unwritten staged plane that starts on a cache line."""
+    memory = np.empty(layout.size + _CACHE_LINE_BYTES, like.dtype)
+    start = (-np.int64(memory.ctypes.data) % _CACHE_LINE_BYTES) // memory.itemsize
+    return memory[start : start + layout.size]
+
+
+@inline
+def load_row(source: np.ndarray, position: int, count: int, padding: Any) -> Any:
+    if count >= lanes(source):
+        return load(source, position)
+    return load_first(source, position, count, splat(padding))
+
+
+@inline
+def stage(source: np.ndarray, plane: int, staged: np.ndarray, layout: Layout, padding: Any) -> None:
+    """Copy a plane into `staged`, which must have been cleared to `padding` once."""
+    _, height, width = source.shape
+    step = lanes(source)
+    first, second = read(layout.column_offsets, 0), read(layout.column_offsets, min(1, width - 1))
+    for row in range(height):
+        start = (plane * height + row) * width
+        target = layout.first_row + row * layout.input_pitch
+        if layout.stride == 1:
+            for column in range(0, width, step):
+                store(staged, target + first + column, load_row(source, start + column, width - column, padding))
+        elif layout.stride == 2 and width > 1:
+            for column in range(0, width, 2 * step):
+                low = load_row(source, start + column, width - column, padding)
+                high = load_row(source, start + column + step, width - column - step, padding)
+                store(staged, target + first + (column >> 1), even_lanes(low, high))
+                store(staged, target + second + (column >> 1), odd_lanes(low, high))
+        else:
+            for column in range(width):
+                write(staged, target + read(layout.column_offsets, column), read(source, start + column))
+
+
+@inline
+def rectify(staged: np.ndarray) -> None:
+    zero = splat(staged.dtype.type(0))
+    for position in range(0, staged.size, lanes(staged)):
+        values = load(staged, position)
+        store(staged, position, select(values < zero, zero, values))
+
+
+@inline
+def _deliver(target: np.ndarray, position: int, values: Any, accumulate: bool) -> None:
+    store(target, position, load(target, position) + values if accumulate else values)
+
+
+@inline
+def unstage(staged: np.ndarray, layout: Layout, target: np.ndarray, plane: int, accumulate: bool) -> None:
+    """Copy or add the real elements of `staged` to a plane."""
+    _, height, width = target.shape
+    step = lanes(target)
+    in_vectors = width - width % (layout.stride * step) if layout.stride <= 2 else 0
+    first, second = read(layout.column_offsets, 0), read(layout.column_offsets, min(1, width - 1))
+    for row in range(height):
+        start = (plane * height + row) * width
+        source = layout.first_row + row * layout.input_pitch
+        if layout.stride == 1:
+            for column in range(0, in_vectors, step):
+                _deliver(target, start + column, load(staged, source + first + column), accumulate)
+        else:
+            for column in range(0, in_vectors, 2 * step):
+                even, odd = load(staged, source + first + (column >> 1)), load(staged, source + second + (column >> 1))
+                _deliver(target, start + column, interleave_low(even, odd), accumulate)
+                _deliver(target, start + column + step, interleave_high(even, odd), accumulate)
+        for column in range(in_vectors, width):
+            value = read(staged, source + read(layout.column_offsets, column))
+            write(target, start + column, read(target, start + column) + value if accumulate else value)
+
+
+@inline
+def store_ahead(target: np.ndarray, position: int, values: Any, end: int) -> None:
+    """Store a vector whose surplus lanes land on elements that are yet to be written, but never at or past `end`.
+
+    This spares nearly every row a masked store.
+    """
+    if position + lanes(target) <= end:
+        store(target, position, values)
+    else:
+        store_first(target, position, values, end - position)
