@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
-from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.base.threads import PARALLEL_WORK, run_parallel
 from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.functions import UNARY
 
 
 def unary(name: str, x: np.ndarray, y: np.ndarray, *parameters: float) -> None:
     """y = f(x, *parameters) on 1-D arrays; y may be x."""
-    run_parallel(_unary_kernel(name), y.size, x, y, parameters)
+    if y.size < PARALLEL_WORK:  # On a tiny array, the pool's bookkeeping would cost more than the kernel.
+        _unary_kernel(name)(0, 1, x, y, parameters)
+    else:
+        run_parallel(_unary_kernel(name), y.size, x, y, parameters)
 
 
 def finish(

@@ -59,7 +59,7 @@ def _begin(zero: float) -> Any:
 
 
 @inline
-def _absorb(total: Any, values: Any, divisors: _Divisors, plane: int, tap: int) -> Any:
+def _absorb(total: Any, values: Any, divisors: _Divisors, tap: int) -> Any:
     return total + values
 
 

@@ -81,7 +81,7 @@ def _begin_values(lowest: float) -> Any:
 
 
 @inline
-def _absorb_values(best: Any, values: Any, operands: None, plane: int, tap: int) -> Any:
+def _absorb_values(best: Any, values: Any, operands: None, tap: int) -> Any:
     return select(_beats(values, best), values, best)
 
 
@@ -96,7 +96,7 @@ def _begin_with_indices(lowest: float) -> Any:
 
 
 @inline
-def _absorb_with_indices(state: Any, values: Any, operands: Any, plane: int, tap: int) -> Any:
+def _absorb_with_indices(state: Any, values: Any, operands: Any, tap: int) -> Any:
     best, winning_tap = state
     wins = _beats(values, best)
     return select(wins, values, best), select(wins, splat(read(operands[1].taps, tap)), winning_tap)

@@ -33,7 +33,7 @@ TILE_ROWS = 4
 # A staged plane may hold this many times the elements of an input and an output plane, plus the allowance.
 _GROWTH_LIMIT = 8
 _ALLOWANCE = 4096
-_CACHE_LINE_BYTES = 64
+CACHE_LINE_BYTES = 64
 
 
 class Layout(NamedTuple):
@@ -44,6 +44,7 @@ class Layout(NamedTuple):
     input_pitch: int
     output_pitch: int
     first_row: int
+    inputs_per_vector: int
     column_offsets: np.ndarray
     tap_offsets: np.ndarray
 
@@ -66,7 +67,8 @@ def staged_layout(rows: Axis, columns: Axis, itemsize: int) -> Layout | None:
     input_area, output_area = rows.inputs * columns.inputs, rows.outputs * columns.outputs
     too_large = size > _GROWTH_LIMIT * (input_area + output_area) + _ALLOWANCE
     mostly_padding = rows.size * columns.size > _GROWTH_LIMIT * input_area
-    if too_large or mostly_padding or output_area == 1:
+    cropped = min(rows.pad_before, columns.pad_before) < 0
+    if too_large or mostly_padding or cropped or output_area == 1:
         return None
 
     def phased(padded_columns: np.ndarray) -> np.ndarray:
@@ -76,7 +78,16 @@ def staged_layout(rows: Axis, columns: Axis, itemsize: int) -> Layout | None:
     taps = np.add.outer(
         np.arange(rows.size) * rows.dilation * pitch, phased(np.arange(columns.size) * columns.dilation)
     )
-    return Layout(size, stride, pitch, rows.stride * pitch, rows.pad_before * pitch, column_offsets, taps.ravel())
+    return Layout(
+        size=size,
+        stride=stride,
+        input_pitch=pitch,
+        output_pitch=rows.stride * pitch,
+        first_row=rows.pad_before * pitch,
+        inputs_per_vector=-(-input_area // (rows.outputs * -(-columns.outputs // width))),
+        column_offsets=column_offsets,
+        tap_offsets=taps.ravel(),
+    )
 
 
 def lane_table(values: np.ndarray, dtype: type) -> np.ndarray:
@@ -93,8 +104,8 @@ def clear(staged: np.ndarray, padding: Any) -> None:
 @helper
 def new_staged(like: np.ndarray, layout: Layout) -> np.ndarray:
     """An unwritten staged plane that starts on a cache line."""
-    memory = np.empty(layout.size + _CACHE_LINE_BYTES, like.dtype)
-    start = (-np.int64(memory.ctypes.data) % _CACHE_LINE_BYTES) // memory.itemsize
+    memory = np.empty(layout.size + CACHE_LINE_BYTES, like.dtype)
+    start = (-np.int64(memory.ctypes.data) % CACHE_LINE_BYTES) // memory.itemsize
     return memory[start : start + layout.size]
 
 

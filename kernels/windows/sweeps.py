@@ -1,67 +1,105 @@
-"""The two vector loops over staged planes: windows reduced to outputs, and outputs spread back over windows."""
+"""The vector loops over staged planes: windows reduced to outputs, and outputs spread back over windows."""
 
 from typing import Any
 
 import numpy as np
 
-from xpusim.kernels.base.compiler import Kernel, kernel
+from xpusim.kernels.base.compiler import Kernel, inline, kernel
 from xpusim.kernels.base.vector import lanes, load, prefetch, read, store
-from xpusim.kernels.windows.staging import TILE_ROWS, Layout, clear, new_staged, rectify, stage, unstage
+from xpusim.kernels.windows.staging import (
+    CACHE_LINE_BYTES,
+    TILE_ROWS,
+    Layout,
+    clear,
+    new_staged,
+    rectify,
+    stage,
+    unstage,
+)
 
 
-def reducing_sweep(name: str, padding: float, begin: Kernel, absorb: Kernel, finish: Kernel) -> Kernel:
-    """A kernel that reduces each window of `x` to an element of `y`, a vector of windows at a time.
+def plane_sweep(name: str, padding: float, compute_plane: Kernel) -> Kernel:
+    """A kernel that stages each plane of `x` and calls `compute_plane(staged, layout, operands, y, plane, end, ahead)`.
 
-    - `begin(padding_value)` gives the state of a vector of windows.
-    - `absorb(state, values, operands, plane, tap)` gives the next state; taps come in row-major order.
-    - `finish(state, operands, row, column, y, position, end)` writes the result with `store_ahead`.
-
-    Where `y` has several planes for each of `x`, consecutive ones share an input.
+    That writes the plane of `y` with `store_ahead` up to `end`, and prefetches from `ahead`, an array and the position
+    of its next plane. Where `y` has several planes for each of `x`, consecutive ones share an input.
     """
 
     def sweep(part: int, parts: int, x: np.ndarray, y: np.ndarray, layout: Layout, relu: bool, operands: Any) -> None:
-        planes, height, width = y.shape
-        first_plane, end_plane = planes * part // parts, planes * (part + 1) // parts
-        end = end_plane * height * width
-        multiplier = planes // len(x)
-        step, pitch = lanes(x), layout.output_pitch
-        last_column = max(width - step, 0)
+        first_plane, end_plane = len(y) * part // parts, len(y) * (part + 1) // parts
+        end = end_plane * y.shape[1] * y.shape[2]
+        multiplier = len(y) // len(x)
         padding_value = x.dtype.type(padding)
         staged = new_staged(x, layout)
         clear(staged, padding_value)
-        input_area = x.shape[1] * x.shape[2]
-        line = 64 // x.itemsize
-        tiles = -(-height // TILE_ROWS) * -(-width // step)
-        lines_per_tile = -(-input_area // (line * tiles))
-
         for plane in range(first_plane, end_plane):
-            if plane == first_plane or plane % multiplier == 0:
-                stage(x, plane // multiplier, staged, layout, padding_value)
+            input_plane, repeat = divmod(plane, multiplier)
+            if repeat == 0 or plane == first_plane:
+                stage(x, input_plane, staged, layout, padding_value)
                 if relu:
                     rectify(staged)
-            upcoming = (plane // multiplier + 1) * input_area
-            for row in range(0, height, TILE_ROWS):
-                for unclipped_column in range(0, width, step):
-                    # Memory would idle during the arithmetic, so fetch the next plane meanwhile.
-                    for _ in range(lines_per_tile):
-                        prefetch(x, upcoming)
-                        upcoming += line
-                    # A row's last vector overlaps the one before, so as not to spill onto finished elements.
-                    column = min(unclipped_column, last_column)
-                    first = second = third = fourth = begin(padding_value)
-                    for tap in range(layout.tap_offsets.size):
-                        source = row * pitch + column + read(layout.tap_offsets, tap)
-                        first = absorb(first, load(staged, source), operands, plane, tap)
-                        second = absorb(second, load(staged, source + pitch), operands, plane, tap)
-                        third = absorb(third, load(staged, source + 2 * pitch), operands, plane, tap)
-                        fourth = absorb(fourth, load(staged, source + 3 * pitch), operands, plane, tap)
-                    position = (plane * height + row) * width + column
-                    finish(first, operands, row, column, y, position, end)
-                    finish(second, operands, row + 1, column, y, position + width, end)
-                    finish(third, operands, row + 2, column, y, position + 2 * width, end)
-                    finish(fourth, operands, row + 3, column, y, position + 3 * width, end)
+            compute_plane(staged, layout, operands, y, plane, end, (x, (input_plane + 1) * x.shape[1] * x.shape[2]))
 
     return kernel(sweep, name)
+
+
+@inline
+def _same_operands(operands: Any, plane: int) -> Any:
+    return operands
+
+
+def reducing_sweep(
+    name: str, padding: float, begin: Kernel, absorb: Kernel, finish: Kernel, for_plane: Kernel = _same_operands
+) -> Kernel:
+    """A `plane_sweep` that reduces windows of any shape, a vector of them at a time.
+
+    - `for_plane(operands, plane)` gives the operands that the others get.
+    - `begin(padding_value)` gives the state of a vector of windows.
+    - `absorb(state, values, operands, tap)` gives the next state; taps come in row-major order.
+    - `finish(state, operands, row, column, y, position, end)` writes the result with `store_ahead`.
+    """
+
+    @inline
+    def reduce_plane(
+        staged: np.ndarray, layout: Layout, all_operands: Any, y: np.ndarray, plane: int, end: int, ahead: Any
+    ) -> None:
+        _, height, width = y.shape
+        operands, pitch = for_plane(all_operands, plane), layout.output_pitch
+        x, upcoming = ahead
+        for row in range(0, height, TILE_ROWS):
+            for unclipped_column in range(0, width, lanes(y)):
+                upcoming = fetch_ahead(x, upcoming, TILE_ROWS * layout.inputs_per_vector)
+                column = clip_column(y, unclipped_column)
+                first = second = third = fourth = begin(y.dtype.type(padding))
+                for tap in range(layout.tap_offsets.size):
+                    source = row * pitch + column + read(layout.tap_offsets, tap)
+                    first = absorb(first, load(staged, source), operands, tap)
+                    second = absorb(second, load(staged, source + pitch), operands, tap)
+                    third = absorb(third, load(staged, source + 2 * pitch), operands, tap)
+                    fourth = absorb(fourth, load(staged, source + 3 * pitch), operands, tap)
+                position = (plane * height + row) * width + column
+                finish(first, operands, row, column, y, position, end)
+                finish(second, operands, row + 1, column, y, position + width, end)
+                finish(third, operands, row + 2, column, y, position + 2 * width, end)
+                finish(fourth, operands, row + 3, column, y, position + 3 * width, end)
+
+    return plane_sweep(name, padding, reduce_plane)
+
+
+@inline
+def clip_column(y: np.ndarray, column: int) -> int:
+    """Make a row's last vector overlap the one before, so that it does not spill onto finished elements."""
+    return max(min(column, y.shape[2] - lanes(y)), 0)
+
+
+@inline
+def fetch_ahead(array: np.ndarray, position: int, count: int) -> int:
+    """Prefetch `count` elements, as memory would otherwise idle during the arithmetic; return where they end."""
+    end = position + count
+    while position < end:
+        prefetch(array, position)
+        position += CACHE_LINE_BYTES // array.itemsize
+    return end
 
 
 def spreading_sweep(name: str, contribution: Kernel, accumulate: bool) -> Kernel:

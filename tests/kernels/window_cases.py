@@ -32,6 +32,8 @@ def geometries(count=120):
         size = tuple(rng.integers(1, (12, rng.choice([6, 70]))).tolist())
         bounds = (1, 5), (1, rng.choice([3, 6])), (0, 5), (0, 5), (1, rng.choice([2, 4]))
         window = Window(*(tuple(rng.integers(low, high, 2).tolist()) for low, high in bounds))
+        if count % 3 == 0:
+            window = window._replace(size=(3, 3))
         outputs = output_size(size, window, ceil=rng.random() < 0.5)
         if min(outputs) > 0:
             count -= 1
