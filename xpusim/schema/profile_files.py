@@ -1,0 +1,119 @@
+"""Finds, reads and checks profiles: the built-in ones and users' TOML files."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.profile import Profile, Rate
+from xpusim.schema.text import printable
+
+MAX_PROFILE_BYTES = 64 * 1024
+
+_BUILTIN_FOLDER = Path(__file__).with_name("profiles")
+
+Device = str | os.PathLike[str] | Profile
+_Table = dict[str, Any]
+
+
+def builtin_profiles() -> list[str]:
+    return sorted(path.stem for path in _BUILTIN_FOLDER.glob("*.toml"))
+
+
+def load_profile(device: Device) -> Profile:
+    """The checked profile for a built-in name in any letter case, a TOML path or a profile."""
+    if isinstance(device, Profile):
+        # Constructing a Struct checks no ranges.
+        check_profile(msgspec.to_builtins(device), f"profile {device.name}")
+        return device
+    if not isinstance(device, str | os.PathLike):
+        raise InvalidArgument(f"device must be a profile, its name or a TOML path, not {type(device).__name__}")
+    path = _builtin_path(device) or Path(device)
+    source = f"profile {path}"
+    table = _read_table(path, source)
+    if "base" in table:
+        base = table.pop("base")
+        base_path = _builtin_path(base)
+        if base_path is None:
+            raise _refusal(source, f"base: {base!r} is not one of {', '.join(builtin_profiles())}")
+        # A changed device must not pass for the built-in one in reports.
+        inherited = _read_table(base_path, source) | {"description": f"Based on {base_path.stem}"}
+        del inherited["name"]
+        table = _merged(inherited, table)
+    return check_profile({"name": printable(path.stem)} | table, source)
+
+
+def profile_toml(device: Device) -> str:
+    """The whole profile as TOML that loads back. A built-in one keeps its comments, which give the sources."""
+    if path := _builtin_path(device):
+        return path.read_text(encoding="utf-8")
+    return msgspec.toml.encode(load_profile(device)).decode()
+
+
+def check_profile(table: object, source: str) -> Profile:
+    """Turns plain data into a profile, or refuses it in one line that names `source` and the key."""
+    try:
+        return msgspec.convert(table, Profile)
+    except msgspec.ValidationError as error:
+        raise _refusal(source, _explain(error, table)) from None
+
+
+def _builtin_path(device: object) -> Path | None:
+    if isinstance(device, str) and device.lower() in builtin_profiles():
+        return _BUILTIN_FOLDER / f"{device.lower()}.toml"
+    return None
+
+
+def _read_table(path: Path, source: str) -> _Table:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_PROFILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise _refusal(source, f"{cause}; give a TOML file or one of {', '.join(builtin_profiles())}") from None
+    if len(content) > MAX_PROFILE_BYTES:
+        raise _refusal(source, f"larger than the limit of {MAX_PROFILE_BYTES // 1024} KiB")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise _refusal(source, f"not valid TOML: {error}") from None
+
+
+def _merged(base: _Table, changes: _Table) -> _Table:
+    merged = base | changes
+    for key, change in changes.items():
+        if isinstance(change, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merged(base[key], change)
+    return merged
+
+
+def _explain(error: msgspec.ValidationError, table: Any) -> str:
+    """Rewords msgspec's "cause - at `$.table`" as "table.key: cause"."""
+    cause, _, location = str(error).partition(" - at `$.")
+    key = location.removesuffix("`")
+    prefix = f"{key}." if key else ""
+    if isinstance(error.__cause__, ValueError):
+        return prefix + cause
+    if field := re.fullmatch(r"Object (?:contains )?(unknown|missing) (?:required )?field `(.*)`", cause, re.DOTALL):
+        return f"{prefix}{field[2]}: {field[1]} key"
+    if key == "matrix.rates[...]":
+        # msgspec does not say which entry of a dict it refused.
+        key = next(f"matrix.rates.{name}" for name, rate in table["matrix"]["rates"].items() if not _is_rate(rate))
+    cause = cause.replace("Expected", "expected").replace("`object`", "a table").replace("`", "")
+    return f"{key}: {cause}" if key else cause
+
+
+def _is_rate(value: object) -> bool:
+    try:
+        msgspec.convert(value, Rate)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+def _refusal(source: str, cause: str) -> InvalidArgument:
+    return InvalidArgument(printable(f"{source}: {cause}"))

@@ -1,0 +1,1 @@
+"""The trace file, and what is computed from its records."""
