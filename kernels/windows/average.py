@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.threads import run_parallel
-from xpusim.kernels.base.vector import load, read, splat, write
+from xpusim.kernels.base.vector import lanes, load, load_first, read, splat, store, write
 from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.geometry import Axis, Spans, axes_of, padded_taps, pooling_work, real_spans
-from xpusim.kernels.windows.staging import lane_table, load_row, staged_layout, store_ahead
+from xpusim.kernels.windows.staging import lane_table, staged_layout, store_ahead
 from xpusim.kernels.windows.sweeps import reducing_sweep, spreading_sweep
 
 
@@ -68,15 +68,18 @@ def _finish(total: Any, divisors: _Divisors, row: int, column: int, y: np.ndarra
     store_ahead(y, position, _divide(total, divisors, row, column), end)
 
 
-@inline
-def _gradient_share(dy: np.ndarray, divisors: _Divisors, plane: int, tap: int, row: int, column: int) -> Any:
+@helper
+def _gradient_shares(dy: np.ndarray, divisors: _Divisors, plane: int, shares: np.ndarray) -> Any:
     _, height, width = dy.shape
-    gradients = load_row(dy, (plane * height + row) * width + column, width - column, np.float32(0))
-    return _divide(gradients, divisors, row, column)
+    for row in range(height):
+        for column in range(0, width, lanes(dy)):
+            gradients = load_first(dy, (plane * height + row) * width + column, width - column, splat(np.float32(0)))
+            store(shares, row * width + column, _divide(gradients, divisors, row, column))
+    return shares, 0, 0
 
 
 _sweep_forward = reducing_sweep("average_pool", 0.0, _begin, _absorb, _finish)
-_sweep_backward = spreading_sweep("average_pool_backward", _gradient_share, accumulate=True)
+_sweep_backward = spreading_sweep("average_pool_backward", _gradient_shares, accumulate=True)
 
 
 @kernel

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.compiler import helper, kernel
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import lanes, load, read
 from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.geometry import Axis, axes_of, tap_position
-from xpusim.kernels.windows.staging import Layout, clear, load_row, new_staged, stage, staged_layout, store_ahead
+from xpusim.kernels.windows.staging import Layout, clear, new_staged, stage, staged_layout, store_ahead
 from xpusim.kernels.windows.sweeps import spreading_sweep
 
 
@@ -50,11 +50,10 @@ def _unfold(part: int, parts: int, image: np.ndarray, columns: np.ndarray, layou
                 position += width
 
 
-@inline
-def _tap_values(columns: np.ndarray, operands: None, plane: int, tap: int, row: int, column: int) -> Any:
+@helper
+def _tap_values(columns: np.ndarray, operands: None, plane: int, scratch: np.ndarray) -> Any:
     _, window_height, window_width, height, width = columns.shape
-    position = ((plane * window_height * window_width + tap) * height + row) * width + column
-    return load_row(columns, position, width - column, columns.dtype.type(0))
+    return columns, plane * window_height * window_width * height * width, height * width
 
 
 _sweep_fold = spreading_sweep("fold", _tap_values, accumulate=False)

@@ -13,6 +13,8 @@ from xpusim.kernels.windows.geometry import Axis, Spans, axes_of, origins, pooli
 from xpusim.kernels.windows.staging import lane_table, staged_layout, store_ahead
 from xpusim.kernels.windows.sweeps import reducing_sweep
 
+_BATCH_OUTPUTS = 65_536
+
 
 class _Positions(NamedTuple):
     """Terms of flat positions in the input plane, as int32. One that wraps does so only in padding."""
@@ -49,10 +51,21 @@ def max_pool_backward(
 ) -> None:
     """Add each gradient to its window's winner, given by `indices` or else found in x. Stray indices are skipped."""
     if indices is None:
-        assert x is not None
-        indices = np.empty(dy.shape, np.int32)
-        max_pool(x, np.empty_like(dy), indices, window)
-    run_parallel(_add_to_winners, 4 * dy.size, indices, dy, dx)
+        run_parallel(_find_winners_and_add, dx.size + 4 * dy.size, x, dy, dx, window)
+    else:
+        run_parallel(_add_to_winners, 4 * dy.size, indices, dy, dx)
+
+
+def _find_winners_and_add(part: int, parts: int, x: np.ndarray, dy: np.ndarray, dx: np.ndarray, window: Window) -> None:
+    """Go a batch of planes at a time: paging in scratch for all of them would cost more than the pooling."""
+    begin, end = len(dy) * part // parts, len(dy) * (part + 1) // parts
+    batch_size = min(_BATCH_OUTPUTS // dy[0].size + 1, len(dy))
+    maxima, indices = (np.empty((batch_size, *dy.shape[1:]), dtype) for dtype in (dy.dtype, np.int32))
+    for first in range(begin, end, batch_size):
+        count = min(batch_size, end - first)
+        batch = slice(first, first + count)
+        max_pool(x[batch], maxima[:count], indices[:count], window)
+        max_pool_backward(None, indices[:count], dy[batch], dx[batch], window)
 
 
 @functools.lru_cache(maxsize=64)

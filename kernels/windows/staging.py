@@ -110,30 +110,36 @@ def new_staged(like: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 @inline
-def load_row(source: np.ndarray, position: int, count: int, padding: Any) -> Any:
-    if count >= lanes(source):
-        return load(source, position)
-    return load_first(source, position, count, splat(padding))
+def _store_phases(staged: np.ndarray, even_position: int, odd_position: int, low: Any, high: Any) -> None:
+    store(staged, even_position, even_lanes(low, high))
+    store(staged, odd_position, odd_lanes(low, high))
 
 
 @inline
 def stage(source: np.ndarray, plane: int, staged: np.ndarray, layout: Layout, padding: Any) -> None:
     """Copy a plane into `staged`, which must have been cleared to `padding` once."""
     _, height, width = source.shape
-    step = lanes(source)
+    step, rest = lanes(source), splat(padding)
     first, second = read(layout.column_offsets, 0), read(layout.column_offsets, min(1, width - 1))
+    vectors, tail = divmod(width, step)
+    pairs, pair_tail = divmod(width, 2 * step)
     for row in range(height):
         start = (plane * height + row) * width
         target = layout.first_row + row * layout.input_pitch
         if layout.stride == 1:
-            for column in range(0, width, step):
-                store(staged, target + first + column, load_row(source, start + column, width - column, padding))
+            for _ in range(vectors):
+                store(staged, target + first, load(source, start))
+                start, target = start + step, target + step
+            if tail:
+                store(staged, target + first, load_first(source, start, tail, rest))
         elif layout.stride == 2 and width > 1:
-            for column in range(0, width, 2 * step):
-                low = load_row(source, start + column, width - column, padding)
-                high = load_row(source, start + column + step, width - column - step, padding)
-                store(staged, target + first + (column >> 1), even_lanes(low, high))
-                store(staged, target + second + (column >> 1), odd_lanes(low, high))
+            for _ in range(pairs):
+                _store_phases(staged, target + first, target + second, load(source, start), load(source, start + step))
+                start, target = start + 2 * step, target + step
+            if pair_tail:
+                low = load_first(source, start, pair_tail, rest)
+                high = load_first(source, start + step, pair_tail - step, rest)
+                _store_phases(staged, target + first, target + second, low, high)
         else:
             for column in range(width):
                 write(staged, target + read(layout.column_offsets, column), read(source, start + column))

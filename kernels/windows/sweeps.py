@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
-from xpusim.kernels.base.vector import lanes, load, prefetch, read, store
+from xpusim.kernels.base.vector import lane_count, lanes, load, load_first, prefetch, read, splat, store
 from xpusim.kernels.windows.staging import (
     CACHE_LINE_BYTES,
     TILE_ROWS,
@@ -16,6 +16,8 @@ from xpusim.kernels.windows.staging import (
     stage,
     unstage,
 )
+
+_VECTORS_PER_LINE = CACHE_LINE_BYTES // lane_count(1)
 
 
 def plane_sweep(name: str, padding: float, compute_plane: Kernel) -> Kernel:
@@ -98,28 +100,40 @@ def fetch_ahead(array: np.ndarray, position: int, count: int) -> int:
     end = position + count
     while position < end:
         prefetch(array, position)
-        position += CACHE_LINE_BYTES // array.itemsize
+        position += lanes(array) * _VECTORS_PER_LINE
     return end
 
 
-def spreading_sweep(name: str, contribution: Kernel, accumulate: bool) -> Kernel:
+def spreading_sweep(name: str, contributions: Kernel, accumulate: bool) -> Kernel:
     """A kernel that sums, for each element of `target`, what the windows over it contribute, in tap order.
 
-    `contribution(source, operands, plane, tap, row, column)` gives a vector, with 0 in lanes past the row's end.
-    The last two axes of `source` are the windows' positions. Each sum is stored, or added if `accumulate`.
+    The last two axes of `source` are the windows' positions. `contributions(source, operands, plane, scratch)` says
+    where a plane's values lie: an array, the position of tap 0's, and the distance between taps. It may put them in
+    `scratch`, which holds one for each window and a vector more. It must be a `helper`: the kernel releases the array,
+    and an `inline` function would not have counted that reference. Each sum is stored, or added if `accumulate`.
     """
 
     def sweep(part: int, parts: int, source: np.ndarray, target: np.ndarray, layout: Layout, operands: Any) -> None:
         planes, height, width = len(target), source.shape[-2], source.shape[-1]
-        staged = new_staged(target, layout)
+        step, zero = lanes(target), target.dtype.type(0)
+        vectors, tail = divmod(width, step)
+        target_area = target.size // planes
+        target_per_row = -(-target_area // (layout.tap_offsets.size * height))
+        staged, scratch = new_staged(target, layout), np.empty(height * width + step, target.dtype)
         for plane in range(planes * part // parts, planes * (part + 1) // parts):
-            clear(staged, target.dtype.type(0))
+            clear(staged, zero)
+            values, start, tap_distance = contributions(source, operands, plane, scratch)
+            upcoming = plane * target_area
             for tap in range(layout.tap_offsets.size):
                 for row in range(height):
-                    start = read(layout.tap_offsets, tap) + row * layout.output_pitch
-                    for column in range(0, width, lanes(target)):
-                        values = contribution(source, operands, plane, tap, row, column)
-                        store(staged, start + column, load(staged, start + column) + values)
+                    upcoming = fetch_ahead(target, upcoming, target_per_row)
+                    position = start + tap * tap_distance + row * width
+                    total = read(layout.tap_offsets, tap) + row * layout.output_pitch
+                    for _ in range(vectors):
+                        store(staged, total, load(staged, total) + load(values, position))
+                        position, total = position + step, total + step
+                    if tail:
+                        store(staged, total, load(staged, total) + load_first(values, position, tail, splat(zero)))
             unstage(staged, layout, target, plane, accumulate)
 
     return kernel(sweep, name)

@@ -83,3 +83,11 @@ def test_a_huge_window_costs_only_its_real_elements():
     assert_result(y, np.full_like(x, 2.5))
     windows.average_pool_backward(np.full_like(x, 6), dx, window, False)
     assert_result(dx, np.full_like(x, 6))
+
+
+def test_max_gradient_without_indices_covers_every_plane_of_a_large_input():
+    rng, window = np.random.default_rng(3), square(3, 2, 1)
+    x, dy = rng.standard_normal((75, 96, 96), np.float32), rng.standard_normal((75, 48, 48), np.float32)
+    dx = guarded(x)
+    windows.max_pool_backward(x, None, dy, dx, window)
+    assert_result(dx, reference.max_pool_backward(reference.max_pool(x, (48, 48), window)[1], dy, x))
