@@ -1,0 +1,19 @@
+"""Matrix products and convolutions, in float32 or in the device's exact quantised arithmetic.
+
+`products` describes each as a `Correlation`. `correlate` then has the image staged and the filters packed
+(`packing`), and multiplies them block by block (`blocked`) with one register tile (`tile`).
+"""
+
+from xpusim.kernels.matrix.products import convolve, convolve_transposed, filter_gradient, matmul
+from xpusim.kernels.matrix.quantisation import Operand, Quantised, max_abs, quantise
+
+__all__ = [
+    "Operand",
+    "Quantised",
+    "convolve",
+    "convolve_transposed",
+    "filter_gradient",
+    "matmul",
+    "max_abs",
+    "quantise",
+]

@@ -1,0 +1,136 @@
+"""Multiplies a staged image by packed filters, in blocks that stay in cache."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.ir import INT64, array_data
+from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
+from xpusim.kernels.matrix.planning import Phase
+from xpusim.kernels.matrix.tile import MOST_STEPS, SQUARE, TILE_ROWS, TILE_WORDS, multiply_tile, transpose_square
+
+# A task is one block of the output. Its rows are a multiple of both TILE_ROWS and SQUARE.
+_TASK_ROWS = 96
+_MOST_TASK_PANELS = 256 // TILE_WORDS
+_TASKS_PER_THREAD = 12
+
+# Adding an integer of under 2^51 to the bits of this float64 adds it to the value.
+_OFFSET = 1.5 * 2.0**52
+_OFFSET_BITS = int(np.float64(_OFFSET).view(np.int64))
+_OFFSET_SAFE_DEPTH = 1 << 20
+
+
+@intrinsic
+def _take_next(_: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", array_data(context, builder, counter, arguments[0]), INT64(1), "monotonic")
+
+    return types.int64(counter), generate
+
+
+@kernel
+def multiply_blocks(
+    part: int,
+    parts: int,
+    image: np.ndarray,
+    panels: np.ndarray,
+    phase: Phase,
+    arithmetic: Arithmetic,
+    out: np.ndarray,
+    next_task: np.ndarray,
+) -> None:
+    """Threads draw tasks from the shared counter `next_task`."""
+    all_rows, depth = phase.image_rows.length, phase.image_depth.length
+    split = arithmetic.split
+    halves = 2 if split else 1
+    panel_width = TILE_WORDS // halves
+    panel_sums = _TASK_ROWS * panel_width
+    group_panels = -(-phase.columns // panel_width)
+    row_blocks = -(-all_rows // _TASK_ROWS)
+    balanced = phase.groups * row_blocks * group_panels // (parts * _TASKS_PER_THREAD)
+    task_panels = _even_share(group_panels, max(1, min(balanced, _MOST_TASK_PANELS)))
+    column_blocks = -(-group_panels // task_panels)
+    block_steps = _even_share(depth, MOST_STEPS)
+
+    row_offsets = np.empty(_TASK_ROWS, np.int64)
+    out_offsets = np.empty(_TASK_ROWS, np.int64)
+    depth_offsets = np.empty(MOST_STEPS, np.int64)
+    sums = np.empty(task_panels * panel_sums, type(arithmetic.zero))
+    rounded = np.empty(panel_sums, np.float32)
+
+    while True:
+        task = _take_next(next_task)
+        if task >= phase.groups * row_blocks * column_blocks:
+            return
+        group, block = divmod(task, row_blocks * column_blocks)
+        first_row, first_panel = block % row_blocks * _TASK_ROWS, block // row_blocks * task_panels
+        rows = min(_TASK_ROWS, all_rows - first_row)
+        list_offsets(phase.image_rows, first_row, rows, row_offsets)
+        list_offsets(phase.out_rows, first_row, rows, out_offsets)
+        for spare_row in range(rows, _TASK_ROWS):
+            row_offsets[spare_row] = row_offsets[0]
+        for first_step in range(0, depth, block_steps):
+            steps = min(block_steps, depth - first_step)
+            list_offsets(phase.image_depth, first_step, steps, depth_offsets)
+            for panel in range(first_panel, min(first_panel + task_panels, group_panels)):
+                first_column = panel * panel_width
+                width = min(panel_width, phase.columns - first_column)
+                panel_at = ((group * phase.columns + first_column) * depth + first_step * width) * halves
+                sums_at = (panel - first_panel) * panel_sums if steps < depth else 0
+                for row in range(0, rows, TILE_ROWS):
+                    places = (group * phase.image_group_pitch, row, panel_at, sums_at + row * panel_width)
+                    multiply_tile(
+                        image, row_offsets, depth_offsets, panels, sums, places, steps, width, split, first_step > 0
+                    )
+                if first_step + steps < depth:
+                    continue
+                _round(sums[sums_at : sums_at + rows * panel_width], depth, arithmetic.scale, rounded)
+                out_at = group * phase.out.group + first_column * phase.out.inner
+                _scatter(rounded, panel_width, rows, width, out[out_at:], out_offsets, phase.out.inner)
+
+
+@inline
+def _even_share(total: int, most: int) -> int:
+    """The size of the fewest equal pieces of at most `most`."""
+    pieces = -(-total // most)
+    return -(-total // pieces)
+
+
+@inline
+def _round(sums: np.ndarray, depth: int, scale: np.float32, rounded: np.ndarray) -> None:
+    if sums.itemsize == 8 and depth < _OFFSET_SAFE_DEPTH:
+        # Only AVX-512 converts vectors of int64; by way of float64, which is exact here, any instruction set does.
+        for index in range(sums.size):
+            rounded[index] = np.float32(np.int64(sums[index] + _OFFSET_BITS).view(np.float64) - _OFFSET) * scale
+    else:
+        for index in range(sums.size):
+            rounded[index] = np.float32(sums[index]) * scale
+
+
+@inline
+def _scatter(
+    values: np.ndarray, pitch: int, rows: int, width: int, out: np.ndarray, out_offsets: np.ndarray, column_pitch: int
+) -> None:
+    """Store a panel's results. `out_offsets` ascend."""
+    if column_pitch == 1:
+        for row in range(rows):
+            out_at = out_offsets[row]
+            for column in range(width):
+                out[np.uint64(out_at + column)] = values[np.uint64(row * pitch + column)]
+        return
+    for first_row in range(0, rows, SQUARE):
+        stop_row = min(first_row + SQUARE, rows)
+        out_at = out_offsets[first_row]
+        adjacent = stop_row - first_row == SQUARE and out_offsets[stop_row - 1] - out_at == SQUARE - 1
+        squared = width - width % SQUARE if adjacent else 0
+        for column in range(0, squared, SQUARE):
+            transpose_square(
+                values, first_row * pitch + column, pitch, out, out_at + column * column_pitch, column_pitch
+            )
+        for column in range(squared, width):
+            for row in range(first_row, stop_row):
+                place = out_offsets[np.uint64(row)] + column * column_pitch
+                out[np.uint64(place)] = values[np.uint64(row * pitch + column)]

@@ -1,0 +1,129 @@
+"""Works out, from shapes alone, how a correlation is laid out for the kernels.
+
+The kernels multiply 32-bit *words*. A word holds one float32, or the int16 values of two neighbouring channels.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+from xpusim.kernels.matrix.geometry import Axis, Correlation, Pitches, Walk
+
+# A padded image may be this many times as large as all three arrays together, or this small.
+_MOST_GROWTH = 16
+_ALWAYS_AFFORDABLE = 1 << 16
+
+_CACHE_LINE_WORDS = 16
+# Planes that are a multiple of this apart crowd into a few cache sets.
+_ALIASING_WORDS = 128
+
+
+class Staging(NamedTuple):
+    """The box around all that the taps reach, padding included, and where its copy for each word of channels lies."""
+
+    corner: tuple[int, ...]
+    size: tuple[int, ...]
+    pitches: Pitches
+    channel_words: int
+
+
+class Plan(NamedTuple):
+    correlation: Correlation
+    outputs: int
+    padded: bool
+    affordable: bool
+    # By channels per word. None where the image can be read as it lies.
+    staging: dict[int, Staging | None]
+
+
+class Phase(NamedTuple):
+    """One matrix product for each group. The image's offsets count words, and the others elements."""
+
+    groups: int
+    columns: int
+    image_group_pitch: int
+    image_rows: Walk
+    image_depth: Walk
+    filters: Pitches
+    filter_depth: Walk
+    paired_depth: int  # The steps after these belong to a last channel that has no partner.
+    out: Pitches
+    out_rows: Walk
+
+
+def make_plan(correlation: Correlation) -> Plan:
+    groups, items, channels, columns, image_size = correlation[:5]
+    outputs = groups * items * columns * math.prod(sum(axis.positions for axis in axes) for axes in correlation.phases)
+    if not outputs:
+        return Plan(correlation, 0, False, False, {})
+    corner, size = zip(*map(_reach, correlation.phases))
+    padded = any(low < 0 or low + extent > limit for low, extent, limit in zip(corner, size, image_size))
+    taps = math.prod(sum(axis.taps for axis in axes) for axes in correlation.phases)
+    elements = outputs + groups * channels * (items * math.prod(image_size) + columns * taps)
+    affordable = groups * items * channels * math.prod(size) <= _MOST_GROWTH * elements + _ALWAYS_AFFORDABLE
+
+    floats_in_place = not padded and correlation.image.inner % _ALIASING_WORDS != 0
+    pairs_in_place = not padded and correlation.image.inner == 1 and _is_all_pairs(correlation)
+    staging = {
+        per_word: None if in_place else _lay_out_staging(correlation, corner, size, per_word)
+        for per_word, in_place in ((1, floats_in_place), (2, pairs_in_place))
+    }
+    return Plan(correlation, outputs, padded, affordable, staging)
+
+
+def _reach(phases: tuple[Axis, ...]) -> tuple[int, int]:
+    """The first image position that is read along an axis, and the length up to the last."""
+    ends = [
+        axis.origin + position * axis.stride + tap * axis.dilation
+        for axis in phases
+        for position in (0, axis.positions - 1)
+        for tap in (0, axis.taps - 1)
+    ]
+    return min(ends), max(ends) - min(ends) + 1
+
+
+def _is_all_pairs(correlation: Correlation) -> bool:
+    return not (correlation.channels % 2 or correlation.image.group % 2 or correlation.image.outer % 2)
+
+
+def _lay_out_staging(
+    correlation: Correlation, corner: tuple[int, ...], size: tuple[int, ...], per_word: int
+) -> Staging:
+    plane = math.prod(size)
+    if plane % _ALIASING_WORDS == 0:
+        plane += _CACHE_LINE_WORDS
+    words = -(-correlation.channels // per_word)
+    return Staging(corner, size, Pitches(correlation.items * words * plane, words * plane, plane), words)
+
+
+@functools.lru_cache(maxsize=1024)
+def plan_phase(correlation: Correlation, staging: Staging | None, axes: tuple[Axis, ...], per_word: int) -> Phase:
+    groups, items, channels, columns, image_size, image, filters, out, _ = correlation
+    if staging is None:
+        pitches = Pitches(image.group // per_word, image.outer // per_word, image.inner)
+        staging = Staging((0, 0, 0), image_size, pitches, channels // per_word)
+    box_pitches = (staging.size[1] * staging.size[2], staging.size[2], 1)
+    origin = sum((axis.origin - low) * pitch for axis, low, pitch in zip(axes, staging.corner, box_pitches))
+    strides = [axis.stride * pitch for axis, pitch in zip(axes, box_pitches)]
+    dilations = [axis.dilation * pitch for axis, pitch in zip(axes, box_pitches)]
+    rows = (items, *(axis.positions for axis in axes))
+    depth = (staging.channel_words, *(axis.taps for axis in axes))
+    filter_pitches = (filters.inner * per_word, *(axis.filter_pitch for axis in axes))
+    return Phase(
+        groups=groups,
+        columns=columns,
+        image_group_pitch=staging.pitches.group,
+        image_rows=_walk(origin, rows, (staging.pitches.outer, *strides)),
+        image_depth=_walk(0, depth, (staging.pitches.inner, *dilations)),
+        filters=filters,
+        filter_depth=_walk(sum(axis.filter_start for axis in axes), depth, filter_pitches),
+        paired_depth=channels // 2 * math.prod(depth[1:]),
+        out=out,
+        out_rows=_walk(sum(axis.out_start for axis in axes), rows, (out.outer, *(axis.out_pitch for axis in axes))),
+    )
+
+
+def _walk(start: int, extents: tuple[int, ...], pitches: tuple[int, ...]) -> Walk:
+    """Loops of one step are moved outermost, where they cost nothing."""
+    loops = [(extent, pitch) for extent, pitch in zip(extents, pitches) if extent > 1]
+    return Walk(start, math.prod(extents), *zip(*[(1, 0)] * (4 - len(loops)), *loops))

@@ -1,0 +1,109 @@
+"""The device's conversion of float32 data to integers."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import helper, kernel
+from xpusim.kernels.base.threads import run_parallel
+
+_SMALLEST_FOUND_MAXIMUM = 1e-30
+_SMALLEST_NORMAL = 2.0**-126
+
+# Magnitudes are compared as the integers that their bits spell, which vectorises and keeps NaN on top.
+_MAGNITUDE_BITS = 0x7FFFFFFF
+_INFINITY_BITS = 0x7F800000
+_SMALLEST_NORMAL_BITS = 0x00800000
+
+
+class Quantised(NamedTuple):
+    """Integers in which `limit` stands for `maximum`."""
+
+    integers: np.ndarray  # int16, whatever the limit
+    limit: int
+    maximum: float
+    data_max: float  # The largest magnitude in the float data; 0 if it came as integers.
+    fits_int8: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.integers.shape
+
+
+Operand = np.ndarray | Quantised
+
+
+def max_abs(values: np.ndarray) -> float:
+    """The largest magnitude in a float32 array, with NaN counted as infinity and denormals as 0."""
+    return _largest(run_parallel(find_maximum, values.size, values.reshape(-1).view(np.int32)))
+
+
+def quantise(values: np.ndarray, limit: int, maximum: float | None = None) -> Quantised:
+    """Scale float32 `values` so that `maximum` becomes `limit`. Integer values are taken as they are."""
+    is_float = values.dtype == np.float32
+    if maximum is None:
+        if not is_float:
+            raise ValueError("integer data needs its maximum")
+        maximum = max(max_abs(values), _SMALLEST_FOUND_MAXIMUM)
+    with np.errstate(all="ignore"):
+        maximum = _as_the_device_reads(float(np.float32(maximum)))
+        scale = np.float32(limit) / np.float32(maximum)
+    if not is_float:
+        return Quantised(values.astype(np.int16, copy=False), limit, maximum, 0.0, values.dtype == np.int8)
+    if math.isinf(scale):
+        scale = abs(scale)  # The value's sign alone decides.
+    integers = np.empty(values.shape, np.int16)
+    bits = values.reshape(-1).view(np.int32)
+    found = run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1))
+    return Quantised(integers, limit, maximum, _largest(found), limit <= 127)
+
+
+def product_scale(left: Quantised, right: Quantised) -> np.float32:
+    """What one unit of a sum of products stands for."""
+    with np.errstate(all="ignore"):
+        return np.float32(left.maximum) * np.float32(right.maximum) * np.float32(1 / (left.limit * right.limit))
+
+
+def _as_the_device_reads(value: float) -> float:
+    if math.isnan(value):
+        return math.copysign(math.inf, value)
+    return value if abs(value) >= _SMALLEST_NORMAL else 0.0
+
+
+def _largest(magnitude_bits: list[int]) -> float:
+    return _as_the_device_reads(float(np.int32(min(max(magnitude_bits), _INFINITY_BITS)).view(np.float32)))
+
+
+@helper
+def _share(part: int, parts: int, values: np.ndarray) -> np.ndarray:
+    return values[values.size * part // parts : values.size * (part + 1) // parts]
+
+
+@kernel
+def find_maximum(part: int, parts: int, all_bits: np.ndarray) -> np.int32:
+    bits = _share(part, parts, all_bits)
+    largest = np.int32(0)
+    for index in range(bits.size):
+        largest = max(largest, np.int32(bits[index] & _MAGNITUDE_BITS))
+    return largest
+
+
+@kernel
+def round_to_integers(
+    part: int, parts: int, all_bits: np.ndarray, scale: np.float32, limit: int, all_integers: np.ndarray
+) -> np.int32:
+    """Returns the bits of the largest magnitude that it met."""
+    bits, integers = _share(part, parts, all_bits), _share(part, parts, all_integers)
+    top = np.float32(limit)
+    largest = np.int32(0)
+    for index in range(bits.size):
+        magnitude = np.int32(bits[index] & _MAGNITUDE_BITS)
+        largest = max(largest, magnitude)
+        signed = np.int32((bits[index] ^ magnitude) | min(magnitude, np.int32(_INFINITY_BITS)))
+        cleaned = signed if magnitude >= _SMALLEST_NORMAL_BITS else np.int32(0)
+        scaled = np.int32(cleaned).view(np.float32) * scale
+        scaled = scaled if scaled < top else top  # NaN too
+        scaled = scaled if scaled > -top else -top
+        integers[index] = np.int32(np.rint(scaled))
+    return largest

@@ -1,0 +1,71 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from tests.reference import products as reference
+from xpusim.kernels.matrix import matmul, quantise
+
+SHAPES = [(1, 1, 1), (1, 300, 70), (5, 2, 1), (7, 33, 17), (97, 511, 9), (128, 256, 64), (200, 1030, 300)]
+TRANSPOSES = list(itertools.product([False, True], repeat=2))
+
+
+def operands(shape, transposes):
+    rows, depth, columns = shape
+    rng = np.random.default_rng(shape)
+    pair = rng.standard_normal((rows, depth), np.float32), rng.standard_normal((depth, columns), np.float32)
+    return [matrix.T.copy() if transposed else matrix for matrix, transposed in zip(pair, transposes)]
+
+
+def product(a, b, transpose_a=False, transpose_b=False):
+    out = np.full((a.shape[transpose_a], b.shape[not transpose_b]), np.nan, np.float32)
+    matmul(a, b, out, transpose_a, transpose_b)
+    return out
+
+
+@pytest.mark.parametrize("transposes", TRANSPOSES)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_float32_is_close_to_float64(shape, transposes):
+    a, b = operands(shape, transposes)
+    np.testing.assert_allclose(product(a, b, *transposes), reference.matmul(a, b, *transposes), atol=1e-6 * shape[1])
+
+
+@pytest.mark.parametrize("limit", [127, 32767])
+@pytest.mark.parametrize("transposes", TRANSPOSES)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_quantised_is_exact(shape, transposes, limit):
+    a, b = operands(shape, transposes)
+    expected = reference.quantised(reference.matmul, a, b, *transposes, limit=limit)
+    np.testing.assert_array_equal(product(quantise(a, limit), quantise(b, limit), *transposes), expected)
+
+
+@pytest.mark.parametrize("depth", [510, 512, 70_001, 2**21 - 2, 2**21 + 2])
+@pytest.mark.parametrize("b_type", [np.int8, np.int16])
+def test_full_scale_sums_do_not_overflow(depth, b_type):
+    lowest, highest = np.iinfo(b_type).min, np.iinfo(b_type).max
+    a = np.repeat(np.array([[-32768], [32767]], np.int16), depth, axis=1)
+    b = np.repeat(np.array([[lowest], [highest], [highest - 127]], b_type), depth, axis=1)
+    expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 3.0))
+    np.testing.assert_array_equal(product(quantise(a, 32767, 1.0), quantise(b, 32767, 3.0), False, True), expected)
+
+
+def test_a_sum_beyond_float64_is_rounded_once():
+    # 2^53 + 2^29 + 1 lies just above a float32 tie, onto which float64 would round it.
+    a = np.concatenate([np.full(2**23, -32768), [-32768, 1]]).astype(np.int16)[None]
+    b = np.concatenate([np.full(2**23, -32768), [-16384, 1]]).astype(np.int16)[None]
+    found = product(quantise(a, 32767, 1.0), quantise(b, 32767, 1.0), False, True)
+    assert found[0, 0] == np.float32(2**53 + 2**30) * reference.RESCALE_CONSTANTS[32767]
+
+
+def test_nan_and_infinity_reach_only_their_row_and_column():
+    a, b = operands((13, 20, 19), (False, False))
+    a[0, 3], b[5, 18], b[7, 0] = np.nan, np.inf, -np.inf
+    np.testing.assert_allclose(product(a, b), reference.matmul(a, b), atol=1e-5)
+
+
+def test_operands_that_do_not_match_are_refused():
+    a, b = operands((3, 4, 5), (False, False))
+    with pytest.raises(ValueError, match="no product"):
+        product(a, b, False, True)
+    with pytest.raises(TypeError, match="both operands"):
+        product(quantise(a, 127), b)
