@@ -71,7 +71,7 @@ class _Replay:
         self._known_tgemms: set[str | None] = {None, *profile.matrix.rates}
 
     def run(self, records: Iterable[Record]) -> Iterator[Activity]:
-        self._env.process(self._run_host(records)).callbacks.append(_raise_failure)
+        self._env.process(self._run_host(records))
         step, finished = self._env.step, self._finished
         while True:
             try:
@@ -176,9 +176,3 @@ class _Replay:
             message = f"{self._profile.name} cannot run {record.name} with TGEMM {tgemm}; assuming its slowest rate"
             warnings.warn(printable(message), stacklevel=1)
         return estimate_launch(self._profile, record.work, record.operands, record.matrix_units, record.clusters)
-
-
-def _raise_failure(process: simpy.Event) -> None:
-    """Lets an error from the records' iterator out as it is; SimPy would raise a copy chained to the original."""
-    if not process.ok:
-        raise process.value  # type: ignore[misc]

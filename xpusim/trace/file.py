@@ -5,7 +5,6 @@ import json
 import os
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
 from typing import Annotated, Any
@@ -119,8 +118,7 @@ class TraceWriter:
         return self.path
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(msgspec.Struct, frozen=True):
     path: Path
     header: Header
 

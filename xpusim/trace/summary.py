@@ -1,6 +1,5 @@
 """What a simulation reports about its time: the launches, the elapsed time and the per-operator table."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from xpusim.timing.cost import Bound, Estimate, Terms, bandwidth_gbs
 from xpusim.timing.timeline import replay
 
 _WIDTH = 100
+_TITLE = "Estimated time on {} (from a cost model, not measured)"
 _GAP = "  "
 _HEADINGS = ("operator", "calls", "cycles", "time", "share", "bytes", "GB/s", "bound")
 _DIRECTIONS = {"host_to_device": "to device", "device_to_host": "to host", "device_to_device": "on device"}
@@ -78,7 +78,7 @@ def summary(records: Iterable[Record], profile: Profile) -> str:
             rows[_row_name(record)].add(estimate)
             total.add(estimate)
 
-    lines = textwrap.wrap(f"Estimated time on {profile.name} (from a cost model, not measured)", _WIDTH)
+    lines = [_TITLE.format(_shortened(profile.name, _WIDTH - len(_TITLE)))]
     if rows:
         ranked = sorted(rows.items(), key=lambda row: (-row[1].time_us, row[0]))
         body = [(printable(name), *row.cells(total.time_us), row.bound()) for name, row in ranked]
@@ -133,12 +133,14 @@ def _table(body: list[tuple[str, ...]], footer: tuple[str, ...]) -> list[str]:
     name_width = min(longest_name, _WIDTH - figures_width)
     lines = []
     for name, *figures, bound in rows:
-        if cell_len(name) > name_width:
-            name = set_cell_size(name, name_width - 3) + "..."
-        cells = (set_cell_size(name, name_width), *map(str.rjust, figures, widths), bound)
+        cells = (set_cell_size(_shortened(name, name_width), name_width), *map(str.rjust, figures, widths), bound)
         lines.append(_GAP.join(cells).rstrip())
     rule = "-" * (name_width + figures_width)
     return [lines[0], rule, *lines[1:-1], rule, lines[-1]]
+
+
+def _shortened(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
 
 
 def _duration(time_us: float) -> str:

@@ -1,0 +1,37 @@
+"""A device with round figures, and records for it, so that expected times can be worked out on paper."""
+
+from msgspec.structs import replace
+
+from xpusim.schema.profile import Clusters, Dma, Host, Kernel, Matrix, MemoryPool
+from xpusim.schema.profile_files import load_profile
+from xpusim.schema.records import Access, Copy, Launch
+from xpusim.schema.work import Product, Work
+
+SITE = "model.py:7"
+
+ROUND = replace(
+    load_profile("r200"),
+    name="round",
+    clock_mhz=1000.0,
+    memory=MemoryPool(regions=(1 << 30,), page_bytes=4096, bandwidth_gbs=100.0),
+    l3=MemoryPool(regions=(1 << 20,), page_bytes=4096, bandwidth_gbs=400.0),
+    matrix=Matrix(units=4, rows=16, columns=8, rates={"int8": 1.0, "int16": 0.5}),
+    clusters=Clusters(count=4, cores=5, local_bytes=1024, shared_bytes=1024, ops_per_cycle=2.0),
+    dma=Dma(engines=2, pageable_gbs=1.0, pinned_gbs=2.0, peer_gbs=4.0, device_gbs=10.0, setup_us=1.0),
+    kernel=Kernel(launch_us=1.0, floor_us=2.0),
+    host=Host(dispatch_us=1.0, wait_us=5.0, queue_depth=64),
+)
+
+
+def gemm(m, n, k, tgemm="int8", count=1):
+    return Work(tgemm=tgemm, products=(Product(m, n, k, "x", "w", "y", count),))
+
+
+def launch(time_us, stream=0, device=0, name="relu", work=None, **limits):
+    """A memory-bound launch that takes `time_us`, at least 3, on ROUND."""
+    operands = (Access("x", 1, (time_us - 3) * 100_000, "read"),)
+    return Launch(name, device, stream, SITE, work or Work(), operands, cycles=0, bandwidth_gbs=0.0, **limits)
+
+
+def copy(size, direction="host_to_device", stream=0, blocking=False, pinned=False):
+    return Copy("xpu_memcpy", 0, stream, SITE, direction, size, (), blocking, pinned)

@@ -1,0 +1,141 @@
+import itertools
+import random
+import tracemalloc
+from collections import defaultdict
+
+import pytest
+from msgspec.structs import replace
+
+from tests.timing.samples import ROUND, SITE, copy, gemm, launch
+from xpusim.schema.records import Allocate, EventRecord, EventWait, Free, Launch, SpanBegin, SpanEnd, Wait
+from xpusim.timing.timeline import replay
+
+
+def in_program_order(records, profile=ROUND):
+    return sorted(replay(records, profile), key=lambda activity: activity.index)
+
+
+def intervals(*records, profile=ROUND):
+    return [(activity.start_us, activity.end_us) for activity in in_program_order(records, profile)]
+
+
+def test_the_host_runs_ahead_of_an_in_order_stream():
+    records = [launch(10), launch(20), Wait("xpu_wait", 0, SITE), launch(3)]
+    assert intervals(*records) == [(1, 11), (11, 31), (2, 36), (37, 40)]
+
+
+def test_a_blocking_copy_waits_for_its_stream_and_no_other():
+    assert intervals(launch(100, stream=1), copy(9000), copy(9000, blocking=True), SpanEnd(1))[-1] == (27, 27)
+
+
+def test_bookkeeping_takes_no_time():
+    records = [launch(10), SpanBegin(1, "step"), Allocate(1, 0, "main", 4, 4096, SITE), Free(1, SITE), SpanEnd(1)]
+    assert intervals(*records)[1:] == [(1, 1)] * 4
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "second_start"),
+    [
+        (launch(10), launch(10, 1), 11),
+        (launch(10), launch(10, 1, device=1), 2),
+        (launch(10, clusters=2), launch(10, 1, clusters=2), 2),
+        (launch(10, clusters=3), launch(10, 1, clusters=2), 11),
+        (launch(10), launch(10, 1, work=gemm(1, 1, 1)), 2),
+        (launch(10, work=gemm(1, 1, 1)), launch(10, 1, work=gemm(1, 1, 1)), 11),
+        (launch(10, work=gemm(1, 1, 1), matrix_units=1), launch(10, 1, work=gemm(1, 1, 1), matrix_units=3), 2),
+        (launch(10), copy(9000, stream=1), 2),
+        (copy(9000), copy(9000, stream=1), 11),
+        (copy(9000), copy(9000, "device_to_host", stream=1), 2),
+    ],
+)
+def test_streams_overlap_only_where_the_units_allow(first, second, second_start):
+    activity = in_program_order([first, second])[1]
+    assert (activity.ready_us, activity.start_us) == (2, second_start)
+
+
+def test_copies_queue_for_the_dma_engines():
+    assert intervals(*(copy(90_000, "device_to_device", stream) for stream in range(3))) == [(1, 11), (2, 12), (11, 21)]
+
+
+def test_a_small_launch_does_not_overtake_one_that_is_waiting():
+    assert intervals(launch(10, clusters=2), launch(10, 1), launch(10, 2, clusters=1)) == [(1, 11), (11, 21), (21, 31)]
+
+
+def test_an_event_wait_refers_to_the_latest_record_before_it():
+    records = [
+        *(launch(20), EventRecord(7, 0, SITE), EventWait(7, 1, SITE)),
+        *(launch(50), EventRecord(7, 0, SITE), launch(3, 1, device=1), EventWait(7, None, SITE)),
+    ]
+    assert intervals(*records)[-2:] == [(21, 24), (6, 76)]
+
+
+def test_a_full_stream_stalls_the_host():
+    shallow = replace(ROUND, host=replace(ROUND.host, queue_depth=2))
+    assert [activity.issued_us for activity in in_program_order([launch(10)] * 4, shallow)] == [1, 2, 12, 22]
+
+
+def test_a_tgemm_that_the_device_lacks_warns_once():
+    with pytest.warns(UserWarning, match="round cannot run fc with TGEMM bfloat16") as caught:
+        intervals(*[launch(10, name="fc", work=gemm(1, 1, 1, "bfloat16"))] * 3)
+    assert len(caught) == 1
+
+
+def random_program(seed, device_of):
+    rng = random.Random(seed)
+    for _ in range(60):
+        stream, event = rng.randrange(4), rng.randrange(3)
+        kernel = launch(rng.randint(3, 30), stream, device_of(stream), clusters=rng.randint(1, 4))
+        others = [
+            EventRecord(event, stream, SITE),
+            EventWait(event, rng.choice([stream, stream, None]), SITE),
+            Wait("xpu_wait", stream, SITE),
+        ]
+        yield rng.choices([kernel, *others], weights=[6, 3, 3, 1])[0]
+
+
+def end_times_without_contention(records):
+    host, streams, events = 0, defaultdict(int), defaultdict(int)
+    for record in records:
+        if isinstance(record, Wait) or record.stream is None:
+            host = max(host, streams[record.stream] if isinstance(record, Wait) else events[record.event]) + 5
+            yield host
+            continue
+        host += 1
+        end = max(host, streams[record.stream])
+        if isinstance(record, Launch):
+            end += 3 + record.operands[0].bytes // 100_000
+        elif isinstance(record, EventRecord):
+            events[record.event] = end
+        else:
+            end = max(end, events[record.event])
+        streams[record.stream] = end
+        yield end
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_streams_on_separate_devices_match_a_plain_recurrence(seed):
+    records = list(random_program(seed, device_of=lambda stream: stream))
+    assert [end for _, end in intervals(*records)] == list(end_times_without_contention(records))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_competing_streams_finish_and_never_overbook_the_clusters(seed):
+    records = list(random_program(seed, device_of=lambda stream: 0))
+    activities = in_program_order(records)
+    assert [activity.record for activity in activities] == records
+    assert activities == in_program_order(records)
+    kernels = [activity for activity in activities if isinstance(activity.record, Launch)]
+    for kernel in kernels:
+        assert sum(other.record.clusters for other in kernels if other.start_us <= kernel.start_us < other.end_us) <= 4
+
+
+def test_memory_does_not_grow_with_the_run():
+    def peak_bytes(steps):
+        program = ((launch(9), EventRecord(step, 0, SITE), EventWait(step, step + 1, SITE)) for step in range(steps))
+        tracemalloc.start()
+        assert sum(1 for _ in replay(itertools.chain.from_iterable(program), ROUND)) == 3 * steps
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak_bytes(3000) < 2 * peak_bytes(300)
