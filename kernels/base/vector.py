@@ -130,7 +130,18 @@ def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen(mask, chosen, chosen), lambda _, builder, __, values: builder.select(*values)
 
 
-def _shuffle(order: Callable[[int], Iterable[int]]) -> Any:
+@intrinsic
+def keep_bits(_: Any, value: Any, bits: Any) -> Any:
+    """The bitwise AND of two float vectors. In a loop this beats `select`, whose mask LLVM repacks at every use."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(value.element.bitwidth), value.count)
+        return builder.bitcast(builder.and_(*(builder.bitcast(each, integers) for each in values)), values[0].type)
+
+    return value(value, value), emit
+
+
+def shuffler(order: Callable[[int], Iterable[int]]) -> Any:
     """An intrinsic that picks the lanes `order(count)` from two vectors laid end to end."""
 
     @intrinsic
@@ -141,10 +152,10 @@ def _shuffle(order: Callable[[int], Iterable[int]]) -> Any:
     return shuffle
 
 
-even_lanes = _shuffle(lambda count: range(0, 2 * count, 2))
-odd_lanes = _shuffle(lambda count: range(1, 2 * count, 2))
-interleave_low = _shuffle(lambda count: (lane // 2 + lane % 2 * count for lane in range(count)))
-interleave_high = _shuffle(lambda count: (lane // 2 + lane % 2 * count for lane in range(count, 2 * count)))
+even_lanes = shuffler(lambda count: range(0, 2 * count, 2))
+odd_lanes = shuffler(lambda count: range(1, 2 * count, 2))
+interleave_low = shuffler(lambda count: (lane // 2 + lane % 2 * count for lane in range(count)))
+interleave_high = shuffler(lambda count: (lane // 2 + lane % 2 * count for lane in range(count, 2 * count)))
 
 
 def _define_operator(function: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:

@@ -2,7 +2,7 @@
 
 Arrays are C-contiguous and channels first, and the output's size is taken from its array. Each operation has a
 vector path over a staged plane (see `staging`) and a plain loop for geometry that would be wasteful to stage.
-The two do the same arithmetic in the same order, so they agree to the bit.
+Depthwise 3x3 has a third path of its own. All do the same arithmetic in the same order, so they agree to the bit.
 """
 
 from xpusim.kernels.windows.average import average_pool, average_pool_backward

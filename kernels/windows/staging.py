@@ -182,6 +182,12 @@ def unstage(staged: np.ndarray, layout: Layout, target: np.ndarray, plane: int, 
 
 
 @inline
+def clip_column(y: np.ndarray, column: int) -> int:
+    """Make a row's last vector overlap the one before, so that it does not spill onto finished elements."""
+    return max(min(column, y.shape[2] - lanes(y)), 0)
+
+
+@inline
 def store_ahead(target: np.ndarray, position: int, values: Any, end: int) -> None:
     """Store a vector whose surplus lanes land on elements that are yet to be written, but never at or past `end`.
 

@@ -11,6 +11,7 @@ from xpusim.kernels.windows.staging import (
     TILE_ROWS,
     Layout,
     clear,
+    clip_column,
     new_staged,
     rectify,
     stage,
@@ -20,29 +21,14 @@ from xpusim.kernels.windows.staging import (
 _VECTORS_PER_LINE = CACHE_LINE_BYTES // lane_count(1)
 
 
-def plane_sweep(name: str, padding: float, compute_plane: Kernel) -> Kernel:
-    """A kernel that stages each plane of `x` and calls `compute_plane(staged, layout, operands, y, plane, end, ahead)`.
-
-    That writes the plane of `y` with `store_ahead` up to `end`, and prefetches from `ahead`, an array and the position
-    of its next plane. Where `y` has several planes for each of `x`, consecutive ones share an input.
-    """
-
-    def sweep(part: int, parts: int, x: np.ndarray, y: np.ndarray, layout: Layout, relu: bool, operands: Any) -> None:
-        first_plane, end_plane = len(y) * part // parts, len(y) * (part + 1) // parts
-        end = end_plane * y.shape[1] * y.shape[2]
-        multiplier = len(y) // len(x)
-        padding_value = x.dtype.type(padding)
-        staged = new_staged(x, layout)
-        clear(staged, padding_value)
-        for plane in range(first_plane, end_plane):
-            input_plane, repeat = divmod(plane, multiplier)
-            if repeat == 0 or plane == first_plane:
-                stage(x, input_plane, staged, layout, padding_value)
-                if relu:
-                    rectify(staged)
-            compute_plane(staged, layout, operands, y, plane, end, (x, (input_plane + 1) * x.shape[1] * x.shape[2]))
-
-    return kernel(sweep, name)
+@inline
+def _fetch_ahead(array: np.ndarray, position: int, count: int) -> int:
+    """Prefetch `count` elements, as memory would otherwise idle during the arithmetic; return where they end."""
+    end = position + count
+    while position < end:
+        prefetch(array, position)
+        position += lanes(array) * _VECTORS_PER_LINE
+    return end
 
 
 @inline
@@ -53,24 +39,32 @@ def _same_operands(operands: Any, plane: int) -> Any:
 def reducing_sweep(
     name: str, padding: float, begin: Kernel, absorb: Kernel, finish: Kernel, for_plane: Kernel = _same_operands
 ) -> Kernel:
-    """A `plane_sweep` that reduces windows of any shape, a vector of them at a time.
+    """A kernel that reduces each window of `x` to an element of `y`, a vector of windows at a time.
 
     - `for_plane(operands, plane)` gives the operands that the others get.
     - `begin(padding_value)` gives the state of a vector of windows.
     - `absorb(state, values, operands, tap)` gives the next state; taps come in row-major order.
     - `finish(state, operands, row, column, y, position, end)` writes the result with `store_ahead`.
+
+    Where `y` has several planes for each of `x`, consecutive ones share an input. `relu` applies to `x`.
     """
 
     @inline
     def reduce_plane(
-        staged: np.ndarray, layout: Layout, all_operands: Any, y: np.ndarray, plane: int, end: int, ahead: Any
+        x: np.ndarray,
+        upcoming: int,
+        staged: np.ndarray,
+        layout: Layout,
+        shared: Any,
+        y: np.ndarray,
+        plane: int,
+        end: int,
     ) -> None:
         _, height, width = y.shape
-        operands, pitch = for_plane(all_operands, plane), layout.output_pitch
-        x, upcoming = ahead
+        operands, pitch = for_plane(shared, plane), layout.output_pitch
         for row in range(0, height, TILE_ROWS):
             for unclipped_column in range(0, width, lanes(y)):
-                upcoming = fetch_ahead(x, upcoming, TILE_ROWS * layout.inputs_per_vector)
+                upcoming = _fetch_ahead(x, upcoming, TILE_ROWS * layout.inputs_per_vector)
                 column = clip_column(y, unclipped_column)
                 first = second = third = fourth = begin(y.dtype.type(padding))
                 for tap in range(layout.tap_offsets.size):
@@ -85,23 +79,22 @@ def reducing_sweep(
                 finish(third, operands, row + 2, column, y, position + 2 * width, end)
                 finish(fourth, operands, row + 3, column, y, position + 3 * width, end)
 
-    return plane_sweep(name, padding, reduce_plane)
+    def sweep(part: int, parts: int, x: np.ndarray, y: np.ndarray, layout: Layout, relu: bool, operands: Any) -> None:
+        first_plane, end_plane = len(y) * part // parts, len(y) * (part + 1) // parts
+        end = end_plane * y.shape[1] * y.shape[2]
+        padding_value = x.dtype.type(padding)
+        staged = new_staged(x, layout)
+        clear(staged, padding_value)
+        for plane in range(first_plane, end_plane):
+            input_plane, repeat = divmod(plane, len(y) // len(x))
+            if repeat == 0 or plane == first_plane:
+                stage(x, input_plane, staged, layout, padding_value)
+                if relu:
+                    rectify(staged)
+            next_input = (input_plane + 1) * x.shape[1] * x.shape[2]
+            reduce_plane(x, next_input, staged, layout, operands, y, plane, end)
 
-
-@inline
-def clip_column(y: np.ndarray, column: int) -> int:
-    """Make a row's last vector overlap the one before, so that it does not spill onto finished elements."""
-    return max(min(column, y.shape[2] - lanes(y)), 0)
-
-
-@inline
-def fetch_ahead(array: np.ndarray, position: int, count: int) -> int:
-    """Prefetch `count` elements, as memory would otherwise idle during the arithmetic; return where they end."""
-    end = position + count
-    while position < end:
-        prefetch(array, position)
-        position += lanes(array) * _VECTORS_PER_LINE
-    return end
+    return kernel(sweep, name)
 
 
 def spreading_sweep(name: str, contributions: Kernel, accumulate: bool) -> Kernel:
@@ -126,7 +119,7 @@ def spreading_sweep(name: str, contributions: Kernel, accumulate: bool) -> Kerne
             upcoming = plane * target_area
             for tap in range(layout.tap_offsets.size):
                 for row in range(height):
-                    upcoming = fetch_ahead(target, upcoming, target_per_row)
+                    upcoming = _fetch_ahead(target, upcoming, target_per_row)
                     position = start + tap * tap_distance + row * width
                     total = read(layout.tap_offsets, tap) + row * layout.output_pitch
                     for _ in range(vectors):

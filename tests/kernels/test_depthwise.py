@@ -11,6 +11,7 @@ from xpusim.kernels.windows import convolution
 def either_path(request, monkeypatch):
     if request.param == "plain":
         monkeypatch.setattr(convolution, "staged_layout", lambda *_: None)
+        monkeypatch.setattr(convolution, "suits_3x3", lambda *_: False)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -20,6 +20,8 @@ def geometries(count=120):
         ((14, 14), square(2, 2)),
         ((33, 70), square(3, 2, 1)),
         ((9, 64), square(3, 1, 1)),
+        ((21, 515), square(3, 1, 1)),
+        ((21, 515), square(3, 2)),
         ((1, 1), square(5, 1, 4)),
         ((4, 5), square(2, HUGE)),
         ((4, 5), square(2, HUGE, HUGE)),
@@ -33,7 +35,7 @@ def geometries(count=120):
         bounds = (1, 5), (1, rng.choice([3, 6])), (0, 5), (0, 5), (1, rng.choice([2, 4]))
         window = Window(*(tuple(rng.integers(low, high, 2).tolist()) for low, high in bounds))
         if count % 3 == 0:
-            window = window._replace(size=(3, 3))
+            window = window._replace(size=(3, 3), stride=(1 + count % 2,) * 2, dilation=(1, 1))
         outputs = output_size(size, window, ceil=rng.random() < 0.5)
         if min(outputs) > 0:
             count -= 1
