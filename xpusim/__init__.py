@@ -1,0 +1,52 @@
+"""A software XPU: runs Kunlun runtime and xdnn host code with no card, checks it, and estimates its time."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Finding",
+    "InvalidArgument",
+    "Simulation",
+    "Tensor",
+    "XpuError",
+    "current_simulation",
+    "empty",
+    "last_error",
+    "ops",
+    "runtime",
+    "simulate",
+    "span",
+    "to_device",
+    "xdnn",
+]
+
+if TYPE_CHECKING:
+    from xpusim import ops, runtime, xdnn
+    from xpusim.device.calls import last_error
+    from xpusim.device.findings import Finding
+    from xpusim.device.session import Simulation, current_simulation, simulate, span
+    from xpusim.ops.tensor import Tensor, empty, to_device
+    from xpusim.schema.errors import InvalidArgument, XpuError
+else:
+    # Names load on first use, so that `import xpusim` pulls in neither NumPy nor Numba.
+    _HOMES = {
+        "device.calls": ("last_error",),
+        "device.findings": ("Finding",),
+        "device.session": ("Simulation", "current_simulation", "simulate", "span"),
+        "ops.tensor": ("Tensor", "empty", "to_device"),
+        "schema.errors": ("InvalidArgument", "XpuError"),
+    }
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'xpusim' has no attribute {name!r}")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"xpusim.{home}"), name)
+                return globals()[name]
+        return importlib.import_module(f"xpusim.{name}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint benchmark extras
+
+demo: $(VENV)/.with-test
+	$(BIN)/xpusim demo
+
+test: $(VENV)/.with-test
+	$(BIN)/pytest
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.with-torch
+	$(BIN)/python -m benchmarks
+
+# Everything that a test would otherwise skip for.
+extras: $(VENV)/.with-torch
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

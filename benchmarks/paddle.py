@@ -1,0 +1,99 @@
+"""The operators of `xpusim.ops` against PyTorch CPU, NCHW float32. Both sides allocate their outputs."""
+
+from collections.abc import Iterator
+
+import torch
+from torch.nn import functional
+
+import xpusim
+from benchmarks.harness import THREADS, Case, compare, normal
+from xpusim import ops
+
+aten = torch.ops.aten
+
+
+def both(*shape: int) -> tuple[xpusim.Tensor, torch.Tensor]:
+    values = normal(*shape)
+    return xpusim.to_device(values), torch.from_numpy(values)
+
+
+def pools() -> Iterator[Case]:
+    (x, peer_x), (grad, peer_grad) = both(8, 64, 112, 112), both(8, 64, 56, 56)
+    window = ([3, 3], [2, 2], [1, 1])
+
+    def ours(kind: str) -> None:
+        attributes = {"pooling_type": kind, "ksize": 3, "strides": 2, "paddings": 1}
+        ops.pool2d_grad(x, ops.pool2d(x, **attributes), grad, **attributes)
+
+    def peer_max() -> None:
+        _, indices = aten.max_pool2d_with_indices(peer_x, *window)
+        aten.max_pool2d_with_indices_backward(peer_grad, peer_x, *window, [1, 1], False, indices)
+
+    def peer_average() -> None:
+        aten.avg_pool2d(peer_x, *window, False, False)
+        aten.avg_pool2d_backward(peer_grad, peer_x, *window, False, False, None)
+
+    yield Case("max pool, forward + backward, (8,64,112,112) k3 s2 p1", lambda: ours("max"), peer_max, 4)
+    yield Case("average pool, the same", lambda: ours("avg"), peer_average, 4)
+
+
+def depthwise(stride: int) -> Case:
+    (x, peer_x), (weight, peer_weight) = both(8, 144, 56, 56), both(144, 1, 3, 3)
+    return Case(
+        f"depthwise 3x3, (8,144,56,56), stride {stride}",
+        lambda: ops.depthwise_conv2d(x, weight, strides=stride, paddings=1),
+        lambda: functional.conv2d(peer_x, peer_weight, stride=stride, padding=1, groups=144),
+        2,
+    )
+
+
+def folds() -> Iterator[Case]:
+    (columns, peer_columns), (image, peer_image) = both(8, 64 * 9, 56 * 56), both(8, 64, 56, 56)
+    attributes = {"output_sizes": 56, "kernel_sizes": 3, "paddings": 1}
+    yield Case(
+        "fold, (8,64,56,56) k3 p1",
+        lambda: ops.fold(columns, **attributes),
+        lambda: functional.fold(peer_columns, 56, 3, padding=1),
+        2,
+    )
+    yield Case(
+        "fold_grad, the same",
+        lambda: ops.fold_grad(image, **attributes),
+        lambda: functional.unfold(peer_image, 3, padding=1),
+        2,
+    )
+
+
+def transposed() -> Iterator[Case]:
+    (x, peer_x), (weight, peer_weight), (grad, peer_grad) = (
+        both(8, 128, 32, 32),
+        both(128, 64, 4, 4),
+        both(8, 64, 64, 64),
+    )
+    yield Case(
+        "conv2d_transpose, int16, (8,128,32,32) to 64, k4 s2 p1",
+        lambda: ops.conv2d_transpose(x, weight, strides=2, paddings=1),
+        lambda: functional.conv_transpose2d(peer_x, peer_weight, stride=2, padding=1),
+        0.9,
+    )
+    yield Case(
+        "conv2d_transpose_grad, the same",
+        lambda: ops.conv2d_transpose_grad(x, weight, grad, strides=2, paddings=1),
+        lambda: aten.convolution_backward(
+            peer_grad, peer_x, peer_weight, None, [2, 2], [1, 1], [1, 1], True, [0, 0], 1, [True, True, False]
+        ),
+        0.9,
+    )
+
+
+def cases() -> Iterator[Case]:
+    yield from pools()
+    yield from map(depthwise, (1, 2))
+    yield from folds()
+    yield from transposed()
+
+
+def main() -> None:
+    torch.set_num_threads(THREADS)
+    with xpusim.simulate(checks="strict", threads=THREADS):
+        compare(cases())

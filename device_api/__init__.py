@@ -1,0 +1,1 @@
+"""The C-style API: the runtime, the xdnn operator library and their codes."""

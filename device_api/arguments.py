@@ -1,0 +1,73 @@
+"""Python values as C arguments. What a C++ compiler would reject raises TypeError."""
+
+import operator
+from typing import Any, Protocol
+
+import numpy as np
+
+from xpusim.device.addresses import owner_of
+from xpusim.device.calls import Call, Refused
+from xpusim.device.pointers import HOST_BUFFER
+
+
+class TensorLike(Protocol):
+    @property
+    def ptr(self) -> int: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+
+Pointer = int | TensorLike | None
+"""A device pointer: a byte address, a tensor, or None for null."""
+HostPointer = Any
+"""Any contiguous buffer."""
+
+
+def as_integer(name: str, value: Any) -> int:
+    if isinstance(value, float | np.floating | np.bool_) and float(value).is_integer():
+        return int(value)
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def as_address(name: str, pointer: Any) -> int:
+    if pointer is None:
+        return 0
+    if hasattr(pointer, "ptr"):
+        return pointer.ptr
+    if isinstance(pointer, int | np.integer):
+        return int(pointer)
+    if not isinstance(pointer, np.ndarray):
+        _as_memoryview(name, pointer, "a device pointer")
+    return HOST_BUFFER
+
+
+def host_bytes(call: Call, name: str, pointer: HostPointer, size: int, *, writable: bool) -> np.ndarray:
+    """The first `size` bytes of a host buffer."""
+    if pointer is None:
+        raise Refused(f"{name} is null")
+    if isinstance(pointer, int | np.integer) or hasattr(pointer, "ptr"):
+        if owner_of(as_address(name, pointer)) is None:
+            raise Refused(f"{name} is a bare address, whose length is unknown; pass the host buffer itself")
+        call.refuse("host-pointer", name, f"{name} must be a host buffer for this kind of copy, but is on the device")
+    array = pointer if isinstance(pointer, np.ndarray) else np.asarray(_as_memoryview(name, pointer, "a host buffer"))
+    if not array.flags.forc:
+        raise Refused(f"{name} is not contiguous")
+    if array.dtype.hasobject:
+        raise Refused(f"{name} holds Python objects, not data")
+    if writable and not array.flags.writeable:
+        raise Refused(f"{name} is read-only")
+    if array.nbytes < size:
+        needs = f"the call {'writes' if writable else 'reads'} {size} bytes of {name}"
+        call.refuse("out-of-bounds", name, f"{needs}, but the host buffer has only {array.nbytes}")
+    return np.asarray(array).ravel("K").view(np.uint8)[:size]
+
+
+def _as_memoryview(name: str, value: Any, expected: str) -> memoryview:
+    try:
+        return memoryview(value)
+    except TypeError:
+        raise TypeError(f"{name} must be {expected}, not {type(value).__name__}") from None

@@ -1,0 +1,41 @@
+"""Declare an operator once, and its Python function, checks, cost and trace record follow.
+
+A declaration is a function of the operator's own parameters. It sees sizes, types and which pointers are
+null, never data or addresses, so its answer is cached. It says what each pointer reads or writes, and returns
+the work and the kernel:
+
+    @operator({T: FLOATS})
+    def relu(x: In[T], y: Out[T], len: Size) -> Launch:
+        x.reads(len=len)
+        y.writes(len=len).may_coincide_with(x)
+        return Launch(vector_work(len), elementwise.unary, "relu", x, y)
+"""
+
+from xpusim.device.calls import Refused, require
+from xpusim.device_api.declare.launch import Launch, vector_work
+from xpusim.device_api.declare.maxima import Max, MaxIn, MaxOut
+from xpusim.device_api.declare.operands import NULL, Dims, In, Operand, OptionalIn, OptionalOut, Out
+from xpusim.device_api.declare.operator import Operator, not_implemented, operator
+from xpusim.device_api.declare.parameters import Size, Vector
+
+__all__ = [
+    "NULL",
+    "Dims",
+    "In",
+    "Launch",
+    "Max",
+    "MaxIn",
+    "MaxOut",
+    "Operand",
+    "Operator",
+    "OptionalIn",
+    "OptionalOut",
+    "Out",
+    "Refused",
+    "Size",
+    "Vector",
+    "not_implemented",
+    "operator",
+    "require",
+    "vector_work",
+]

@@ -1,0 +1,56 @@
+"""Max pointers: the few floats that carry a tensor's largest magnitude from one operator to the next."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from xpusim.device.calls import Call
+from xpusim.device.pointers import Claim
+from xpusim.device_api.declare.operands import Operand, OptionalIn, OptionalOut
+
+
+class MaxIn(OptionalIn[np.float32]):
+    """The kernel gets a `Max` in its place."""
+
+
+class MaxOut(OptionalOut[np.float32]):
+    """Filled after the kernel has run."""
+
+    data: Operand[Any] | None = None
+
+    def describes(self, data: Operand[Any]) -> Self:
+        self.data = data
+        return self
+
+
+class Max:
+    """The value behind an input max pointer, or None for null."""
+
+    __slots__ = ("quantised", "value")
+
+    def __init__(self, value: float | None = None) -> None:
+        self.value = value
+        self.quantised: Any = None
+        """The float data that was quantised with it. That pass sees the true max, so checking it is free."""
+
+
+def read_max(claim: Claim, slots: np.ndarray) -> Max:
+    """The largest slot. Slots that are unwritten or out of range are ignored if any is valid."""
+    _, buffer, offset = claim
+    if offset + slots.nbytes > buffer.size or not buffer.written.covers(offset, offset + slots.nbytes):
+        stops = range(offset + slots.itemsize, min(offset + slots.nbytes, buffer.size) + 1, slots.itemsize)
+        valid = [slot for slot, stop in enumerate(stops) if buffer.written.covers(stop - slots.itemsize, stop)]
+        slots = slots[valid] if valid else slots
+    return Max(float(slots.max()))
+
+
+def check_max(call: Call, name: str, maximum: Max) -> None:
+    value = maximum.value
+    assert value is not None
+    data_max = maximum.quantised.data_max if maximum.quantised else None
+    reaches = "" if data_max is None else f", and the data reaches {data_max:g}"
+    if value < 0 or not math.isfinite(value):
+        call.flag("bad-max", name, f"{name} is {value:g}, which is no magnitude{reaches}")
+    elif data_max is not None and value < data_max / 2:
+        call.flag("bad-max", name, f"{name} is {value:g}{reaches}, so larger values saturate")

@@ -1,0 +1,47 @@
+"""The device's data types, which go by their NumPy names, and the template parameters that stand for them."""
+
+from typing import Any, TypeVar
+
+import ml_dtypes
+import numpy as np
+
+float16 = np.float16
+bfloat16 = ml_dtypes.bfloat16
+
+
+class tfloat32:
+    """The TGEMM that keeps 10 mantissa bits of each float32."""
+
+
+class int_with_ll_t:
+    """The 31-bit integer TGEMM that keeps the low partial products."""
+
+
+class Void:
+    """What a `void*` points to: bytes of any type."""
+
+
+T = TypeVar("T")
+TX = TypeVar("TX")
+TW = TypeVar("TW")
+TY = TypeVar("TY")
+TID = TypeVar("TID")
+TGEMM = TypeVar("TGEMM")
+
+FLOATS = ("float32",)
+TGEMMS = ("int16", "float32")
+
+# Python's own types mean what the same words mean in C++.
+_SPECIAL_NAMES = {float: "float32", int: "int32", tfloat32: "tfloat32", int_with_ll_t: "int_with_ll_t", Void: "void"}
+
+
+def type_name(data_type: Any) -> str:
+    if isinstance(data_type, type) and data_type in _SPECIAL_NAMES:
+        return _SPECIAL_NAMES[data_type]
+    if data_type is None:
+        raise TypeError("None is not a data type")
+    return np.dtype(data_type).name
+
+
+def storage_type(name: str) -> np.dtype:
+    return np.dtype(np.uint8 if name == "void" else name)

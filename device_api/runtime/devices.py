@@ -1,0 +1,64 @@
+"""Choosing a device and asking about it."""
+
+from xpusim.device.calls import Call, require
+from xpusim.device_api.arguments import as_integer
+from xpusim.device_api.codes import XPUError_t
+from xpusim.device_api.runtime.constants import XPUDeviceAttr
+from xpusim.device_api.runtime.entry import failure, returns_code, returns_value
+
+
+def valid_device(call: Call, name: str, value: int) -> int:
+    device, count = as_integer(name, value), call.state.settings.device_count
+    if not 0 <= device < count:
+        raise failure(XPUError_t.XPUERR_INVALID_DEVICE, f"{name} is {device}, but there are {count} device(s)")
+    return device
+
+
+@returns_code
+def xpu_set_device(call: Call, devid: int) -> None:
+    """Choose this thread's current device."""
+    call.state.thread.device = valid_device(call, "devid", devid)
+
+
+@returns_value
+def xpu_current_device(call: Call) -> int:
+    """This thread's current device, which starts at 0."""
+    return call.state.thread.device
+
+
+@returns_value
+def xpu_device_count(call: Call) -> int:
+    """How many devices there are."""
+    return call.state.settings.device_count
+
+
+@returns_value
+def xpu_device_list(call: Call) -> list[int]:
+    """The id of each device."""
+    return list(range(call.state.settings.device_count))
+
+
+@returns_value
+def xpu_device_get_attr(call: Call, attr: int, devid: int) -> int:
+    """One `XPUDeviceAttr` of a device."""
+    device, profile = valid_device(call, "devid", devid), call.state.profile
+    board, on_board = divmod(device, profile.api.devices_per_card)
+    attributes: dict[int, int] = {
+        XPUDeviceAttr.XPUATTR_PCI_ADDRESS: board + 1 << 8,
+        XPUDeviceAttr.XPUATTR_DEVID: device,
+        XPUDeviceAttr.XPUATTR_BOARDID: board,
+        XPUDeviceAttr.XPUATTR_ONBOARDID: on_board,
+        XPUDeviceAttr.XPUATTR_MODEL: profile.api.model,
+        XPUDeviceAttr.XPUATTR_MEM_MAIN_CAPACITY: sum(profile.memory.regions),
+        XPUDeviceAttr.XPUATTR_MEM_L3_CAPACITY: sum(profile.l3.regions),
+        XPUDeviceAttr.XPUATTR_NUM_CLUSTER: profile.clusters.count,
+        XPUDeviceAttr.XPUATTR_NUM_SDNN: profile.matrix.units,
+        XPUDeviceAttr.XPUATTR_NUM_DMACH: profile.dma.engines,
+        XPUDeviceAttr.XPUATTR_NUM_HWQ: profile.api.hardware_queues,
+        # No video or image unit is emulated.
+        XPUDeviceAttr.XPUATTR_NUM_ENC: 0,
+        XPUDeviceAttr.XPUATTR_NUM_DEC: 0,
+        XPUDeviceAttr.XPUATTR_NUM_IMGPROC: 0,
+    }
+    require(as_integer("attr", attr) in attributes, f"attr is {attr}, which is no XPUDeviceAttr")
+    return attributes[attr]

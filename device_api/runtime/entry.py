@@ -1,0 +1,46 @@
+"""Turns a function that may refuse into a runtime function that returns a code."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from xpusim.device.calls import Call, Refused, perform
+from xpusim.device_api.codes import XPUError_t
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+INVALID_PARAM = -XPUError_t.XPUERR_INVALID_PARAM
+
+
+def failure(error: XPUError_t, reason: str) -> Refused:
+    return Refused(reason, -error)
+
+
+def returns_code(
+    body: Callable[Concatenate[Call, Parameters], None], invalid_code: int = INVALID_PARAM
+) -> Callable[Parameters, int]:
+    def function(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> int:
+        action = functools.partial(body, **keywords) if keywords else body
+        return perform(body.__name__, invalid_code, action, *arguments, may_postpone=True)[0]
+
+    return _named_after(body, function)
+
+
+def returns_value(
+    body: Callable[Concatenate[Call, Parameters], Result],
+) -> Callable[Parameters, tuple[int, Result | None]]:
+    """The out-parameter comes back after the code, and is None on failure."""
+
+    def function(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> tuple[int, Result | None]:
+        action = functools.partial(body, **keywords) if keywords else body
+        return perform(body.__name__, INVALID_PARAM, action, *arguments)
+
+    return _named_after(body, function)
+
+
+def _named_after(body: Callable[..., Any], function: Any) -> Any:
+    functools.update_wrapper(function, body, updated=())
+    function.__signature__ = inspect.Signature(list(inspect.signature(body).parameters.values())[1:])
+    return function

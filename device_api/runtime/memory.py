@@ -1,0 +1,77 @@
+"""Allocating and freeing device memory."""
+
+from xpusim.device.addresses import owner_of, slot_of
+from xpusim.device.calls import Call, require
+from xpusim.device_api.arguments import Pointer, as_address, as_integer
+from xpusim.device_api.codes import XPUError_t
+from xpusim.device_api.runtime.constants import XPUMemoryKind
+from xpusim.device_api.runtime.entry import failure, returns_code, returns_value
+from xpusim.device_api.runtime.streams import wait_for
+from xpusim.schema.records import Memory
+
+_MEMORY_OF_KIND: dict[int, Memory] = {
+    XPUMemoryKind.XPU_MEM_MAIN: "main",
+    XPUMemoryKind.XPU_MEM_MAIN_KL2_HUGE: "main",
+    XPUMemoryKind.XPU_MEM_L3: "l3",
+}
+
+
+def byte_count(value: int) -> int:
+    size = as_integer("size", value)
+    require(0 < size < 1 << 64, f"size is {size}; it must be positive and fit in 64 bits")
+    return size
+
+
+def allocate(call: Call, size: int, kind: int, *, may_leak: bool) -> int:
+    size, kind = byte_count(size), as_integer("kind", kind)
+    if kind == XPUMemoryKind.XPU_MEM_MMAPPABLE:
+        raise failure(XPUError_t.XPUERR_NOSUPPORT, "XPU_MEM_MMAPPABLE is not emulated: the host cannot map the device")
+    require(kind in _MEMORY_OF_KIND, f"kind is {kind}, which is no XPUMemoryKind")
+    state, memory = call.state, _MEMORY_OF_KIND[kind]
+    buffer = state.memory.allocate(size, state.thread.device, memory, call.site, may_leak=may_leak)
+    if buffer is None:
+        raise failure(XPUError_t.XPUERR_NOMEM, state.memory.explain_exhaustion(size, state.thread.device, memory))
+    return buffer.address
+
+
+@returns_value
+def xpu_malloc(call: Call, size: int, kind: int = XPUMemoryKind.XPU_MEM_MAIN) -> int:
+    """Allocate `size` unwritten bytes on the current device. L3 never falls back to main memory."""
+    return allocate(call, size, kind, may_leak=True)
+
+
+@returns_code
+def xpu_free(call: Call, ptr: Pointer) -> None:
+    """Wait for the device's default stream, then free an allocation. Freeing null does nothing."""
+    state, address = call.state, as_address("ptr", ptr)
+    if address == 0:
+        return
+    buffer = state.memory.live.get(slot_of(address))
+    if buffer is None:
+        _flag_bad_free(call, address)
+    elif address != buffer.address:
+        inside = f"ptr is {address - buffer.address} bytes from the start of its buffer"
+        call.flag("invalid-free", "ptr", inside, buffer.describe())
+    else:
+        if buffer.device != state.thread.device:
+            buffer.may_leak = False  # One mistake, one finding.
+            where = f"ptr is on device {buffer.device}, but the current device is {state.thread.device}"
+            call.flag("wrong-device", "ptr", where, buffer.describe())
+        wait_for(call, state.default_streams[buffer.device])
+        state.memory.release(buffer, call.site)
+
+
+def _flag_bad_free(call: Call, address: int) -> None:
+    owner, memory = owner_of(address), call.state.memory
+    if owner is None:
+        call.flag("invalid-free", "ptr", "ptr is not a device pointer")
+    elif owner != call.state.id:
+        call.refuse("invalid-handle", "ptr", "ptr points into the memory of another simulation")
+    else:
+        call.flag("double-free", "ptr", "ptr points into a buffer that is already freed", *memory.history(address))
+
+
+def release_in_stream_order(call: Call, address: int, how: str) -> None:
+    """Free a buffer with no wait, as a framework's allocator does: work already issued stays valid."""
+    if buffer := call.state.memory.live.get(slot_of(address)):
+        call.state.memory.release(buffer, call.site, how)

@@ -1,0 +1,44 @@
+"""What a fused operator does to its product: act(scale * product + bias + branch)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpusim.device_api.declare import Operand, not_implemented, require
+from xpusim.device_api.enums import Activation_t, act_enum
+from xpusim.kernels import elementwise
+
+_ACTIVATIONS: dict[int, str | None] = {act_enum.LINEAR: None, act_enum.RELU: "relu"}
+
+
+class Fusion(NamedTuple):
+    """The last arguments of a product's kernel. The operands reach `finish` as arrays."""
+
+    scale: Operand[Any] | None = None
+    bias: Operand[Any] | None = None
+    branch: Operand[Any] | None = None
+    activation: tuple[Any, ...] = (None,)
+
+
+def activation_kernel(act: Activation_t) -> tuple[Any, ...]:
+    """The activation's name among the unary kernels, and its parameters."""
+    require(act.type in list(act_enum), f"act is {act.type}, which is no activation")
+    if act.type not in _ACTIVATIONS:
+        raise not_implemented(f"the fused activation {act_enum(act.type).name} is not implemented")
+    return (_ACTIVATIONS[act.type],)
+
+
+def finish(
+    result: np.ndarray,
+    scale: np.ndarray | None,
+    bias: np.ndarray | None,
+    branch: np.ndarray | None,
+    activation: tuple[Any, ...],
+) -> None:
+    """In place on `result`, whose axis 1 is the channels."""
+    result = result.reshape(*result.shape[:2], -1)
+    if scale is not None:
+        with np.errstate(all="ignore"):
+            result *= scale[:, None]
+    if bias is not None or branch is not None or activation[0]:
+        elementwise.finish(result, bias, None if branch is None else branch.reshape(result.shape), *activation)

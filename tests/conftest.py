@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import xpusim
+
+# Seeded, and with no deadline because a first call compiles its kernel.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+NO_DATA = "the reference data is not beside the checkout"
+
+
+@pytest.fixture(autouse=True)
+def no_inherited_settings(monkeypatch):
+    for name in ("DEVICE", "DEVICE_COUNT", "CHECKS", "TIMING_ONLY", "TRACE", "TRACE_OWNER", "THREADS", "FAULTS"):
+        monkeypatch.delenv(f"XPUSIM_{name}", raising=False)
+
+
+@pytest.fixture
+def sim():
+    with xpusim.simulate("r200") as simulation:
+        yield simulation
+
+
+@pytest.fixture
+def ctx(sim):
+    return xpusim.xdnn.Context()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Third-party reference data, which is no part of the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip(NO_DATA)
+    return folder
+
+
+def pytest_sessionfinish(session):
+    """CI installs every extra, compiler and browser, so there a test that skips for want of one is a failure."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("XPUSIM_TEST_ALL") and reporter:
+        skipped = [report for report in reporter.stats.get("skipped", []) if NO_DATA not in str(report.longrepr)]
+        for report in skipped:
+            reporter.write_line(f"not allowed to skip: {report.nodeid}: {report.longrepr[2]}")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,3 @@
+from xpusim.cli import main
+
+main()

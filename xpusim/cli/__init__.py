@@ -1,0 +1,40 @@
+"""The `xpusim` command. Exit status: 0 clean, 1 a finding of error severity, 2 bad usage or input."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from xpusim import __version__
+from xpusim.cli.demo import demo
+from xpusim.cli.devices import devices
+from xpusim.cli.run import run
+from xpusim.schema.errors import XpuError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(demo)
+app.command(context_settings={"allow_interspersed_args": False})(run)
+app.command()(devices)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"xpusim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A software XPU: run host code with no card, check it, and estimate its time."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="xpusim")
+    except XpuError as error:
+        print(f"xpusim: {error}", file=sys.stderr)
+        sys.exit(2)

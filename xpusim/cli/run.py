@@ -1,0 +1,100 @@
+"""`xpusim run`"""
+
+import os
+import runpy
+import sys
+import threading
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from xpusim.cli.options import Device, TraceOutput
+from xpusim.schema.errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from xpusim.device.state import State
+
+
+def run(
+    target: Annotated[Path, typer.Argument(help="A Python script.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The target's own.")] = None,
+    device: Device = None,
+    device_count: Annotated[int | None, typer.Option(metavar="N", help="How many devices.")] = None,
+    checks: Annotated[str | None, typer.Option(metavar="strict|warn|off", help="How to treat bugs.")] = None,
+    timing_only: Annotated[bool, typer.Option("--timing-only", help="Run no kernels and hold no data.")] = False,
+    trace: TraceOutput = None,
+) -> None:
+    """Run a program on the emulated device. Its findings and summary go to stderr."""
+    from xpusim.device import settings, state
+
+    if not target.is_file():
+        raise InvalidArgument(f"cannot run {target}: {'it is a directory' if target.is_dir() else 'no such file'}")
+    given = {"device": device, "device_count": device_count, "checks": checks, "timing_only": timing_only or None}
+    flags = {name: str(value) for name, value in given.items() if value is not None}
+    # As variables, the flags reach every simulation in the program and in its children.
+    asked = settings.resolve_settings({**flags, "trace": os.devnull}, None)
+    os.environ.update({settings.variable_for(name): value for name, value in flags.items()})
+    if device and os.path.exists(device):
+        os.environ[settings.variable_for("device")] = os.path.abspath(device)
+    if trace:
+        if trace.is_dir() or not os.access(trace.parent, os.W_OK):
+            raise InvalidArgument(f"cannot write the trace {trace}: it is no file in a writable folder")
+        flags["trace"] = str(trace.absolute())
+        settings.claim_trace_variable(flags["trace"])
+
+    simulations: list[State] = []
+    state.observers.append(simulations.append)
+    status = _run_script(target, arguments or [])
+    state.close_all()
+    _report(simulations, flags, asked)
+    failed = any(finding.severity == "error" for each in simulations for finding in each.findings.all())
+    raise typer.Exit(status or int(failed))
+
+
+def _run_script(script: Path, arguments: list[str]) -> int:
+    """Run it as `python` would, and return its exit status."""
+    sys.argv = [str(script), *arguments]
+    sys.path.insert(0, str(script.resolve().parent))
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename != str(script):
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        return 1
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join()
+    return 0
+
+
+def _report(simulations: "list[State]", flags: Mapping[str, str], asked: object) -> None:
+    from xpusim.device.session import Simulation
+
+    sys.stdout.flush()
+    if not simulations:
+        print("xpusim: the program made no device calls", file=sys.stderr)
+    for number, state in enumerate(simulations, 1):
+        lines = [f"\nSimulation {number} of {len(simulations)}" if len(simulations) > 1 else ""]
+        for name, value in flags.items():
+            if _overrode(state, name, value, asked):
+                lines.append(f"xpusim: the program overrode --{name.replace('_', '-')} with a setting of its own")
+        print(*lines, Simulation(state).summary(), sep="\n", file=sys.stderr)
+
+
+def _overrode(state: "State", flag: str, value: str, asked: object) -> bool:
+    if flag == "trace":
+        return not (state.settings.trace or "").startswith(os.path.splitext(value)[0])
+    setting = "profile" if flag == "device" else flag
+    return getattr(state.settings, setting) != getattr(asked, setting)

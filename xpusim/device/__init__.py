@@ -1,0 +1,1 @@
+"""The state of a simulation: memory, streams and the checks on their use."""

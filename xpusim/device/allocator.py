@@ -1,0 +1,80 @@
+"""Device capacity: first fit in whole pages, inside one region."""
+
+import bisect
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class MemoryStats(NamedTuple):
+    """Bytes of one memory of one device. Allocations count in whole pages."""
+
+    used: int
+    peak: int
+    free: int
+    largest_free: int
+    capacity: int
+    allocations: int
+
+
+class PageAllocator:
+    """Hands out places, which are page numbers. They are separate from the addresses that users get."""
+
+    def __init__(self, region_bytes: Sequence[int], page_bytes: int) -> None:
+        self.page_bytes = page_bytes
+        self._length_at: dict[int, int] = {}
+        self._start_before: dict[int, int] = {}
+        # Holes are grouped by length. There are few distinct lengths however many holes, so a search stays short.
+        self._starts_by_length: dict[int, list[int]] = {}
+        self._capacity = self._used = self._peak = self._allocations = 0
+        for index, size in enumerate(region_bytes):
+            # One unusable page between regions keeps their holes from coalescing.
+            self._add_hole(self._capacity + index, size // page_bytes)
+            self._capacity += size // page_bytes
+
+    def pages(self, size: int) -> int:
+        return -(-size // self.page_bytes)
+
+    def allocate(self, size: int) -> int | None:
+        """The lowest place where `size` bytes fit, or None."""
+        pages = self.pages(size)
+        start = min((starts[0] for length, starts in self._starts_by_length.items() if length >= pages), default=None)
+        if start is not None:
+            self._add_hole(start + pages, self._take_hole(start) - pages)
+            self._used += pages
+            self._peak = max(self._peak, self._used)
+            self._allocations += 1
+        return start
+
+    def release(self, start: int, size: int) -> None:
+        pages = self.pages(size)
+        self._used -= pages
+        self._allocations -= 1
+        if start + pages in self._length_at:
+            pages += self._take_hole(start + pages)
+        if start in self._start_before:
+            start = self._start_before[start]
+            pages += self._take_hole(start)
+        self._add_hole(start, pages)
+
+    def stats(self) -> MemoryStats:
+        largest = max(self._starts_by_length, default=0)
+        used, peak, free, largest_free, capacity = (
+            pages * self.page_bytes
+            for pages in (self._used, self._peak, self._capacity - self._used, largest, self._capacity)
+        )
+        return MemoryStats(used, peak, free, largest_free, capacity, self._allocations)
+
+    def _add_hole(self, start: int, length: int) -> None:
+        if length:
+            self._length_at[start] = length
+            self._start_before[start + length] = start
+            bisect.insort(self._starts_by_length.setdefault(length, []), start)
+
+    def _take_hole(self, start: int) -> int:
+        length = self._length_at.pop(start)
+        del self._start_before[start + length]
+        starts = self._starts_by_length[length]
+        del starts[bisect.bisect_left(starts, start)]
+        if not starts:
+            del self._starts_by_length[length]
+        return length

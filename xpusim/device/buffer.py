@@ -1,0 +1,63 @@
+"""One device allocation, and the host memory that stands in for it."""
+
+import mmap
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from xpusim.device.ranges import ByteSet, Range
+from xpusim.schema.records import Memory
+
+UNWRITTEN_BYTE = 0xFF
+_CACHE_LINE = 64
+# From here up, the host's allocator may refuse a request that it could never back in full.
+_UNRESERVED_BYTES = 1 << 30
+_MAP_NORESERVE = 0x4000
+
+
+def _host_bytes(size: int) -> np.ndarray:
+    """Aligned memory that costs nothing until it is touched."""
+    if size >= _UNRESERVED_BYTES:
+        try:
+            return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.uint8)
+        except OSError as error:
+            raise MemoryError from error
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    skip = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    return raw[skip : skip + size]
+
+
+@dataclass(slots=True, eq=False)
+class Buffer:
+    id: int
+    address: int
+    size: int
+    reserved: int
+    """`size` in whole pages: how far an overrun goes unnoticed on the card."""
+    place: int
+    device: int
+    memory: Memory
+    allocated_at: str
+    may_leak: bool
+    written: ByteSet = field(default_factory=ByteSet)
+    _contents: np.ndarray | None = None
+
+    def contents(self, stop: int) -> np.ndarray:
+        """The bytes of the buffer, at least up to `stop`, which may lie in the slack of its last page."""
+        contents = self._contents
+        if contents is None or len(contents) < stop:
+            self._contents = _host_bytes(self.size if stop <= self.size else self.reserved)
+            if contents is not None:
+                self._contents[: self.size] = contents
+            return self._contents
+        return contents
+
+    def poison(self, gaps: Iterable[Range]) -> None:
+        """Make unwritten bytes read as NaN. They stay unwritten."""
+        for start, stop in gaps:
+            self.contents(stop)[start:stop] = UNWRITTEN_BYTE
+
+    def describe(self) -> str:
+        kind = "L3 buffer" if self.memory == "l3" else "buffer"
+        return f"the {self.size}-byte {kind} was allocated at {self.allocated_at}"

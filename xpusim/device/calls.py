@@ -1,0 +1,102 @@
+"""How a host call enters the emulator: one at a time, with a refusal turned into a code and an explanation."""
+
+import contextlib
+import functools
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn
+
+from xpusim.device.sites import user_site
+from xpusim.device.state import LOCK, State, current_state
+
+
+class Refused(Exception):
+    """Ends a call before it has changed anything. With no `code`, it returns its library's "invalid parameter"."""
+
+    def __init__(self, reason: str, code: int | None = None) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Refused(reason)
+
+
+class Call:
+    """A host call in progress."""
+
+    __slots__ = ("name", "site", "state")
+
+    def __init__(self, state: State, name: str, site: str) -> None:
+        self.state = state
+        self.name = name
+        self.site = site
+
+    def flag(self, kind: str, argument: str | None, *details: str) -> None:
+        """A bug that the card would let through. An error ends the call; a warning lets it go on."""
+        if self.state.report(kind, self.name, argument, self.site, details):
+            raise Refused(f"{kind}: {'; '.join(details)}")
+
+    def refuse(self, kind: str, argument: str | None, *details: str) -> NoReturn:
+        """A bug that the card would refuse too, or that no mode could go on from safely."""
+        self.flag(kind, argument, *details)
+        raise Refused(f"{kind}: {'; '.join(details)}")
+
+    def warn(self, kind: str, argument: str | None, *details: str) -> None:
+        self.state.report(kind, self.name, argument, self.site, details, lenient=True)
+
+
+class _Failure(threading.local):
+    explanation = ""
+
+
+class _Entry:
+    """A finalizer can run, and free something, in the middle of a call. Such frees wait for that call to end."""
+
+    occupied = False
+    postponed: ClassVar[deque[Callable[[], Any]]] = deque()
+
+
+_failure = _Failure()
+
+
+def last_error() -> str:
+    """Why this thread's latest failed call failed, or "" if none has in this simulation."""
+    return _failure.explanation
+
+
+def set_last_error(explanation: str) -> None:
+    _failure.explanation = explanation
+
+
+def perform(
+    name: str,
+    invalid_code: int,
+    action: Callable[..., Any],
+    *arguments: Any,
+    state: State | None = None,
+    may_postpone: bool = False,
+) -> tuple[int, Any]:
+    """Run `action(call, *arguments)` as the host call `name`, and return its code and its result."""
+    site = user_site()
+    with LOCK:
+        call = Call(state or current_state(), name, site)
+        nested = _Entry.occupied
+        if nested and may_postpone:
+            _Entry.postponed.append(functools.partial(action, call, *arguments))
+            return 0, None
+        _Entry.occupied = True
+        try:
+            return 0, action(call, *arguments)
+        except Refused as refusal:
+            _failure.explanation = f"{name}: {refusal}"
+            return invalid_code if refusal.code is None else refusal.code, None
+        finally:
+            try:
+                while _Entry.postponed and not nested:
+                    with contextlib.suppress(Refused):  # Its caller has gone, and any finding is logged.
+                        _Entry.postponed.popleft()()
+            finally:
+                _Entry.occupied = nested

@@ -1,0 +1,60 @@
+"""Which bytes an argument touches, counted from its pointer."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from xpusim.device.ranges import Range
+
+Use = Literal["read", "write", "update", "carry", "none"]
+"""`carry` reads bytes only to move them, so they may be unwritten. `none` must be in bounds but is never touched."""
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    name: str
+    use: Use
+    span: int
+    """Bytes from the pointer to the end of the last element."""
+    element_bytes: int = 1
+    origin: str = ""
+    """The dimensions that give the span, for messages."""
+    run_bytes: int | None = None
+    """If there are gaps, the length of each unbroken run..."""
+    repeats: tuple[tuple[int, int], ...] = ()
+    """...and the (count, byte stride) of each axis along which the runs repeat."""
+
+    @property
+    def touched_bytes(self) -> int:
+        if self.run_bytes is None:
+            return self.span
+        return min(self.run_bytes * math.prod(count for count, _ in self.repeats), self.span)
+
+    def runs(self, offset: int) -> Iterable[Range]:
+        if self.run_bytes is None:
+            return ((offset, offset + self.span),)
+        starts = self.run_starts(offset)
+        return zip(starts.tolist(), (starts + self.run_bytes).tolist())
+
+    def run_starts(self, offset: int) -> np.ndarray:
+        starts = np.array([offset])
+        for count, stride in self.repeats:
+            starts = np.add.outer(starts, np.arange(count) * stride).ravel()
+        return np.sort(starts)
+
+
+def first_shared_byte(first: Extent, first_offset: int, second: Extent, second_offset: int) -> int | None:
+    """The lowest offset that both extents touch."""
+    if first_offset >= second_offset + second.span or second_offset >= first_offset + first.span:
+        return None
+    starts, other_starts = first.run_starts(first_offset), second.run_starts(second_offset)
+    length, other_length = first.run_bytes or first.span, second.run_bytes or second.span
+    # For each run of the first, the earliest run of the second that ends after it starts.
+    nearest = np.searchsorted(other_starts + other_length, starts, side="right")
+    in_reach = nearest < len(other_starts)
+    starts, nearest_starts = starts[in_reach], other_starts[nearest[in_reach]]
+    shared = np.maximum(starts, nearest_starts)[nearest_starts < starts + length]
+    return int(shared.min()) if len(shared) else None

@@ -1,0 +1,67 @@
+"""The allocations of a simulation, on all its devices."""
+
+import itertools
+from collections import OrderedDict
+from typing import NamedTuple
+
+from xpusim.device.addresses import new_address, slot_of
+from xpusim.device.allocator import PageAllocator
+from xpusim.device.buffer import Buffer
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import Allocate, Free, Memory
+from xpusim.trace.file import TraceWriter
+
+REMEMBERED_FREES = 10_000
+
+
+class Freed(NamedTuple):
+    address: int
+    history: tuple[str, str]
+    """Where the buffer was allocated, and how it was freed."""
+
+
+class DeviceMemory:
+    def __init__(self, simulation: int, profile: Profile, device_count: int, trace: TraceWriter) -> None:
+        self.live: dict[int, Buffer] = {}
+        self.freed: OrderedDict[int, Freed] = OrderedDict()
+        self.allocators = {
+            (device, memory): PageAllocator(pool.regions, pool.page_bytes)
+            for device in range(device_count)
+            for memory, pool in (("main", profile.memory), ("l3", profile.l3))
+        }
+        self._simulation = simulation
+        self._trace = trace
+        self._ids = itertools.count(1)
+
+    def allocate(self, size: int, device: int, memory: Memory, site: str, *, may_leak: bool) -> Buffer | None:
+        allocator = self.allocators[device, memory]
+        place = allocator.allocate(size)
+        if place is None:
+            return None
+        address = new_address(size, self._simulation)
+        reserved = allocator.pages(size) * allocator.page_bytes
+        buffer = Buffer(next(self._ids), address, size, reserved, place, device, memory, site, may_leak)
+        self.live[slot_of(address)] = buffer
+        self._trace.append(Allocate(buffer.id, device, memory, size, reserved, site))
+        return buffer
+
+    def release(self, buffer: Buffer, site: str, how: str = "freed") -> None:
+        slot = slot_of(buffer.address)
+        del self.live[slot]
+        self.allocators[buffer.device, buffer.memory].release(buffer.place, buffer.size)
+        self.freed[slot] = Freed(buffer.address, (buffer.describe(), f"it was {how} at {site}"))
+        if len(self.freed) > REMEMBERED_FREES:
+            self.freed.popitem(last=False)
+        self._trace.append(Free(buffer.id, site))
+
+    def history(self, address: int) -> tuple[str, ...]:
+        """What is still known of the freed buffer at `address`."""
+        freed = self.freed.get(slot_of(address))
+        return freed.history if freed else (f"only the last {REMEMBERED_FREES} frees keep their call sites",)
+
+    def explain_exhaustion(self, size: int, device: int, memory: Memory) -> str:
+        stats = self.allocators[device, memory].stats()
+        return (
+            f"out of {'L3' if memory == 'l3' else 'main'} memory on device {device}: {size} bytes requested, "
+            f"{stats.free} of {stats.capacity} free, and the largest free block is {stats.largest_free}"
+        )

@@ -1,0 +1,118 @@
+"""Checks a call's device pointers against the allocations, and notes what the call did to them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xpusim.device.addresses import owner_of, slot_of
+from xpusim.device.buffer import Buffer
+from xpusim.device.calls import Call, Refused
+from xpusim.device.extent import Extent, first_shared_byte
+from xpusim.device.ranges import Range
+from xpusim.schema.records import Access
+
+HOST_BUFFER = -1
+"""The address that stands for a host buffer passed where a device pointer belongs."""
+
+
+class Claim(NamedTuple):
+    """An argument's extent at a checked place in a live buffer."""
+
+    extent: Extent
+    buffer: Buffer
+    offset: int
+
+
+def find_buffer(call: Call, argument: str, address: int) -> Buffer:
+    """The live buffer that `address` points into, or near."""
+    memory = call.state.memory
+    if buffer := memory.live.get(slot_of(address)):
+        return buffer
+    if address == 0:
+        raise Refused(f"{argument} is null")
+    owner = owner_of(address)
+    if owner is None:
+        what = "a host buffer" if address == HOST_BUFFER else f"{address:#x}, which is not in device memory"
+        call.refuse("host-pointer", argument, f"{argument} must be a device pointer, but is {what}")
+    if owner != call.state.id:
+        call.refuse("invalid-handle", argument, f"{argument} points into the memory of another simulation")
+    call.refuse("use-after-free", argument, f"{argument} points into a freed buffer", *memory.history(address))
+
+
+def claim(call: Call, extent: Extent, address: int, device: int) -> Claim:
+    """Check that the extent at `address` is live, aligned, in bounds and on `device`."""
+    buffer = find_buffer(call, extent.name, address)
+    offset = address - buffer.address
+    if buffer.device != device:
+        where = f"{extent.name} is on device {buffer.device}, but the call runs on device {device}"
+        call.flag("wrong-device", extent.name, where, buffer.describe())
+    if offset < 0 or offset + extent.span > buffer.size:
+        inside_pages = offset >= 0 and offset + extent.span <= buffer.reserved
+        report = call.flag if inside_pages else call.refuse
+        report("out-of-bounds", extent.name, describe_overrun(extent, offset, buffer.size), buffer.describe())
+    if offset % extent.element_bytes:
+        where = f"{extent.name} is at byte {offset} of its buffer, which is no multiple of {extent.element_bytes}"
+        call.flag("misaligned", extent.name, where, buffer.describe())
+    return Claim(extent, buffer, offset)
+
+
+def describe_overrun(extent: Extent, offset: int, size: int) -> str:
+    verb = {"write": "writes", "update": "updates"}.get(extent.use, "reads")
+    needs = f"the call {verb} {extent.span} bytes of {extent.name}" + (f" ({extent.origin})" if extent.origin else "")
+    if offset < 0:
+        return f"{needs}, but the pointer is {-offset} bytes before the start"
+    there = max(size - offset, 0)
+    start = f" from byte {offset} on" if offset else ""
+    return f"{needs}, but only {there} are there{start}: {offset + extent.span - size} bytes past the end"
+
+
+def check_overlap(call: Call, output: Claim, other: Claim, may_coincide: bool) -> bool:
+    """Flag an output that shares bytes with another argument, and say whether it does."""
+    if output.buffer is not other.buffer:
+        return False
+    if may_coincide and (output.offset, output.extent.span) == (other.offset, other.extent.span):
+        return False
+    shared = first_shared_byte(output.extent, output.offset, other.extent, other.offset)
+    if shared is not None:
+        what = f"the output {output.extent.name} overlaps {other.extent.name} from byte {shared} of their buffer"
+        allowed = ["the two may coincide exactly, but not in part"] if may_coincide else []
+        call.flag("overlap", output.extent.name, what, *allowed, output.buffer.describe())
+    return shared is not None
+
+
+def unwritten_runs(claim: Claim) -> list[Range]:
+    extent, buffer, offset = claim
+    if buffer.written.covers(offset, offset + extent.span):
+        return []
+    return [gap for run in extent.runs(offset) for gap in buffer.written.gaps(*run)]
+
+
+def describe_unwritten(claim: Claim, gaps: Sequence[Range]) -> tuple[str, str]:
+    extent, buffer, offset = claim
+    total = extent.touched_bytes // extent.element_bytes
+    missing = -(-sum(stop - start for start, stop in gaps) // extent.element_bytes)
+    unit = "byte" if extent.element_bytes == 1 else "value"
+    first = (gaps[0][0] - offset) // extent.element_bytes
+    what = f"only {total - missing} of {total} {unit}s of {extent.name} were written"
+    origin = f" ({extent.origin})" if extent.origin else ""
+    return f"{what}{origin}, and the first unwritten is {unit} {first}", buffer.describe()
+
+
+def check_written(call: Call, claim: Claim) -> None:
+    """Flag a read of bytes that nothing has written. If the call may go on, they read as NaN."""
+    if gaps := unwritten_runs(claim):
+        call.flag("uninitialized-read", claim.extent.name, *describe_unwritten(claim, gaps))
+        if not call.state.settings.timing_only:
+            claim.buffer.poison(gaps)
+
+
+def mark_written(claim: Claim) -> None:
+    extent, buffer, offset = claim
+    if not buffer.written.covers(offset, offset + extent.span):
+        for start, stop in extent.runs(offset):
+            buffer.written.add(start, stop)
+
+
+def access_record(claim: Claim) -> Access:
+    extent, buffer, offset = claim
+    mode = extent.use if extent.use == "write" or extent.use == "update" else "read"
+    return Access(extent.name, buffer.id, extent.touched_bytes, mode, offset, buffer.memory)

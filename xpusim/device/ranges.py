@@ -1,0 +1,83 @@
+"""Sets and maps of byte ranges. A range is `start` up to, but not including, `stop`."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+Range = tuple[int, int]
+Value = TypeVar("Value")
+
+
+class ByteSet:
+    """A set of bytes, held as the sorted edges of its runs: start, stop, start, stop..."""
+
+    __slots__ = ("_edges",)
+
+    def __init__(self) -> None:
+        self._edges: list[int] = []
+
+    def covers(self, start: int, stop: int) -> bool:
+        index = bisect_right(self._edges, start)
+        return index % 2 == 1 and self._edges[index] >= stop
+
+    def add(self, start: int, stop: int) -> None:
+        edges = self._edges
+        first, last = bisect_left(edges, start), bisect_right(edges, stop)
+        edges[first:last] = (start, stop)[first % 2 : 2 - last % 2]
+
+    def remove(self, start: int, stop: int) -> None:
+        edges = self._edges
+        first, last = bisect_left(edges, start), bisect_right(edges, stop)
+        edges[first:last] = (start, stop)[1 - first % 2 : 1 + last % 2]
+
+    def gaps(self, start: int, stop: int) -> list[Range]:
+        """The runs of the range that are not in the set."""
+        first, last = bisect_right(self._edges, start), bisect_left(self._edges, stop)
+        edges = [start, *self._edges[first:last], stop][first % 2 :]
+        return list(zip(edges[::2], edges[1::2]))
+
+
+class RangeMap(Generic[Value]):
+    """Values on disjoint ranges. Assigning to a range overwrites just those bytes."""
+
+    __slots__ = ("_starts", "_stops", "_values")
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._stops: list[int] = []
+        self._values: list[Value] = []
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def overlapping(self, start: int, stop: int) -> Iterator[tuple[int, int, Value]]:
+        """Each value that lies in the range, with the part of the range that it covers."""
+        for index in range(bisect_right(self._stops, start), bisect_left(self._starts, stop)):
+            yield max(self._starts[index], start), min(self._stops[index], stop), self._values[index]
+
+    def assign(self, start: int, stop: int, value: Value) -> None:
+        index = bisect_left(self._starts, start)
+        if index < len(self._starts) and self._starts[index] == start and self._stops[index] == stop:
+            self._values[index] = value
+        else:
+            self._insert(self.clear(start, stop), start, stop, value)
+
+    def clear(self, start: int, stop: int) -> int:
+        """Empty the range, and return the index of the first entry after it."""
+        first = self._split(start)
+        last = self._split(stop)
+        del self._starts[first:last], self._stops[first:last], self._values[first:last]
+        return first
+
+    def _split(self, edge: int) -> int:
+        index = bisect_right(self._stops, edge)
+        if index < len(self._starts) and self._starts[index] < edge:
+            self._insert(index, self._starts[index], edge, self._values[index])
+            index += 1
+            self._starts[index] = edge
+        return index
+
+    def _insert(self, index: int, start: int, stop: int, value: Value) -> None:
+        self._starts.insert(index, start)
+        self._stops.insert(index, stop)
+        self._values.insert(index, value)

@@ -1,0 +1,129 @@
+"""The public face of a simulation."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from xpusim.device.allocator import MemoryStats
+from xpusim.device.calls import Call, perform, set_last_error
+from xpusim.device.findings import Finding
+from xpusim.device.settings import Checks
+from xpusim.device.state import LOCK, State, current_state, start_block
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import SpanBegin, SpanEnd
+
+if TYPE_CHECKING:
+    from xpusim.trace.summary import TimedLaunch
+
+
+class Simulation:
+    """One run on one or more emulated devices. Its results stay readable after it ends. All times are estimates."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the simulation: report leaks, finish the trace and give the memory back."""
+        self._state.close()
+
+    @property
+    def profile(self) -> Profile:
+        return self._state.profile
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._state.findings.all()
+
+    @property
+    def launches(self) -> "list[TimedLaunch]":
+        """Every kernel launch so far, with its estimated cost."""
+        return self._replay("launches")
+
+    @property
+    def elapsed_us(self) -> float:
+        """The simulated time at which all work issued so far has ended."""
+        return self._replay("elapsed_us")
+
+    def summary(self) -> str:
+        """The table of cycles, time and bandwidth by operator."""
+        lines = [self._replay("summary")]
+        if self._state.settings.timing_only:
+            lines.append("Timing-only run: no kernel ran, and checks on values were skipped.")
+        if findings := self.findings:
+            errors = sum(finding.severity == "error" for finding in findings)
+            lines.append(f"Findings: {errors} error(s), {len(findings) - errors} warning(s)")
+            lines.extend(f"  {finding.headline()}" for finding in findings)
+        return "\n".join(lines)
+
+    def memory_stats(self, device: int | None = None, memory: Literal["main", "l3"] = "main") -> MemoryStats:
+        """The use of one memory of `device`, which defaults to this thread's current one."""
+        key = (self._state.thread.device if device is None else device, memory)
+        with LOCK:
+            if key not in self._state.memory.allocators:
+                count = self._state.settings.device_count
+                raise InvalidArgument(f"no memory {memory!r} on device {key[0]}: {count} device(s) have main and l3")
+            return self._state.memory.allocators[key].stats()
+
+    def _replay(self, question: str) -> Any:
+        from xpusim.trace import summary  # It brings in SimPy, which a run that asks for no times never needs.
+
+        with LOCK:
+            return getattr(summary, question)(self._state.trace.records(), self.profile)
+
+
+def simulate(
+    device: str | os.PathLike[str] | Profile | None = None,
+    *,
+    device_count: int | None = None,
+    checks: Checks | None = None,
+    timing_only: bool | None = None,
+    trace: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+) -> Simulation:
+    """Start a fresh simulation, which is current for the whole process until its `with` block ends.
+
+    An argument left out takes the enclosing simulation's setting (never its `trace`), then the variable
+    `XPUSIM_` plus the argument's name in capitals, then the default.
+    """
+    state = start_block(
+        {
+            "device": device,
+            "device_count": device_count,
+            "checks": checks,
+            "timing_only": timing_only,
+            "trace": trace,
+            "threads": threads,
+        }
+    )
+    set_last_error("")
+    return Simulation(state)
+
+
+def current_simulation() -> Simulation:
+    """The innermost simulation. Outside any block, the one that the first call starts."""
+    return Simulation(current_state())
+
+
+@contextlib.contextmanager
+def span(name: str) -> Iterator[None]:
+    """Name the stretch of the trace that the `with` block makes."""
+    state = current_state()
+    span_id = next(state.span_ids)
+    perform("span", 1, _record_if_open, SpanBegin(span_id, str(name)), state=state)
+    try:
+        yield
+    finally:
+        perform("span", 1, _record_if_open, SpanEnd(span_id), state=state)
+
+
+def _record_if_open(call: Call, record: SpanBegin | SpanEnd) -> None:
+    if call.state.open:
+        call.state.trace.append(record)

@@ -1,0 +1,97 @@
+"""The settings of a simulation, and where each comes from."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal
+
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.profile import Profile
+from xpusim.schema.profile_files import load_profile
+
+Checks = Literal["strict", "warn", "off"]
+
+DEFAULT_DEVICE = "r200"
+MAX_DEVICE_NUM = 64
+MAX_THREADS = 1024
+_INHERITED = ("device", "device_count", "checks", "timing_only", "threads")
+_CHECKS: dict[str, Checks] = {"strict": "strict", "warn": "warn", "off": "off"}
+_SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+
+# The process that XPUSIM_TRACE is meant for. Any other is a child, which has inherited the variable.
+TRACE_OWNER = "XPUSIM_TRACE_OWNER"
+_paths_taken_from_environment: list[str] = []
+
+
+@dataclass(frozen=True)
+class Settings:
+    profile: Profile
+    device_count: int
+    checks: Checks
+    timing_only: bool
+    trace: str | None
+    threads: int
+    chosen: Mapping[str, Any]
+    """What was asked for rather than defaulted, which a nested simulation inherits."""
+
+
+def variable_for(argument: str) -> str:
+    return f"XPUSIM_{argument.upper()}"
+
+
+def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -> Settings:
+    """An argument that is None takes the enclosing simulation's setting, then its variable, then the default."""
+    chosen = {name: value for name, value in arguments.items() if value is not None}
+    trace = chosen.pop("trace", None)
+    chosen = {**(enclosing.chosen if enclosing else {}), **chosen}
+    labels = {name: name for name in _INHERITED}
+    for name in _INHERITED:
+        if name not in chosen and (value := os.environ.get(variable_for(name))):
+            chosen[name], labels[name] = value, variable_for(name)
+
+    def choice(name: str, default: str, choices: Mapping[str, Any]) -> Any:
+        value = chosen.get(name, default)
+        if str(value).lower() not in choices:
+            raise InvalidArgument(f"{labels[name]} is {value!r}; it must be one of {', '.join(choices)}")
+        return choices[str(value).lower()]
+
+    def count(name: str, default: int, most: int) -> int:
+        value = chosen.get(name, default)
+        whole = isinstance(value, Integral) or (isinstance(value, str) and value.isdecimal())
+        if not whole or not 1 <= int(value) <= most:
+            raise InvalidArgument(f"{labels[name]} is {value!r}; it must be a whole number from 1 to {most}")
+        return int(value)
+
+    profile = load_profile(chosen.get("device", DEFAULT_DEVICE))
+    return Settings(
+        profile=profile,
+        device_count=count("device_count", profile.api.devices_per_card, MAX_DEVICE_NUM),
+        checks=choice("checks", "strict", _CHECKS),
+        timing_only=choice("timing_only", "no", _SWITCH),
+        threads=count("threads", len(os.sched_getaffinity(0)), MAX_THREADS),
+        trace=os.fspath(trace) if trace is not None else _trace_from_environment(),
+        chosen=chosen,
+    )
+
+
+def claim_trace_variable(path: str) -> None:
+    os.environ[variable_for("trace")] = path
+    os.environ[TRACE_OWNER] = f"{os.getpid()}:{path}"
+
+
+def _trace_from_environment() -> str | None:
+    """The variable serves many simulations, so each after the first, and each child process, gets a name of its own."""
+    path = os.environ.get(variable_for("trace"))
+    if not path:
+        return None
+    if not os.environ.get(TRACE_OWNER, "").endswith(f":{path}"):
+        claim_trace_variable(path)
+    tags = []
+    if os.environ[TRACE_OWNER] != f"{os.getpid()}:{path}" and "%p" not in path:
+        tags.append(".%p")
+    if earlier := _paths_taken_from_environment.count(path):
+        tags.append(f".{earlier + 1}")
+    _paths_taken_from_environment.append(path)
+    return str(Path(path).with_stem(Path(path).stem + "".join(tags))) if tags else path

@@ -1,0 +1,14 @@
+"""Finds the line of the user's program that a call came from."""
+
+import sys
+from types import FrameType
+
+# Frames of these modules are on the way to the device, and never the user's.
+_ON_THE_WAY = ("xpusim.", "contextlib")
+
+
+def user_site() -> str:
+    frame: FrameType = sys._getframe(2)
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith(_ON_THE_WAY):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,112 @@
+"""Everything that one simulation holds, and which simulation is current."""
+
+import atexit
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from xpusim.device.findings import ERROR_KINDS, Finding, FindingLog, Severity
+from xpusim.device.memory import DeviceMemory
+from xpusim.device.settings import Settings, resolve_settings
+from xpusim.device.streams import Stream
+from xpusim.trace.file import TraceWriter
+
+# One lock for the process: host calls are ordered as they enter the emulator.
+LOCK = threading.RLock()
+
+observers: list[Callable[["State"], None]] = []
+"""Each is told of every simulation that starts."""
+
+_ids = itertools.count(1)
+_blocks: list["State"] = []
+_implicit: list["State"] = []
+
+
+class _ThreadState(threading.local):
+    device = 0
+
+
+class State:
+    def __init__(self, settings: Settings) -> None:
+        self.id = next(_ids)
+        self.settings = settings
+        self.profile = settings.profile
+        self.trace = TraceWriter(settings.trace, settings.profile, settings.device_count)
+        self.memory = DeviceMemory(self.id, settings.profile, settings.device_count, self.trace)
+        self.default_streams = [Stream(device, device) for device in range(settings.device_count)]
+        self.findings = FindingLog()
+        self.thread = _ThreadState()
+        self.handles: dict[object, tuple[str, str]] = {}
+        """Each live handle that the program has to destroy, with the call and the site that made it."""
+        self.attachments: dict[object, Any] = {}
+        """What the layers above keep for the life of the simulation, each under a key of its own."""
+        self.plans: dict[tuple[Any, ...], Any] = {}
+        """The operator library's cache, which is good for one profile."""
+        self.span_ids = itertools.count(1)
+        self.open = True
+        for observer in observers:
+            observer(self)
+
+    def report(
+        self, kind: str, call: str, argument: str | None, site: str, details: tuple[str, ...], *, lenient: bool = False
+    ) -> bool:
+        """Log a finding as the `checks` mode asks, and say whether it is an error."""
+        checks = self.settings.checks
+        if checks == "off":
+            return False
+        severity: Severity = "error" if checks == "strict" and kind in ERROR_KINDS and not lenient else "warning"
+        self.findings.add(Finding(kind, severity, call, argument, site, details))
+        return severity == "error"
+
+    def close(self) -> None:
+        with LOCK:
+            if not self.open:
+                return
+            self.open = False
+            for buffer in self.memory.live.values():
+                if buffer.may_leak:
+                    leak = f"a buffer of {buffer.size} bytes allocated at {buffer.allocated_at} was never freed"
+                    self.report("leak", "xpu_malloc", None, buffer.allocated_at, (leak,))
+            for call, site in self.handles.values():
+                self.report("leak", call, None, site, (f"the handle made at {site} was never destroyed",))
+            self.memory.live.clear()
+            self.attachments.clear()
+            self.plans.clear()
+            self.trace.close()
+            for stack in (_blocks, _implicit):
+                if self in stack:
+                    stack.remove(self)
+
+
+def start_block(arguments: dict[str, Any]) -> State:
+    """Start a simulation that is current until it closes, or another starts inside it."""
+    with LOCK:
+        _blocks.append(State(resolve_settings(arguments, _blocks[-1].settings if _blocks else None)))
+        return _blocks[-1]
+
+
+def current_state() -> State:
+    """The innermost block's simulation. Outside any block, one that starts here and lasts as long as the process."""
+    if _blocks:
+        return _blocks[-1]
+    with LOCK:
+        if not _implicit:
+            _implicit.append(State(resolve_settings({}, None)))
+        return _implicit[0]
+
+
+def close_all() -> None:
+    for state in (*reversed(_blocks), *_implicit):
+        state.close()
+
+
+def _continue_in_child() -> None:
+    LOCK.release()
+    for state in (*_blocks, *_implicit):
+        state.trace.fork()
+
+
+atexit.register(close_all)
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_continue_in_child)

@@ -1,0 +1,77 @@
+"""Checks the operators' inputs and attributes, and works out padding."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xpusim.ops.calling import expect
+from xpusim.ops.tensor import Tensor
+
+Ints = int | Sequence[int]
+"""One value for each axis, or a single integer for all."""
+
+FLOAT = ("float32",)
+FLOAT_OR_DOUBLE = ("float32", "float64")
+
+
+def check_tensor(name: str, tensor: Tensor, ranks: Sequence[int], dtypes: Sequence[str] = FLOAT) -> None:
+    expect(isinstance(tensor, Tensor), f"{name} must be a Tensor, not {type(tensor).__name__}: see xpusim.to_device")
+    expect(tensor.ndim in ranks, f"{name} has shape {tensor.shape}; it must be {' or '.join(map(str, ranks))}-D")
+    expect(tensor.dtype in dtypes, f"{name} is {tensor.dtype}; it must be {' or '.join(dtypes)}")
+
+
+def integers(name: str, value: Ints, *lengths: int, least: int = 1) -> tuple[int, ...]:
+    """`value` as a tuple of one of the `lengths`."""
+    values = tuple(value) if isinstance(value, Sequence | np.ndarray) else (value,) * lengths[0]
+    expect(len(values) in lengths, f"{name} is {value!r}; it needs {' or '.join(map(str, lengths))} values")
+    whole = all(isinstance(element, int | np.integer) and element >= least for element in values)
+    expect(whole, f"{name} is {value!r}; it takes whole numbers, {least} or more")
+    return tuple(map(int, values))
+
+
+def choice(name: str, value: str, *choices: str) -> str:
+    expect(value in choices, f"{name} is {value!r}; it must be one of {', '.join(choices)}")
+    return value
+
+
+class Sliding(NamedTuple):
+    """A window's attributes in the order that xdnn takes them. `pad` is a (before, after) pair for each axis."""
+
+    ksize: tuple[int, ...]
+    stride: tuple[int, ...]
+    pad: tuple[int, ...]
+    dilation: tuple[int, ...]
+
+    def overhangs(self) -> list[int]:
+        """By how much the dilated window exceeds the padding on each axis."""
+        return [
+            (size - 1) * dilation + 1 - before - after
+            for size, dilation, before, after in zip(self.ksize, self.dilation, self.pad[::2], self.pad[1::2])
+        ]
+
+    def output_size(self, image: Sequence[int], ceil_mode: bool = False) -> tuple[int, ...]:
+        output = tuple(
+            size and (size - overhang + (stride - 1 if ceil_mode else 0)) // stride + 1
+            for size, overhang, stride in zip(image, self.overhangs(), self.stride)
+        )
+        fits = all(count > 0 or size == 0 for count, size in zip(output, image))
+        expect(fits, f"the window {list(self.ksize)} does not fit in the input {list(image)} with its padding")
+        return output
+
+
+def sliding(
+    image: Sequence[int], ksize: Sequence[int], strides: Ints, paddings: Ints, dilations: Ints, padding_algorithm: str
+) -> Sliding:
+    rank = len(image)
+    stride, dilation = integers("strides", strides, rank), integers("dilations", dilations, rank)
+    pad = (0,) * 2 * rank
+    if choice("padding_algorithm", padding_algorithm, "EXPLICIT", "SAME", "VALID") == "EXPLICIT":
+        pad = integers("paddings", paddings, rank, 2 * rank, least=0)
+        if len(pad) == rank:
+            pad = tuple(side for both in pad for side in (both, both))
+    elif padding_algorithm == "SAME":
+        dilation = (1,) * rank
+        totals = (max((-(-size // step) - 1) * step + k - size, 0) for size, step, k in zip(image, stride, ksize))
+        pad = tuple(side for total in totals for side in (total // 2, total - total // 2))
+    return Sliding(tuple(ksize), stride, pad, dilation)

@@ -1,0 +1,26 @@
+"""Calling the C-style API from code that raises."""
+
+from typing import Any
+
+from xpusim.device.calls import last_error
+from xpusim.device_api.codes import Error_t, XPUError_t
+from xpusim.device_api.context import default_context
+from xpusim.device_api.declare import Operator
+from xpusim.schema.errors import InvalidArgument, XpuError
+
+
+def check(code: int) -> None:
+    if code in (Error_t.INVALID_PARAM, -XPUError_t.XPUERR_INVALID_PARAM):
+        raise InvalidArgument(last_error(), code)
+    if code:
+        raise XpuError(last_error(), code)
+
+
+def launch(function: Operator, *arguments: Any) -> None:
+    """Call an xdnn function on the current device's default stream."""
+    check(function(default_context(), *arguments))
+
+
+def expect(condition: object, reason: str) -> None:
+    if not condition:
+        raise InvalidArgument(reason)

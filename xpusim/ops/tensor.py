@@ -1,0 +1,83 @@
+"""A dense array in device memory."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from xpusim.device_api.dtypes import bfloat16
+from xpusim.device_api.runtime.constants import XPUMemcpyKind, XPUMemoryKind
+from xpusim.device_api.runtime.copies import xpu_memcpy
+from xpusim.device_api.runtime.devices import xpu_current_device, xpu_set_device
+from xpusim.device_api.runtime.owned import OwnedAllocation
+from xpusim.ops.calling import check, expect
+
+_MEMORY_KINDS = {"main": XPUMemoryKind.XPU_MEM_MAIN, "l3": XPUMemoryKind.XPU_MEM_L3}
+
+
+class Tensor:
+    """Row-major, and freed when dropped. Make one with `to_device` or `empty`; it serves as a device pointer too."""
+
+    __slots__ = ("__weakref__", "_allocation", "dtype", "ptr", "shape")
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, allocation: OwnedAllocation | None) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.ptr: int = (allocation and allocation.address) or 0
+        """The device address, which is null if there are no elements."""
+        self._allocation = allocation
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def numpy(self) -> np.ndarray:
+        """A copy on the host, made once the default stream of the tensor's device has drained."""
+        host = np.empty(self.shape, self.dtype)
+        if self._allocation:
+            current = xpu_current_device()[1] or 0
+            xpu_set_device(self._allocation.device)
+            code = xpu_memcpy(host, self, self.nbytes, XPUMemcpyKind.XPU_DEVICE_TO_HOST)
+            xpu_set_device(current)
+            check(code)
+        return host
+
+    def __repr__(self) -> str:
+        return f"Tensor(shape={self.shape}, dtype={self.dtype}, ptr={self.ptr:#x})"
+
+
+def empty(
+    shape: int | Sequence[int], dtype: DTypeLike = np.float32, *, memory: Literal["main", "l3"] = "main"
+) -> Tensor:
+    """An unwritten tensor on the current device."""
+    sizes = tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,)
+    whole = all(isinstance(size, int | np.integer) and size >= 0 for size in sizes)
+    expect(whole, f"shape is {shape}; every dimension must be a whole number, 0 or more")
+    element = np.dtype(dtype)
+    expect(element.kind in "biuf" or element == bfloat16, f"the device has no type {element}")
+    expect(memory in _MEMORY_KINDS, f"memory is {memory!r}; it must be 'main' or 'l3'")
+    sizes, allocation = tuple(map(int, sizes)), None
+    if nbytes := math.prod(sizes) * element.itemsize:
+        allocation = OwnedAllocation(nbytes, _MEMORY_KINDS[memory])
+        check(allocation.code)
+    return Tensor(sizes, element.newbyteorder("="), allocation)
+
+
+def to_device(array: ArrayLike, *, memory: Literal["main", "l3"] = "main") -> Tensor:
+    """A copy of `array` on the current device."""
+    host = np.asarray(array)
+    tensor = empty(host.shape, host.dtype, memory=memory)
+    if tensor.size:
+        host = np.ascontiguousarray(host, tensor.dtype)
+        check(xpu_memcpy(tensor, host, tensor.nbytes, XPUMemcpyKind.XPU_HOST_TO_DEVICE))
+    return tensor
