@@ -3,19 +3,22 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.ir import INT64, array_data
+from xpusim.kernels.base.ir import INT8, INT32, INT64, array_data, call_llvm, pointer_at
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.planning import Phase
-from xpusim.kernels.matrix.tile import MOST_STEPS, SQUARE, TILE_ROWS, TILE_WORDS, multiply_tile, transpose_square
+from xpusim.kernels.matrix.tile import SQUARE, TILE_ROWS, TILE_WORDS, multiply_tile, transpose_square
 
 # A task is one block of the output. Its rows are a multiple of both TILE_ROWS and SQUARE.
 _TASK_ROWS = 96
 _MOST_TASK_PANELS = 256 // TILE_WORDS
 _TASKS_PER_THREAD = 12
+_MOST_STEPS = 256
+_PANEL_SUMS = _TASK_ROWS * TILE_WORDS
 
 # Adding an integer of under 2^51 to the bits of this float64 adds it to the value.
 _OFFSET = 1.5 * 2.0**52
@@ -31,12 +34,23 @@ def _take_next(_: Any, counter: Any) -> Any:
     return types.int64(counter), generate
 
 
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = pointer_at(builder, array_data(context, builder, array, arguments[0]), arguments[1], INT8)
+        for_reading, into_second_level, as_data = INT32(0), INT32(2), INT32(1)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, as_data)
+
+    return types.void(array, types.int64), generate
+
+
 @kernel
 def multiply_blocks(
     part: int,
     parts: int,
     image: np.ndarray,
     panels: np.ndarray,
+    carries: np.ndarray,
     phase: Phase,
     arithmetic: Arithmetic,
     out: np.ndarray,
@@ -44,22 +58,20 @@ def multiply_blocks(
 ) -> None:
     """Threads draw tasks from the shared counter `next_task`."""
     all_rows, depth = phase.image_rows.length, phase.image_depth.length
-    split = arithmetic.split
-    halves = 2 if split else 1
-    panel_width = TILE_WORDS // halves
-    panel_sums = _TASK_ROWS * panel_width
-    group_panels = -(-phase.columns // panel_width)
+    group_panels = -(-phase.columns // TILE_WORDS)
     row_blocks = -(-all_rows // _TASK_ROWS)
     balanced = phase.groups * row_blocks * group_panels // (parts * _TASKS_PER_THREAD)
     task_panels = _even_share(group_panels, max(1, min(balanced, _MOST_TASK_PANELS)))
     column_blocks = -(-group_panels // task_panels)
-    block_steps = _even_share(depth, MOST_STEPS)
+    block_steps = _even_share(depth, _MOST_STEPS)
 
     row_offsets = np.empty(_TASK_ROWS, np.int64)
     out_offsets = np.empty(_TASK_ROWS, np.int64)
-    depth_offsets = np.empty(MOST_STEPS, np.int64)
-    sums = np.empty(task_panels * panel_sums, type(arithmetic.zero))
-    rounded = np.empty(panel_sums, np.float32)
+    depth_offsets = np.empty(_MOST_STEPS, np.int64)
+    sums = np.empty(task_panels * _PANEL_SUMS, type(arithmetic.zero))
+    rounded = np.empty(_PANEL_SUMS, np.float32)
+
+    operands = (image, row_offsets, panels, carries, sums, depth_offsets)
 
     while True:
         task = _take_next(next_task)
@@ -76,20 +88,22 @@ def multiply_blocks(
             steps = min(block_steps, depth - first_step)
             list_offsets(phase.image_depth, first_step, steps, depth_offsets)
             for panel in range(first_panel, min(first_panel + task_panels, group_panels)):
-                first_column = panel * panel_width
-                width = min(panel_width, phase.columns - first_column)
-                panel_at = ((group * phase.columns + first_column) * depth + first_step * width) * halves
-                sums_at = (panel - first_panel) * panel_sums if steps < depth else 0
-                for row in range(0, rows, TILE_ROWS):
-                    places = (group * phase.image_group_pitch, row, panel_at, sums_at + row * panel_width)
-                    multiply_tile(
-                        image, row_offsets, depth_offsets, panels, sums, places, steps, width, split, first_step > 0
-                    )
-                if first_step + steps < depth:
-                    continue
-                _round(sums[sums_at : sums_at + rows * panel_width], depth, arithmetic.scale, rounded)
+                first_column = panel * TILE_WORDS
+                width = min(TILE_WORDS, phase.columns - first_column)
+                panel_at = (group * phase.columns + first_column) * depth + first_step * width
+                carries_at = (group * group_panels + panel) * depth + first_step
+                sums_at = (panel - first_panel) * _PANEL_SUMS if steps < depth else 0
                 out_at = group * phase.out.group + first_column * phase.out.inner
-                _scatter(rounded, panel_width, rows, width, out[out_at:], out_offsets, phase.out.inner)
+                finishing = first_step + steps == depth
+                for row in range(0, rows, TILE_ROWS):
+                    if finishing:
+                        for column in range(width):
+                            _prefetch(out, out_at + out_offsets[row] + column * phase.out.inner)
+                    places = (group * phase.image_group_pitch, row, panel_at, carries_at, sums_at + row * TILE_WORDS, 0)
+                    multiply_tile(operands, places, steps, width, first_step > 0)
+                if finishing:
+                    _round(sums[sums_at : sums_at + rows * TILE_WORDS], depth, arithmetic.scale, rounded)
+                    _scatter(rounded, rows, width, out[out_at:], out_offsets, phase.out.inner)
 
 
 @inline
@@ -101,7 +115,8 @@ def _even_share(total: int, most: int) -> int:
 
 @inline
 def _round(sums: np.ndarray, depth: int, scale: np.float32, rounded: np.ndarray) -> None:
-    if sums.itemsize == 8 and depth < _OFFSET_SAFE_DEPTH:
+    is_integer = sums.itemsize == 8
+    if is_integer and depth < _OFFSET_SAFE_DEPTH:
         # Only AVX-512 converts vectors of int64; by way of float64, which is exact here, any instruction set does.
         for index in range(sums.size):
             rounded[index] = np.float32(np.int64(sums[index] + _OFFSET_BITS).view(np.float64) - _OFFSET) * scale
@@ -112,14 +127,14 @@ def _round(sums: np.ndarray, depth: int, scale: np.float32, rounded: np.ndarray)
 
 @inline
 def _scatter(
-    values: np.ndarray, pitch: int, rows: int, width: int, out: np.ndarray, out_offsets: np.ndarray, column_pitch: int
+    values: np.ndarray, rows: int, width: int, out: np.ndarray, out_offsets: np.ndarray, column_pitch: int
 ) -> None:
     """Store a panel's results. `out_offsets` ascend."""
     if column_pitch == 1:
         for row in range(rows):
             out_at = out_offsets[row]
             for column in range(width):
-                out[np.uint64(out_at + column)] = values[np.uint64(row * pitch + column)]
+                out[np.uint64(out_at + column)] = values[np.uint64(row * TILE_WORDS + column)]
         return
     for first_row in range(0, rows, SQUARE):
         stop_row = min(first_row + SQUARE, rows)
@@ -128,9 +143,9 @@ def _scatter(
         squared = width - width % SQUARE if adjacent else 0
         for column in range(0, squared, SQUARE):
             transpose_square(
-                values, first_row * pitch + column, pitch, out, out_at + column * column_pitch, column_pitch
+                values, first_row * TILE_WORDS + column, TILE_WORDS, out, out_at + column * column_pitch, column_pitch
             )
         for column in range(squared, width):
             for row in range(first_row, stop_row):
                 place = out_offsets[np.uint64(row)] + column * column_pitch
-                out[np.uint64(place)] = values[np.uint64(row * pitch + column)]
+                out[np.uint64(place)] = values[np.uint64(row * TILE_WORDS + column)]

@@ -14,15 +14,14 @@ from xpusim.kernels.matrix.planning import Phase, Plan, Staging, plan_phase
 from xpusim.kernels.matrix.quantisation import Operand, Quantised, max_abs, product_scale
 from xpusim.kernels.matrix.tile import TILE_WORDS
 
-_FLOAT32 = Arithmetic(np.float32(0), np.float32(1), split=False)
+_FLOAT32 = Arithmetic(np.float32(0), np.float32(1))
 _CACHE_LINE_BYTES = 64
 _PRODUCTS_PER_OPERATION = 8
 
 
 def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> None:
     if isinstance(image, Quantised) and isinstance(filters, Quantised):
-        split = not (image.fits_int8 or filters.fits_int8)
-        arithmetic = Arithmetic(np.int64(0), product_scale(image, filters), split)
+        arithmetic = Arithmetic(np.int64(0), product_scale(image, filters))
         image, filters = image.integers, filters.integers
         plainly = not plan.affordable
     elif isinstance(image, np.ndarray) and isinstance(filters, np.ndarray):
@@ -35,35 +34,37 @@ def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> 
     correlation = plan.correlation
     image, filters, out = image.reshape(-1), filters.reshape(-1), out.reshape(-1)
     if plainly:
-        for axes in itertools.product(*correlation.phases):
-            work = math.prod(correlation[:4]) * math.prod(axis.positions * axis.taps for axis in axes)
-            run_parallel(correlate_plainly, work, *correlation[:-1], axes, image, filters, arithmetic, out)
+        for axes in itertools.product(*plan.phases):
+            work = correlation.groups * correlation.items * correlation.channels * correlation.columns
+            work *= math.prod(axis.positions * axis.taps for axis in axes)
+            run_parallel(correlate_plainly, work, correlation, axes, image, filters, arithmetic, out)
         return
 
     per_word = 4 // image.itemsize
     staging = plan.staging[per_word]
     if staging is not None:
         image = _staged(image, correlation, staging)
-    for axes in itertools.product(*correlation.phases):
+    for axes in itertools.product(*plan.phases):
         _multiply(plan_phase(correlation, staging, axes, per_word), image, filters, arithmetic, out)
 
 
 def _staged(image: np.ndarray, correlation: Correlation, staging: Staging) -> np.ndarray:
     words = np.empty(correlation.groups * staging.pitches.group, np.uint32)
     bits = image.view(np.uint32 if image.itemsize == 4 else np.uint16)
-    counts = correlation[:3]
-    run_parallel(stage_image, 2 * words.size, bits, counts, correlation.image_size, correlation.image, staging, words)
+    run_parallel(stage_image, 2 * words.size, bits, correlation, staging, words)
     return words.view(image.dtype)
 
 
 def _multiply(phase: Phase, image: np.ndarray, filters: np.ndarray, arithmetic: Arithmetic, out: np.ndarray) -> None:
-    words = phase.groups * phase.columns * phase.image_depth.length * (2 if arithmetic.split else 1)
+    words = phase.groups * phase.columns * phase.image_depth.length
     # The tile reads its full width from a narrow panel too.
     panels = _aligned_words(words + TILE_WORDS)
     panels[words:] = 0
-    run_parallel(pack_filters, 4 * words, filters, phase, arithmetic.split, panels)
+    panel_steps = phase.groups * -(-phase.columns // TILE_WORDS) * phase.image_depth.length
+    carries = np.empty(panel_steps if filters.dtype == np.int16 else 0, np.uint8)
+    run_parallel(pack_filters, 8 * words, filters, phase, panels, carries)
     work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 4 * out.size
-    run_parallel(multiply_blocks, work, image, panels, phase, arithmetic, out, np.zeros(1, np.int64))
+    run_parallel(multiply_blocks, work, image, panels, carries, phase, arithmetic, out, np.zeros(1, np.int64))
 
 
 def _aligned_words(count: int) -> np.ndarray:

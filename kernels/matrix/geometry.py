@@ -37,10 +37,7 @@ class Pitches(NamedTuple):
 
 
 class Correlation(NamedTuple):
-    """There are always three spatial axes. Each lists its phases, and every combination of phases is computed.
-
-    Only a strided transposed convolution has more than one: each is a set of outputs that use the same taps.
-    """
+    """All but the spatial axes, of which there are always three."""
 
     groups: int
     items: int
@@ -50,13 +47,16 @@ class Correlation(NamedTuple):
     image: Pitches
     filters: Pitches
     out: Pitches
-    phases: tuple[tuple[Axis, ...], ...]
+
+
+# The phases of each axis. Every combination is computed. Only a strided transposed convolution has more than one:
+# there, a phase is a set of outputs that use the same taps.
+Phases = tuple[tuple[Axis, ...], ...]
 
 
 class Arithmetic(NamedTuple):
     zero: np.float32 | np.int64  # Its type is that of the sums.
     scale: np.float32  # Applied to each sum, once it is rounded to float32.
-    split: bool  # Whether the tile needs the filters as high and low bytes.
 
 
 class Walk(NamedTuple):

@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 from xpusim.kernels.base.compiler import inline, kernel
 from xpusim.kernels.base.ir import FLOAT32, INT64, call_llvm
-from xpusim.kernels.matrix.geometry import Arithmetic, Axis, Pitches
+from xpusim.kernels.matrix.geometry import Arithmetic, Axis, Correlation
 
 
 @intrinsic
@@ -37,21 +37,14 @@ def _taps_inside(axis: Axis, position: int, size: int) -> tuple[int, int, int]:
 def correlate_plainly(
     part: int,
     parts: int,
-    groups: int,
-    items: int,
-    channels: int,
-    columns: int,
-    image_size: tuple[int, int, int],
-    image_pitches: Pitches,
-    filter_pitches: Pitches,
-    out_pitches: Pitches,
+    correlation: Correlation,
     axes: tuple[Axis, Axis, Axis],
     image: np.ndarray,
     filters: np.ndarray,
     arithmetic: Arithmetic,
     out: np.ndarray,
 ) -> None:
-    depth, height, width = image_size
+    groups, items, channels, columns, (depth, height, width), image_pitches, filter_pitches, out_pitches = correlation
     z_axis, y_axis, x_axis = axes
     filter_start = z_axis.filter_start + y_axis.filter_start + x_axis.filter_start
     out_start = z_axis.out_start + y_axis.out_start + x_axis.out_start

@@ -7,7 +7,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from xpusim.kernels.matrix.geometry import Axis, Correlation, Pitches, Walk
+from xpusim.kernels.matrix.geometry import Axis, Correlation, Phases, Pitches, Walk
 
 # A padded image may be this many times as large as all three arrays together, or this small.
 _MOST_GROWTH = 16
@@ -29,6 +29,7 @@ class Staging(NamedTuple):
 
 class Plan(NamedTuple):
     correlation: Correlation
+    phases: Phases
     outputs: int
     padded: bool
     affordable: bool
@@ -51,14 +52,14 @@ class Phase(NamedTuple):
     out_rows: Walk
 
 
-def make_plan(correlation: Correlation) -> Plan:
+def make_plan(correlation: Correlation, phases: Phases) -> Plan:
     groups, items, channels, columns, image_size = correlation[:5]
-    outputs = groups * items * columns * math.prod(sum(axis.positions for axis in axes) for axes in correlation.phases)
+    outputs = groups * items * columns * math.prod(sum(axis.positions for axis in axes) for axes in phases)
     if not outputs:
-        return Plan(correlation, 0, False, False, {})
-    corner, size = zip(*map(_reach, correlation.phases))
+        return Plan(correlation, phases, 0, False, False, {})
+    corner, size = zip(*map(_reach, phases))
     padded = any(low < 0 or low + extent > limit for low, extent, limit in zip(corner, size, image_size))
-    taps = math.prod(sum(axis.taps for axis in axes) for axes in correlation.phases)
+    taps = math.prod(sum(axis.taps for axis in axes) for axes in phases)
     elements = outputs + groups * channels * (items * math.prod(image_size) + columns * taps)
     affordable = groups * items * channels * math.prod(size) <= _MOST_GROWTH * elements + _ALWAYS_AFFORDABLE
 
@@ -68,7 +69,7 @@ def make_plan(correlation: Correlation) -> Plan:
         per_word: None if in_place else _lay_out_staging(correlation, corner, size, per_word)
         for per_word, in_place in ((1, floats_in_place), (2, pairs_in_place))
     }
-    return Plan(correlation, outputs, padded, affordable, staging)
+    return Plan(correlation, phases, outputs, padded, affordable, staging)
 
 
 def _reach(phases: tuple[Axis, ...]) -> tuple[int, int]:
@@ -98,7 +99,7 @@ def _lay_out_staging(
 
 @functools.lru_cache(maxsize=1024)
 def plan_phase(correlation: Correlation, staging: Staging | None, axes: tuple[Axis, ...], per_word: int) -> Phase:
-    groups, items, channels, columns, image_size, image, filters, out, _ = correlation
+    groups, items, channels, columns, image_size, image, filters, out = correlation
     if staging is None:
         pitches = Pitches(image.group // per_word, image.outer // per_word, image.inner)
         staging = Staging((0, 0, 0), image_size, pitches, channels // per_word)

@@ -158,7 +158,7 @@ def _plan(
     """`counts` are the groups, items, channels and columns."""
     absent = 3 - len(image_size)
     all_phases = ((Axis(),),) * absent + tuple(phases)
-    return make_plan(Correlation(*counts, (1,) * absent + image_size, image, filters, out, all_phases))
+    return make_plan(Correlation(*counts, (1,) * absent + image_size, image, filters, out), all_phases)
 
 
 def _group_sizes(x: Shape, weight: Shape, y: Shape, groups: int) -> tuple[int, int, int]:

@@ -24,7 +24,6 @@ class Quantised(NamedTuple):
     limit: int
     maximum: float
     data_max: float  # The largest magnitude in the float data; 0 if it came as integers.
-    fits_int8: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,13 +49,13 @@ def quantise(values: np.ndarray, limit: int, maximum: float | None = None) -> Qu
         maximum = _as_the_device_reads(float(np.float32(maximum)))
         scale = np.float32(limit) / np.float32(maximum)
     if not is_float:
-        return Quantised(values.astype(np.int16, copy=False), limit, maximum, 0.0, values.dtype == np.int8)
+        return Quantised(values.astype(np.int16, copy=False), limit, maximum, 0.0)
     if math.isinf(scale):
         scale = abs(scale)  # The value's sign alone decides.
     integers = np.empty(values.shape, np.int16)
     bits = values.reshape(-1).view(np.int32)
     found = run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1))
-    return Quantised(integers, limit, maximum, _largest(found), limit <= 127)
+    return Quantised(integers, limit, maximum, _largest(found))
 
 
 def product_scale(left: Quantised, right: Quantised) -> np.float32:

@@ -1,8 +1,10 @@
 """The register tile: a few rows of the image, broadcast, against a panel of filter columns held in vectors.
 
-A float sum is one chain of fused multiply-adds in depth order, so the tile's shape cannot change it. Integer sums run in
-int32, which is exact for `MOST_STEPS` if one factor fits a byte. Wider filters are *split* as 256 * high + low,
-and each half takes half of the vectors.
+A float sum is one chain of fused multiply-adds in depth order, so the tile's shape cannot change it.
+
+An integer sum runs in int32, and its upper half is *carried* out to a second int32 before it can overflow. The filters
+alone decide when (`mark_carries`), for the worst image there could be: every few steps for bell-shaped int16 data, at
+every step for full-scale data, and hardly ever for int8.
 """
 
 from typing import Any
@@ -14,12 +16,14 @@ from numba.extending import intrinsic
 
 from xpusim.kernels.base.ir import (
     FLOAT32,
+    INT8,
     INT16,
     INT32,
     INT64,
     array_data,
     broadcast,
     call_llvm,
+    first_lanes,
     lane_constants,
     pointer_at,
     type_suffix,
@@ -29,79 +33,133 @@ from xpusim.kernels.base.target import instruction_set
 TILE_ROWS = 6
 _VECTORS, _LANES = {"avx512": (4, 16), "avx2": (2, 8), "portable": (2, 4)}[instruction_set()]
 TILE_WORDS = _VECTORS * _LANES
+_SLOTS = TILE_ROWS * _VECTORS
 SQUARE = min(_LANES, 8)
 
-# A step adds two products of at most 2^7 * 2^15.
-MOST_STEPS = 255
+# After a carry a sum lies in [-2^16, -1]. That leaves room for any one step, even 2 * (-2^15)^2, or for any steps whose
+# filter magnitudes add up to the budget.
+_AFTER_CARRY = -(2**16)
+_MAGNITUDE_BUDGET = 2**16 - 2
 
 _FLOATS, _WORDS, _TOTALS = (ir.VectorType(element, _LANES) for element in (FLOAT32, INT32, INT64))
 
 
 @intrinsic
-def multiply_tile(
-    _: Any,
-    image: Any,
-    row_offsets: Any,
-    depth_offsets: Any,
-    panels: Any,
-    sums: Any,
-    places: Any,
-    steps: Any,
-    width: Any,
-    split: Any,
-    resume: Any,
-) -> Any:
-    """Multiply `steps` of depth into `sums`, on top of what it holds if `resume`.
+def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, resume: Any) -> Any:
+    """Multiply `steps` of depth into the sums, on top of what they hold if `resume`.
 
-    `places` says where to start in `image` (in words), `row_offsets`, `panels` and `sums`. Rows of `sums` are as long as a
-    full panel; lanes past the panel's `width` get junk.
+    `operands` are the image, its row offsets, the panels, their carry marks, the sums and the image's depth offsets.
+    `places` says where to start in each, in words for the image. Lanes past the panel's `width` get junk.
     """
-    is_float = image.dtype == types.float32
+    is_float = operands[0].dtype == types.float32
     vector_type = _FLOATS if is_float else _WORDS
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        image_data, row_table, depth_table, panel_data, sum_data = (
-            array_data(context, builder, array_type, array) for array_type, array in zip(signature.args, arguments[:5])
+        arrays, starts = (cgutils.unpack_tuple(builder, argument) for argument in arguments[:2])
+        steps, width, resume = arguments[2:]
+        data = [array_data(context, builder, *array) for array in zip(operands, arrays)]
+        data[0] = builder.bitcast(data[0], vector_type.element.as_pointer())
+        image, row_offsets, panel, carries, sums, depth_offsets = (
+            builder.gep(pointer, [start]) for pointer, start in zip(data, starts)
         )
-        image_start, first_row, panel_start, sum_start = cgutils.unpack_tuple(builder, arguments[5])
-        steps, width, split, resume = arguments[6:]
-        words = builder.gep(builder.bitcast(image_data, vector_type.element.as_pointer()), [image_start])
-        rows = [
-            builder.gep(words, [builder.load(builder.gep(row_table, [builder.add(first_row, INT64(row))]))])
-            for row in range(TILE_ROWS)
-        ]
-        panel, sum_data = builder.gep(panel_data, [panel_start]), builder.gep(sum_data, [sum_start])
-        halves = [panel, builder.gep(panel, [builder.select(split, width, INT64(TILE_WORDS // 2))])]
-        vectors = [builder.gep(half, [INT64(lane)]) for half in halves for lane in range(0, TILE_WORDS // 2, _LANES)]
-        step_pitch = builder.select(split, builder.add(width, width), width)
-        slots = [cgutils.alloca_once(builder, vector_type) for _ in range(TILE_ROWS * _VECTORS)]
-
-        for slot in slots:
-            builder.store(vector_type(None), slot)
-        if is_float:
-            homes = [pointer_at(builder, sum_data, INT64(index * _LANES), _FLOATS) for index in range(len(slots))]
-            with builder.if_then(resume):
-                _copy(builder, homes, slots)
+        rows = [builder.gep(image, [_element(builder, row_offsets, INT64(row))]) for row in range(TILE_ROWS)]
+        accumulator = (_FloatSums if is_float else _IntegerSums)(builder, sums, resume)
+        next_line = cgutils.alloca_once_value(builder, panel)
         with cgutils.for_range(builder, steps) as loop:
-            depth_offset = builder.load(builder.gep(depth_table, [loop.index]))
-            panel_offset = builder.mul(loop.index, step_pitch)
-            columns = [builder.load(pointer_at(builder, at, panel_offset, vector_type), align=1) for at in vectors]
+            accumulator.make_room(carries, loop.index)
+            depth_offset = _element(builder, depth_offsets, loop.index)
+            line = builder.load(next_line)
+            builder.store(builder.gep(line, [width]), next_line)
+            columns = [builder.load(at, align=4) for at in _vectors_at(builder, line, vector_type, _VECTORS)]
             for row, row_data in enumerate(rows):
-                word = broadcast(builder, builder.load(builder.gep(row_data, [depth_offset]), align=1), _LANES)
-                for slot, column in zip(slots[row * _VECTORS :], columns):
+                word = broadcast(builder, _element(builder, row_data, depth_offset), _LANES)
+                for slot, column in zip(accumulator.slots[row * _VECTORS :], columns):
                     builder.store(_multiply_add(builder, word, column, builder.load(slot)), slot)
-        if is_float:
-            _copy(builder, slots, homes)
-        else:
-            _add_to_totals(builder, [builder.load(slot) for slot in slots], sum_data, split, resume)
+                _memory_barrier(builder, row_data)  # Or every row is loaded first, and the sums spill.
+            latch = builder.block
+        _forbid_unrolling(latch.terminator)
+        accumulator.finish()
 
-    integer, flag = types.int64, types.boolean
-    return types.void(image, row_offsets, depth_offsets, panels, sums, places, integer, integer, flag, flag), generate
+    return types.void(operands, places, types.int64, types.int64, types.boolean), generate
 
 
-def _copy(builder: Any, sources: list[Any], targets: list[Any]) -> None:
-    for source, target in zip(sources, targets):
-        builder.store(builder.load(source, align=4), target, align=4)
+class _FloatSums:
+    def __init__(self, builder: Any, sums: Any, resume: Any) -> None:
+        self._builder = builder
+        self._homes = _vectors_at(builder, sums, _FLOATS, _SLOTS)
+        self.slots = [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(_SLOTS)]
+        with builder.if_then(resume):
+            for slot, home in zip(self.slots, self._homes):
+                builder.store(builder.load(home, align=4), slot)
+
+    def make_room(self, carries: Any, step: Any) -> None:
+        """Floats need none."""
+
+    def finish(self) -> None:
+        for slot, home in zip(self.slots, self._homes):
+            self._builder.store(self._builder.load(slot), home, align=4)
+
+
+class _IntegerSums:
+    """A sum is `slot + 2^16 * (upper + shortfalls)`, since it starts at -2^16 and each carry leaves it 2^16 short."""
+
+    def __init__(self, builder: Any, sums: Any, resume: Any) -> None:
+        self._builder, self._resume = builder, resume
+        self._homes = _vectors_at(builder, sums, _TOTALS, _SLOTS)
+        self.slots = [cgutils.alloca_once_value(builder, _words(_AFTER_CARRY)) for _ in range(_SLOTS)]
+        self._shortfalls = cgutils.alloca_once_value(builder, INT32(1))
+        self._upper_memory = cgutils.alloca_once(builder, _WORDS, _SLOTS)
+        self._uppers = _vectors_at(builder, builder.bitcast(self._upper_memory, INT32.as_pointer()), _WORDS, _SLOTS)
+        for upper in self._uppers:
+            builder.store(_words(0), upper)
+
+    def make_room(self, carries: Any, step: Any) -> None:
+        builder = self._builder
+        with builder.if_then(cgutils.is_true(builder, _element(builder, carries, step))):
+            builder.store(builder.add(builder.load(self._shortfalls), INT32(1)), self._shortfalls)
+            for slot, upper in zip(self.slots, self._uppers):
+                value = builder.load(slot)
+                builder.store(builder.add(builder.load(upper), builder.ashr(value, _words(16))), upper)
+                builder.store(builder.or_(value, _words(_AFTER_CARRY)), slot)
+                _memory_barrier(builder, self._upper_memory)  # Or the uppers take the sums' registers.
+
+    def finish(self) -> None:
+        builder = self._builder
+        shortfalls = broadcast(builder, builder.load(self._shortfalls), _LANES)
+        with builder.if_else(self._resume) as branches:
+            for branch, adding in zip(branches, (True, False)):
+                with branch:
+                    for slot, upper, home in zip(self.slots, self._uppers, self._homes):
+                        high = builder.sext(builder.add(builder.load(upper), shortfalls), _TOTALS)
+                        low = builder.sext(builder.load(slot), _TOTALS)
+                        total = builder.add(builder.shl(high, _TOTALS([16] * _LANES)), low)
+                        builder.store(builder.add(total, builder.load(home, align=8)) if adding else total, home, 8)
+
+
+def _words(value: int) -> Any:
+    return _WORDS([value] * _LANES)
+
+
+def _element(builder: Any, data: Any, index: Any) -> Any:
+    return builder.load(builder.gep(data, [index]), align=1)
+
+
+def _vectors_at(builder: Any, data: Any, vector_type: Any, count: int) -> list[Any]:
+    return [pointer_at(builder, data, INT64(index * _LANES), vector_type) for index in range(count)]
+
+
+def _memory_barrier(builder: Any, pointer: Any) -> None:
+    """Emits no instruction, but LLVM must assume that it changes memory, that at `pointer` included."""
+    builder.asm(ir.FunctionType(ir.VoidType(), [pointer.type]), "", "r,~{memory}", [pointer], side_effect=True)
+
+
+def _forbid_unrolling(back_edge: Any) -> None:
+    """Unrolled, the loop spills its sums. LLVM wants a loop's metadata to begin with itself."""
+    module = back_edge.module
+    request = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, request)
+    back_edge.set_metadata("llvm.loop", loop)
 
 
 def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
@@ -116,28 +174,34 @@ def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
     return builder.add(total, builder.add(even, odd))
 
 
-def _add_to_totals(builder: Any, partial_sums: list[Any], totals: Any, split: Any, resume: Any) -> None:
-    def add(values: list[Any]) -> None:
-        homes = [pointer_at(builder, totals, INT64(index * _LANES), _TOTALS) for index in range(len(values))]
-        with builder.if_else(resume) as (resuming, starting):
-            with resuming:
-                for home, value in zip(homes, values):
-                    builder.store(builder.add(builder.load(home, align=8), widened(value)), home, align=8)
-            with starting:
-                for home, value in zip(homes, values):
-                    builder.store(widened(value), home, align=8)
+@intrinsic
+def mark_carries(_: Any, panel: Any, width: Any, marks: Any) -> Any:
+    """Mark each step of an integer panel before which some column has used up its budget, and the first."""
+    line_type = ir.VectorType(INT32, TILE_WORDS)
 
-    def widened(halves: tuple[Any, ...]) -> Any:
-        *high, low = (builder.sext(half, _TOTALS) for half in halves)
-        return builder.add(builder.shl(high[0], _TOTALS([8] * _LANES)), low) if high else low
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def constant(value: int) -> Any:
+            return line_type([value] * TILE_WORDS)
 
-    half = _VECTORS // 2
-    highs = [index for index in range(len(partial_sums)) if index % _VECTORS < half]
-    with builder.if_else(split) as (in_halves, whole):
-        with in_halves:
-            add([(partial_sums[index], partial_sums[index + half]) for index in highs])
-        with whole:
-            add([(partial_sum,) for partial_sum in partial_sums])
+        words, width = array_data(context, builder, panel, arguments[0]), arguments[1]
+        mark_array = context.make_array(marks)(context, builder, arguments[2])
+        in_panel = first_lanes(builder, width, TILE_WORDS)
+        spent = cgutils.alloca_once_value(builder, constant(_MAGNITUDE_BUDGET + 1))
+        with cgutils.for_range(builder, mark_array.nitems) as loop:
+            line = builder.load(pointer_at(builder, words, builder.mul(loop.index, width), line_type), align=4)
+            line = builder.select(in_panel, line, constant(0))
+            magnitudes = (
+                call_llvm(builder, f"llvm.abs.{type_suffix(line_type)}", line_type, value, cgutils.false_bit)
+                for value in (builder.ashr(half, constant(16)) for half in (line, builder.shl(line, constant(16))))
+            )
+            cost = builder.add(*magnitudes)
+            total = builder.add(builder.load(spent), cost)
+            over = builder.icmp_signed(">", total, constant(_MAGNITUDE_BUDGET))
+            carry = cgutils.is_true(builder, builder.bitcast(over, ir.IntType(TILE_WORDS)))
+            builder.store(builder.zext(carry, INT8), builder.gep(mark_array.data, [loop.index]))
+            builder.store(builder.select(carry, cost, total), spent)
+
+    return types.void(panel, types.int64, marks), generate
 
 
 @intrinsic

@@ -39,7 +39,7 @@ def test_quantised_is_exact(shape, transposes, limit):
     np.testing.assert_array_equal(product(quantise(a, limit), quantise(b, limit), *transposes), expected)
 
 
-@pytest.mark.parametrize("depth", [510, 512, 70_001, 2**21 - 2, 2**21 + 2])
+@pytest.mark.parametrize("depth", [512, 514, 70_001, 2**21 - 2, 2**21 + 2])
 @pytest.mark.parametrize("b_type", [np.int8, np.int16])
 def test_full_scale_sums_do_not_overflow(depth, b_type):
     lowest, highest = np.iinfo(b_type).min, np.iinfo(b_type).max
@@ -47,6 +47,17 @@ def test_full_scale_sums_do_not_overflow(depth, b_type):
     b = np.repeat(np.array([[lowest], [highest], [highest - 127]], b_type), depth, axis=1)
     expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 3.0))
     np.testing.assert_array_equal(product(quantise(a, 32767, 1.0), quantise(b, 32767, 3.0), False, True), expected)
+
+
+@pytest.mark.parametrize("magnitude", [127, 128, 8191, 8192, 16383, 16384, 16385, 21845, 32768])
+def test_the_worst_rows_for_any_columns_stay_exact(magnitude):
+    rng = np.random.default_rng(magnitude)
+    b = np.minimum(rng.choice([-1, 1], (19, 1500)) * (magnitude - rng.integers(0, 2, (19, 1500))), 32767)
+    b[0] = -magnitude
+    a = np.concatenate([np.where(b < 0, -32768, 32767), np.where(b < 0, 32767, -32768)])
+    a, b = a.astype(np.int16), b.astype(np.int16)
+    expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 1.0))
+    np.testing.assert_array_equal(product(quantise(a, 32767, 1.0), quantise(b, 32767, 1.0), False, True), expected)
 
 
 def test_a_sum_beyond_float64_is_rounded_once():
