@@ -1,32 +1,26 @@
 """Average pooling. A window with no real element gives 0 and has no gradient."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from xpusim.kernels.base.compiler import helper, inline, kernel
+from xpusim.kernels.base.compiler import inline, kernel
 from xpusim.kernels.base.threads import run_parallel
-from xpusim.kernels.base.vector import lanes, load, load_first, read, splat, store, write
+from xpusim.kernels.base.vector import read, splat, write
 from xpusim.kernels.base.window import Window
-from xpusim.kernels.windows.geometry import Axis, Spans, axes_of, padded_taps, pooling_work, real_spans
-from xpusim.kernels.windows.staging import lane_table, staged_layout, store_ahead
-from xpusim.kernels.windows.sweeps import reducing_sweep, spreading_sweep
-
-
-class _Divisors(NamedTuple):
-    """A window's divisor is the float32 product of its row's and its column's entry."""
-
-    rows: np.ndarray
-    columns: np.ndarray
+from xpusim.kernels.windows.average_gradient import add_average_gradient, phases_of
+from xpusim.kernels.windows.divisors import Divisors, divide, divisors_of
+from xpusim.kernels.windows.geometry import Axis, Spans, axes_of, pooling_work, real_spans
+from xpusim.kernels.windows.staging import staged_layout, store_ahead
+from xpusim.kernels.windows.sweep import reducing_sweep
 
 
 def average_pool(x: np.ndarray, y: np.ndarray, window: Window, include_padding: bool) -> None:
     """Pool x [planes,h,w] into y [planes,oh,ow]. With `include_padding`, taps in the padded input all count."""
     rows, columns = axes_of(window, x.shape[1:], y.shape[1:])
-    work, divisors = pooling_work(len(x), rows, columns), _divisors(rows, columns, include_padding)
+    work, divisors = pooling_work(len(x), rows, columns), divisors_of(rows, columns, include_padding)
     if layout := staged_layout(rows, columns, x.itemsize):
-        run_parallel(_sweep_forward, work, x, y, layout, False, divisors)
+        run_parallel(_sweep, work, x, y, layout, False, divisors)
     else:
         run_parallel(_plain_average_pool, work, x, y, rows, columns, real_spans(rows), real_spans(columns), divisors)
 
@@ -34,23 +28,12 @@ def average_pool(x: np.ndarray, y: np.ndarray, window: Window, include_padding: 
 def average_pool_backward(dy: np.ndarray, dx: np.ndarray, window: Window, include_padding: bool) -> None:
     """Add the gradient of `average_pool` to dx."""
     rows, columns = axes_of(window, dx.shape[1:], dy.shape[1:])
-    work, divisors = pooling_work(len(dx), rows, columns), _divisors(rows, columns, include_padding)
-    if layout := staged_layout(rows, columns, dx.itemsize):
-        run_parallel(_sweep_backward, work, dy, dx, layout, divisors)
+    work, divisors = pooling_work(len(dx), rows, columns), divisors_of(rows, columns, include_padding)
+    if staged_layout(rows, columns, dx.itemsize):
+        run_parallel(add_average_gradient, work, dy, dx, phases_of(rows, columns), divisors)
     else:
         spans = real_spans(rows), real_spans(columns)
         run_parallel(_plain_average_pool_backward, work, dy, dx, rows, columns, *spans, divisors)
-
-
-@functools.lru_cache(maxsize=64)
-def _divisors(rows: Axis, columns: Axis, include_padding: bool) -> _Divisors:
-    counts = (padded_taps(axis) if include_padding else real_spans(axis).taps for axis in (rows, columns))
-    return _Divisors(*(lane_table(np.maximum(count, 1), np.float32) for count in counts))
-
-
-@inline
-def _divide(values: Any, divisors: _Divisors, row: int, column: int) -> Any:
-    return values / (splat(read(divisors.rows, row)) * load(divisors.columns, column))
 
 
 @inline
@@ -59,27 +42,16 @@ def _begin(zero: float) -> Any:
 
 
 @inline
-def _absorb(total: Any, values: Any, divisors: _Divisors, tap: int) -> Any:
+def _absorb(total: Any, values: Any, divisors: Divisors, tap: int) -> Any:
     return total + values
 
 
 @inline
-def _finish(total: Any, divisors: _Divisors, row: int, column: int, y: np.ndarray, position: int, end: int) -> None:
-    store_ahead(y, position, _divide(total, divisors, row, column), end)
+def _finish(total: Any, divisors: Divisors, row: int, column: int, y: np.ndarray, position: int, end: int) -> None:
+    store_ahead(y, position, divide(total, divisors, row, column), end)
 
 
-@helper
-def _gradient_shares(dy: np.ndarray, divisors: _Divisors, plane: int, shares: np.ndarray) -> Any:
-    _, height, width = dy.shape
-    for row in range(height):
-        for column in range(0, width, lanes(dy)):
-            gradients = load_first(dy, (plane * height + row) * width + column, width - column, splat(np.float32(0)))
-            store(shares, row * width + column, _divide(gradients, divisors, row, column))
-    return shares, 0, 0
-
-
-_sweep_forward = reducing_sweep("average_pool", 0.0, _begin, _absorb, _finish)
-_sweep_backward = spreading_sweep("average_pool_backward", _gradient_shares, accumulate=True)
+_sweep = reducing_sweep("average_pool", 0.0, _begin, _absorb, _finish)
 
 
 @kernel
@@ -92,7 +64,7 @@ def _plain_average_pool(
     columns: Axis,
     row_spans: Spans,
     column_spans: Spans,
-    divisors: _Divisors,
+    divisors: Divisors,
 ) -> None:
     for plane in range(len(x) * part // parts, len(x) * (part + 1) // parts):
         for row in range(rows.outputs):
@@ -116,7 +88,7 @@ def _plain_average_pool_backward(
     columns: Axis,
     row_spans: Spans,
     column_spans: Spans,
-    divisors: _Divisors,
+    divisors: Divisors,
 ) -> None:
     area = rows.inputs * columns.inputs
     totals = np.empty(area, dx.dtype)

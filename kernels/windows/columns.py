@@ -1,16 +1,13 @@
 """Fold and unfold, between an image [planes,h,w] and the columns [planes,kh,kw,oh,ow] of its windows."""
 
-from typing import Any
-
 import numpy as np
 
-from xpusim.kernels.base.compiler import helper, kernel
+from xpusim.kernels.base.compiler import kernel
 from xpusim.kernels.base.threads import run_parallel
-from xpusim.kernels.base.vector import lanes, load, read
+from xpusim.kernels.base.vector import lanes, load, load_first, read, splat, store
 from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.geometry import Axis, axes_of, tap_position
-from xpusim.kernels.windows.staging import Layout, clear, new_staged, stage, staged_layout, store_ahead
-from xpusim.kernels.windows.sweeps import spreading_sweep
+from xpusim.kernels.windows.staging import Layout, clear, new_staged, stage, staged_layout, store_ahead, unstage_row
 
 
 def unfold(image: np.ndarray, columns: np.ndarray, window: Window) -> None:
@@ -26,7 +23,7 @@ def fold(columns: np.ndarray, image: np.ndarray, window: Window) -> None:
     """Overwrite each element of the image with the sum, in tap order, of the taps that fall on it."""
     axes = axes_of(window, image.shape[1:], columns.shape[3:])
     if layout := staged_layout(*axes, image.itemsize):
-        run_parallel(_sweep_fold, columns.size, columns, image, layout, None)
+        run_parallel(_fold, columns.size, columns, image, layout)
     else:
         image.fill(0)
         run_parallel(_plain_fold, columns.size, columns, image, *axes)
@@ -38,7 +35,7 @@ def _unfold(part: int, parts: int, image: np.ndarray, columns: np.ndarray, layou
     first_plane, end_plane = planes * part // parts, planes * (part + 1) // parts
     position, end = first_plane * (columns.size // planes), end_plane * (columns.size // planes)
     zero = image.dtype.type(0)
-    staged = new_staged(image, layout)
+    staged = new_staged(image, layout.size)
     clear(staged, zero)
     for plane in range(first_plane, end_plane):
         stage(image, plane, staged, layout, zero)
@@ -50,13 +47,30 @@ def _unfold(part: int, parts: int, image: np.ndarray, columns: np.ndarray, layou
                 position += width
 
 
-@helper
-def _tap_values(columns: np.ndarray, operands: None, plane: int, scratch: np.ndarray) -> Any:
-    _, window_height, window_width, height, width = columns.shape
-    return columns, plane * window_height * window_width * height * width, height * width
-
-
-_sweep_fold = spreading_sweep("fold", _tap_values, accumulate=False)
+@kernel
+def _fold(part: int, parts: int, columns: np.ndarray, image: np.ndarray, layout: Layout) -> None:
+    planes, _, _, height, width = columns.shape
+    step, zero = lanes(image), image.dtype.type(0)
+    vectors, tail = divmod(width, step)
+    staged = new_staged(image, layout.size)
+    for plane in range(planes * part // parts, planes * (part + 1) // parts):
+        clear(staged, zero)
+        source = plane * (columns.size // planes)
+        for tap in range(layout.tap_offsets.size):
+            for row in range(height):
+                target = read(layout.tap_offsets, tap) + row * layout.output_pitch
+                for _ in range(vectors):
+                    store(staged, target, load(staged, target) + load(columns, source))
+                    source, target = source + step, target + step
+                if tail:
+                    store(staged, target, load(staged, target) + load_first(columns, source, tail, splat(zero)))
+                    source += tail
+        for row in range(image.shape[1]):
+            staged_row, start = (
+                layout.first_row + row * layout.input_pitch,
+                (plane * image.shape[1] + row) * image.shape[2],
+            )
+            unstage_row(staged, staged_row, layout.stride, layout.column_offsets, image, start, False)
 
 
 @kernel

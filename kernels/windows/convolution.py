@@ -11,7 +11,7 @@ from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.convolution_3x3 import depthwise_3x3, real_columns, suits_3x3
 from xpusim.kernels.windows.geometry import Axis, axes_of, tap_position
 from xpusim.kernels.windows.staging import staged_layout, store_ahead
-from xpusim.kernels.windows.sweeps import reducing_sweep
+from xpusim.kernels.windows.sweep import reducing_sweep
 
 
 def depthwise(x: np.ndarray, weight: np.ndarray, y: np.ndarray, window: Window, relu_input: bool) -> None:

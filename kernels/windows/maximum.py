@@ -11,7 +11,7 @@ from xpusim.kernels.base.vector import load, read, select, splat, write
 from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.geometry import Axis, Spans, axes_of, origins, pooling_work, real_spans
 from xpusim.kernels.windows.staging import lane_table, staged_layout, store_ahead
-from xpusim.kernels.windows.sweeps import reducing_sweep
+from xpusim.kernels.windows.sweep import reducing_sweep
 
 _BATCH_OUTPUTS = 65_536
 

@@ -49,7 +49,7 @@ class Layout(NamedTuple):
     tap_offsets: np.ndarray
 
 
-def _round_up(value: int, multiple: int) -> int:
+def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
@@ -57,11 +57,11 @@ def _round_up(value: int, multiple: int) -> int:
 def staged_layout(rows: Axis, columns: Axis, itemsize: int) -> Layout | None:
     """The layout, with room for whole vectors and tiles at the edges; None where the plain loop suits better."""
     width, stride = lane_count(itemsize), columns.stride
-    columns_read = _round_up(columns.outputs, width) + (columns.size - 1) * columns.dilation // stride
-    columns_written = -(-columns.pad_before // stride) + _round_up(-(-columns.inputs // stride), width)
-    phase_width = _round_up(max(columns_read, columns_written), width)
+    columns_read = round_up(columns.outputs, width) + (columns.size - 1) * columns.dilation // stride
+    columns_written = -(-columns.pad_before // stride) + round_up(-(-columns.inputs // stride), width)
+    phase_width = round_up(max(columns_read, columns_written), width)
     pitch = stride * phase_width
-    rows_read = (_round_up(rows.outputs, TILE_ROWS) - 1) * rows.stride + (rows.size - 1) * rows.dilation + 1
+    rows_read = (round_up(rows.outputs, TILE_ROWS) - 1) * rows.stride + (rows.size - 1) * rows.dilation + 1
     size = max(rows_read, rows.pad_before + rows.inputs) * pitch
 
     input_area, output_area = rows.inputs * columns.inputs, rows.outputs * columns.outputs
@@ -102,11 +102,11 @@ def clear(staged: np.ndarray, padding: Any) -> None:
 
 
 @helper
-def new_staged(like: np.ndarray, layout: Layout) -> np.ndarray:
-    """An unwritten staged plane that starts on a cache line."""
-    memory = np.empty(layout.size + CACHE_LINE_BYTES, like.dtype)
+def new_staged(like: np.ndarray, size: int) -> np.ndarray:
+    """Unwritten scratch of `like`'s type that starts on a cache line."""
+    memory = np.empty(size + CACHE_LINE_BYTES, like.dtype)
     start = (-np.int64(memory.ctypes.data) % CACHE_LINE_BYTES) // memory.itemsize
-    return memory[start : start + layout.size]
+    return memory[start : start + size]
 
 
 @inline
@@ -159,26 +159,30 @@ def _deliver(target: np.ndarray, position: int, values: Any, accumulate: bool) -
 
 
 @inline
-def unstage(staged: np.ndarray, layout: Layout, target: np.ndarray, plane: int, accumulate: bool) -> None:
-    """Copy or add the real elements of `staged` to a plane."""
-    _, height, width = target.shape
-    step = lanes(target)
-    in_vectors = width - width % (layout.stride * step) if layout.stride <= 2 else 0
-    first, second = read(layout.column_offsets, 0), read(layout.column_offsets, min(1, width - 1))
-    for row in range(height):
-        start = (plane * height + row) * width
-        source = layout.first_row + row * layout.input_pitch
-        if layout.stride == 1:
-            for column in range(0, in_vectors, step):
-                _deliver(target, start + column, load(staged, source + first + column), accumulate)
-        else:
-            for column in range(0, in_vectors, 2 * step):
-                even, odd = load(staged, source + first + (column >> 1)), load(staged, source + second + (column >> 1))
-                _deliver(target, start + column, interleave_low(even, odd), accumulate)
-                _deliver(target, start + column + step, interleave_high(even, odd), accumulate)
-        for column in range(in_vectors, width):
-            value = read(staged, source + read(layout.column_offsets, column))
-            write(target, start + column, read(target, start + column) + value if accumulate else value)
+def unstage_row(
+    staged: np.ndarray,
+    source: int,
+    stride: int,
+    column_offsets: np.ndarray,
+    target: np.ndarray,
+    start: int,
+    accumulate: bool,
+) -> None:
+    """Copy or add the real elements of the row at `source`, which is split into phases, to the row at `start`."""
+    width, step = column_offsets.size, lanes(target)
+    first, second = source + read(column_offsets, 0), source + read(column_offsets, min(1, width - 1))
+    column = 0
+    while stride == 1 and column + step <= width:
+        _deliver(target, start + column, load(staged, first + column), accumulate)
+        column += step
+    while stride == 2 and column + 2 * step <= width:
+        even, odd = load(staged, first + (column >> 1)), load(staged, second + (column >> 1))
+        _deliver(target, start + column, interleave_low(even, odd), accumulate)
+        _deliver(target, start + column + step, interleave_high(even, odd), accumulate)
+        column += 2 * step
+    for remaining in range(column, width):
+        value = read(staged, source + read(column_offsets, remaining))
+        write(target, start + remaining, read(target, start + remaining) + value if accumulate else value)
 
 
 @inline

@@ -1,11 +1,11 @@
-"""The vector loops over staged planes: windows reduced to outputs, and outputs spread back over windows."""
+"""The vector loop that reduces the windows of staged planes."""
 
 from typing import Any
 
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
-from xpusim.kernels.base.vector import lane_count, lanes, load, load_first, prefetch, read, splat, store
+from xpusim.kernels.base.vector import lane_count, lanes, load, prefetch, read
 from xpusim.kernels.windows.staging import (
     CACHE_LINE_BYTES,
     TILE_ROWS,
@@ -15,7 +15,6 @@ from xpusim.kernels.windows.staging import (
     new_staged,
     rectify,
     stage,
-    unstage,
 )
 
 _VECTORS_PER_LINE = CACHE_LINE_BYTES // lane_count(1)
@@ -83,7 +82,7 @@ def reducing_sweep(
         first_plane, end_plane = len(y) * part // parts, len(y) * (part + 1) // parts
         end = end_plane * y.shape[1] * y.shape[2]
         padding_value = x.dtype.type(padding)
-        staged = new_staged(x, layout)
+        staged = new_staged(x, layout.size)
         clear(staged, padding_value)
         for plane in range(first_plane, end_plane):
             input_plane, repeat = divmod(plane, len(y) // len(x))
@@ -93,40 +92,5 @@ def reducing_sweep(
                     rectify(staged)
             next_input = (input_plane + 1) * x.shape[1] * x.shape[2]
             reduce_plane(x, next_input, staged, layout, operands, y, plane, end)
-
-    return kernel(sweep, name)
-
-
-def spreading_sweep(name: str, contributions: Kernel, accumulate: bool) -> Kernel:
-    """A kernel that sums, for each element of `target`, what the windows over it contribute, in tap order.
-
-    The last two axes of `source` are the windows' positions. `contributions(source, operands, plane, scratch)` says
-    where a plane's values lie: an array, the position of tap 0's, and the distance between taps. It may put them in
-    `scratch`, which holds one for each window and a vector more. It must be a `helper`: the kernel releases the array,
-    and an `inline` function would not have counted that reference. Each sum is stored, or added if `accumulate`.
-    """
-
-    def sweep(part: int, parts: int, source: np.ndarray, target: np.ndarray, layout: Layout, operands: Any) -> None:
-        planes, height, width = len(target), source.shape[-2], source.shape[-1]
-        step, zero = lanes(target), target.dtype.type(0)
-        vectors, tail = divmod(width, step)
-        target_area = target.size // planes
-        target_per_row = -(-target_area // (layout.tap_offsets.size * height))
-        staged, scratch = new_staged(target, layout), np.empty(height * width + step, target.dtype)
-        for plane in range(planes * part // parts, planes * (part + 1) // parts):
-            clear(staged, zero)
-            values, start, tap_distance = contributions(source, operands, plane, scratch)
-            upcoming = plane * target_area
-            for tap in range(layout.tap_offsets.size):
-                for row in range(height):
-                    upcoming = _fetch_ahead(target, upcoming, target_per_row)
-                    position = start + tap * tap_distance + row * width
-                    total = read(layout.tap_offsets, tap) + row * layout.output_pitch
-                    for _ in range(vectors):
-                        store(staged, total, load(staged, total) + load(values, position))
-                        position, total = position + step, total + step
-                    if tail:
-                        store(staged, total, load(staged, total) + load_first(values, position, tail, splat(zero)))
-            unstage(staged, layout, target, plane, accumulate)
 
     return kernel(sweep, name)
