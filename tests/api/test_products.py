@@ -1,0 +1,173 @@
+"""GEMM and convolution through the C-style API, held to plain NumPy: int16 to the bit."""
+
+import numpy as np
+import pytest
+
+import xpusim
+from tests.reference import products
+from tests.support import assert_close, kinds, max_pointer, normal, ok
+from xpusim import empty, to_device, xdnn
+from xpusim.kernels.base.window import Window
+
+F32 = np.float32
+seeds = pytest.mark.parametrize("seed", range(12))
+tgemms = pytest.mark.parametrize("tgemm", [np.int16, F32])
+
+
+def expected(tgemm, product, left, right, *arguments, maxima=(None, None)):
+    if tgemm is F32:
+        return product(left, right, *arguments).astype(F32)
+    return products.quantised(product, left, right, *arguments, maxima=maxima)
+
+
+def assert_matches(tgemm, got, want):
+    assert_close(got, want, 1e-5 if tgemm is F32 else 0)
+
+
+class RandomLayer:
+    """x is the image, y has a value for each window."""
+
+    def __init__(self, seed, rank=2, slack=True):
+        self.rng = rng = np.random.default_rng(seed)
+        draw = lambda low, high: tuple(map(int, rng.integers(low, high, rank)))  # noqa: E731
+        size, stride, dilation, output = draw(1, 4), draw(1, 4), draw(1, 3), draw(3, 7)
+        self.window = Window(size, stride, draw(0, 2), draw(0, 2), dilation)
+        image = [
+            (count - 1) * step + (k - 1) * gap + 1 - before - after + int(slack and rng.integers(step))
+            for count, k, step, before, after, gap in zip(output, *self.window)
+        ]
+        n, self.group, channels, filters = map(int, rng.integers(1, 4, 4))
+        self.x = normal(rng, n, channels * self.group, *image)
+        self.y = normal(rng, n, filters * self.group, *output)
+        self.w = normal(rng, filters * self.group, channels, *size)
+        pad = [side for pair in zip(self.window.pad_before, self.window.pad_after) for side in pair]
+        self.attributes = (size, stride, pad, dilation, self.group)
+        self.channels_first = bool(seed % 2)
+
+    def put(self, values):
+        return to_device(values if self.channels_first else np.moveaxis(values, 1, -1))
+
+    def get(self, tensor):
+        return tensor.numpy() if self.channels_first else np.moveaxis(tensor.numpy(), -1, 1)
+
+
+@seeds
+@tgemms
+def test_conv2d(sim, ctx, seed, tgemm):
+    layer = RandomLayer(seed)
+    y, y_max = layer.put(layer.y), empty(ctx.max_ptr_size())
+    sizes = (*layer.x.shape, layer.y.shape[1], *layer.attributes)
+    conv2d = xdnn.conv2d[F32, F32, F32, tgemm]
+    ok(conv2d(ctx, layer.put(layer.x), layer.put(layer.w), y, *sizes, None, None, y_max, layer.channels_first))
+    want = expected(tgemm, products.convolve, layer.x, layer.w, layer.y.shape, layer.window, layer.group)
+    assert_matches(tgemm, layer.get(y), want)
+    assert (y_max.numpy() == np.abs(y.numpy()).max()).all()
+
+
+@seeds
+@tgemms
+@pytest.mark.parametrize("name", ["transpose", "transpose_v2", "transpose_fusion", "transpose_fusion_v2"])
+def test_conv2d_transpose(sim, ctx, seed, tgemm, name):
+    layer = RandomLayer(seed, slack="v2" in name)
+    x, channels = layer.put(layer.x), layer.x.shape[1]
+    size = (layer.x if "v2" in name else layer.y).shape[2:]
+    want = expected(tgemm, products.convolve_transposed, layer.y, layer.w, layer.x.shape, layer.window, layer.group)
+    last = [layer.channels_first]
+    if "fusion" in name:
+        bias, scale = normal(layer.rng, 2, channels)
+        last = [to_device(bias), xdnn.Activation_t.RELU, layer.channels_first, to_device(scale)]
+        want = np.maximum(want * scale[:, None, None] + bias[:, None, None], 0)
+    function = getattr(xdnn, f"conv2d_{name}")[F32, F32, F32, tgemm]
+    sizes = (*layer.y.shape[:2], *size, channels, *layer.attributes)
+    ok(function(ctx, layer.put(layer.y), layer.put(layer.w), x, *sizes, None, None, None, *last))
+    assert_matches(tgemm, layer.get(x), want)
+
+
+@seeds
+@tgemms
+def test_conv3d_transpose_whose_flag_means_channels_last(sim, ctx, seed, tgemm):
+    layer = RandomLayer(seed, rank=3, slack=False)
+    x, sizes = layer.put(layer.x), (*layer.y.shape, layer.x.shape[1], *layer.attributes)
+    function = xdnn.conv3d_transpose[F32, F32, F32, tgemm]
+    ok(function(ctx, layer.put(layer.y), layer.put(layer.w), x, *sizes, None, None, None, not layer.channels_first))
+    want = expected(tgemm, products.convolve_transposed, layer.y, layer.w, layer.x.shape, layer.window, layer.group)
+    assert_matches(tgemm, layer.get(x), want)
+
+
+@seeds
+@tgemms
+@pytest.mark.parametrize("wanted", ["both", "dy", "dw"])
+def test_conv2d_transpose_grad_with_all_five_maxima(sim, ctx, seed, tgemm, wanted):
+    layer = RandomLayer(seed)
+    dy, dw = (None if wanted == other else layer.put(like) for other, like in (("dw", layer.y), ("dy", layer.w)))
+    y_max, w_max, dx_max = (F32(1.5 * np.abs(values).max()) for values in (layer.y, layer.w, layer.x))
+    maxima = [max_pointer(ctx, value) for value in (y_max, w_max, dx_max, -1, -1)]
+    inputs = map(layer.put, (layer.y, layer.w, layer.x))
+    sizes = (*layer.y.shape, *layer.x.shape[1:], *layer.attributes)
+    ok(xdnn.conv2d_transpose_grad[F32, F32, F32, tgemm](ctx, *inputs, dy, dw, *sizes, *maxima, layer.channels_first))
+
+    geometry = (layer.window, layer.group)
+    want_dy = expected(tgemm, products.convolve, layer.x, layer.w, layer.y.shape, *geometry, maxima=(dx_max, w_max))
+    want_dw = expected(
+        tgemm, products.filter_gradient, layer.x, layer.y, layer.w.shape, *geometry, maxima=(dx_max, y_max)
+    )
+    for gradient, want, written_max in ((dy, want_dy, maxima[3]), (dw, want_dw, maxima[4])):
+        if gradient:
+            assert_matches(tgemm, layer.get(gradient), want)
+        assert (written_max.numpy() == (np.abs(gradient.numpy()).max() if gradient else -1)).all()
+    assert sim.findings == []
+
+
+@seeds
+@tgemms
+def test_fc(sim, ctx, seed, tgemm):
+    rng = np.random.default_rng(seed)
+    m, n, k = map(int, rng.integers(1, 70, 3))
+    x_trans, w_trans = bool(seed & 1), bool(seed & 2)
+    x, w, y = (
+        normal(rng, *((k, m) if x_trans else (m, k))),
+        normal(rng, *((n, k) if w_trans else (k, n))),
+        empty((m, n)),
+    )
+    ok(xdnn.fc[F32, F32, F32, tgemm](ctx, to_device(x), to_device(w), y, m, n, k, x_trans, w_trans, None, None, None))
+    assert_matches(tgemm, y.numpy(), expected(tgemm, products.matmul, x, w, x_trans, w_trans))
+
+
+@pytest.mark.parametrize(
+    ("maximum", "found"), [(3.0, []), (1.0, ["bad-max"]), (-4.0, ["bad-max"]), (np.nan, ["bad-max"])]
+)
+def test_a_small_max_saturates_and_a_far_too_small_one_is_a_warning(sim, ctx, maximum, found):
+    x, w, y = F32([[4, -1]]), F32([[1], [1]]), empty((1, 1))
+    ok(xdnn.fc(ctx, to_device(x), to_device(w), y, 1, 1, 2, False, False, max_pointer(ctx, maximum), None, None))
+    np.testing.assert_array_equal(y.numpy(), products.quantised(products.matmul, x, w, maxima=(F32(maximum), None)))
+    assert kinds(sim) == found
+
+
+@pytest.mark.parametrize(("device", "slots"), [("k200", 4), ("r200", 6), ("p800", 12)])
+def test_findmax_fills_every_slot(device, slots):
+    with xpusim.simulate(device):
+        ctx, maxima = xdnn.Context(), to_device(np.zeros(13, F32))
+        ok(xdnn.findmax(ctx, to_device(F32([1, -7, 3])), maxima, 3))
+        assert list(maxima.numpy()) == [7] * slots + [0] * (13 - slots)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"group": 3}, "3 groups do not divide"),
+        ({"xh": 9}, "gives a 8x3 y, not 3x3"),
+        ({"ksize": [2, 2, 2]}, "ksize has 3 values"),
+        ({"pad": [0, 0, 0]}, "it needs 1, 2 or 4"),
+        ({"pad": [-1, 0]}, "pad holds -1"),
+        ({"stride": [1, 0]}, "stride holds 0"),
+        ({"dilation": [9, 9]}, "does not fit"),
+    ],
+)
+def test_impossible_geometry_is_explained(sim, ctx, change, reason):
+    data = to_device(np.zeros(256, F32))
+    arguments = dict(n=1, yc=2, yh=3, yw=3, xc=2, xh=4, xw=4, ksize=[2], stride=[1], pad=[0], dilation=[1], group=1)
+    nulls = dict.fromkeys(["y_max", "w_max", "dx_max", "dy_max", "dw_max"])
+    code = xdnn.conv2d_transpose_grad(
+        ctx, data, data, data, empty(256), None, **arguments | change, **nulls, is_nchw=True
+    )
+    assert code == 1 and reason in xpusim.last_error()

@@ -1,0 +1,71 @@
+import pytest
+
+from tests.support import command, write_script
+from xpusim.schema.profile_files import load_profile
+from xpusim.schema.records import Copy
+from xpusim.trace.file import read_trace
+
+UPLOAD = """
+import sys, numpy as np, xpusim
+from xpusim import runtime
+def upload(size=8):
+    code, pointer = runtime.xpu_malloc(8)
+    runtime.xpu_memcpy(pointer, np.zeros(8), size, runtime.XPU_HOST_TO_DEVICE)
+    runtime.xpu_free(pointer)
+"""
+
+
+def run(tmp_path, body, *flags, arguments=()):
+    return command("run", *flags, write_script(tmp_path, UPLOAD + body), *arguments, cwd=tmp_path)
+
+
+def test_a_script_gets_its_arguments_and_the_summary_goes_to_stderr(tmp_path):
+    body = "upload(); print(sys.argv[1:], __name__, runtime.xpu_device_count())"
+    result = run(tmp_path, body, "--device", "k200", "--trace", "t.jsonl", arguments=["--device", "x"])
+    assert (result.returncode, result.stdout) == (0, "['--device', 'x'] __main__ (0, 2)\n")
+    assert "k200" in result.stderr and "xpu_memcpy" in result.stderr and "overrode" not in result.stderr
+    assert Copy in map(type, read_trace(tmp_path / "t.jsonl").records())
+
+
+@pytest.mark.parametrize(
+    ("body", "flags", "status", "said"),
+    [
+        ("upload(9)", (), 1, "error: out-of-bounds in xpu_memcpy"),
+        ("upload(9)", ("--checks", "warn"), 0, "warning: out-of-bounds"),
+        ("upload(9); sys.exit(7)", (), 7, "out-of-bounds"),
+        ("runtime.xpu_malloc(8)", (), 0, "warning: leak"),
+        ("upload(); 1 / 0", (), 1, "ZeroDivisionError"),
+        ("", (), 0, "no device calls"),
+        ("", ("--checks", "loose"), 2, "checks is 'loose'"),
+        ("", ("--device", "nope"), 2, "nope"),
+        ("", ("--trace", "missing/t.jsonl"), 2, "cannot write the trace"),
+    ],
+)
+def test_exit_status(tmp_path, body, flags, status, said):
+    result = run(tmp_path, body, *flags)
+    assert result.returncode == status and said in result.stderr
+    assert "runpy" not in result.stderr and "typer" not in result.stderr
+
+
+def test_every_simulation_is_reported_and_an_overridden_flag_is_named(tmp_path):
+    body = "with xpusim.simulate(): upload()\nwith xpusim.simulate('p800'): upload()"
+    first, second = run(tmp_path, body, "--device", "k200").stderr.split("Simulation 2 of 2")
+    assert "k200" in first and "overrode" not in first
+    assert "p800" in second and "overrode --device" in second
+
+
+def test_a_missing_script_is_bad_usage(tmp_path):
+    result = command("run", tmp_path / "absent.py")
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+
+
+def test_devices_lists_the_profiles_and_prints_one_that_loads(tmp_path):
+    assert {"k200", "r200", "p800"} <= {line.split()[0] for line in command("devices").stdout.splitlines()}
+    (tmp_path / "mine.toml").write_text(command("devices", "k200").stdout)
+    assert load_profile(tmp_path / "mine.toml") == load_profile("k200")
+
+
+def test_the_demo_checks_itself_and_prints_the_table(tmp_path):
+    result = command("demo", cwd=tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count("ok   ") == 4 and "conv2d_transpose_grad" in result.stdout

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from xpusim.device.allocator import PageAllocator
+
+PAGE = 64
+REGIONS = (20, 7, 33)
+
+
+def holes(taken):
+    edges = np.flatnonzero(np.diff(np.r_[True, taken, True]))
+    return list(zip(edges[::2], np.diff(edges)[::2]))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_it_behaves_as_a_page_map_searched_from_the_start(seed):
+    rng = np.random.default_rng(seed)
+    allocator = PageAllocator([pages * PAGE for pages in REGIONS], PAGE)
+    taken = np.concatenate([[False] * pages + [True] for pages in REGIONS])
+    live, peak = {}, 0
+    for _ in range(400):
+        if live and rng.random() < 0.45:
+            place = rng.choice(list(live))
+            size = live.pop(place)
+            allocator.release(place, size)
+            taken[place : place + -(-size // PAGE)] = False
+        else:
+            size = int(rng.integers(1, 12 * PAGE))
+            pages = -(-size // PAGE)
+            place = allocator.allocate(size)
+            assert place == next((start for start, length in holes(taken) if length >= pages), None)
+            if place is not None:
+                taken[place : place + pages] = True
+                live[place] = size
+        used = (taken.sum() - len(REGIONS)) * PAGE
+        peak = max(peak, used)
+        largest = max((length for _, length in holes(taken)), default=0) * PAGE
+        assert allocator.stats() == (used, peak, 60 * PAGE - used, largest, 60 * PAGE, len(live))
+
+    for place, size in live.items():
+        allocator.release(place, size)
+    assert allocator.stats().largest_free == max(REGIONS) * PAGE

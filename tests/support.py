@@ -1,0 +1,66 @@
+"""Shorthands for tests that drive the C-style API."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+import xpusim
+from xpusim import runtime
+from xpusim.runtime import XPU_DEVICE_TO_HOST, XPU_HOST_TO_DEVICE
+
+
+def malloc(size, kind=runtime.XPU_MEM_MAIN):
+    code, pointer = runtime.xpu_malloc(size, kind)
+    assert code == 0, xpusim.last_error()
+    return pointer
+
+
+def upload(values, dtype=np.float32):
+    values = np.ascontiguousarray(values, dtype)
+    pointer = malloc(values.nbytes)
+    ok(runtime.xpu_memcpy(pointer, values, values.nbytes, XPU_HOST_TO_DEVICE))
+    return pointer
+
+
+def download(pointer, shape, dtype=np.float32):
+    values = np.zeros(shape, dtype)
+    ok(runtime.xpu_memcpy(values, pointer, values.nbytes, XPU_DEVICE_TO_HOST))
+    return values
+
+
+def ok(code):
+    assert code == 0, xpusim.last_error()
+
+
+def kinds(simulation):
+    return [finding.kind for finding in simulation.findings]
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def max_pointer(ctx, value):
+    return xpusim.to_device(np.full(ctx.max_ptr_size(), value, np.float32))
+
+
+def assert_close(got, want, tolerance=1e-5):
+    """Within `tolerance` of the largest value."""
+    assert got.shape == want.shape
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max(initial=0))
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def command(*arguments, **options):
+    return python("-m", "xpusim", *arguments, **options)
+
+
+def write_script(folder, source, name="app.py"):
+    path = folder / name
+    path.write_text(textwrap.dedent(source))
+    return path
