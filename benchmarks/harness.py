@@ -24,7 +24,7 @@ def normal(*shape: int) -> np.ndarray:
     return _random.standard_normal(shape, np.float32)
 
 
-def best_times(*variants: Callable[[], object], rounds: int = 6, calls: int = 4) -> list[float]:
+def best_times(*variants: Callable[[], object], rounds: int = 8, calls: int = 4) -> list[float]:
     """The shortest call of each variant in seconds, taking turns."""
     best = [float("inf")] * len(variants)
     for _ in range(rounds):

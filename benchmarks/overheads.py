@@ -1,5 +1,6 @@
 """What a call and a start cost, apart from the kernels."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import numpy as np
 
 import xpusim
 from benchmarks.harness import best_times
-from xpusim import runtime, xdnn
+from xpusim import xdnn
 
 FIRST_RESULT = """
 import numpy as np, xpusim
@@ -39,11 +40,13 @@ def tiny_calls() -> dict[str, float]:
         ctx = xdnn.Context()
         x, y = xpusim.to_device(np.ones(16, np.float32)), xpusim.empty(16)
         pool = (xdnn.Pooling_t.MAX_WITHOUT_INDEX, 1, 4, 4, 0, 0, 0, 0, 2, 2, 2, 2, 2, 2)
+        arena = xpusim.empty(16 * CALLS * 12)
+        fresh = itertools.count(arena.ptr, 64)
         assert xdnn.relu(ctx, x, y, 16) == xdnn.pooling_forward(ctx, x, y, None, *pool) == 0
         return {
             "`relu` on 16 values": per_call_us(lambda: xdnn.relu(ctx, x, y, 16)),
             "`pooling_forward` on 4x4": per_call_us(lambda: xdnn.pooling_forward(ctx, x, y, None, *pool)),
-            "`xpu_malloc` and `xpu_free`": per_call_us(lambda: runtime.xpu_free(runtime.xpu_malloc(64)[1])),
+            "`relu` on buffers that it has not seen": per_call_us(lambda: xdnn.relu(ctx, x, next(fresh), 16)),
         }
 
 

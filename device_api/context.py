@@ -1,9 +1,8 @@
 """The xdnn context: which device and stream an operator runs on."""
 
-from xpusim.device.calls import Call, Refused, perform
+from xpusim.device.calls import XDNN_CODES, Call, Refused, perform
 from xpusim.device.state import current_state
 from xpusim.device.streams import Stream
-from xpusim.device_api.codes import Error_t
 from xpusim.device_api.enums import DeviceType
 from xpusim.device_api.runtime.streams import find_stream
 
@@ -63,7 +62,7 @@ def create_context() -> Context:
         call.state.handles[context] = (call.name, call.site)
         return context
 
-    return perform("create_context", Error_t.INVALID_PARAM, create)[1]
+    return perform("create_context", XDNN_CODES, create)[1]
 
 
 def destroy_context(ctx: Context | None) -> None:
@@ -74,7 +73,7 @@ def destroy_context(ctx: Context | None) -> None:
         call.state.handles.pop(ctx, None)
 
     if ctx is not None:
-        perform("destroy_context", Error_t.INVALID_PARAM, destroy, may_postpone=True)
+        perform("destroy_context", XDNN_CODES, destroy, may_postpone=True)
 
 
 def default_context() -> Context:

@@ -2,11 +2,9 @@
 
 from typing import Any, TypeVar
 
-import ml_dtypes
 import numpy as np
 
 float16 = np.float16
-bfloat16 = ml_dtypes.bfloat16
 
 
 class tfloat32:
@@ -44,4 +42,8 @@ def type_name(data_type: Any) -> str:
 
 
 def storage_type(name: str) -> np.dtype:
+    if name == "bfloat16":
+        import ml_dtypes  # It takes a second to import.
+
+        return np.dtype(ml_dtypes.bfloat16)
     return np.dtype(np.uint8 if name == "void" else name)

@@ -37,9 +37,9 @@ class Max:
 
 def read_max(claim: Claim, slots: np.ndarray) -> Max:
     """The largest slot. Slots that are unwritten or out of range are ignored if any is valid."""
-    _, buffer, offset = claim
-    if offset + slots.nbytes > buffer.size or not buffer.written.covers(offset, offset + slots.nbytes):
-        stops = range(offset + slots.itemsize, min(offset + slots.nbytes, buffer.size) + 1, slots.itemsize)
+    buffer, offset = claim.buffer, claim.offset
+    if claim.stop > buffer.size or not buffer.written.covers(offset, claim.stop):
+        stops = range(offset + slots.itemsize, min(claim.stop, buffer.size) + 1, slots.itemsize)
         valid = [slot for slot, stop in enumerate(stops) if buffer.written.covers(stop - slots.itemsize, stop)]
         slots = slots[valid] if valid else slots
     return Max(float(slots.max()))

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from xpusim.device.calls import Call, Refused, perform
+from xpusim.device.calls import XDNN_CODES, Call, Refused, perform
 from xpusim.device_api.arguments import as_address
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context, usable_context
@@ -90,7 +90,7 @@ class Operator:
             arguments = bound.args
         elif omitted:
             arguments += self._defaults[-omitted:]
-        return perform(self.name, Error_t.INVALID_PARAM, self._run, arguments[0], arguments[1:])[0]
+        return perform(self.name, XDNN_CODES, self._run, arguments[0], arguments[1:])[0]
 
     def _run(self, call: Call, context: Context, arguments: tuple[Any, ...]) -> None:
         # A plan depends on every argument, but of a pointer only on whether it is null and on a tensor's type.

@@ -39,7 +39,7 @@ class Plan:
             for slot, argument in enumerate(launch.arguments)
             if isinstance(argument, Operand) and argument and argument.use != "none"
         ]
-        self.estimates: dict[tuple[Any, ...], tuple[int, float]] = {}
+        self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
 
 
 def _complete(operand: Operand[Any], profile: Profile) -> None:

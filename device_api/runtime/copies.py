@@ -51,8 +51,7 @@ def _source(call: Call, pointer: Pointer, size: int, device: int) -> Claim:
 
 
 def _bytes_of(side: Claim) -> np.ndarray:
-    stop = side.offset + side.extent.span
-    return side.buffer.contents(stop)[side.offset : stop]
+    return side.buffer.contents()[side.offset : side.stop]
 
 
 def _upload(call: Call, target: Claim, source: np.ndarray) -> None:

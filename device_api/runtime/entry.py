@@ -5,25 +5,21 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from xpusim.device.calls import Call, Refused, perform
+from xpusim.device.calls import RUNTIME_CODES, Call, Refused, perform
 from xpusim.device_api.codes import XPUError_t
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-
-INVALID_PARAM = -XPUError_t.XPUERR_INVALID_PARAM
 
 
 def failure(error: XPUError_t, reason: str) -> Refused:
     return Refused(reason, -error)
 
 
-def returns_code(
-    body: Callable[Concatenate[Call, Parameters], None], invalid_code: int = INVALID_PARAM
-) -> Callable[Parameters, int]:
+def returns_code(body: Callable[Concatenate[Call, Parameters], None]) -> Callable[Parameters, int]:
     def function(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> int:
         action = functools.partial(body, **keywords) if keywords else body
-        return perform(body.__name__, invalid_code, action, *arguments, may_postpone=True)[0]
+        return perform(body.__name__, RUNTIME_CODES, action, *arguments, may_postpone=True)[0]
 
     return _named_after(body, function)
 
@@ -35,7 +31,7 @@ def returns_value(
 
     def function(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> tuple[int, Result | None]:
         action = functools.partial(body, **keywords) if keywords else body
-        return perform(body.__name__, INVALID_PARAM, action, *arguments)
+        return perform(body.__name__, RUNTIME_CODES, action, *arguments)
 
     return _named_after(body, function)
 

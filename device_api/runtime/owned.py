@@ -2,9 +2,8 @@
 
 import functools
 
-from xpusim.device.calls import perform
+from xpusim.device.calls import RUNTIME_CODES, perform
 from xpusim.device.state import current_state
-from xpusim.device_api.runtime.entry import INVALID_PARAM
 from xpusim.device_api.runtime.memory import allocate, release_in_stream_order
 
 
@@ -19,9 +18,11 @@ class OwnedAllocation:
         self._state = current_state()
         self.device = self._state.thread.device
         action = functools.partial(allocate, may_leak=False)
-        self.code, self.address = perform("xpu_malloc", INVALID_PARAM, action, size, kind, state=self._state)
+        self.code, self.address = perform("xpu_malloc", RUNTIME_CODES, action, size, kind, state=self._state)
 
     def __del__(self) -> None:
         if self.address and self._state.open:
             how = "released with its tensor"
-            perform("drop", 0, release_in_stream_order, self.address, how, state=self._state, may_postpone=True)
+            perform(
+                "drop", RUNTIME_CODES, release_in_stream_order, self.address, how, state=self._state, may_postpone=True
+            )

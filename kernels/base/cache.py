@@ -17,6 +17,7 @@ from typing import Any
 import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 from xpusim.kernels.base.target import instruction_set
 
@@ -47,7 +48,8 @@ class KernelCache(caching.NullCache):
         return cache_directory() / "kernels" / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.bin"
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # All that loading needs. `target_context.refresh()` would import the whole compiler, which takes 0.3 s.
+        rtsys.initialize(target_context)
         try:
             payload = pickle.loads(self._path(signature, target_context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):

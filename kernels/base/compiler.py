@@ -40,5 +40,8 @@ def helper(function: Kernel) -> Kernel:
 
 
 def inline(function: Kernel) -> Kernel:
-    """A helper for inner loops: always inlined and free of reference counting, so it cannot allocate."""
+    """A helper for inner loops: always inlined and free of reference counting, so it cannot allocate.
+
+    Nor may it return an array, even in a tuple: the caller would release a reference that was never counted.
+    """
     return numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function)

@@ -43,20 +43,23 @@ class Buffer:
     written: ByteSet = field(default_factory=ByteSet)
     _contents: np.ndarray | None = None
 
-    def contents(self, stop: int) -> np.ndarray:
-        """The bytes of the buffer, at least up to `stop`, which may lie in the slack of its last page."""
-        contents = self._contents
-        if contents is None or len(contents) < stop:
-            self._contents = _host_bytes(self.size if stop <= self.size else self.reserved)
-            if contents is not None:
-                self._contents[: self.size] = contents
-            return self._contents
-        return contents
+    def contents(self) -> np.ndarray:
+        if self._contents is None:
+            self._contents = _host_bytes(self.size)
+        return self._contents
+
+    def back_whole_pages(self) -> None:
+        """Make room for an overrun into the slack of the last page. Earlier views of the contents go stale."""
+        if len(self.contents()) < self.reserved:
+            pages = _host_bytes(self.reserved)
+            for start, stop in self.written.runs():
+                pages[start:stop] = self.contents()[start:stop]
+            self._contents = pages
 
     def poison(self, gaps: Iterable[Range]) -> None:
         """Make unwritten bytes read as NaN. They stay unwritten."""
         for start, stop in gaps:
-            self.contents(stop)[start:stop] = UNWRITTEN_BYTE
+            self.contents()[start:stop] = UNWRITTEN_BYTE
 
     def describe(self) -> str:
         kind = "L3 buffer" if self.memory == "l3" else "buffer"

@@ -5,7 +5,7 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from xpusim.device.sites import user_site
 from xpusim.device.state import LOCK, State, current_state
@@ -27,15 +27,17 @@ def require(condition: object, reason: str) -> None:
 class Call:
     """A host call in progress."""
 
-    __slots__ = ("name", "site", "state")
+    __slots__ = ("flagged", "name", "site", "state")
 
     def __init__(self, state: State, name: str, site: str) -> None:
         self.state = state
         self.name = name
         self.site = site
+        self.flagged = False
 
     def flag(self, kind: str, argument: str | None, *details: str) -> None:
         """A bug that the card would let through. An error ends the call; a warning lets it go on."""
+        self.flagged = True
         if self.state.report(kind, self.name, argument, self.site, details):
             raise Refused(f"{kind}: {'; '.join(details)}")
 
@@ -46,6 +48,17 @@ class Call:
 
     def warn(self, kind: str, argument: str | None, *details: str) -> None:
         self.state.report(kind, self.name, argument, self.site, details, lenient=True)
+
+
+class Codes(NamedTuple):
+    """What a library returns for the failures that any of its calls can meet."""
+
+    invalid_parameter: int
+    out_of_host_memory: int
+
+
+XDNN_CODES = Codes(1, 2)
+RUNTIME_CODES = Codes(-707, -706)
 
 
 class _Failure(threading.local):
@@ -73,7 +86,7 @@ def set_last_error(explanation: str) -> None:
 
 def perform(
     name: str,
-    invalid_code: int,
+    codes: Codes,
     action: Callable[..., Any],
     *arguments: Any,
     state: State | None = None,
@@ -92,7 +105,10 @@ def perform(
             return 0, action(call, *arguments)
         except Refused as refusal:
             _failure.explanation = f"{name}: {refusal}"
-            return invalid_code if refusal.code is None else refusal.code, None
+            return codes.invalid_parameter if refusal.code is None else refusal.code, None
+        except MemoryError:
+            _failure.explanation = f"{name}: the host has too little memory to emulate this call"
+            return codes.out_of_host_memory, None
         finally:
             try:
                 while _Entry.postponed and not nested:

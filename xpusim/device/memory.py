@@ -2,7 +2,7 @@
 
 import itertools
 from collections import OrderedDict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xpusim.device.addresses import new_address, slot_of
 from xpusim.device.allocator import PageAllocator
@@ -24,6 +24,8 @@ class DeviceMemory:
     def __init__(self, simulation: int, profile: Profile, device_count: int, trace: TraceWriter) -> None:
         self.live: dict[int, Buffer] = {}
         self.freed: OrderedDict[int, Freed] = OrderedDict()
+        self.bindings: dict[tuple[Any, ...], Any] = {}
+        """Checked pointers that calls may reuse. Whatever could change a check's outcome empties it."""
         self.allocators = {
             (device, memory): PageAllocator(pool.regions, pool.page_bytes)
             for device in range(device_count)
@@ -48,6 +50,7 @@ class DeviceMemory:
     def release(self, buffer: Buffer, site: str, how: str = "freed") -> None:
         slot = slot_of(buffer.address)
         del self.live[slot]
+        self.bindings.clear()
         self.allocators[buffer.device, buffer.memory].release(buffer.place, buffer.size)
         self.freed[slot] = Freed(buffer.address, (buffer.describe(), f"it was {how} at {site}"))
         if len(self.freed) > REMEMBERED_FREES:

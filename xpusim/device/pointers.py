@@ -1,7 +1,9 @@
 """Checks a call's device pointers against the allocations, and notes what the call did to them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NoReturn
+
+import msgspec
 
 from xpusim.device.addresses import owner_of, slot_of
 from xpusim.device.buffer import Buffer
@@ -14,19 +16,18 @@ HOST_BUFFER = -1
 """The address that stands for a host buffer passed where a device pointer belongs."""
 
 
-class Claim(NamedTuple):
+class Claim(msgspec.Struct, gc=False):
     """An argument's extent at a checked place in a live buffer."""
 
     extent: Extent
     buffer: Buffer
     offset: int
+    stop: int
 
 
-def find_buffer(call: Call, argument: str, address: int) -> Buffer:
-    """The live buffer that `address` points into, or near."""
+def refuse_pointer(call: Call, argument: str, address: int) -> NoReturn:
+    """Say why an address lies in no live buffer."""
     memory = call.state.memory
-    if buffer := memory.live.get(slot_of(address)):
-        return buffer
     if address == 0:
         raise Refused(f"{argument} is null")
     owner = owner_of(address)
@@ -40,19 +41,23 @@ def find_buffer(call: Call, argument: str, address: int) -> Buffer:
 
 def claim(call: Call, extent: Extent, address: int, device: int) -> Claim:
     """Check that the extent at `address` is live, aligned, in bounds and on `device`."""
-    buffer = find_buffer(call, extent.name, address)
+    buffer = call.state.memory.live.get(slot_of(address)) or refuse_pointer(call, extent.name, address)
     offset = address - buffer.address
+    stop = offset + extent.span
     if buffer.device != device:
         where = f"{extent.name} is on device {buffer.device}, but the call runs on device {device}"
         call.flag("wrong-device", extent.name, where, buffer.describe())
-    if offset < 0 or offset + extent.span > buffer.size:
-        inside_pages = offset >= 0 and offset + extent.span <= buffer.reserved
+    if offset < 0 or stop > buffer.size:
+        inside_pages = offset >= 0 and stop <= buffer.reserved
         report = call.flag if inside_pages else call.refuse
         report("out-of-bounds", extent.name, describe_overrun(extent, offset, buffer.size), buffer.describe())
+        if not call.state.settings.timing_only:
+            buffer.back_whole_pages()
+            call.state.memory.bindings.clear()
     if offset % extent.element_bytes:
         where = f"{extent.name} is at byte {offset} of its buffer, which is no multiple of {extent.element_bytes}"
         call.flag("misaligned", extent.name, where, buffer.describe())
-    return Claim(extent, buffer, offset)
+    return Claim(extent, buffer, offset, stop)
 
 
 def describe_overrun(extent: Extent, offset: int, size: int) -> str:
@@ -69,7 +74,7 @@ def check_overlap(call: Call, output: Claim, other: Claim, may_coincide: bool) -
     """Flag an output that shares bytes with another argument, and say whether it does."""
     if output.buffer is not other.buffer:
         return False
-    if may_coincide and (output.offset, output.extent.span) == (other.offset, other.extent.span):
+    if may_coincide and (output.offset, output.stop) == (other.offset, other.stop):
         return False
     shared = first_shared_byte(output.extent, output.offset, other.extent, other.offset)
     if shared is not None:
@@ -80,14 +85,14 @@ def check_overlap(call: Call, output: Claim, other: Claim, may_coincide: bool) -
 
 
 def unwritten_runs(claim: Claim) -> list[Range]:
-    extent, buffer, offset = claim
-    if buffer.written.covers(offset, offset + extent.span):
+    written = claim.buffer.written
+    if written.covers(claim.offset, claim.stop):
         return []
-    return [gap for run in extent.runs(offset) for gap in buffer.written.gaps(*run)]
+    return [gap for run in claim.extent.runs(claim.offset) for gap in written.gaps(*run)]
 
 
 def describe_unwritten(claim: Claim, gaps: Sequence[Range]) -> tuple[str, str]:
-    extent, buffer, offset = claim
+    extent, buffer, offset = claim.extent, claim.buffer, claim.offset
     total = extent.touched_bytes // extent.element_bytes
     missing = -(-sum(stop - start for start, stop in gaps) // extent.element_bytes)
     unit = "byte" if extent.element_bytes == 1 else "value"
@@ -106,13 +111,13 @@ def check_written(call: Call, claim: Claim) -> None:
 
 
 def mark_written(claim: Claim) -> None:
-    extent, buffer, offset = claim
-    if not buffer.written.covers(offset, offset + extent.span):
-        for start, stop in extent.runs(offset):
-            buffer.written.add(start, stop)
+    written = claim.buffer.written
+    if not written.covers(claim.offset, claim.stop):
+        for start, stop in claim.extent.runs(claim.offset):
+            written.add(start, stop)
 
 
 def access_record(claim: Claim) -> Access:
-    extent, buffer, offset = claim
+    extent, buffer = claim.extent, claim.buffer
     mode = extent.use if extent.use == "write" or extent.use == "update" else "read"
-    return Access(extent.name, buffer.id, extent.touched_bytes, mode, offset, buffer.memory)
+    return Access(extent.name, buffer.id, extent.touched_bytes, mode, claim.offset, buffer.memory)

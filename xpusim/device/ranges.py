@@ -30,6 +30,9 @@ class ByteSet:
         first, last = bisect_left(edges, start), bisect_right(edges, stop)
         edges[first:last] = (start, stop)[1 - first % 2 : 1 + last % 2]
 
+    def runs(self) -> Iterator[Range]:
+        return zip(self._edges[::2], self._edges[1::2])
+
     def gaps(self, start: int, stop: int) -> list[Range]:
         """The runs of the range that are not in the set."""
         first, last = bisect_right(self._edges, start), bisect_left(self._edges, stop)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from xpusim.device.allocator import MemoryStats
-from xpusim.device.calls import Call, perform, set_last_error
+from xpusim.device.calls import RUNTIME_CODES, Call, perform, set_last_error
 from xpusim.device.findings import Finding
 from xpusim.device.settings import Checks
 from xpusim.device.state import LOCK, State, current_state, start_block
@@ -117,11 +117,11 @@ def span(name: str) -> Iterator[None]:
     """Name the stretch of the trace that the `with` block makes."""
     state = current_state()
     span_id = next(state.span_ids)
-    perform("span", 1, _record_if_open, SpanBegin(span_id, str(name)), state=state)
+    perform("span", RUNTIME_CODES, _record_if_open, SpanBegin(span_id, str(name)), state=state)
     try:
         yield
     finally:
-        perform("span", 1, _record_if_open, SpanEnd(span_id), state=state)
+        perform("span", RUNTIME_CODES, _record_if_open, SpanEnd(span_id), state=state)
 
 
 def _record_if_open(call: Call, record: SpanBegin | SpanEnd) -> None:

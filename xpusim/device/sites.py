@@ -8,7 +8,11 @@ _ON_THE_WAY = ("xpusim.", "contextlib")
 
 
 def user_site() -> str:
-    frame: FrameType = sys._getframe(2)
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith(_ON_THE_WAY):
+    """For `perform`, whose caller is always one of ours."""
+    try:
+        frame: FrameType = sys._getframe(3)
+    except ValueError:  # A finalizer that the interpreter itself called.
+        frame = sys._getframe(2)
+    while frame.f_globals.get("__name__", "").startswith(_ON_THE_WAY) and frame.f_back is not None:
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

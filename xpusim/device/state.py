@@ -74,6 +74,7 @@ class State:
             self.memory.live.clear()
             self.attachments.clear()
             self.plans.clear()
+            self.memory.bindings.clear()
             self.trace.close()
             for stack in (_blocks, _implicit):
                 if self in stack:

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from xpusim.device_api.dtypes import bfloat16
 from xpusim.device_api.runtime.constants import XPUMemcpyKind, XPUMemoryKind
 from xpusim.device_api.runtime.copies import xpu_memcpy
 from xpusim.device_api.runtime.devices import xpu_current_device, xpu_set_device
@@ -64,7 +63,7 @@ def empty(
     whole = all(isinstance(size, int | np.integer) and size >= 0 for size in sizes)
     expect(whole, f"shape is {shape}; every dimension must be a whole number, 0 or more")
     element = np.dtype(dtype)
-    expect(element.kind in "biuf" or element == bfloat16, f"the device has no type {element}")
+    expect(element.kind in "biuf" or element.name == "bfloat16", f"the device has no type {element}")
     expect(memory in _MEMORY_KINDS, f"memory is {memory!r}; it must be 'main' or 'l3'")
     sizes, allocation = tuple(map(int, sizes)), None
     if nbytes := math.prod(sizes) * element.itemsize:

@@ -2,7 +2,7 @@
 
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context, Device, create_context, destroy_context
-from xpusim.device_api.dtypes import bfloat16, float16, int_with_ll_t, tfloat32
+from xpusim.device_api.dtypes import float16, int_with_ll_t, storage_type, tfloat32
 from xpusim.device_api.enums import Activation_t, DeviceType, Pooling_t
 from xpusim.device_api.xdnn.activation import relu
 from xpusim.device_api.xdnn.broadcast import broadcast_add
@@ -53,3 +53,9 @@ __all__ = [
 for _enumeration in (Error_t, Pooling_t, DeviceType):
     globals().update(_enumeration.__members__)
     __all__ += _enumeration.__members__
+
+
+def __getattr__(name: str) -> type:
+    if name != "bfloat16":
+        raise AttributeError(f"module 'xpusim.xdnn' has no attribute {name!r}")
+    return storage_type(name).type
