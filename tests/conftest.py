@@ -17,7 +17,17 @@ NO_DATA = "the reference data is not beside the checkout"
 
 @pytest.fixture(autouse=True)
 def no_inherited_settings(monkeypatch):
-    for name in ("DEVICE", "DEVICE_COUNT", "CHECKS", "TIMING_ONLY", "TRACE", "TRACE_OWNER", "THREADS", "FAULTS"):
+    for name in (
+        "DEVICE",
+        "DEVICE_COUNT",
+        "CHECKS",
+        "TIMING_ONLY",
+        "TRACE",
+        "TRACE_OWNER",
+        "THREADS",
+        "FAULTS",
+        "SUPPRESS",
+    ):
         monkeypatch.delenv(f"XPUSIM_{name}", raising=False)
 
 

@@ -11,22 +11,27 @@ __all__ = [
     "Simulation",
     "Tensor",
     "XpuError",
+    "clear_blocks",
     "current_simulation",
     "empty",
     "last_error",
+    "mark_block",
     "ops",
+    "release_block",
     "runtime",
     "simulate",
     "span",
+    "testing",
     "to_device",
     "xdnn",
 ]
 
 if TYPE_CHECKING:
-    from xpusim import ops, runtime, xdnn
+    from xpusim import ops, runtime, testing, xdnn
     from xpusim.device.calls import last_error
     from xpusim.device.findings import Finding
     from xpusim.device.session import Simulation, current_simulation, simulate, span
+    from xpusim.device_api.arena import clear_blocks, mark_block, release_block
     from xpusim.ops.tensor import Tensor, empty, to_device
     from xpusim.schema.errors import InvalidArgument, XpuError
 else:
@@ -35,6 +40,7 @@ else:
         "device.calls": ("last_error",),
         "device.findings": ("Finding",),
         "device.session": ("Simulation", "current_simulation", "simulate", "span"),
+        "device_api.arena": ("clear_blocks", "mark_block", "release_block"),
         "ops.tensor": ("Tensor", "empty", "to_device"),
         "schema.errors": ("InvalidArgument", "XpuError"),
     }

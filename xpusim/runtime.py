@@ -9,18 +9,33 @@ from xpusim.device_api.runtime.constants import (
     XPUMemcpyKind,
     XPUMemoryKind,
 )
-from xpusim.device_api.runtime.copies import xpu_memcpy
+from xpusim.device_api.runtime.copies import xpu_memcpy, xpu_memcpy_async, xpu_memcpy_ex, xpu_memcpy_peer
 from xpusim.device_api.runtime.devices import (
+    DEVICE_SIMULATOR,
     xpu_current_device,
     xpu_device_count,
     xpu_device_get_attr,
     xpu_device_list,
+    xpu_get_driver_version,
+    xpu_get_runtime_version,
     xpu_set_device,
 )
-from xpusim.device_api.runtime.memory import xpu_free, xpu_malloc
-from xpusim.device_api.runtime.streams import xpu_wait
+from xpusim.device_api.runtime.memory import xpu_free, xpu_malloc, xpu_malloc_ex
+from xpusim.device_api.runtime.pinned import xpu_host_alloc, xpu_host_free, xpu_host_register, xpu_host_unregister
+from xpusim.device_api.runtime.profiling import xpu_last_kernel_exec_time, xpu_profiler_start, xpu_profiler_stop
+from xpusim.device_api.runtime.streams import (
+    xpu_event_create,
+    xpu_event_destroy,
+    xpu_event_record,
+    xpu_event_wait,
+    xpu_stream_create,
+    xpu_stream_destroy,
+    xpu_stream_wait_event,
+    xpu_wait,
+)
 
 __all__ = [
+    "DEVICE_SIMULATOR",
     "MAX_DEVICE_NUM",
     "XPU_ERRNO_BASE",
     "XPU_MAX_STRLEN",
@@ -33,10 +48,30 @@ __all__ = [
     "xpu_device_count",
     "xpu_device_get_attr",
     "xpu_device_list",
+    "xpu_event_create",
+    "xpu_event_destroy",
+    "xpu_event_record",
+    "xpu_event_wait",
     "xpu_free",
+    "xpu_get_driver_version",
+    "xpu_get_runtime_version",
+    "xpu_host_alloc",
+    "xpu_host_free",
+    "xpu_host_register",
+    "xpu_host_unregister",
+    "xpu_last_kernel_exec_time",
     "xpu_malloc",
+    "xpu_malloc_ex",
     "xpu_memcpy",
+    "xpu_memcpy_async",
+    "xpu_memcpy_ex",
+    "xpu_memcpy_peer",
+    "xpu_profiler_start",
+    "xpu_profiler_stop",
     "xpu_set_device",
+    "xpu_stream_create",
+    "xpu_stream_destroy",
+    "xpu_stream_wait_event",
     "xpu_strerror",
     "xpu_wait",
 ]

@@ -5,6 +5,7 @@ from typing import Any
 
 from xpusim.device.calls import Call
 from xpusim.device.pointers import Claim, access_record, check_overlap, claim
+from xpusim.device_api.context import Context
 from xpusim.device_api.declare.plan import Plan
 from xpusim.timing.cost import estimate_launch
 
@@ -12,10 +13,10 @@ _CACHED_BINDINGS = 4096
 
 
 class Binding:
-    __slots__ = ("accesses", "claims", "cost", "staged", "views")
+    __slots__ = ("accesses", "claims", "cost", "staged", "touched", "views")
 
-    def __init__(self, call: Call, plan: Plan, addresses: Sequence[int], device: int) -> None:
-        self.claims = claims = [claim(call, *argument, device) for argument in zip(plan.extents, addresses)]
+    def __init__(self, call: Call, plan: Plan, addresses: Sequence[int], context: Context) -> None:
+        self.claims = claims = [claim(call, *argument, context.device_id) for argument in zip(plan.extents, addresses)]
         entangled = _check_overlaps(call, plan, claims)
 
         self.views: list[Any] = [None] * len(claims)
@@ -28,20 +29,21 @@ class Binding:
                 if entangled or operand.strides or place.offset % place.extent.element_bytes:
                     self.staged.append(index)
 
-        self.accesses = tuple([access_record(claims[index]) for index in plan.touched])
-        placement = tuple([access.memory for access in self.accesses])
+        self.touched = [claims[index] for index in plan.touched]
+        self.accesses = tuple(map(access_record, self.touched))
+        placement = (context.units, *[access.memory for access in self.accesses])
         if placement not in plan.costs:
-            estimate = estimate_launch(call.state.profile, plan.work, self.accesses)
+            estimate = estimate_launch(call.state.profile, plan.work, self.accesses, *context.units)
             plan.costs[placement] = estimate.cycles, round(estimate.bandwidth_gbs, 3)
         self.cost = plan.costs[placement]
 
 
-def bind(call: Call, plan: Plan, addresses: Sequence[int], device: int) -> Binding:
+def bind(call: Call, plan: Plan, addresses: Sequence[int], context: Context) -> Binding:
     """Check the pointers. A call that repeats a clean one, as most in a loop do, reuses its answer."""
-    bindings, key = call.state.memory.bindings, (plan, device, *addresses)
+    bindings, key = call.state.memory.bindings, (plan, context.device_id, context.units, *addresses)
     binding = bindings.get(key)
     if binding is None:
-        binding = Binding(call, plan, addresses, device)
+        binding = Binding(call, plan, addresses, context)
         if len(bindings) >= _CACHED_BINDINGS:
             bindings.clear()
         if not call.flagged:

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from xpusim.device.calls import Call
+from xpusim.device.health import check_launchable, kernel_runs, maybe_flip
+from xpusim.device.ordering import issue
 from xpusim.device.pointers import check_written, mark_written
+from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context
 from xpusim.device_api.declare.binding import Binding, bind
 from xpusim.device_api.declare.maxima import check_max, read_max
@@ -16,16 +19,27 @@ from xpusim.schema.records import Launch
 
 
 def execute(call: Call, context: Context, plan: Plan, addresses: Sequence[int]) -> None:
-    stream = context.launch_stream(call)
-    binding = bind(call, plan, addresses, stream.device)
-    for index in plan.inputs:
-        check_written(call, binding.claims[index])
-    if not call.state.settings.timing_only:
-        _compute(call, plan, binding)
-    for index in plan.outputs:
-        mark_written(binding.claims[index])
-    call.state.trace.append(
-        Launch(call.name, stream.device, stream.id, call.site, plan.work, binding.accesses, *binding.cost)
+    state, stream = call.state, context.launch_stream(call)
+    binding = bind(call, plan, addresses, context)
+    runs = True
+    if state.triggers or state.failures:
+        check_launchable(call, stream.device, Error_t.RUNTIME_ERROR)
+        runs = kernel_runs(call, stream.device)
+    if runs:
+        for index in plan.inputs:
+            check_written(call, binding.claims[index])
+        if not state.settings.timing_only:
+            _compute(call, plan, binding)
+        for index in plan.outputs:
+            mark_written(binding.claims[index])
+        if state.triggers and plan.outputs:
+            maybe_flip(call, binding.claims[plan.outputs[0]])
+    issue(call, stream, binding.touched)
+    state.last_kernel_cycles[stream.device] = binding.cost[0]
+    state.trace.append(
+        Launch(
+            call.name, stream.device, stream.id, call.site, plan.work, binding.accesses, *binding.cost, *context.units
+        )
     )
 
 

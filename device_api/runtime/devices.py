@@ -1,14 +1,24 @@
 """Choosing a device and asking about it."""
 
 from xpusim.device.calls import Call, require
+from xpusim.device.state import current_state
 from xpusim.device_api.arguments import as_integer
 from xpusim.device_api.codes import XPUError_t
 from xpusim.device_api.runtime.constants import XPUDeviceAttr
 from xpusim.device_api.runtime.entry import failure, returns_code, returns_value
 
+NO_DEVICE = "XPU_VISIBLE_DEVICES names none of the simulation's devices"
+_FIRST_SIMULATOR_ID = 64
+
+
+def current_device(call: Call) -> int:
+    if not call.state.settings.visible:
+        raise failure(XPUError_t.XPUERR_NODEV, NO_DEVICE)
+    return call.state.thread.device
+
 
 def valid_device(call: Call, name: str, value: int) -> int:
-    device, count = as_integer(name, value), call.state.settings.device_count
+    device, count = as_integer(name, value), len(call.state.settings.visible)
     if not 0 <= device < count:
         raise failure(XPUError_t.XPUERR_INVALID_DEVICE, f"{name} is {device}, but there are {count} device(s)")
     return device
@@ -23,26 +33,26 @@ def xpu_set_device(call: Call, devid: int) -> None:
 @returns_value
 def xpu_current_device(call: Call) -> int:
     """This thread's current device, which starts at 0."""
-    return call.state.thread.device
+    return current_device(call)
 
 
 @returns_value
 def xpu_device_count(call: Call) -> int:
-    """How many devices there are."""
-    return call.state.settings.device_count
+    """How many devices are visible."""
+    return len(call.state.settings.visible)
 
 
 @returns_value
 def xpu_device_list(call: Call) -> list[int]:
     """The id of each device."""
-    return list(range(call.state.settings.device_count))
+    return list(range(len(call.state.settings.visible)))
 
 
 @returns_value
 def xpu_device_get_attr(call: Call, attr: int, devid: int) -> int:
     """One `XPUDeviceAttr` of a device."""
     device, profile = valid_device(call, "devid", devid), call.state.profile
-    board, on_board = divmod(device, profile.api.devices_per_card)
+    board, on_board = divmod(call.state.settings.visible[device], profile.api.devices_per_card)
     attributes: dict[int, int] = {
         XPUDeviceAttr.XPUATTR_PCI_ADDRESS: board + 1 << 8,
         XPUDeviceAttr.XPUATTR_DEVID: device,
@@ -62,3 +72,18 @@ def xpu_device_get_attr(call: Call, attr: int, devid: int) -> int:
     }
     require(as_integer("attr", attr) in attributes, f"attr is {attr}, which is no XPUDeviceAttr")
     return attributes[attr]
+
+
+def xpu_get_runtime_version() -> tuple[int, int, int]:
+    """The code, then the major and the minor version."""
+    return 0, *current_state().profile.api.runtime_version
+
+
+def xpu_get_driver_version() -> tuple[int, int, int]:
+    """The driver ships with the runtime, and has its version."""
+    return xpu_get_runtime_version()
+
+
+def DEVICE_SIMULATOR(devid: int) -> bool:
+    """Whether an id is that of the vendor's simulator. No xpusim device is, so programs take their card's path."""
+    return devid >= _FIRST_SIMULATOR_ID

@@ -2,9 +2,11 @@
 
 from xpusim.device.addresses import owner_of, slot_of
 from xpusim.device.calls import Call, require
+from xpusim.device.ordering import check_free
 from xpusim.device_api.arguments import Pointer, as_address, as_integer
 from xpusim.device_api.codes import XPUError_t
 from xpusim.device_api.runtime.constants import XPUMemoryKind
+from xpusim.device_api.runtime.devices import current_device
 from xpusim.device_api.runtime.entry import failure, returns_code, returns_value
 from xpusim.device_api.runtime.streams import wait_for
 from xpusim.schema.records import Memory
@@ -27,16 +29,22 @@ def allocate(call: Call, size: int, kind: int, *, may_leak: bool) -> int:
     if kind == XPUMemoryKind.XPU_MEM_MMAPPABLE:
         raise failure(XPUError_t.XPUERR_NOSUPPORT, "XPU_MEM_MMAPPABLE is not emulated: the host cannot map the device")
     require(kind in _MEMORY_OF_KIND, f"kind is {kind}, which is no XPUMemoryKind")
-    state, memory = call.state, _MEMORY_OF_KIND[kind]
-    buffer = state.memory.allocate(size, state.thread.device, memory, call.site, may_leak=may_leak)
+    state, device, memory = call.state, current_device(call), _MEMORY_OF_KIND[kind]
+    buffer = state.memory.allocate(size, device, memory, call.site, may_leak=may_leak)
     if buffer is None:
-        raise failure(XPUError_t.XPUERR_NOMEM, state.memory.explain_exhaustion(size, state.thread.device, memory))
+        raise failure(XPUError_t.XPUERR_NOMEM, state.memory.explain_exhaustion(size, device, memory))
     return buffer.address
 
 
 @returns_value
 def xpu_malloc(call: Call, size: int, kind: int = XPUMemoryKind.XPU_MEM_MAIN) -> int:
     """Allocate `size` unwritten bytes on the current device. L3 never falls back to main memory."""
+    return allocate(call, size, kind, may_leak=True)
+
+
+@returns_value
+def xpu_malloc_ex(call: Call, size: int, kind: int) -> int:
+    """The older form of `xpu_malloc`."""
     return allocate(call, size, kind, may_leak=True)
 
 
@@ -52,12 +60,15 @@ def xpu_free(call: Call, ptr: Pointer) -> None:
     elif address != buffer.address:
         inside = f"ptr is {address - buffer.address} bytes from the start of its buffer"
         call.flag("invalid-free", "ptr", inside, buffer.describe())
+    elif buffer.what != "buffer":
+        call.flag("invalid-free", "ptr", f"ptr is the {buffer.what}, which its context frees", buffer.describe())
     else:
         if buffer.device != state.thread.device:
             buffer.may_leak = False  # One mistake, one finding.
             where = f"ptr is on device {buffer.device}, but the current device is {state.thread.device}"
             call.flag("wrong-device", "ptr", where, buffer.describe())
         wait_for(call, state.default_streams[buffer.device])
+        check_free(call, buffer)
         state.memory.release(buffer, call.site)
 
 

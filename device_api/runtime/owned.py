@@ -2,7 +2,7 @@
 
 import functools
 
-from xpusim.device.calls import RUNTIME_CODES, perform
+from xpusim.device.calls import HOUSEKEEPING_CODES, RUNTIME_CODES, perform
 from xpusim.device.state import current_state
 from xpusim.device_api.runtime.memory import allocate, release_in_stream_order
 
@@ -24,5 +24,11 @@ class OwnedAllocation:
         if self.address and self._state.open:
             how = "released with its tensor"
             perform(
-                "drop", RUNTIME_CODES, release_in_stream_order, self.address, how, state=self._state, may_postpone=True
+                "drop",
+                HOUSEKEEPING_CODES,
+                release_in_stream_order,
+                self.address,
+                how,
+                state=self._state,
+                may_postpone=True,
             )

@@ -1,24 +1,108 @@
-"""Waiting for the device."""
+"""Streams and events."""
 
-from xpusim.device.calls import Call
-from xpusim.device.streams import Stream
+from typing import TypeVar
+
+from xpusim.device.calls import Call, Refused
+from xpusim.device.health import report_failure
+from xpusim.device.ordering import host_waits
+from xpusim.device.streams import Event, Stream
 from xpusim.device_api.arguments import as_integer
-from xpusim.device_api.runtime.entry import returns_code
-from xpusim.schema.records import Wait
+from xpusim.device_api.runtime.devices import current_device
+from xpusim.device_api.runtime.entry import returns_code, returns_value
+from xpusim.schema.records import EventRecord, EventWait, Wait
+
+Handle = TypeVar("Handle", Stream, Event)
 
 
-def find_stream(call: Call, name: str, handle: int | None, device: int) -> Stream:
-    """The stream that `handle` names. Null is the default stream of `device`."""
+def _find(call: Call, name: str, handle: int | None, kind: type[Handle]) -> Handle:
+    number, handles = 0 if handle is None else as_integer(name, handle), call.state.handles
+    if isinstance(found := handles.live.get(number), kind):
+        return found
+    if number == 0:
+        raise Refused(f"{name} is null")
+    if site := handles.destroyed_at.get(number):
+        call.refuse("invalid-handle", name, f"{name} was destroyed at {site}")
+    call.refuse("invalid-handle", name, f"{name} is no live {kind.__name__.lower()} of this simulation")
+
+
+def find_stream(call: Call, name: str, handle: int | None, device: int | None = None) -> Stream:
+    """The stream that `handle` names. Null is the default stream of `device`, or of the current one."""
     if handle is None or as_integer(name, handle) == 0:
-        return call.state.default_streams[device]
-    call.refuse("invalid-handle", name, f"{name} is not a stream")
+        return call.state.default_streams[current_device(call) if device is None else device]
+    return _find(call, name, handle, Stream)
 
 
 def wait_for(call: Call, stream: Stream) -> None:
     call.state.trace.append(Wait(call.name, stream.id, call.site))
+    host_waits(call, stream.clock())
+
+
+def _create(call: Call, thing: Stream | Event) -> int:
+    handle = call.state.handles.add(thing)
+    call.state.owed[handle] = (call.name, call.site)
+    return handle
+
+
+def destroy(call: Call, name: str, handle: int, kind: type[Handle]) -> None:
+    _find(call, name, handle, kind)
+    call.state.handles.remove(handle, call.site)
+    call.state.owed.pop(handle, None)
 
 
 @returns_code
 def xpu_wait(call: Call, stream: int | None = None) -> None:
-    """Block until one stream's work has ended."""
-    wait_for(call, find_stream(call, "stream", stream, call.state.thread.device))
+    """Block until the work of this one stream has ended. A failed kernel is reported here."""
+    waited = find_stream(call, "stream", stream)
+    wait_for(call, waited)
+    report_failure(call, waited.device)
+
+
+@returns_value
+def xpu_stream_create(call: Call) -> int:
+    """A new stream on the current device. It has no implicit order against any other."""
+    device, number = current_device(call), next(call.state.handles.stream_ids)
+    return _create(call, Stream(number, device, f"stream {number} (created at {call.site})"))
+
+
+@returns_code
+def xpu_stream_destroy(call: Call, stream: int) -> None:
+    """Work that is still queued goes on, and nothing waits for it."""
+    destroy(call, "stream", stream, Stream)
+
+
+@returns_code
+def xpu_stream_wait_event(call: Call, stream: int | None, event: int) -> None:
+    """Make the stream's later work follow the event's latest record, if it has one. The host does not block."""
+    waiting, awaited = find_stream(call, "stream", stream), _find(call, "event", event, Event)
+    waiting.follow(awaited.clock)
+    call.state.trace.append(EventWait(awaited.id, waiting.id, call.site))
+
+
+@returns_value
+def xpu_event_create(call: Call) -> int:
+    """A new event, which stands for nothing until it is recorded."""
+    return _create(call, Event(next(call.state.handles.event_ids), current_device(call)))
+
+
+@returns_code
+def xpu_event_record(call: Call, event: int, stream: int | None = None) -> None:
+    """Make the event stand for all that the stream holds so far."""
+    recorded, recording = _find(call, "event", event, Event), find_stream(call, "stream", stream)
+    recorded.clock, recorded.device = recording.clock(), recording.device
+    call.state.trace.append(EventRecord(recorded.id, recording.id, call.site))
+
+
+@returns_code
+def xpu_event_wait(call: Call, event: int) -> None:
+    """Block until the work before the event's latest record has ended."""
+    awaited = _find(call, "event", event, Event)
+    call.state.trace.append(EventWait(awaited.id, None, call.site))
+    if awaited.clock:
+        host_waits(call, awaited.clock)
+        report_failure(call, awaited.device)
+
+
+@returns_code
+def xpu_event_destroy(call: Call, event: int) -> None:
+    """Waits that were already issued still hold."""
+    destroy(call, "event", event, Event)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from xpusim.cli.options import Device, TraceOutput
+from xpusim.cli.options import Device, TraceOutput, writable
 from xpusim.schema.errors import InvalidArgument
 
 if TYPE_CHECKING:
+    from xpusim.device.settings import Settings
     from xpusim.device.state import State
 
 
@@ -26,23 +27,31 @@ def run(
     checks: Annotated[str | None, typer.Option(metavar="strict|warn|off", help="How to treat bugs.")] = None,
     timing_only: Annotated[bool, typer.Option("--timing-only", help="Run no kernels and hold no data.")] = False,
     trace: TraceOutput = None,
+    fault: Annotated[
+        list[str] | None, typer.Option(metavar="SPEC", help="Inject a fault, such as fail:xpu_malloc:nth=3.")
+    ] = None,
+    suppress: Annotated[
+        list[str] | None, typer.Option(metavar="KIND[:CALL][@FILE[:LINE]]", help="Ignore these findings.")
+    ] = None,
+    findings: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the findings there as JSON.")] = None,
 ) -> None:
     """Run a program on the emulated device. Its findings and summary go to stderr."""
     from xpusim.device import settings, state
+    from xpusim.device.findings import as_json
 
     if not target.is_file():
         raise InvalidArgument(f"cannot run {target}: {'it is a directory' if target.is_dir() else 'no such file'}")
     given = {"device": device, "device_count": device_count, "checks": checks, "timing_only": timing_only or None}
+    given |= {"faults": ",".join(fault or ()) or None, "suppress": ",".join(suppress or ()) or None}
     flags = {name: str(value) for name, value in given.items() if value is not None}
     # As variables, the flags reach every simulation in the program and in its children.
     asked = settings.resolve_settings({**flags, "trace": os.devnull}, None)
     os.environ.update({settings.variable_for(name): value for name, value in flags.items()})
     if device and os.path.exists(device):
         os.environ[settings.variable_for("device")] = os.path.abspath(device)
+    findings = findings and writable("findings", findings)
     if trace:
-        if trace.is_dir() or not os.access(trace.parent, os.W_OK):
-            raise InvalidArgument(f"cannot write the trace {trace}: it is no file in a writable folder")
-        flags["trace"] = str(trace.absolute())
+        flags["trace"] = str(writable("trace", trace))
         settings.claim_trace_variable(flags["trace"])
 
     simulations: list[State] = []
@@ -50,8 +59,10 @@ def run(
     status = _run_script(target, arguments or [])
     state.close_all()
     _report(simulations, flags, asked)
-    failed = any(finding.severity == "error" for each in simulations for finding in each.findings.all())
-    raise typer.Exit(status or int(failed))
+    found = [finding for simulation in simulations for finding in simulation.findings.all()]
+    if findings:
+        findings.write_text(as_json(found) + "\n")
+    raise typer.Exit(status or int(any(finding.severity == "error" for finding in found)))
 
 
 def _run_script(script: Path, arguments: list[str]) -> int:
@@ -79,7 +90,7 @@ def _run_script(script: Path, arguments: list[str]) -> int:
     return 0
 
 
-def _report(simulations: "list[State]", flags: Mapping[str, str], asked: object) -> None:
+def _report(simulations: "list[State]", flags: Mapping[str, str], asked: "Settings") -> None:
     from xpusim.device.session import Simulation
 
     sys.stdout.flush()
@@ -89,12 +100,14 @@ def _report(simulations: "list[State]", flags: Mapping[str, str], asked: object)
         lines = [f"\nSimulation {number} of {len(simulations)}" if len(simulations) > 1 else ""]
         for name, value in flags.items():
             if _overrode(state, name, value, asked):
-                lines.append(f"xpusim: the program overrode --{name.replace('_', '-')} with a setting of its own")
+                flag = "fault" if name == "faults" else name.replace("_", "-")
+                lines.append(f"xpusim: the program overrode --{flag} with a setting of its own")
         print(*lines, Simulation(state).summary(), sep="\n", file=sys.stderr)
 
 
-def _overrode(state: "State", flag: str, value: str, asked: object) -> bool:
+def _overrode(state: "State", flag: str, value: str, asked: "Settings") -> bool:
     if flag == "trace":
         return not (state.settings.trace or "").startswith(os.path.splitext(value)[0])
-    setting = "profile" if flag == "device" else flag
-    return getattr(state.settings, setting) != getattr(asked, setting)
+    if flag == "device":
+        return state.profile.name != asked.profile.name
+    return getattr(state.settings, flag) != getattr(asked, flag)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from xpusim.device.ranges import ByteSet, Range
+from xpusim.device.history import StreamHistory
+from xpusim.device.ranges import ByteSet, Range, RangeMap
+from xpusim.device.streams import Stream
 from xpusim.schema.records import Memory
 
 UNWRITTEN_BYTE = 0xFF
@@ -16,7 +18,7 @@ _UNRESERVED_BYTES = 1 << 30
 _MAP_NORESERVE = 0x4000
 
 
-def _host_bytes(size: int) -> np.ndarray:
+def aligned_bytes(size: int) -> np.ndarray:
     """Aligned memory that costs nothing until it is touched."""
     if size >= _UNRESERVED_BYTES:
         try:
@@ -26,6 +28,21 @@ def _host_bytes(size: int) -> np.ndarray:
     raw = np.empty(size + _CACHE_LINE, np.uint8)
     skip = -raw.__array_interface__["data"][0] % _CACHE_LINE
     return raw[skip : skip + size]
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """A sub-range of a buffer that has bounds of its own."""
+
+    start: int
+    size: int
+    what: str
+    allocated_at: str
+    release: str = ""
+    """How it ended, if it has."""
+
+    def describe(self) -> str:
+        return f"the {self.size}-byte {self.what} was allocated at {self.allocated_at}"
 
 
 @dataclass(slots=True, eq=False)
@@ -40,18 +57,21 @@ class Buffer:
     memory: Memory
     allocated_at: str
     may_leak: bool
+    what: str
     written: ByteSet = field(default_factory=ByteSet)
+    histories: dict[Stream, StreamHistory] = field(default_factory=dict)
+    blocks: RangeMap[Block] | None = None
     _contents: np.ndarray | None = None
 
     def contents(self) -> np.ndarray:
         if self._contents is None:
-            self._contents = _host_bytes(self.size)
+            self._contents = aligned_bytes(self.size)
         return self._contents
 
     def back_whole_pages(self) -> None:
         """Make room for an overrun into the slack of the last page. Earlier views of the contents go stale."""
         if len(self.contents()) < self.reserved:
-            pages = _host_bytes(self.reserved)
+            pages = aligned_bytes(self.reserved)
             for start, stop in self.written.runs():
                 pages[start:stop] = self.contents()[start:stop]
             self._contents = pages
@@ -62,5 +82,4 @@ class Buffer:
             self.contents()[start:stop] = UNWRITTEN_BYTE
 
     def describe(self) -> str:
-        kind = "L3 buffer" if self.memory == "l3" else "buffer"
-        return f"the {self.size}-byte {kind} was allocated at {self.allocated_at}"
+        return f"the {self.size}-byte {'L3 ' * (self.memory == 'l3')}{self.what} was allocated at {self.allocated_at}"

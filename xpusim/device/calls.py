@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
+from xpusim.device.faults import fired
 from xpusim.device.sites import user_site
 from xpusim.device.state import LOCK, State, current_state
 
@@ -55,10 +56,14 @@ class Codes(NamedTuple):
 
     invalid_parameter: int
     out_of_host_memory: int
+    injected: int | None
+    """None for calls that no fault can reach."""
 
 
-XDNN_CODES = Codes(1, 2)
-RUNTIME_CODES = Codes(-707, -706)
+XDNN_CODES = Codes(1, 2, 2)
+RUNTIME_CODES = Codes(-707, -706, -800)
+HOUSEKEEPING_CODES = Codes(1, 2, None)
+_INJECTED_BY_PREFIX = {"xpu_malloc": -705, "xpu_host_alloc": -706, "xpu_memcpy": -809}
 
 
 class _Failure(threading.local):
@@ -102,6 +107,8 @@ def perform(
             return 0, None
         _Entry.occupied = True
         try:
+            if call.state.triggers and codes.injected:
+                _inject_failure(call, codes.injected)
             return 0, action(call, *arguments)
         except Refused as refusal:
             _failure.explanation = f"{name}: {refusal}"
@@ -116,3 +123,11 @@ def perform(
                         _Entry.postponed.popleft()()
             finally:
                 _Entry.occupied = nested
+
+
+def _inject_failure(call: Call, usual_code: int) -> None:
+    if trigger := fired(call.state.triggers, ("fail",), call.name, call.site):
+        code = next((code for prefix, code in _INJECTED_BY_PREFIX.items() if call.name.startswith(prefix)), usual_code)
+        if trigger.fault.code:
+            code = trigger.fault.code if usual_code > 0 else -trigger.fault.code
+        raise Refused(f"this failure was injected by {trigger.fault.spec}", code)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from xpusim.device.ranges import Range
@@ -13,8 +13,7 @@ Use = Literal["read", "write", "update", "carry", "none"]
 """`carry` reads bytes only to move them, so they may be unwritten. `none` must be in bounds but is never touched."""
 
 
-@dataclass(frozen=True, slots=True)
-class Extent:
+class Extent(msgspec.Struct, frozen=True, gc=False):
     name: str
     use: Use
     span: int
@@ -26,6 +25,10 @@ class Extent:
     """If there are gaps, the length of each unbroken run..."""
     repeats: tuple[tuple[int, int], ...] = ()
     """...and the (count, byte stride) of each axis along which the runs repeat."""
+
+    @property
+    def writes(self) -> bool:
+        return self.use in ("write", "update")
 
     @property
     def touched_bytes(self) -> int:
@@ -50,6 +53,8 @@ def first_shared_byte(first: Extent, first_offset: int, second: Extent, second_o
     """The lowest offset that both extents touch."""
     if first_offset >= second_offset + second.span or second_offset >= first_offset + first.span:
         return None
+    if first.run_bytes is None and second.run_bytes is None:
+        return max(first_offset, second_offset)
     starts, other_starts = first.run_starts(first_offset), second.run_starts(second_offset)
     length, other_length = first.run_bytes or first.span, second.run_bytes or second.span
     # For each run of the first, the earliest run of the second that ends after it starts.

@@ -1,9 +1,15 @@
 """What the checks found."""
 
+import fnmatch
+import json
 import linecache
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.text import printable
 
 Severity = Literal["error", "warning"]
 
@@ -50,29 +56,69 @@ class Finding:
         number = self.location.rpartition(":")[2]
         return int(number) if number.isdecimal() else None
 
+    def as_dict(self) -> dict[str, Any]:
+        names = ("kind", "severity", "message", "call", "argument", "location", "file", "line", "count")
+        return {name: getattr(self, name) for name in names}
+
     def headline(self) -> str:
         argument = f", argument {self.argument}" if self.argument else ""
         repeats = f" ({self.count} times)" if self.count > 1 else ""
-        return f"{self.location}: {self.severity}: {self.kind} in {self.call}{argument}{repeats}"
+        return printable(f"{self.location}: {self.severity}: {self.kind} in {self.call}{argument}{repeats}")
 
     def __str__(self) -> str:
         source = linecache.getline(self.file, self.line or 0).strip()
         quoted = [f"    {self.line} | {source}"] if source else []
         what, *notes = self.details
-        return "\n".join([self.headline(), *quoted, f"  {what}", *(f"  note: {note}" for note in notes)])
+        return "\n".join(
+            [self.headline(), *map(printable, [*quoted, f"  {what}", *(f"  note: {note}" for note in notes)])]
+        )
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Selects findings. Each field is a glob, and `location` is a "file" or "file:line" with or without its folders."""
+
+    kind: str = "*"
+    call: str = "*"
+    location: str = "*"
+
+    def __post_init__(self) -> None:
+        if not fnmatch.filter(ERROR_KINDS + WARNING_KINDS, self.kind):
+            raise InvalidArgument(f"{self.kind!r} is no kind of finding: {', '.join(ERROR_KINDS + WARNING_KINDS)}")
+
+    @classmethod
+    def parse(cls, text: str) -> "Pattern":
+        """`KIND[:CALL][@LOCATION]`"""
+        what, _, location = text.partition("@")
+        kind, _, call = what.partition(":")
+        return cls(kind.strip() or "*", call.strip() or "*", location.strip() or "*")
+
+    def matches(self, finding: Finding) -> bool:
+        places = (finding.location, finding.file)
+        located = any(fnmatch.filter(places, folders + self.location) for folders in ("", "*/"))
+        return located and fnmatch.fnmatch(finding.kind, self.kind) and fnmatch.fnmatch(finding.call, self.call)
 
 
 class FindingLog:
-    def __init__(self) -> None:
+    def __init__(self, suppressions: Iterable[Pattern]) -> None:
+        self.suppressions = list(suppressions)
         self._distinct: dict[tuple[str, str, str | None, str, str], Finding] = {}
 
-    def add(self, finding: Finding) -> None:
+    def add(self, finding: Finding) -> bool:
+        """Returns False if it is suppressed."""
+        if any(pattern.matches(finding) for pattern in self.suppressions):
+            return False
         key = (finding.kind, finding.call, finding.argument, finding.location, finding.severity)
         if key in self._distinct:
             self._distinct[key].count += 1
         else:
             self._distinct[key] = finding
             print(finding, file=sys.stderr)
+        return True
 
     def all(self) -> list[Finding]:
         return list(self._distinct.values())
+
+
+def as_json(findings: Iterable[Finding]) -> str:
+    return json.dumps([finding.as_dict() for finding in findings], indent=2)

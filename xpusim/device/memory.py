@@ -2,7 +2,7 @@
 
 import itertools
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from typing import Any
 
 from xpusim.device.addresses import new_address, slot_of
 from xpusim.device.allocator import PageAllocator
@@ -14,16 +14,11 @@ from xpusim.trace.file import TraceWriter
 REMEMBERED_FREES = 10_000
 
 
-class Freed(NamedTuple):
-    address: int
-    history: tuple[str, str]
-    """Where the buffer was allocated, and how it was freed."""
-
-
 class DeviceMemory:
     def __init__(self, simulation: int, profile: Profile, device_count: int, trace: TraceWriter) -> None:
         self.live: dict[int, Buffer] = {}
-        self.freed: OrderedDict[int, Freed] = OrderedDict()
+        self.freed: OrderedDict[int, tuple[str, str]] = OrderedDict()
+        """Where each recently freed buffer was allocated, and how it ended."""
         self.bindings: dict[tuple[Any, ...], Any] = {}
         """Checked pointers that calls may reuse. Whatever could change a check's outcome empties it."""
         self.allocators = {
@@ -35,14 +30,16 @@ class DeviceMemory:
         self._trace = trace
         self._ids = itertools.count(1)
 
-    def allocate(self, size: int, device: int, memory: Memory, site: str, *, may_leak: bool) -> Buffer | None:
+    def allocate(
+        self, size: int, device: int, memory: Memory, site: str, *, may_leak: bool, what: str = "buffer"
+    ) -> Buffer | None:
         allocator = self.allocators[device, memory]
         place = allocator.allocate(size)
         if place is None:
             return None
         address = new_address(size, self._simulation)
         reserved = allocator.pages(size) * allocator.page_bytes
-        buffer = Buffer(next(self._ids), address, size, reserved, place, device, memory, site, may_leak)
+        buffer = Buffer(next(self._ids), address, size, reserved, place, device, memory, site, may_leak, what)
         self.live[slot_of(address)] = buffer
         self._trace.append(Allocate(buffer.id, device, memory, size, reserved, site))
         return buffer
@@ -52,15 +49,14 @@ class DeviceMemory:
         del self.live[slot]
         self.bindings.clear()
         self.allocators[buffer.device, buffer.memory].release(buffer.place, buffer.size)
-        self.freed[slot] = Freed(buffer.address, (buffer.describe(), f"it was {how} at {site}"))
+        self.freed[slot] = (buffer.describe(), f"it was {how} at {site}")
         if len(self.freed) > REMEMBERED_FREES:
             self.freed.popitem(last=False)
         self._trace.append(Free(buffer.id, site))
 
     def history(self, address: int) -> tuple[str, ...]:
         """What is still known of the freed buffer at `address`."""
-        freed = self.freed.get(slot_of(address))
-        return freed.history if freed else (f"only the last {REMEMBERED_FREES} frees keep their call sites",)
+        return self.freed.get(slot_of(address), (f"only the last {REMEMBERED_FREES} frees keep their call sites",))
 
     def explain_exhaustion(self, size: int, device: int, memory: Memory) -> str:
         stats = self.allocators[device, memory].stats()

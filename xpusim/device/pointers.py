@@ -6,7 +6,7 @@ from typing import NoReturn
 import msgspec
 
 from xpusim.device.addresses import owner_of, slot_of
-from xpusim.device.buffer import Buffer
+from xpusim.device.buffer import Block, Buffer
 from xpusim.device.calls import Call, Refused
 from xpusim.device.extent import Extent, first_shared_byte
 from xpusim.device.ranges import Range
@@ -47,9 +47,10 @@ def claim(call: Call, extent: Extent, address: int, device: int) -> Claim:
     if buffer.device != device:
         where = f"{extent.name} is on device {buffer.device}, but the call runs on device {device}"
         call.flag("wrong-device", extent.name, where, buffer.describe())
+    if buffer.blocks and (block := buffer.blocks.at(offset)):
+        _check_block(call, extent, offset, block)
     if offset < 0 or stop > buffer.size:
-        inside_pages = offset >= 0 and stop <= buffer.reserved
-        report = call.flag if inside_pages else call.refuse
+        report = call.flag if offset >= 0 and stop <= buffer.reserved else call.refuse
         report("out-of-bounds", extent.name, describe_overrun(extent, offset, buffer.size), buffer.describe())
         if not call.state.settings.timing_only:
             buffer.back_whole_pages()
@@ -58,6 +59,15 @@ def claim(call: Call, extent: Extent, address: int, device: int) -> Claim:
         where = f"{extent.name} is at byte {offset} of its buffer, which is no multiple of {extent.element_bytes}"
         call.flag("misaligned", extent.name, where, buffer.describe())
     return Claim(extent, buffer, offset, stop)
+
+
+def _check_block(call: Call, extent: Extent, offset: int, block: Block) -> None:
+    if block.release:
+        what = f"{extent.name} points into a released {block.what}"
+        call.flag("use-after-free", extent.name, what, block.describe(), block.release)
+    elif offset + extent.span > block.start + block.size:
+        overrun = describe_overrun(extent, offset - block.start, block.size)
+        call.flag("out-of-bounds", extent.name, overrun, block.describe())
 
 
 def describe_overrun(extent: Extent, offset: int, size: int) -> str:
@@ -99,7 +109,8 @@ def describe_unwritten(claim: Claim, gaps: Sequence[Range]) -> tuple[str, str]:
     first = (gaps[0][0] - offset) // extent.element_bytes
     what = f"only {total - missing} of {total} {unit}s of {extent.name} were written"
     origin = f" ({extent.origin})" if extent.origin else ""
-    return f"{what}{origin}, and the first unwritten is {unit} {first}", buffer.describe()
+    holder = (buffer.blocks and buffer.blocks.at(offset)) or buffer
+    return f"{what}{origin}, and the first unwritten is {unit} {first}", holder.describe()
 
 
 def check_written(call: Call, claim: Claim) -> None:

@@ -1,7 +1,7 @@
 """Sets and maps of byte ranges. A range is `start` up to, but not including, `stop`."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 Range = tuple[int, int]
@@ -58,12 +58,24 @@ class RangeMap(Generic[Value]):
         for index in range(bisect_right(self._stops, start), bisect_left(self._starts, stop)):
             yield max(self._starts[index], start), min(self._stops[index], stop), self._values[index]
 
-    def assign(self, start: int, stop: int, value: Value) -> None:
+    def assign(self, start: int, stop: int, value: Value) -> int:
+        """Returns how many ranges there now are."""
         index = bisect_left(self._starts, start)
         if index < len(self._starts) and self._starts[index] == start and self._stops[index] == stop:
             self._values[index] = value
+        elif not self._stops or self._stops[-1] <= start:
+            self._insert(index, start, stop, value)
         else:
             self._insert(self.clear(start, stop), start, stop, value)
+        return len(self._values)
+
+    def at(self, position: int) -> Value | None:
+        return next((value for _, _, value in self.overlapping(position, position + 1)), None)
+
+    def keep_highest(self, count: int, key: Callable[[Value], int]) -> None:
+        kept = sorted(sorted(range(len(self)), key=lambda index: key(self._values[index]))[-count:])
+        self._starts, self._stops = [self._starts[index] for index in kept], [self._stops[index] for index in kept]
+        self._values = [self._values[index] for index in kept]
 
     def clear(self, start: int, stop: int) -> int:
         """Empty the range, and return the index of the first entry after it."""

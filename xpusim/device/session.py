@@ -2,17 +2,18 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from xpusim.device.allocator import MemoryStats
-from xpusim.device.calls import RUNTIME_CODES, Call, perform, set_last_error
-from xpusim.device.findings import Finding
+from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
+from xpusim.device.findings import Finding, Pattern, as_json
 from xpusim.device.settings import Checks
 from xpusim.device.state import LOCK, State, current_state, start_block
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import SpanBegin, SpanEnd
+from xpusim.schema.text import printable
 
 if TYPE_CHECKING:
     from xpusim.trace.summary import TimedLaunch
@@ -42,6 +43,19 @@ class Simulation:
     def findings(self) -> list[Finding]:
         return self._state.findings.all()
 
+    def findings_json(self) -> str:
+        """The findings as a JSON list."""
+        return as_json(self.findings)
+
+    def suppress(self, kind: str = "*", *, call: str = "*", location: str = "*") -> None:
+        """From now on, log no finding that matches these globs, and let its call go on as in `warn` mode."""
+        self._state.findings.suppressions.append(Pattern(kind, call, location))
+
+    def reset_device(self, device: int | None = None) -> None:
+        """Let a device work again after a kernel exception. It defaults to this thread's current one."""
+        with LOCK:
+            self._state.failures.pop(self._state.thread.device if device is None else device, None)
+
     @property
     def launches(self) -> "list[TimedLaunch]":
         """Every kernel launch so far, with its estimated cost."""
@@ -57,6 +71,10 @@ class Simulation:
         lines = [self._replay("summary")]
         if self._state.settings.timing_only:
             lines.append("Timing-only run: no kernel ran, and checks on values were skipped.")
+        for trigger in self._state.triggers:
+            outcome = f"fired {trigger.firings} time(s), first at {trigger.first_site}"
+            never = f"never fired: {trigger.calls} call(s) matched"
+            lines.append(printable(f"Fault {trigger.fault.spec} {outcome if trigger.firings else never}"))
         if findings := self.findings:
             errors = sum(finding.severity == "error" for finding in findings)
             lines.append(f"Findings: {errors} error(s), {len(findings) - errors} warning(s)")
@@ -86,7 +104,9 @@ def simulate(
     checks: Checks | None = None,
     timing_only: bool | None = None,
     trace: str | os.PathLike[str] | None = None,
+    faults: str | Sequence[str] | None = None,
     threads: int | None = None,
+    suppress: str | Sequence[str] | None = None,
 ) -> Simulation:
     """Start a fresh simulation, which is current for the whole process until its `with` block ends.
 
@@ -100,7 +120,9 @@ def simulate(
             "checks": checks,
             "timing_only": timing_only,
             "trace": trace,
+            "faults": faults,
             "threads": threads,
+            "suppress": suppress,
         }
     )
     set_last_error("")
@@ -117,11 +139,11 @@ def span(name: str) -> Iterator[None]:
     """Name the stretch of the trace that the `with` block makes."""
     state = current_state()
     span_id = next(state.span_ids)
-    perform("span", RUNTIME_CODES, _record_if_open, SpanBegin(span_id, str(name)), state=state)
+    perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanBegin(span_id, str(name)), state=state)
     try:
         yield
     finally:
-        perform("span", RUNTIME_CODES, _record_if_open, SpanEnd(span_id), state=state)
+        perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanEnd(span_id), state=state)
 
 
 def _record_if_open(call: Call, record: SpanBegin | SpanEnd) -> None:

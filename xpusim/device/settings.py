@@ -7,6 +7,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
+from xpusim.device.faults import Fault, parse_fault, with_smaller_memory
+from xpusim.device.findings import Pattern
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import load_profile
@@ -16,7 +18,7 @@ Checks = Literal["strict", "warn", "off"]
 DEFAULT_DEVICE = "r200"
 MAX_DEVICE_NUM = 64
 MAX_THREADS = 1024
-_INHERITED = ("device", "device_count", "checks", "timing_only", "threads")
+_INHERITED = ("device", "device_count", "checks", "timing_only", "threads", "faults", "suppress")
 _CHECKS: dict[str, Checks] = {"strict": "strict", "warn": "warn", "off": "off"}
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
@@ -33,6 +35,10 @@ class Settings:
     timing_only: bool
     trace: str | None
     threads: int
+    faults: tuple[Fault, ...]
+    suppress: tuple[Pattern, ...]
+    visible: tuple[int, ...]
+    """The physical id of each device that the program can see."""
     chosen: Mapping[str, Any]
     """What was asked for rather than defaulted, which a nested simulation inherits."""
 
@@ -64,16 +70,39 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
             raise InvalidArgument(f"{labels[name]} is {value!r}; it must be a whole number from 1 to {most}")
         return int(value)
 
-    profile = load_profile(chosen.get("device", DEFAULT_DEVICE))
+    def specs(name: str) -> list[str]:
+        value = chosen.get(name, ())
+        listed = value.split(",") if isinstance(value, str) else value
+        if not isinstance(listed, list | tuple) or not all(isinstance(spec, str) for spec in listed):
+            raise InvalidArgument(f"{labels[name]} is {value!r}; it must be a string or a list of strings")
+        return [spec.strip() for spec in listed if spec.strip()]
+
+    faults = tuple(map(parse_fault, specs("faults")))
+    profile = with_smaller_memory(load_profile(chosen.get("device", DEFAULT_DEVICE)), faults)
+    device_count = count("device_count", profile.api.devices_per_card, MAX_DEVICE_NUM)
     return Settings(
         profile=profile,
-        device_count=count("device_count", profile.api.devices_per_card, MAX_DEVICE_NUM),
+        device_count=device_count,
+        visible=_visible_devices(device_count),
+        faults=faults,
+        suppress=tuple(map(Pattern.parse, specs("suppress"))),
         checks=choice("checks", "strict", _CHECKS),
         timing_only=choice("timing_only", "no", _SWITCH),
         threads=count("threads", len(os.sched_getaffinity(0)), MAX_THREADS),
         trace=os.fspath(trace) if trace is not None else _trace_from_environment(),
         chosen=chosen,
     )
+
+
+def _visible_devices(count: int) -> tuple[int, ...]:
+    """A blank list means none. An id that the simulation lacks is left out."""
+    listed = os.environ.get("XPU_VISIBLE_DEVICES")
+    if listed is None:
+        return tuple(range(count))
+    ids = listed.strip("'\"").replace(",", " ").split()
+    if not all(device.isdecimal() for device in ids):
+        raise InvalidArgument(f"XPU_VISIBLE_DEVICES is {listed!r}; it must be device ids with commas between")
+    return tuple(device for device in dict.fromkeys(map(int, ids)) if device < count)
 
 
 def claim_trace_variable(path: str) -> None:

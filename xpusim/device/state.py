@@ -5,9 +5,13 @@ import itertools
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+from xpusim.device.faults import Trigger
 from xpusim.device.findings import ERROR_KINDS, Finding, FindingLog, Severity
+from xpusim.device.handles import Handles
+from xpusim.device.host import HostMemory
 from xpusim.device.memory import DeviceMemory
 from xpusim.device.settings import Settings, resolve_settings
 from xpusim.device.streams import Stream
@@ -28,6 +32,13 @@ class _ThreadState(threading.local):
     device = 0
 
 
+@dataclass
+class KernelFailure:
+    code: int
+    culprit: str
+    reported: bool = False
+
+
 class State:
     def __init__(self, settings: Settings) -> None:
         self.id = next(_ids)
@@ -35,11 +46,18 @@ class State:
         self.profile = settings.profile
         self.trace = TraceWriter(settings.trace, settings.profile, settings.device_count)
         self.memory = DeviceMemory(self.id, settings.profile, settings.device_count, self.trace)
-        self.default_streams = [Stream(device, device) for device in range(settings.device_count)]
-        self.findings = FindingLog()
+        self.default_streams = [
+            Stream(device, device, f"the default stream of device {device}") for device in range(settings.device_count)
+        ]
+        self.handles = Handles(first_stream_id=settings.device_count)
+        self.host = HostMemory()
+        self.findings = FindingLog(settings.suppress)
+        self.triggers = [Trigger(fault) for fault in settings.faults if not fault.size]
+        self.failures: dict[int, KernelFailure] = {}
+        self.last_kernel_cycles = [0] * settings.device_count
         self.thread = _ThreadState()
-        self.handles: dict[object, tuple[str, str]] = {}
-        """Each live handle that the program has to destroy, with the call and the site that made it."""
+        self.owed: dict[object, tuple[str, str]] = {}
+        """Each handle or pinned block that the program has yet to give back, with the call and site that made it."""
         self.attachments: dict[object, Any] = {}
         """What the layers above keep for the life of the simulation, each under a key of its own."""
         self.plans: dict[tuple[Any, ...], Any] = {}
@@ -57,23 +75,33 @@ class State:
         if checks == "off":
             return False
         severity: Severity = "error" if checks == "strict" and kind in ERROR_KINDS and not lenient else "warning"
-        self.findings.add(Finding(kind, severity, call, argument, site, details))
-        return severity == "error"
+        return self.findings.add(Finding(kind, severity, call, argument, site, details)) and severity == "error"
+
+    def unreturned(self) -> set[object]:
+        """What would leak if the simulation ended now."""
+        return {*(buffer for buffer in self.memory.live.values() if buffer.may_leak), *self.owed}
+
+    def report_leaks(self, leaked: set[object]) -> None:
+        """Each leak is reported once."""
+        for buffer in self.memory.live.values():
+            if buffer in leaked:
+                buffer.may_leak = False
+                leak = f"a buffer of {buffer.size} bytes allocated at {buffer.allocated_at} was never freed"
+                self.report("leak", "xpu_malloc", None, buffer.allocated_at, (leak,))
+        for handle in [handle for handle in self.owed if handle in leaked]:
+            call, site = self.owed.pop(handle)
+            self.report("leak", call, None, site, (f"what {call} made at {site} was never given back",))
 
     def close(self) -> None:
         with LOCK:
             if not self.open:
                 return
             self.open = False
-            for buffer in self.memory.live.values():
-                if buffer.may_leak:
-                    leak = f"a buffer of {buffer.size} bytes allocated at {buffer.allocated_at} was never freed"
-                    self.report("leak", "xpu_malloc", None, buffer.allocated_at, (leak,))
-            for call, site in self.handles.values():
-                self.report("leak", call, None, site, (f"the handle made at {site} was never destroyed",))
+            self.report_leaks(self.unreturned())
             self.memory.live.clear()
             self.attachments.clear()
             self.plans.clear()
+            self.host = HostMemory()
             self.memory.bindings.clear()
             self.trace.close()
             for stack in (_blocks, _implicit):

@@ -1,9 +1,18 @@
 """The operator library. Each operator takes a context first and returns an `Error_t`."""
 
 from xpusim.device_api.codes import Error_t
-from xpusim.device_api.context import Context, Device, create_context, destroy_context
+from xpusim.device_api.context import (
+    Context,
+    Device,
+    create_context,
+    destroy_context,
+    get_max_ptr_size,
+    set_workspace_l3_size,
+)
 from xpusim.device_api.dtypes import float16, int_with_ll_t, storage_type, tfloat32
 from xpusim.device_api.enums import Activation_t, DeviceType, Pooling_t
+from xpusim.device_api.guard import ctx_guard
+from xpusim.device_api.workspace import BufferMgr
 from xpusim.device_api.xdnn.activation import relu
 from xpusim.device_api.xdnn.broadcast import broadcast_add
 from xpusim.device_api.xdnn.convolution import conv2d
@@ -21,6 +30,7 @@ from xpusim.xdnn import plugin
 
 __all__ = [
     "Activation_t",
+    "BufferMgr",
     "Context",
     "Device",
     "DeviceType",
@@ -36,16 +46,19 @@ __all__ = [
     "conv2d_transpose_v2",
     "conv3d_transpose",
     "create_context",
+    "ctx_guard",
     "destroy_context",
     "fc",
     "findmax",
     "float16",
+    "get_max_ptr_size",
     "int_with_ll_t",
     "memset",
     "plugin",
     "pooling_backward",
     "pooling_forward",
     "relu",
+    "set_workspace_l3_size",
     "tfloat32",
 ]
 

@@ -1,0 +1,98 @@
+"""`ctx_guard`: scratch memory that lasts for a scope."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from xpusim.device import blocks
+from xpusim.device.calls import HOUSEKEEPING_CODES, XDNN_CODES, Call, Refused, perform, require
+from xpusim.device_api.arena import locate
+from xpusim.device_api.arguments import as_address, as_integer
+from xpusim.device_api.context import Context, usable_context
+from xpusim.device_api.dtypes import storage_type, type_name
+from xpusim.device_api.workspace import SCRATCH, Scratch
+
+
+class _Allocator:
+    """`allocator[T](count)` gives room for `count` elements, or None. `T` defaults to float32."""
+
+    def __init__(self, allocate: Callable[[int, int], int | None]) -> None:
+        self._allocate = allocate
+
+    def __getitem__(self, element: Any) -> Callable[[int], int | None]:
+        return functools.partial(self._allocate, storage_type(type_name(element)).itemsize)
+
+    def __call__(self, count: int) -> int | None:
+        return self[np.float32](count)
+
+
+class ctx_guard:
+    """A `with` block whose scratch is released, in stream order, when it ends. Guards nest.
+
+    Scratch is unwritten, aligned to 64, and has bounds of its own. `alloc` takes it from main memory, `alloc_l3`
+    from the L3 given to `ctx._l3_mgr`, and `alloc_l3_or_gm` from L3 if that has room.
+    """
+
+    def __init__(self, ctx: Context) -> None:
+        if not isinstance(ctx, Context):
+            raise TypeError(f"ctx_guard: ctx must be a Context, not {type(ctx).__name__}")
+        self._context = ctx
+        self._mark: int | None = len(ctx.scratch)
+        self._overload = ctx.overload
+        if self._overload and self._overload.save:
+            self._overload.save()
+
+    @property
+    def alloc(self) -> _Allocator:
+        return _Allocator(functools.partial(self._allocate, "alloc", False, True))
+
+    @property
+    def alloc_l3(self) -> _Allocator:
+        return _Allocator(functools.partial(self._allocate, "alloc_l3", True, False))
+
+    @property
+    def alloc_l3_or_gm(self) -> _Allocator:
+        return _Allocator(functools.partial(self._allocate, "alloc_l3_or_gm", True, True))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        mark, self._mark = self._mark, None
+        if mark is not None and self._context.state.open:
+            perform("ctx_guard", HOUSEKEEPING_CODES, self._context.roll_back, mark, state=self._context.state)
+            if self._overload:
+                self._overload.free()
+
+    def _allocate(self, method: str, from_l3: bool, from_main: bool, element_bytes: int, count: int) -> int | None:
+        name, size = f"ctx_guard.{method}", element_bytes * as_integer("count", count)
+        code, address = perform(name, XDNN_CODES, self._carve, size, from_l3, from_main)
+        if code == 0 and address is None and self._overload:
+            # The program's own allocator calls the runtime, so it runs outside any call.
+            supplied = as_address("the overloaded allocator's result", self._overload.alloc(size))
+            address = perform(name, HOUSEKEEPING_CODES, self._adopt, supplied, size)[1]
+        return address
+
+    def _carve(self, call: Call, size: int, from_l3: bool, from_main: bool) -> int | None:
+        context = usable_context(call, self._context)
+        if self._mark is None:
+            call.refuse("invalid-handle", None, "this ctx_guard has ended")
+        require(size > 0, "count must be positive")
+        scratch = context._l3_mgr.carve(call, size) if from_l3 else None
+        if scratch is None:
+            if not from_main:
+                raise Refused(f"the {context._l3_mgr.get_size()} bytes given to ctx._l3_mgr have no room for {size}")
+            if self._overload:
+                return None
+            main = context._gm_mgr
+            scratch = main.carve(call, size) or Scratch(main.allocate(call, size, SCRATCH).address)
+        context.scratch.append(scratch)
+        return scratch.address
+
+    def _adopt(self, call: Call, address: int, size: int) -> int:
+        require(address, "the overloaded allocator returned null")
+        block = blocks.mark(call, *locate(call, address, size), size, SCRATCH)
+        self._context.scratch.append(Scratch(address, block))
+        return address

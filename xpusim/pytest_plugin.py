@@ -1,0 +1,80 @@
+"""The `xpu` fixture. Every pytest run in the environment loads this file, so it imports the emulator only on use."""
+
+import inspect
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from xpusim.testing import CheckedSimulation
+
+_SIMULATION = pytest.StashKey["CheckedSimulation"]()
+_CLEANS_UP_LATER = pytest.StashKey[bool]()
+# A test that failed by itself skipped its clean-up, so its leaks are no news.
+_PASSED = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("xpusim").addoption(
+        "--xpu-device",
+        action="append",
+        default=[],
+        metavar="NAME[,NAME]",
+        help="Run each test that uses the xpu fixture on these profiles, unless its marker names its own.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "xpu(*devices, **settings): the profiles and settings of the xpu fixture.")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "xpu" in metafunc.fixturenames:
+        marked = (marker.args or marker.kwargs.get("device") for marker in metafunc.definition.iter_markers("xpu"))
+        asked = [name for option in metafunc.config.getoption("xpu_device") for name in option.split(",") if name]
+        if devices := next(filter(None, marked), asked):
+            listed = devices if isinstance(devices, list | tuple) else [devices]
+            metafunc.parametrize("xpu", listed, indirect=True, ids=lambda device: str(getattr(device, "name", device)))
+
+
+@pytest.fixture
+def xpu(request: pytest.FixtureRequest) -> "Iterator[CheckedSimulation]":
+    """A fresh simulation. The test fails on an error finding or a leak that it does not expect."""
+    from xpusim.device.session import simulate
+    from xpusim.device.state import current_state
+    from xpusim.testing import CheckedSimulation
+
+    settings: dict[str, Any] = {}
+    for marker in request.node.iter_markers("xpu"):
+        settings = marker.kwargs | settings
+    with simulate(**settings | {"device": getattr(request, "param", None)}):
+        simulation = request.node.stash[_SIMULATION] = CheckedSimulation(current_state())
+        yield simulation
+    del request.node.stash[_SIMULATION]
+    if request.node.stash.get(_PASSED, False):
+        _fail_on_findings(simulation)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest) -> None:
+    has_teardown = inspect.isgeneratorfunction(fixturedef.func) or "request" in fixturedef.argnames
+    if has_teardown and _SIMULATION in request.node.stash:
+        request.node.stash[_CLEANS_UP_LATER] = True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Judge here, so that a finding is the test's failure and not an error in its teardown."""
+    yield
+    if simulation := item.stash.get(_SIMULATION, None):
+        item.stash[_PASSED] = True
+        adds_finalizers = isinstance(item, pytest.Function) and "request" in inspect.signature(item.obj).parameters
+        if not adds_finalizers and not item.stash.get(_CLEANS_UP_LATER, False):
+            simulation.close()
+        _fail_on_findings(simulation)
+
+
+def _fail_on_findings(simulation: "CheckedSimulation") -> None:
+    if failures := simulation.take_failures():
+        pytest.fail("\n\n".join(map(str, failures)), pytrace=False)
