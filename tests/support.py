@@ -1,5 +1,6 @@
 """Shorthands for tests that drive the C-style API."""
 
+import contextlib
 import subprocess
 import sys
 import textwrap
@@ -64,3 +65,27 @@ def write_script(folder, source, name="app.py"):
     path = folder / name
     path.write_text(textwrap.dedent(source))
     return path
+
+
+def ones(*shape):
+    return xpusim.to_device(np.ones(shape, np.float32))
+
+
+@contextlib.contextmanager
+def new_stream():
+    code, stream = runtime.xpu_stream_create()
+    ok(code)
+    yield stream
+    ok(runtime.xpu_stream_destroy(stream))
+
+
+def context_on(stream):
+    ctx = xpusim.xdnn.Context()
+    ctx.xpu_stream = stream
+    return ctx
+
+
+def order_by_event(first, then):
+    code, event = runtime.xpu_event_create()
+    ok(code or runtime.xpu_event_record(event, first) or runtime.xpu_stream_wait_event(then, event))
+    ok(runtime.xpu_event_destroy(event))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support import command, write_script
@@ -69,3 +71,10 @@ def test_the_demo_checks_itself_and_prints_the_table(tmp_path):
     result = command("demo", cwd=tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("ok   ") == 4 and "conv2d_transpose_grad" in result.stdout
+
+
+def test_faults_suppressions_and_findings_as_json(tmp_path):
+    body = "print(runtime.xpu_malloc(8)[0], runtime.xpu_malloc(8)[0]); upload(9)"
+    result = run(tmp_path, body, "--fault", "fail:xpu_malloc", "--suppress", "out-of-bounds", "--findings", "f.json")
+    assert (result.returncode, result.stdout) == (0, "-705 0\n")
+    assert [finding["kind"] for finding in json.loads((tmp_path / "f.json").read_text())] == ["leak"]
