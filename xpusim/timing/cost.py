@@ -39,6 +39,20 @@ class Estimate(msgspec.Struct, frozen=True, gc=False):
     matrix_units: int = 0
     """With `clusters`, how many it keeps from other streams while it runs."""
     clusters: int = 0
+    main_traffic: int = 0
+    """With `l3_traffic`, the bytes really moved, re-reads and scans included."""
+    l3_traffic: int = 0
+
+
+def peak_macs_per_us(profile: Profile, tgemm: str | None) -> float:
+    matrix = profile.matrix
+    rate = matrix.rates.get(tgemm or "") or min(matrix.rates.values())
+    return matrix.units * matrix.rows * matrix.columns * rate * profile.clock_mhz
+
+
+def peak_vector_ops_per_us(profile: Profile) -> float:
+    clusters = profile.clusters
+    return clusters.count * clusters.cores * clusters.ops_per_cycle * profile.clock_mhz
 
 
 def estimate_launch(
@@ -131,7 +145,7 @@ def _estimate(
     profile: Profile, time_us: float, size: int, bound: Bound, terms: Terms, matrix_units: int = 0, clusters: int = 0
 ) -> Estimate:
     cycles = math.ceil(time_us * profile.clock_mhz)
-    return Estimate(cycles, time_us, size, bandwidth_gbs(size, time_us), bound, terms, matrix_units, clusters)
+    return Estimate(cycles, time_us, size, bandwidth_gbs(size, time_us), bound, terms, matrix_units, clusters, size)
 
 
 def bandwidth_gbs(size: int, time_us: float) -> float:
