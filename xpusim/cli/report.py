@@ -1,0 +1,49 @@
+"""`xpusim report`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xpusim.cli.options import Device, writable
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.profile_files import load_profile
+from xpusim.schema.text import printable
+
+
+def report(
+    trace: Annotated[Path, typer.Argument(help="A file that --trace wrote.")],
+    device: Device = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the whole analysis as JSON.")] = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print a row for each launch and copy.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")] = None,
+    chrome: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline for Perfetto.")] = None,
+) -> None:
+    """Show where a trace's time would go, why, and what would change it, on its own profile or another."""
+    from xpusim.trace.analysis import analyse
+    from xpusim.trace.file import read_trace
+    from xpusim.trace.output import write_whole
+    from xpusim.trace.tabular import csv_chunks, json_chunks
+    from xpusim.trace.terminal import render_text
+
+    if sum(map(bool, (json, csv, html, chrome))) > 1:
+        raise InvalidArgument("choose one of --json, --csv, --html and --chrome")
+    opened = read_trace(trace)
+    if (output := html or chrome) and writable("report", output).exists() and output.samefile(trace):
+        raise InvalidArgument(printable(f"cannot write the report {output}: it is the trace itself"))
+    found = analyse(opened, None if device is None else load_profile(device), hints=not (csv or chrome))
+    for warning in found.warnings:
+        print(f"xpusim: warning: {warning}", file=sys.stderr)
+    if html:
+        from xpusim.trace.html import render_html
+
+        write_whole(html, [render_html(found).encode()])
+    elif chrome:
+        from xpusim.trace.chrome import chrome_events
+
+        write_whole(chrome, chrome_events(found))
+    elif json or csv:
+        sys.stdout.buffer.writelines(json_chunks(found) if json else csv_chunks(found))
+    else:
+        print(render_text(found))
