@@ -8,7 +8,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.ir import INT8, INT32, INT64, array_data, call_llvm, pointer_at
+from xpusim.kernels.base.ir import INT8, INT32, array_data, call_llvm, pointer_at
+from xpusim.kernels.base.tasks import take
+from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.planning import Phase
 from xpusim.kernels.matrix.tile import SQUARE, TILE_ROWS, TILE_WORDS, multiply_tile, transpose_square
@@ -17,21 +19,13 @@ from xpusim.kernels.matrix.tile import SQUARE, TILE_ROWS, TILE_WORDS, multiply_t
 _TASK_ROWS = 96
 _MOST_TASK_PANELS = 256 // TILE_WORDS
 _TASKS_PER_THREAD = 12
-_MOST_STEPS = 256
+_MOST_STEPS = 128  # A panel and the image's lines that a tile reads must share the first-level cache.
 _PANEL_SUMS = _TASK_ROWS * TILE_WORDS
 
 # Adding an integer of under 2^51 to the bits of this float64 adds it to the value.
 _OFFSET = 1.5 * 2.0**52
 _OFFSET_BITS = int(np.float64(_OFFSET).view(np.int64))
 _OFFSET_SAFE_DEPTH = 1 << 20
-
-
-@intrinsic
-def _take_next(_: Any, counter: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.atomic_rmw("add", array_data(context, builder, counter, arguments[0]), INT64(1), "monotonic")
-
-    return types.int64(counter), generate
 
 
 @intrinsic
@@ -74,7 +68,7 @@ def multiply_blocks(
     operands = (image, row_offsets, panels, carries, sums, depth_offsets)
 
     while True:
-        task = _take_next(next_task)
+        task = take(next_task, 1)
         if task >= phase.groups * row_blocks * column_blocks:
             return
         group, block = divmod(task, row_blocks * column_blocks)
@@ -136,16 +130,20 @@ def _scatter(
             for column in range(width):
                 out[np.uint64(out_at + column)] = values[np.uint64(row * TILE_WORDS + column)]
         return
-    for first_row in range(0, rows, SQUARE):
-        stop_row = min(first_row + SQUARE, rows)
-        out_at = out_offsets[first_row]
-        adjacent = stop_row - first_row == SQUARE and out_offsets[stop_row - 1] - out_at == SQUARE - 1
-        squared = width - width % SQUARE if adjacent else 0
-        for column in range(0, squared, SQUARE):
-            transpose_square(
-                values, first_row * TILE_WORDS + column, TILE_WORDS, out, out_at + column * column_pitch, column_pitch
-            )
-        for column in range(squared, width):
-            for row in range(first_row, stop_row):
-                place = out_offsets[np.uint64(row)] + column * column_pitch
-                out[np.uint64(place)] = values[np.uint64(row * TILE_WORDS + column)]
+    # Columns often lie a power of two apart, where they evict each other, so each is finished before the next.
+    squared_rows = 0
+    while squared_rows + SQUARE <= rows and _is_adjacent(out_offsets, squared_rows):
+        squared_rows += SQUARE
+    squared_columns = width - width % SQUARE
+    for column in range(0, squared_columns, SQUARE):
+        for row in range(0, squared_rows, SQUARE):
+            out_at = out_offsets[row] + column * column_pitch
+            transpose_square(values, row * TILE_WORDS + column, TILE_WORDS, out, out_at, column_pitch)
+    for column in range(width):
+        for row in range(squared_rows if column < squared_columns else 0, rows):
+            write(out, read(out_offsets, row) + column * column_pitch, read(values, row * TILE_WORDS + column))
+
+
+@inline
+def _is_adjacent(out_offsets: np.ndarray, first_row: int) -> bool:
+    return out_offsets[first_row + SQUARE - 1] - out_offsets[first_row] == SQUARE - 1

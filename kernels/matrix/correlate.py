@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.matrix.blocked import multiply_blocks
 from xpusim.kernels.matrix.geometry import Arithmetic, Correlation
@@ -64,7 +65,7 @@ def _multiply(phase: Phase, image: np.ndarray, filters: np.ndarray, arithmetic: 
     carries = np.empty(panel_steps if filters.dtype == np.int16 else 0, np.uint8)
     run_parallel(pack_filters, 8 * words, filters, phase, panels, carries)
     work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 4 * out.size
-    run_parallel(multiply_blocks, work, image, panels, carries, phase, arithmetic, out, np.zeros(1, np.int64))
+    run_parallel(multiply_blocks, work, image, panels, carries, phase, arithmetic, out, new_counter())
 
 
 def _aligned_words(count: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, splat, write
 from xpusim.kernels.base.window import Window
@@ -20,7 +21,7 @@ def average_pool(x: np.ndarray, y: np.ndarray, window: Window, include_padding: 
     rows, columns = axes_of(window, x.shape[1:], y.shape[1:])
     work, divisors = pooling_work(len(x), rows, columns), divisors_of(rows, columns, include_padding)
     if layout := staged_layout(rows, columns, x.itemsize):
-        run_parallel(_sweep, work, x, y, layout, False, divisors)
+        run_parallel(_sweep, work, x, y, layout, False, divisors, new_counter())
     else:
         run_parallel(_plain_average_pool, work, x, y, rows, columns, real_spans(rows), real_spans(columns), divisors)
 
@@ -30,7 +31,7 @@ def average_pool_backward(dy: np.ndarray, dx: np.ndarray, window: Window, includ
     rows, columns = axes_of(window, dx.shape[1:], dy.shape[1:])
     work, divisors = pooling_work(len(dx), rows, columns), divisors_of(rows, columns, include_padding)
     if staged_layout(rows, columns, dx.itemsize):
-        run_parallel(add_average_gradient, work, dy, dx, phases_of(rows, columns), divisors)
+        run_parallel(add_average_gradient, work, dy, dx, phases_of(rows, columns), divisors, new_counter())
     else:
         spans = real_spans(rows), real_spans(columns)
         run_parallel(_plain_average_pool_backward, work, dy, dx, rows, columns, *spans, divisors)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.tasks import take_run
 from xpusim.kernels.base.vector import lane_count, lanes, load, load_first, prefetch, read, splat, store
 from xpusim.kernels.windows.divisors import Divisors, divide
 from xpusim.kernels.windows.geometry import Axis
@@ -96,24 +97,32 @@ def _sum_tile(
             store(sums, target + 3 * sums_pitch, fourth)
 
 
+@inline
+def _add_plane(shares: np.ndarray, phases: Phases, sums: np.ndarray, dx: np.ndarray, plane: int) -> None:
+    _, height, width = dx.shape
+    row_stride, sums_pitch = phases.row_stride, phases.column_stride * phases.phase_width
+    for tile in range(0, -(-height // row_stride), TILE_ROWS):
+        for row_phase in range(row_stride):
+            upcoming = (plane * height + (tile + TILE_ROWS) * row_stride + row_phase * TILE_ROWS) * width
+            _sum_tile(shares, phases, tile, row_phase, sums, dx, upcoming)
+            for index in range(TILE_ROWS):
+                row = (tile + index) * row_stride + row_phase
+                if row < height:
+                    start = (plane * height + row) * width
+                    unstage_row(sums, index * sums_pitch, phases.column_stride, phases.column_offsets, dx, start, True)
+
+
 @kernel
 def add_average_gradient(
-    part: int, parts: int, dy: np.ndarray, dx: np.ndarray, phases: Phases, divisors: Divisors
+    part: int, parts: int, dy: np.ndarray, dx: np.ndarray, phases: Phases, divisors: Divisors, next_plane: np.ndarray
 ) -> None:
-    planes, height, width = dx.shape
-    row_stride, sums_pitch = phases.row_stride, phases.column_stride * phases.phase_width
+    sums_pitch = phases.column_stride * phases.phase_width
     shares, sums = new_staged(dy, phases.shares_size), new_staged(dy, TILE_ROWS * sums_pitch)
     clear(shares, np.float32(0))
-    for plane in range(planes * part // parts, planes * (part + 1) // parts):
-        _stage_shares(dy, plane, divisors, shares, phases)
-        for tile in range(0, -(-height // row_stride), TILE_ROWS):
-            for row_phase in range(row_stride):
-                upcoming = (plane * height + (tile + TILE_ROWS) * row_stride + row_phase * TILE_ROWS) * width
-                _sum_tile(shares, phases, tile, row_phase, sums, dx, upcoming)
-                for index in range(TILE_ROWS):
-                    row = (tile + index) * row_stride + row_phase
-                    if row < height:
-                        start = (plane * height + row) * width
-                        unstage_row(
-                            sums, index * sums_pitch, phases.column_stride, phases.column_offsets, dx, start, True
-                        )
+    while True:
+        first_plane, end_plane = take_run(next_plane, len(dx), parts)
+        if first_plane == end_plane:
+            return
+        for plane in range(first_plane, end_plane):
+            _stage_shares(dy, plane, divisors, shares, phases)
+            _add_plane(shares, phases, sums, dx, plane)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, splat
 from xpusim.kernels.base.window import Window
@@ -29,9 +30,10 @@ def depthwise(x: np.ndarray, weight: np.ndarray, y: np.ndarray, window: Window, 
             rows,
             columns,
             real_columns(columns, x.dtype),
+            new_counter(),
         )
     elif layout := staged_layout(rows, columns, x.itemsize):
-        run_parallel(_sweep, work, x, y, layout, bool(relu_input), weight)
+        run_parallel(_sweep, work, x, y, layout, bool(relu_input), weight, new_counter())
     else:
         run_parallel(_plain_depthwise, work, x, weight, y, rows, columns, bool(relu_input))
 

@@ -5,11 +5,12 @@ Loads run past a row's ends into its neighbours, and a mask turns those lanes in
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
+from xpusim.kernels.base.tasks import take_run
 from xpusim.kernels.base.vector import (
     keep_bits,
     lane_count,
@@ -20,6 +21,7 @@ from xpusim.kernels.base.vector import (
     select,
     shuffler,
     splat,
+    store,
     write,
 )
 from xpusim.kernels.windows.geometry import Axis, tap_position
@@ -31,6 +33,21 @@ _MIN_BAND_ROWS = 8
 # Elements that a load may reach before or after a plane: two of the widest vectors, the window and its padding.
 _MARGIN = 48
 _MAX_PADDING = 4
+
+
+class _Strip(NamedTuple):
+    """Positions are those for row 0. The ones `ahead` are prefetched."""
+
+    source: np.ndarray
+    rows: Axis
+    input_start: int
+    input_pitch: int
+    input_ahead: int
+    masks: Any
+    y: np.ndarray
+    output_start: int
+    output_end: int
+    output_ahead: int
 
 
 def suits_3x3(rows: Axis, columns: Axis) -> bool:
@@ -86,19 +103,66 @@ def _row_reader(stride: int, relu: bool) -> Kernel:
         return keep_bits(select(values < zero, zero, values) if relu else values, mask)
 
     @inline
-    def row_taps(source: np.ndarray, strip_start: int, row: int, rows: Axis, columns: Axis, masks: Any) -> Any:
-        zero = splat(source.dtype.type(0))
-        if np.uint64(row) >= np.uint64(rows.inputs):
+    def row_taps(strip: _Strip, row: int, guarded: bool) -> Any:
+        zero = splat(strip.source.dtype.type(0))
+        if guarded and np.uint64(row) >= np.uint64(strip.rows.inputs):
             return zero, zero, zero
-        left, centre, right = _three_taps(source, strip_start + row * columns.inputs, stride)
-        return clean(left, masks[0], zero), clean(centre, masks[1], zero), clean(right, masks[2], zero)
+        left, centre, right = _three_taps(strip.source, strip.input_start + row * strip.input_pitch, stride)
+        return (
+            clean(left, strip.masks[0], zero),
+            clean(centre, strip.masks[1], zero),
+            clean(right, strip.masks[2], zero),
+        )
 
     return row_taps
 
 
+def _strip_convolver(stride: int, relu: bool) -> Kernel:
+    row_taps = _row_reader(stride, relu)
+
+    @inline
+    def walk(strip: _Strip, weights: Any, sums: Any, first_row: int, end_row: int, guarded: bool) -> Any:
+        """`sums` are over the first row, and the first two, of unfinished windows. Only edges need `guarded`."""
+        (top, middle, bottom), (one_row, two_rows), y = weights, sums, strip.y
+        step, zero = lanes(y), splat(y.dtype.type(0))
+        for row in range(first_row, end_row):
+            last_input_row = row * stride - strip.rows.pad_before + 2
+            prefetch(strip.source, strip.input_ahead + row * stride * stride * step)
+            prefetch(y, strip.output_ahead + row * step)
+            if stride == 2:
+                prefetch(strip.source, strip.input_ahead + (4 * row + 2) * step)
+                two_rows = _add_products(one_row, row_taps(strip, last_input_row - 1, guarded), middle)
+            taps = row_taps(strip, last_input_row, guarded)
+            total = _add_products(two_rows, taps, bottom)
+            total = total if stride == 1 else _in_order(total, total)
+            if guarded:
+                store_ahead(y, strip.output_start + row * y.shape[2], total, strip.output_end)
+            else:
+                store(y, strip.output_start + row * y.shape[2], total)
+            two_rows, one_row = _add_products(one_row, taps, middle), _add_products(zero, taps, top)
+        return one_row, two_rows
+
+    @inline
+    def convolve_strip(strip: _Strip, weights: Any, first_row: int, end_row: int) -> None:
+        (top, middle, _), rows, y = weights, strip.rows, strip.y
+        zero, input_row = splat(y.dtype.type(0)), first_row * stride - rows.pad_before
+        one_row = two_rows = _add_products(zero, row_taps(strip, input_row, True), top)
+        if stride == 1:
+            taps = row_taps(strip, input_row + 1, True)
+            two_rows, one_row = _add_products(one_row, taps, middle), _add_products(zero, taps, top)
+        # Up to `edge_row`, the rows still to be read are all real, and whole vectors can be stored.
+        edge_row = first_row
+        if input_row + 3 - stride >= 0 and y.shape[2] >= lanes(y):
+            edge_row = max(min((rows.inputs + rows.pad_before - 3) // stride + 1, end_row), first_row)
+        sums = walk(strip, weights, (one_row, two_rows), first_row, edge_row, False)
+        walk(strip, weights, sums, edge_row, end_row, True)
+
+    return convolve_strip
+
+
 @functools.cache
 def depthwise_3x3(stride: int, relu: bool) -> Kernel:
-    row_taps = _row_reader(stride, relu)
+    convolve_strip = _strip_convolver(stride, relu)
 
     @inline
     def convolve_plane(
@@ -113,11 +177,12 @@ def depthwise_3x3(stride: int, relu: bool) -> Kernel:
         real: np.ndarray,
     ) -> None:
         _, height, width = y.shape
-        step, zero = lanes(y), splat(y.dtype.type(0))
-        first_weight = plane % len(weight) * 9
-        top = _three_weights(weight, first_weight)
-        middle = _three_weights(weight, first_weight + 3)
-        bottom = _three_weights(weight, first_weight + 6)
+        step, first_weight = lanes(y), plane % len(weight) * 9
+        weights = (
+            _three_weights(weight, first_weight),
+            _three_weights(weight, first_weight + 3),
+            _three_weights(weight, first_weight + 6),
+        )
         band_rows = max(_BAND_ELEMENTS // (stride * columns.inputs), _MIN_BAND_ROWS)
         for first_row in range(0, height, band_rows):
             end_row = min(first_row + band_rows, height)
@@ -125,28 +190,20 @@ def depthwise_3x3(stride: int, relu: bool) -> Kernel:
             next_input, next_output = start + end_row * stride * columns.inputs, (plane * height + end_row) * width
             for unclipped_column in range(0, width, step):
                 column = clip_column(y, unclipped_column)
-                masks = _three_taps(real, column * stride, stride)
-                strip, input_row = start + tap_position(columns, column, 0), tap_position(rows, first_row, 0)
-                # Sums over the first row, and over the first two, of windows that are yet to be finished.
-                one_row = two_rows = _add_products(zero, row_taps(source, strip, input_row, rows, columns, masks), top)
-                if stride == 1:
-                    input_row += 1
-                    taps = row_taps(source, strip, input_row, rows, columns, masks)
-                    two_rows, one_row = _add_products(one_row, taps, middle), _add_products(zero, taps, top)
-                for row in range(first_row, end_row):
-                    prefetch(source, next_input)
-                    prefetch(y, next_output)
-                    if stride == 2:
-                        prefetch(source, next_input + 2 * step)
-                        taps = row_taps(source, strip, input_row + 1, rows, columns, masks)
-                        two_rows = _add_products(one_row, taps, middle)
-                    input_row += stride
-                    next_input, next_output = next_input + stride * stride * step, next_output + step
-                    taps = row_taps(source, strip, input_row, rows, columns, masks)
-                    total = _add_products(two_rows, taps, bottom)
-                    position = (plane * height + row) * width + column
-                    store_ahead(y, position, total if stride == 1 else _in_order(total, total), end)
-                    two_rows, one_row = _add_products(one_row, taps, middle), _add_products(zero, taps, top)
+                ahead = unclipped_column * (end_row - first_row) - first_row * step
+                strip = _Strip(
+                    source=source,
+                    rows=rows,
+                    input_start=start + tap_position(columns, column, 0),
+                    input_pitch=columns.inputs,
+                    input_ahead=next_input + stride * stride * ahead,
+                    masks=_three_taps(real, column * stride, stride),
+                    y=y,
+                    output_start=plane * height * width + column,
+                    output_end=end,
+                    output_ahead=next_output + ahead,
+                )
+                convolve_strip(strip, weights, first_row, end_row)
 
     def convolve(
         part: int,
@@ -157,17 +214,22 @@ def depthwise_3x3(stride: int, relu: bool) -> Kernel:
         rows: Axis,
         columns: Axis,
         real: np.ndarray,
+        next_plane: np.ndarray,
     ) -> None:
-        area, end_plane = rows.inputs * columns.inputs, len(y) * (part + 1) // parts
-        end = end_plane * rows.outputs * columns.outputs
+        area = rows.inputs * columns.inputs
         # Of x's rank, so that one variable can hold either.
         roomy_copy = np.empty((1, 1, area + 2 * _MARGIN), x.dtype)
-        for plane in range(len(y) * part // parts, end_plane):
-            source, start = x, plane // (len(y) // len(x)) * area
-            if start < _MARGIN or start + area + _MARGIN > x.size:  # Loads would run off the array.
-                for position in range(area):
-                    write(roomy_copy, _MARGIN + position, read(x, start + position))
-                source, start = roomy_copy, _MARGIN
-            convolve_plane(source, start, weight, y, plane, end, rows, columns, real)
+        while True:
+            first_plane, end_plane = take_run(next_plane, len(y), parts)
+            if first_plane == end_plane:
+                return
+            end = end_plane * rows.outputs * columns.outputs
+            for plane in range(first_plane, end_plane):
+                source, start = x, plane // (len(y) // len(x)) * area
+                if start < _MARGIN or start + area + _MARGIN > x.size:  # Loads would run off the array.
+                    for position in range(area):
+                        write(roomy_copy, _MARGIN + position, read(x, start + position))
+                    source, start = roomy_copy, _MARGIN
+                convolve_plane(source, start, weight, y, plane, end, rows, columns, real)
 
     return kernel(convolve, f"depthwise_3x3_stride_{stride}{'_relu' if relu else ''}")

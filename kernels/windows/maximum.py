@@ -1,13 +1,15 @@
 """Max pooling. The first maximum in row-major order wins, a NaN beats every number, and padding never wins."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
-from xpusim.kernels.base.vector import load, read, select, splat, write
+from xpusim.kernels.base.vector import load, prefetch, read, select, splat, write
 from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.geometry import Axis, Spans, axes_of, origins, pooling_work, real_spans
 from xpusim.kernels.windows.staging import lane_table, staged_layout, store_ahead
@@ -37,9 +39,11 @@ def max_pool(x: np.ndarray, y: np.ndarray, indices: np.ndarray | None, window: W
     if layout is None:
         run_parallel(_plain_max_pool, work, x, y, indices, rows, columns, real_spans(rows), real_spans(columns))
     elif indices is None:
-        run_parallel(_sweep_values, work, x, y, layout, False, None)
+        run_parallel(_sweep_values, work, x, y, layout, False, None, new_counter())
     else:
-        run_parallel(_sweep_with_indices, work, x, y, layout, False, (indices, _positions(rows, columns)))
+        run_parallel(
+            _sweep_with_indices, work, x, y, layout, False, (indices, _positions(rows, columns)), new_counter()
+        )
     for empty in _empty_windows(rows, columns):
         y[empty] = np.finfo(y.dtype).min
         if indices is not None:
@@ -51,19 +55,28 @@ def max_pool_backward(
 ) -> None:
     """Add each gradient to its window's winner, given by `indices` or else found in x. Stray indices are skipped."""
     if indices is None:
-        run_parallel(_find_winners_and_add, dx.size + 4 * dy.size, x, dy, dx, window)
+        # Paging in scratch for all the planes would cost more than the pooling.
+        batch_size = min(_BATCH_OUTPUTS // dy[0].size + 1, len(dy))
+        batches = iter([slice(first, first + batch_size) for first in range(0, len(dy), batch_size)])
+        run_parallel(_find_winners_and_add, dx.size + 4 * dy.size, x, dy, dx, window, batch_size, batches)
     else:
         run_parallel(_add_to_winners, 4 * dy.size, indices, dy, dx)
 
 
-def _find_winners_and_add(part: int, parts: int, x: np.ndarray, dy: np.ndarray, dx: np.ndarray, window: Window) -> None:
-    """Go a batch of planes at a time: paging in scratch for all of them would cost more than the pooling."""
-    begin, end = len(dy) * part // parts, len(dy) * (part + 1) // parts
-    batch_size = min(_BATCH_OUTPUTS // dy[0].size + 1, len(dy))
+def _find_winners_and_add(
+    part: int,
+    parts: int,
+    x: np.ndarray,
+    dy: np.ndarray,
+    dx: np.ndarray,
+    window: Window,
+    batch_size: int,
+    batches: Iterator[slice],
+) -> None:
+    """The threads share the iterator of `batches`."""
     maxima, indices = (np.empty((batch_size, *dy.shape[1:]), dtype) for dtype in (dy.dtype, np.int32))
-    for first in range(begin, end, batch_size):
-        count = min(batch_size, end - first)
-        batch = slice(first, first + count)
+    for batch in batches:
+        count = len(dy[batch])
         max_pool(x[batch], maxima[:count], indices[:count], window)
         max_pool_backward(None, indices[:count], dy[batch], dx[batch], window)
 
@@ -166,8 +179,12 @@ def _plain_max_pool(
 @kernel
 def _add_to_winners(part: int, parts: int, indices: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> None:
     input_area, output_area = dx.size // len(dx), dy.size // len(dy)
+    inputs_per_output = input_area // output_area
     for plane in range(len(dx) * part // parts, len(dx) * (part + 1) // parts):
+        upcoming = (plane + 1) * input_area
         for output in range(plane * output_area, (plane + 1) * output_area):
+            prefetch(dx, upcoming)  # The hardware cannot follow the winners, so the next plane is fetched in order.
+            upcoming += inputs_per_output
             winner = read(indices, output)
             if 0 <= winner < input_area:
                 position = plane * input_area + winner

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
+from xpusim.kernels.base.tasks import take_run
 from xpusim.kernels.base.vector import lane_count, lanes, load, prefetch, read
 from xpusim.kernels.windows.staging import (
     CACHE_LINE_BYTES,
@@ -78,19 +79,31 @@ def reducing_sweep(
                 finish(third, operands, row + 2, column, y, position + 2 * width, end)
                 finish(fourth, operands, row + 3, column, y, position + 3 * width, end)
 
-    def sweep(part: int, parts: int, x: np.ndarray, y: np.ndarray, layout: Layout, relu: bool, operands: Any) -> None:
-        first_plane, end_plane = len(y) * part // parts, len(y) * (part + 1) // parts
-        end = end_plane * y.shape[1] * y.shape[2]
+    def sweep(
+        part: int,
+        parts: int,
+        x: np.ndarray,
+        y: np.ndarray,
+        layout: Layout,
+        relu: bool,
+        operands: Any,
+        next_plane: np.ndarray,
+    ) -> None:
         padding_value = x.dtype.type(padding)
         staged = new_staged(x, layout.size)
         clear(staged, padding_value)
-        for plane in range(first_plane, end_plane):
-            input_plane, repeat = divmod(plane, len(y) // len(x))
-            if repeat == 0 or plane == first_plane:
-                stage(x, input_plane, staged, layout, padding_value)
-                if relu:
-                    rectify(staged)
-            next_input = (input_plane + 1) * x.shape[1] * x.shape[2]
-            reduce_plane(x, next_input, staged, layout, operands, y, plane, end)
+        while True:
+            first_plane, end_plane = take_run(next_plane, len(y), parts)
+            if first_plane == end_plane:
+                return
+            end = end_plane * y.shape[1] * y.shape[2]
+            for plane in range(first_plane, end_plane):
+                input_plane, repeat = divmod(plane, len(y) // len(x))
+                if repeat == 0 or plane == first_plane:
+                    stage(x, input_plane, staged, layout, padding_value)
+                    if relu:
+                        rectify(staged)
+                next_input = (input_plane + 1) * x.shape[1] * x.shape[2]
+                reduce_plane(x, next_input, staged, layout, operands, y, plane, end)
 
     return kernel(sweep, name)
