@@ -24,6 +24,10 @@ def normal(*shape: int) -> np.ndarray:
     return _random.standard_normal(shape, np.float32)
 
 
+def uniform(*shape: int) -> np.ndarray:
+    return _random.uniform(-1, 1, shape).astype(np.float32)
+
+
 def best_times(*variants: Callable[[], object], rounds: int = 8, calls: int = 4) -> list[float]:
     """The shortest call of each variant in seconds, taking turns."""
     best = [float("inf")] * len(variants)

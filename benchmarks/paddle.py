@@ -1,19 +1,20 @@
 """The operators of `xpusim.ops` against PyTorch CPU, NCHW float32. Both sides allocate their outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 from torch.nn import functional
 
 import xpusim
-from benchmarks.harness import THREADS, Case, compare, normal
+from benchmarks.harness import THREADS, Case, compare, normal, uniform
 from xpusim import ops
 
 aten = torch.ops.aten
 
 
-def both(*shape: int) -> tuple[xpusim.Tensor, torch.Tensor]:
-    values = normal(*shape)
+def both(*shape: int, draw: Callable[..., np.ndarray] = normal) -> tuple[xpusim.Tensor, torch.Tensor]:
+    values = draw(*shape)
     return xpusim.to_device(values), torch.from_numpy(values)
 
 
@@ -64,17 +65,17 @@ def folds() -> Iterator[Case]:
     )
 
 
-def transposed() -> Iterator[Case]:
+def transposed(draw: Callable[..., np.ndarray], target: float | None) -> Iterator[Case]:
     (x, peer_x), (weight, peer_weight), (grad, peer_grad) = (
-        both(8, 128, 32, 32),
-        both(128, 64, 4, 4),
-        both(8, 64, 64, 64),
+        both(8, 128, 32, 32, draw=draw),
+        both(128, 64, 4, 4, draw=draw),
+        both(8, 64, 64, 64, draw=draw),
     )
     yield Case(
-        "conv2d_transpose, int16, (8,128,32,32) to 64, k4 s2 p1",
+        f"conv2d_transpose, int16, (8,128,32,32) to 64, k4 s2 p1, {draw.__name__} data",
         lambda: ops.conv2d_transpose(x, weight, strides=2, paddings=1),
         lambda: functional.conv_transpose2d(peer_x, peer_weight, stride=2, padding=1),
-        0.9,
+        target,
     )
     yield Case(
         "conv2d_transpose_grad, the same",
@@ -82,7 +83,7 @@ def transposed() -> Iterator[Case]:
         lambda: aten.convolution_backward(
             peer_grad, peer_x, peer_weight, None, [2, 2], [1, 1], [1, 1], True, [0, 0], 1, [True, True, False]
         ),
-        0.9,
+        target,
     )
 
 
@@ -90,7 +91,9 @@ def cases() -> Iterator[Case]:
     yield from pools()
     yield from map(depthwise, (1, 2))
     yield from folds()
-    yield from transposed()
+    yield from transposed(normal, 0.9)
+    # Values near full scale fill an int32 sum sooner, so the exact int16 product must carry more often.
+    yield from transposed(uniform, None)
 
 
 def main() -> None:
