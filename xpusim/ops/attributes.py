@@ -5,33 +5,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpusim.ops.calling import expect
+from xpusim.ops.calling import expect, whole_numbers
 from xpusim.ops.tensor import Tensor
+from xpusim.schema.errors import InvalidArgument
 
 Ints = int | Sequence[int]
 """One value for each axis, or a single integer for all."""
 
-FLOAT = ("float32",)
-FLOAT_OR_DOUBLE = ("float32", "float64")
+FLOAT = (np.dtype(np.float32),)
+FLOAT_OR_DOUBLE = (*FLOAT, np.dtype(np.float64))
 
 
-def check_tensor(name: str, tensor: Tensor, ranks: Sequence[int], dtypes: Sequence[str] = FLOAT) -> None:
-    expect(isinstance(tensor, Tensor), f"{name} must be a Tensor, not {type(tensor).__name__}: see xpusim.to_device")
-    expect(tensor.ndim in ranks, f"{name} has shape {tensor.shape}; it must be {' or '.join(map(str, ranks))}-D")
-    expect(tensor.dtype in dtypes, f"{name} is {tensor.dtype}; it must be {' or '.join(dtypes)}")
+def check_tensor(name: str, tensor: Tensor, ranks: Sequence[int], dtypes: Sequence[np.dtype] = FLOAT) -> None:
+    if not isinstance(tensor, Tensor):
+        raise InvalidArgument(f"{name} must be a Tensor, not {type(tensor).__name__}: see xpusim.to_device")
+    if tensor.ndim not in ranks:
+        raise InvalidArgument(f"{name} has shape {tensor.shape}; it must be {' or '.join(map(str, ranks))}-D")
+    if tensor.dtype not in dtypes:
+        raise InvalidArgument(f"{name} is {tensor.dtype}; it must be {' or '.join(map(str, dtypes))}")
 
 
 def integers(name: str, value: Ints, *lengths: int, least: int = 1) -> tuple[int, ...]:
     """`value` as a tuple of one of the `lengths`."""
-    values = tuple(value) if isinstance(value, Sequence | np.ndarray) else (value,) * lengths[0]
-    expect(len(values) in lengths, f"{name} is {value!r}; it needs {' or '.join(map(str, lengths))} values")
-    whole = all(isinstance(element, int | np.integer) and element >= least for element in values)
-    expect(whole, f"{name} is {value!r}; it takes whole numbers, {least} or more")
-    return tuple(map(int, values))
+    values = whole_numbers(name, value, least, repeat=lengths[0])
+    if len(values) not in lengths:
+        raise InvalidArgument(f"{name} is {value!r}; it needs {' or '.join(map(str, lengths))} values")
+    return values
 
 
 def choice(name: str, value: str, *choices: str) -> str:
-    expect(value in choices, f"{name} is {value!r}; it must be one of {', '.join(choices)}")
+    if value not in choices:
+        raise InvalidArgument(f"{name} is {value!r}; it must be one of {', '.join(choices)}")
     return value
 
 

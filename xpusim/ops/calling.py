@@ -1,5 +1,7 @@
 """Calling the C-style API from code that raises."""
 
+import contextlib
+import operator
 from typing import Any
 
 from xpusim.device.calls import last_error
@@ -24,3 +26,12 @@ def launch(function: Operator, *arguments: Any) -> None:
 def expect(condition: object, reason: str) -> None:
     if not condition:
         raise InvalidArgument(reason)
+
+
+def whole_numbers(name: str, value: Any, least: int, repeat: int = 1) -> tuple[int, ...]:
+    """A sequence of integers as a tuple, or a single one repeated."""
+    with contextlib.suppress(TypeError):
+        numbers = tuple(map(operator.index, value)) if hasattr(value, "__len__") else (operator.index(value),) * repeat
+        if min(numbers, default=least) >= least:
+            return numbers
+    raise InvalidArgument(f"{name} is {value!r}; it takes whole numbers, {least} or more")

@@ -20,7 +20,7 @@ def depthwise_conv2d(
 ) -> Tensor:
     """Convolve each channel with its own filters, [f, 1, kh, kw] in both layouts. The ReLU applies to the **input**."""
     check_tensor("x", x, [4], FLOAT_OR_DOUBLE)
-    check_tensor("filter", filter, [4], [str(x.dtype)])
+    check_tensor("filter", filter, [4], [x.dtype])
     is_nchw = choice("data_format", data_format, "NCHW", "NHWC", "AnyLayout") != "NHWC"
     n, c, *image = x.shape if is_nchw else (x.shape[0], x.shape[3], *x.shape[1:3])
     f, per_group, *ksize = filter.shape

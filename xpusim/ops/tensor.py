@@ -11,7 +11,8 @@ from xpusim.device_api.runtime.constants import XPUMemcpyKind, XPUMemoryKind
 from xpusim.device_api.runtime.copies import xpu_memcpy
 from xpusim.device_api.runtime.devices import xpu_current_device, xpu_set_device
 from xpusim.device_api.runtime.owned import OwnedAllocation
-from xpusim.ops.calling import check, expect
+from xpusim.ops.calling import check, whole_numbers
+from xpusim.schema.errors import InvalidArgument
 
 _MEMORY_KINDS = {"main": XPUMemoryKind.XPU_MEM_MAIN, "l3": XPUMemoryKind.XPU_MEM_L3}
 
@@ -59,17 +60,15 @@ def empty(
     shape: int | Sequence[int], dtype: DTypeLike = np.float32, *, memory: Literal["main", "l3"] = "main"
 ) -> Tensor:
     """An unwritten tensor on the current device."""
-    sizes = tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,)
-    whole = all(isinstance(size, int | np.integer) and size >= 0 for size in sizes)
-    expect(whole, f"shape is {shape}; every dimension must be a whole number, 0 or more")
-    element = np.dtype(dtype)
-    expect(element.kind in "biuf" or element.name == "bfloat16", f"the device has no type {element}")
-    expect(memory in _MEMORY_KINDS, f"memory is {memory!r}; it must be 'main' or 'l3'")
-    sizes, allocation = tuple(map(int, sizes)), None
+    sizes, element, allocation = whole_numbers("shape", shape, least=0), np.dtype(dtype), None
+    if element.kind not in "biuf" and element.name != "bfloat16":
+        raise InvalidArgument(f"the device has no type {element}")
+    if memory not in _MEMORY_KINDS:
+        raise InvalidArgument(f"memory is {memory!r}; it must be 'main' or 'l3'")
     if nbytes := math.prod(sizes) * element.itemsize:
         allocation = OwnedAllocation(nbytes, _MEMORY_KINDS[memory])
         check(allocation.code)
-    return Tensor(sizes, element.newbyteorder("="), allocation)
+    return Tensor(sizes, element if element.isnative else element.newbyteorder(), allocation)
 
 
 def to_device(array: ArrayLike, *, memory: Literal["main", "l3"] = "main") -> Tensor:
