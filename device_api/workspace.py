@@ -72,9 +72,12 @@ class BufferMgr:
 
     def resize(self, call: Call, size: int) -> None:
         """Swap the workspace for one that the manager allocates and owns."""
+        old = _live(call, self._arena.address) if self._arena and self._arena.owned else None
+        if old and size <= old.reserved + call.state.memory.allocators[self._device, self._memory].stats().free:
+            self.detach(call)  # The new one may need its room. Otherwise a refusal leaves it in place.
+        arena = Arena(self.allocate(call, size, "workspace").address, size, owned=True) if size else None
         self.detach(call)
-        if size:
-            self._arena = Arena(self.allocate(call, size, "workspace").address, size, owned=True)
+        self._arena = arena
 
     def allocate(self, call: Call, size: int, what: str) -> Buffer:
         memory = call.state.memory

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from xpusim.device.calls import Call
-from xpusim.device.pointers import Claim, access_record, check_overlap, claim
+from xpusim.device.pointers import Claim, check_overlap, claim
 from xpusim.device_api.context import Context
 from xpusim.device_api.declare.plan import Plan
+from xpusim.schema.records import Access
 from xpusim.timing.cost import estimate_launch
 
 _CACHED_BINDINGS = 4096
@@ -16,22 +17,32 @@ class Binding:
     __slots__ = ("accesses", "claims", "cost", "staged", "touched", "views")
 
     def __init__(self, call: Call, plan: Plan, addresses: Sequence[int], context: Context) -> None:
-        self.claims = claims = [claim(call, *argument, context.device_id) for argument in zip(plan.extents, addresses)]
-        entangled = _check_overlaps(call, plan, claims)
+        device, has_data = context.device_id, not call.state.settings.timing_only
+        claims: list[Claim] = []
+        self.claims = claims
+        for extent, address in zip(plan.extents, addresses):
+            claims.append(claim(call, extent, address, device))
+        entangled = False
+        for output, other, may_coincide in plan.exclusive:
+            if claims[output].buffer is claims[other].buffer:
+                entangled |= check_overlap(call, claims[output], claims[other], may_coincide)
 
         self.views: list[Any] = [None] * len(claims)
-        self.staged = []
+        self.staged: tuple[int, ...] = ()
         """Kernels take aligned, contiguous arrays that do not change under them, so these go through a copy."""
-        if not call.state.settings.timing_only:
-            for index in plan.touched:
-                operand, place = plan.operands[index], claims[index]
-                self.views[index] = operand.view(place.buffer.contents(), place.offset)
-                if entangled or operand.strides or place.offset % place.extent.element_bytes:
-                    self.staged.append(index)
-
-        self.touched = [claims[index] for index in plan.touched]
-        self.accesses = tuple(map(access_record, self.touched))
-        placement = (context.units, *[access.memory for access in self.accesses])
+        self.touched: list[Claim] = []
+        self.accesses: tuple[Access, ...] = ()
+        placement: tuple[Any, ...] = context.units
+        for index, operand, size, mode in plan.footprint:
+            place = claims[index]
+            buffer, offset = place.buffer, place.offset
+            self.touched.append(place)
+            self.accesses += (Access(operand.name, buffer.id, size, mode, offset, buffer.memory),)
+            placement += (buffer.memory,)
+            if has_data:
+                self.views[index] = operand.view(buffer.contents(), offset)
+                if entangled or operand.strides or offset % place.extent.element_bytes:
+                    self.staged += (index,)
         if placement not in plan.costs:
             estimate = estimate_launch(call.state.profile, plan.work, self.accesses, *context.units)
             plan.costs[placement] = estimate.cycles, round(estimate.bandwidth_gbs, 3)
@@ -49,14 +60,3 @@ def bind(call: Call, plan: Plan, addresses: Sequence[int], context: Context) -> 
         if not call.flagged:
             bindings[key] = binding
     return binding
-
-
-def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim]) -> bool:
-    """Say whether an output overlaps another argument in a call that may go on all the same."""
-    entangled = False
-    for output in plan.outputs:
-        for other in plan.touched:
-            if claims[other].buffer is claims[output].buffer and (other > output or other not in plan.outputs):
-                may_coincide = plan.operands[other] in plan.operands[output].in_place
-                entangled |= check_overlap(call, claims[output], claims[other], may_coincide)
-    return entangled

@@ -98,8 +98,14 @@ class Operator:
         addresses = []
         for index, name in self._pointers:
             pointer = arguments[index]
-            address = pointer if type(pointer) is int else as_address(name, pointer)
-            key[index] = (address == 0, pointer.dtype) if hasattr(pointer, "ptr") else address == 0
+            if pointer is None:
+                continue
+            if hasattr(pointer, "ptr"):
+                address = pointer.ptr
+                key[index] = (address == 0, pointer.dtype)
+            else:
+                address = pointer if type(pointer) is int else as_address(name, pointer)
+                key[index] = address == 0
             if address:
                 addresses.append(address)
         plans = call.state.plans

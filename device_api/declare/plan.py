@@ -25,6 +25,17 @@ class Plan:
         self.touched = [index for operand, index in position.items() if operand.use != "none"]
         self.inputs = [index for operand, index in position.items() if operand.use in ("read", "update")]
         self.outputs = [index for operand, index in position.items() if operand.use in ("write", "update")]
+        self.footprint = [
+            (index, self.operands[index], self.extents[index].touched_bytes, self.extents[index].mode)
+            for index in self.touched
+        ]
+        self.exclusive = [
+            (output, other, self.operands[other] in self.operands[output].in_place)
+            for output in self.outputs
+            for other in self.touched
+            if other > output or other not in self.outputs
+        ]
+        """Each output with each operand that it must not overlap, and whether the two may coincide exactly."""
         self.indices = [index for operand, index in position.items() if operand.index_check]
         self.maxima_in = [index for index in self.inputs if isinstance(self.operands[index], MaxIn)]
         self.maxima_out = [

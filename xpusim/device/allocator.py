@@ -1,6 +1,7 @@
 """Device capacity: first fit in whole pages, inside one region."""
 
-import bisect
+import heapq
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,9 @@ class PageAllocator:
         self._length_at: dict[int, int] = {}
         self._start_before: dict[int, int] = {}
         # Holes are grouped by length. There are few distinct lengths however many holes, so a search stays short.
+        # Each group is a heap. A hole that has gone may linger in it, but never at the top.
         self._starts_by_length: dict[int, list[int]] = {}
+        self._holes_of_length: dict[int, int] = defaultdict(int)
         self._capacity = self._used = self._peak = self._allocations = 0
         for index, size in enumerate(region_bytes):
             # One unusable page between regions keeps their holes from coalescing.
@@ -68,13 +71,19 @@ class PageAllocator:
         if length:
             self._length_at[start] = length
             self._start_before[start + length] = start
-            bisect.insort(self._starts_by_length.setdefault(length, []), start)
+            self._holes_of_length[length] += 1
+            heapq.heappush(self._starts_by_length.setdefault(length, []), start)
 
     def _take_hole(self, start: int) -> int:
         length = self._length_at.pop(start)
         del self._start_before[start + length]
-        starts = self._starts_by_length[length]
-        del starts[bisect.bisect_left(starts, start)]
-        if not starts:
-            del self._starts_by_length[length]
+        self._holes_of_length[length] -= 1
+        starts, holes = self._starts_by_length[length], self._holes_of_length[length]
+        if not holes:
+            del self._starts_by_length[length], self._holes_of_length[length]
+        elif len(starts) > 2 * holes:
+            starts[:] = sorted({other for other in starts if self._length_at.get(other) == length})
+        else:
+            while self._length_at.get(starts[0]) != length:
+                heapq.heappop(starts)
         return length

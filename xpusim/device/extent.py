@@ -31,6 +31,11 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
         return self.use in ("write", "update")
 
     @property
+    def mode(self) -> Literal["read", "write", "update"]:
+        """The use, as the trace records it."""
+        return self.use if self.use == "write" or self.use == "update" else "read"
+
+    @property
     def touched_bytes(self) -> int:
         if self.run_bytes is None:
             return self.span

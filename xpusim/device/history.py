@@ -11,6 +11,8 @@ from xpusim.device.streams import Command
 MAX_RANGES = 16_384
 """For one stream on one buffer. Past it, the older half is forgotten."""
 MAX_STRIDED = 256
+MAX_STREAMS = 256
+"""On one buffer. Past it, the work of the stream that came first is no longer checked."""
 
 
 class Touch(msgspec.Struct, gc=False):

@@ -10,6 +10,9 @@ from xpusim.device.buffer import UNWRITTEN_BYTE
 from xpusim.device.ranges import RangeMap
 from xpusim.device.streams import Command
 
+MAX_TRANSFERS = 1024
+"""Past it the oldest copy in flight ends with no wait, as it would when a full queue stalls the host."""
+
 
 def host_address(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
@@ -108,10 +111,7 @@ class HostMemory:
         """Deliver the downloads that the host has waited for. Return the uploads whose source changed too soon."""
         for key, transfer in list(self._transfers.items()):
             if transfer.command.tick <= transfer.command.stream.waited:
-                del self._transfers[key]
-                self._judge(transfer)
-                if transfer.payload is not None:
-                    transfer.memory[:] = transfer.payload
+                self._end(key)
         changed, self._changed_early = self._changed_early, []
         return changed
 
@@ -121,6 +121,14 @@ class HostMemory:
         if earlier := self._transfers.pop(key, None):
             self._judge(earlier)
         self._transfers[key] = transfer
+        if len(self._transfers) > MAX_TRANSFERS:
+            self._end(next(iter(self._transfers)))
+
+    def _end(self, key: tuple[int, int, int, bool]) -> None:
+        transfer = self._transfers.pop(key)
+        self._judge(transfer)
+        if transfer.payload is not None:
+            transfer.memory[:] = transfer.payload
 
     def _judge(self, transfer: Transfer) -> None:
         if transfer.changed() and all(other.command.site != transfer.command.site for other in self._changed_early):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from xpusim.device.buffer import Buffer
 from xpusim.device.calls import Call
 from xpusim.device.extent import Extent
-from xpusim.device.history import StreamHistory, Touch
+from xpusim.device.history import MAX_STREAMS, StreamHistory, Touch
 from xpusim.device.pointers import Claim
 from xpusim.device.streams import Clock, Command, Stream
 
@@ -22,6 +22,8 @@ def issue(call: Call, stream: Stream, claims: Iterable[Claim]) -> Command:
             history = histories.get(stream)
             if history is None:
                 history = histories[stream] = StreamHistory()
+                if len(histories) > MAX_STREAMS:
+                    del histories[next(iter(histories))]
             history.add(command, claim.extent, claim.offset)
     return command
 

@@ -9,7 +9,7 @@ from xpusim.device.addresses import owner_of, slot_of
 from xpusim.device.buffer import Block, Buffer
 from xpusim.device.calls import Call, Refused
 from xpusim.device.extent import Extent, first_shared_byte
-from xpusim.device.ranges import Range
+from xpusim.device.ranges import Range, RangeMap
 from xpusim.schema.records import Access
 
 HOST_BUFFER = -1
@@ -47,7 +47,7 @@ def claim(call: Call, extent: Extent, address: int, device: int) -> Claim:
     if buffer.device != device:
         where = f"{extent.name} is on device {buffer.device}, but the call runs on device {device}"
         call.flag("wrong-device", extent.name, where, buffer.describe())
-    if buffer.blocks and (block := buffer.blocks.at(offset)):
+    if buffer.blocks and (block := buffer.blocks.at(offset) or _released_block_in_reach(buffer.blocks, extent, offset)):
         _check_block(call, extent, offset, block)
     if offset < 0 or stop > buffer.size:
         report = call.flag if offset >= 0 and stop <= buffer.reserved else call.refuse
@@ -59,6 +59,13 @@ def claim(call: Call, extent: Extent, address: int, device: int) -> Claim:
         where = f"{extent.name} is at byte {offset} of its buffer, which is no multiple of {extent.element_bytes}"
         call.flag("misaligned", extent.name, where, buffer.describe())
     return Claim(extent, buffer, offset, stop)
+
+
+def _released_block_in_reach(blocks: RangeMap[Block], extent: Extent, offset: int) -> Block | None:
+    for start, stop, block in blocks.overlapping(offset, offset + extent.span):
+        if block.release and first_shared_byte(extent, offset, Extent("", "read", stop - start), start) is not None:
+            return block
+    return None
 
 
 def _check_block(call: Call, extent: Extent, offset: int, block: Block) -> None:
@@ -123,12 +130,13 @@ def check_written(call: Call, claim: Claim) -> None:
 
 def mark_written(claim: Claim) -> None:
     written = claim.buffer.written
-    if not written.covers(claim.offset, claim.stop):
+    if claim.extent.run_bytes is None:
+        written.add(claim.offset, claim.stop)
+    elif not written.covers(claim.offset, claim.stop):
         for start, stop in claim.extent.runs(claim.offset):
             written.add(start, stop)
 
 
 def access_record(claim: Claim) -> Access:
     extent, buffer = claim.extent, claim.buffer
-    mode = extent.use if extent.use == "write" or extent.use == "update" else "read"
-    return Access(extent.name, buffer.id, extent.touched_bytes, mode, claim.offset, buffer.memory)
+    return Access(extent.name, buffer.id, extent.touched_bytes, extent.mode, claim.offset, buffer.memory)

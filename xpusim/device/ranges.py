@@ -60,11 +60,11 @@ class RangeMap(Generic[Value]):
 
     def assign(self, start: int, stop: int, value: Value) -> int:
         """Returns how many ranges there now are."""
-        index = bisect_left(self._starts, start)
-        if index < len(self._starts) and self._starts[index] == start and self._stops[index] == stop:
-            self._values[index] = value
-        elif not self._stops or self._stops[-1] <= start:
+        index = bisect_right(self._stops, start)
+        if index == len(self._starts) or stop <= self._starts[index]:
             self._insert(index, start, stop, value)
+        elif self._starts[index] == start and self._stops[index] == stop:
+            self._values[index] = value
         else:
             self._insert(self.clear(start, stop), start, stop, value)
         return len(self._values)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from xpusim.device.buffer import Buffer
 from xpusim.device.faults import Trigger
 from xpusim.device.findings import ERROR_KINDS, Finding, FindingLog, Severity
 from xpusim.device.handles import Handles
@@ -79,11 +80,15 @@ class State:
 
     def unreturned(self) -> set[object]:
         """What would leak if the simulation ended now."""
-        return {*(buffer for buffer in self.memory.live.values() if buffer.may_leak), *self.owed}
+        return {*(buffer for buffer in self._live_buffers() if buffer.may_leak), *self.owed}
+
+    def _live_buffers(self) -> list[Buffer]:
+        """A copy, because the garbage collector or another thread may drop a tensor at any moment."""
+        return list(self.memory.live.values())
 
     def report_leaks(self, leaked: set[object]) -> None:
         """Each leak is reported once."""
-        for buffer in self.memory.live.values():
+        for buffer in self._live_buffers():
             if buffer in leaked:
                 buffer.may_leak = False
                 leak = f"a buffer of {buffer.size} bytes allocated at {buffer.allocated_at} was never freed"

@@ -1,0 +1,99 @@
+"""What a simulation remembers does not grow with the length of the run, and what it forgets is the oldest."""
+
+import gc
+import weakref
+
+import numpy as np
+
+import xpusim
+from tests.support import context_on, kinds, malloc, new_stream, ok, ones, order_by_event
+from xpusim import runtime, xdnn
+from xpusim.device.history import MAX_RANGES, MAX_STREAMS, StreamHistory
+from xpusim.device.host import MAX_TRANSFERS
+from xpusim.device.streams import Stream
+
+
+def alive(kind):
+    """For kinds that the garbage collector tracks."""
+    gc.collect()
+    return sum(type(thing) is kind for thing in gc.get_objects())
+
+
+def test_only_the_last_ten_thousand_frees_keep_their_sites(sim):
+    pointers = [malloc(4) for _ in range(10_001)]
+    assert not any(map(runtime.xpu_free, pointers))
+    assert runtime.xpu_free(pointers[0]) == -707
+    assert runtime.xpu_free(pointers[1]) == -707
+    forgotten, remembered = sim.findings
+    assert kinds(sim) == ["double-free"] * 2
+    assert "only the last 10000 frees" in forgotten.message
+    assert f"freed at {__file__}" in remembered.message
+
+
+def test_only_the_last_ten_thousand_handles_keep_their_sites(sim):
+    events = [runtime.xpu_event_create()[1] for _ in range(10_001)]
+    assert not any(map(runtime.xpu_event_destroy, events))
+    assert runtime.xpu_event_wait(events[0]) == -707
+    assert runtime.xpu_event_wait(events[1]) == -707
+    assert kinds(sim) == ["invalid-handle"] * 2
+    assert ["destroyed at" in finding.message for finding in sim.findings] == [False, True]
+    assert not sim._state.owed
+
+
+def test_race_history_keeps_the_newest_ranges(sim, ctx):
+    arena = xpusim.empty(MAX_RANGES + 1)
+    for index in range(MAX_RANGES + 1):
+        ok(xdnn.memset(ctx, arena.ptr + 4 * index, 0, 4))
+    (buffer,) = sim._state.memory.live.values()
+    assert len(next(iter(buffer.histories.values()))._writes) <= MAX_RANGES
+    assert len(sim._state.memory.bindings) < MAX_RANGES
+    with new_stream() as stream:
+        ok(xdnn.memset(context_on(stream), arena.ptr + 4 * MAX_RANGES, 0, 4))
+    assert kinds(sim) == ["race"]
+
+
+def test_streams_that_the_host_waited_for_are_forgotten(sim):
+    x, before = ones(4), (alive(Stream), alive(StreamHistory))
+    for _ in range(100):
+        with new_stream() as stream:
+            ok(xdnn.relu(context_on(stream), x, x, 4))
+            order_by_event(stream, None)
+            ok(runtime.xpu_wait())
+    assert alive(Stream) <= before[0] + 2
+    assert alive(StreamHistory) <= before[1] + 2
+    assert not sim.findings
+
+
+def test_a_buffer_remembers_only_the_latest_streams_that_nothing_waited_for(sim, ctx):
+    weights, before = ones(4), alive(StreamHistory)
+    for _ in range(MAX_STREAMS + 50):
+        with new_stream() as stream:
+            ok(xdnn.relu(context_on(stream), weights, xpusim.empty(4), 4))
+    assert alive(StreamHistory) <= before + MAX_STREAMS
+    assert not sim.findings
+    ok(xdnn.relu(ctx, weights, weights, 4))
+    assert kinds(sim) == ["race"]
+
+
+def test_uploads_hold_a_bounded_number_of_host_buffers_until_the_wait(sim):
+    x, sources = xpusim.empty(4), []
+    for _ in range(MAX_TRANSFERS + 50):
+        source = np.ones(4, np.float32)
+        ok(runtime.xpu_memcpy_async(x, source, 16, runtime.XPU_HOST_TO_DEVICE))
+        sources.append(weakref.ref(source))
+    del source
+    assert sum(source() is not None for source in sources) == MAX_TRANSFERS
+    ok(runtime.xpu_wait())
+    assert all(source() is None for source in sources)
+    assert not sim.findings
+
+
+def test_downloads_past_the_limit_are_delivered_early_and_never_lost(sim):
+    x, targets = ones(4), np.zeros((MAX_TRANSFERS + 50, 4), np.float32)
+    for target in targets:
+        ok(runtime.xpu_memcpy_async(target, x, 16, runtime.XPU_DEVICE_TO_HOST))
+    assert (targets[:50] == 1).all()
+    assert np.isnan(targets[50:]).all()
+    ok(runtime.xpu_wait())
+    assert (targets == 1).all()
+    assert not sim.findings
