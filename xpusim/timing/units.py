@@ -6,6 +6,7 @@ import simpy
 
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Copy, Launch
+from xpusim.timing.bandwidth import SharedBandwidth
 from xpusim.timing.cost import Estimate
 
 
@@ -29,16 +30,18 @@ class Pool:
         self._waiting.append((amount, granted))
         return granted
 
-    def give_back(self, amount: int) -> None:
+    def give_back(self, amount: int, holder: int) -> None:
+        """`holder` becomes the value of the events that this grants."""
         self._free += amount
         while self._waiting and self._waiting[0][0] <= self._free:
             wanted, granted = self._waiting.popleft()
             self._free -= wanted
-            granted.succeed()
+            granted.succeed(holder)
 
 
 class DeviceUnits:
     def __init__(self, env: simpy.Environment, profile: Profile) -> None:
+        self.bandwidth = SharedBandwidth(env, profile)
         self._matrix_units = Pool(env, profile.matrix.units)
         self._clusters = Pool(env, profile.clusters.count)
         self._dma_engines = Pool(env, profile.dma.engines)

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import FileIO
 from pathlib import Path
 from typing import Annotated, Any
@@ -122,7 +122,7 @@ class Trace(msgspec.Struct, frozen=True):
     path: Path
     header: Header
 
-    def records(self) -> Iterator[Record]:
+    def records(self, warn: Callable[[str], object] = warnings.warn) -> Iterator[Record]:
         """Streams the records from the file, anew on each call."""
         lines = _numbered_lines(self.path)
         next(lines, None)
@@ -135,7 +135,7 @@ class Trace(msgspec.Struct, frozen=True):
             except (msgspec.DecodeError, ValueError, RecursionError) as error:
                 if line.endswith(b"\n"):
                     raise InvalidArgument(_at(self.path, number, f"bad record: {error}")) from None
-                warnings.warn(_at(self.path, number, "the last record is cut off, and was dropped"), stacklevel=2)
+                warn(_at(self.path, number, "the last record is cut off, and was dropped"))
             else:
                 yield record
 

@@ -1,0 +1,47 @@
+"""Estimates for records on one profile, remembered because programs repeat themselves."""
+
+import warnings
+from collections.abc import Callable
+
+import msgspec
+
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import Copy, Launch
+from xpusim.schema.text import printable
+from xpusim.timing.cost import Estimate, estimate_copy, estimate_launch
+
+_MOST_REMEMBERED = 16384
+_encode = msgspec.json.Encoder().encode
+
+
+class Estimator:
+    def __init__(self, profile: Profile, warn: Callable[[str], object] = warnings.warn) -> None:
+        self._profile = profile
+        self._warn = warn
+        self._known_tgemms: set[str | None] = {None, *profile.matrix.rates}
+        self._remembered: dict[bytes, Estimate] = {}
+
+    def __call__(self, record: Launch | Copy) -> Estimate:
+        # Which buffers a call uses has no bearing on its cost, and a loop often allocates new ones in each pass.
+        operands = [(operand.name, operand.bytes, operand.mode, operand.memory) for operand in record.operands]
+        if isinstance(record, Launch):
+            key = _encode((record.work, record.matrix_units, record.clusters, operands))
+        else:
+            key = _encode((record.direction, record.bytes, record.pinned, operands))
+        estimate = self._remembered.get(key)
+        if estimate is None:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            estimate = self._remembered[key] = self._estimate(record)
+        return estimate
+
+    def _estimate(self, record: Launch | Copy) -> Estimate:
+        profile = self._profile
+        if isinstance(record, Copy):
+            return estimate_copy(profile, record)
+        tgemm = record.work.tgemm
+        if tgemm not in self._known_tgemms:
+            self._known_tgemms.add(tgemm)
+            cause = f"{profile.name} cannot run {record.name} with TGEMM {tgemm}"
+            self._warn(printable(f"{cause}; assuming its slowest rate"))
+        return estimate_launch(profile, record.work, record.operands, record.matrix_units, record.clusters)

@@ -1,0 +1,132 @@
+"""Replays a trace and works out where its time goes. docs/trace-analysis.md defines each figure."""
+
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from sys import intern
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, SpanBegin, SpanEnd, Wait
+from xpusim.schema.text import printable
+from xpusim.schema.work import Work
+from xpusim.timing.estimator import Estimator
+from xpusim.timing.timeline import Activity, finish_us, replay
+from xpusim.trace.critical_path import critical_path, is_host_wait
+from xpusim.trace.file import Trace
+from xpusim.trace.hints import find_hints
+from xpusim.trace.memory import memory_uses
+from xpusim.trace.operators import OperatorTotals, multiply_adds, operator_name
+from xpusim.trace.portability import obstacles
+from xpusim.trace.report import Command, HostWait, Report
+from xpusim.trace.spans import span_instances, span_totals
+from xpusim.trace.utilisation import device_uses
+
+_EVENT_CALLS = {EventRecord: "xpu_event_record", EventWait: "xpu_stream_wait_event"}
+
+
+def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True) -> Report:
+    """On `profile`, or else the recorded one. Each hint costs one more replay."""
+    header = trace.header
+    profile = profile or header.profile
+    warnings: list[str] = []
+    records = load_records(trace, warnings.append)
+    estimator = Estimator(profile, warnings.append)
+    activities = sorted(replay(records, profile, estimator), key=attrgetter("index"))
+    elapsed_us = finish_us(activities)
+    totals = OperatorTotals(profile)
+    for activity in activities:
+        totals.add(activity)
+    try:
+        spans = span_instances(activities, elapsed_us)
+    except ValueError as error:
+        raise InvalidArgument(printable(f"cannot analyse {trace.path}: {error}")) from None
+    path, on_path = critical_path(activities, profile.host)
+    waits = list(_host_waits(activities, profile))
+    memory = memory_uses(activities, profile)
+    warnings += map(printable, obstacles(records, memory, header.profile, profile))
+    return Report(
+        trace=str(trace.path).encode(errors="replace").decode(),
+        profile=profile,
+        recorded_on=header.profile.name,
+        caveat=caveat(profile),
+        device_count=header.device_count,
+        elapsed_us=elapsed_us,
+        commands=list(_commands(activities, on_path)),
+        host_waits=waits,
+        span_instances=spans,
+        operators=totals.operators(),
+        spans=span_totals(spans),
+        devices=device_uses(activities, waits, profile, elapsed_us),
+        critical_path=path,
+        memory=memory,
+        hints=find_hints(activities, profile, estimator, header.device_count) if hints else [],
+        warnings=warnings,
+    )
+
+
+def caveat(profile: Profile) -> str:
+    return f"All times are estimates from a cost model, not measurements. {profile.name} is not calibrated."
+
+
+def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
+    """All the records, with one copy of each name, site and work description, which more than halves their size."""
+    records = []
+    works: dict[bytes, Work] = {}
+    encode = msgspec.json.Encoder().encode
+    for record in trace.records(warn):
+        # Nobody else has seen the record yet, and the new values equal the old.
+        if not isinstance(record, (SpanBegin, SpanEnd)):
+            force_setattr(record, "site", intern(record.site))
+        if isinstance(record, Launch):
+            force_setattr(record, "name", intern(record.name))
+            force_setattr(record, "work", works.setdefault(encode(record.work), record.work))
+        records.append(record)
+    return records
+
+
+def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Command]:
+    for activity in activities:
+        record, estimate = activity.record, activity.estimate
+        if estimate is None or not isinstance(record, (Launch, Copy)):
+            continue
+        work, direction = (record.work, None) if isinstance(record, Launch) else (None, record.direction)
+        yield Command(
+            index=activity.index,
+            name=record.name,
+            operator=intern(operator_name(record)),
+            device=record.device,
+            stream=record.stream,
+            site=record.site,
+            issued_us=activity.issued_us,
+            start_us=activity.start_us,
+            end_us=activity.end_us,
+            time_us=estimate.time_us,
+            cycles=estimate.cycles,
+            bytes=estimate.bytes,
+            bound=estimate.bound,
+            terms=estimate.terms,
+            macs=multiply_adds(work) if work else 0,
+            vector_ops=work.vector_ops if work else 0,
+            work=work,
+            direction=direction,
+            critical=activity.index in on_path,
+        )
+
+
+def _host_waits(activities: Iterable[Activity], profile: Profile) -> Iterator[HostWait]:
+    for activity in activities:
+        index, record = activity.index, activity.record
+        if not isinstance(record, (Launch, Copy, Wait, EventRecord, EventWait)):
+            continue
+        if is_host_wait(record):
+            name = record.name if isinstance(record, Wait) else "xpu_event_wait"
+            yield HostWait(index, name, record.site, record.stream, activity.called_us, activity.end_us)
+        elif activity.stalled_by is not None:
+            name = _EVENT_CALLS[type(record)] if isinstance(record, (EventRecord, EventWait)) else record.name
+            room_us = activity.issued_us - profile.host.dispatch_us
+            yield HostWait(index, f"{name} (stream full)", record.site, record.stream, activity.called_us, room_us)
+        if isinstance(record, Copy) and record.blocking:
+            yield HostWait(index, record.name, record.site, record.stream, activity.issued_us, activity.returned_us)

@@ -1,0 +1,63 @@
+"""The chain of calls, each held up by the one before, that decides when a run ends."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from xpusim.schema.profile import Host
+from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, Wait
+from xpusim.timing.timeline import Activity
+from xpusim.trace.operators import operator_name
+from xpusim.trace.report import PathPart
+
+_DISPATCH = "host dispatch"
+_WAKING = "host returning from waits"
+
+
+def is_host_wait(record: Record) -> bool:
+    return isinstance(record, Wait) or (isinstance(record, EventWait) and record.stream is None)
+
+
+def critical_path(activities: Sequence[Activity], host: Host) -> tuple[list[PathPart], set[int]]:
+    """Its parts, longest first, and the indexes of the launches and copies on it. Activities are in program order."""
+    counts: Counter[tuple[str, bool]] = Counter()
+    times: defaultdict[tuple[str, bool], float] = defaultdict(float)
+    on_path = set()
+    for name, time_us, index in _steps(activities, host):
+        counts[name, index is None] += 1
+        times[name, index is None] += time_us
+        if index is not None:
+            on_path.add(index)
+    parts = [PathPart(name, on_host, count, times[name, on_host]) for (name, on_host), count in counts.items()]
+    return sorted(parts, key=lambda part: (-part.time_us, part.name)), on_path
+
+
+def _steps(activities: Sequence[Activity], host: Host) -> Iterator[tuple[str, float, int | None]]:
+    """From the end of the run back to its start: each step's name, time and, unless it is the host's, index."""
+    if not activities:
+        return
+    last = max(activities, key=lambda activity: activity.end_us)
+    # The walk stands at a record: where its call returns to the host, or else where its stream is done with it.
+    on_host = activities[-1].returned_us >= last.end_us or not _in_stream(last.record)
+    index = len(activities) - 1 if on_host else last.index
+    while index >= 0:
+        activity = activities[index]
+        record, held_by = activity.record, None
+        if on_host and isinstance(record, Copy) and record.blocking:
+            yield _WAKING, host.wait_us, None
+            on_host = False
+        if not on_host:
+            if isinstance(record, (Launch, Copy)):
+                yield operator_name(record), activity.end_us - activity.start_us, index
+            held_by = activity.held_by
+        if held_by is None and _in_stream(record):
+            yield _DISPATCH, host.dispatch_us, None
+            held_by = activity.stalled_by
+        elif is_host_wait(record):
+            yield _WAKING, host.wait_us, None
+            held_by = activity.held_by
+        on_host = held_by is None
+        index = index - 1 if held_by is None else held_by
+
+
+def _in_stream(record: Record) -> bool:
+    return isinstance(record, (Launch, Copy, EventRecord, EventWait)) and record.stream is not None

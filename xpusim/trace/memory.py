@@ -1,0 +1,91 @@
+"""The use of each memory over time, and whether a run's buffers fit in it."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from xpusim.schema.profile import MemoryPool, Profile
+from xpusim.schema.records import Allocate, Free, Memory, Record
+from xpusim.timing.timeline import Activity
+from xpusim.trace.report import Buffer, MemoryUse
+
+
+def pool_of(profile: Profile, memory: Memory) -> MemoryPool:
+    return profile.l3 if memory == "l3" else profile.memory
+
+
+def memory_uses(activities: Sequence[Activity], profile: Profile) -> list[MemoryUse]:
+    changes: defaultdict[tuple[int, Memory], list[tuple[float, Allocate, int]]] = defaultdict(list)
+    live: dict[int, Allocate] = {}
+    for activity in activities:
+        record = activity.record
+        if isinstance(record, Allocate):
+            live[record.buffer] = record
+            changes[record.device, record.memory].append((activity.called_us, record, 1))
+        elif isinstance(record, Free) and (freed := live.pop(record.buffer, None)):
+            changes[freed.device, freed.memory].append((activity.called_us, freed, -1))
+    order = sorted(changes, key=lambda key: (key[0], key[1] == "l3"))
+    return [_memory_use(device, memory, changes[device, memory], pool_of(profile, memory)) for device, memory in order]
+
+
+def _memory_use(device: int, memory: Memory, changes: list[tuple[float, Allocate, int]], pool: MemoryPool) -> MemoryUse:
+    used = list(accumulate(sign * _reserved(allocation.bytes, pool) for _, allocation, sign in changes))
+    peak_at = used.index(max(used))
+    live = {}
+    for _, allocation, sign in changes[: peak_at + 1]:
+        if sign > 0:
+            live[allocation.buffer] = allocation
+        else:
+            del live[allocation.buffer]
+    buffers = [Buffer(each.buffer, each.site, each.bytes, _reserved(each.bytes, pool)) for each in live.values()]
+    buffers.sort(key=lambda buffer: -buffer.bytes)
+    times_us = [time_us for time_us, _, _ in changes]
+    return MemoryUse(device, memory, sum(pool.regions), times_us, used, used[peak_at], times_us[peak_at], buffers)
+
+
+def first_misfit(records: Iterable[Record], memory: Memory, pool: MemoryPool) -> Allocate | None:
+    """The first allocation in `memory` for which the device would find no room, if it had this pool."""
+    holes_by_device: defaultdict[int, _Holes] = defaultdict(lambda: _Holes(pool))
+    places: dict[int, tuple[_Holes, int, int]] = {}
+    for record in records:
+        if isinstance(record, Allocate) and record.memory == memory and record.bytes:
+            holes, size = holes_by_device[record.device], _reserved(record.bytes, pool)
+            start = holes.take(size)
+            if start is None:
+                return record
+            places[record.buffer] = holes, start, start + size
+        elif isinstance(record, Free) and record.buffer in places:
+            holes, start, stop = places.pop(record.buffer)
+            holes.give_back(start, stop)
+    return None
+
+
+class _Holes:
+    """Free space under the device's rule: the lowest place that fits, inside one region."""
+
+    def __init__(self, pool: MemoryPool) -> None:
+        # A gap between regions keeps their holes from joining.
+        starts = accumulate((size + 1 for size in pool.regions), initial=0)
+        self._holes = [(start, start + size) for start, size in zip(starts, pool.regions)]
+
+    def take(self, size: int) -> int | None:
+        for position, (start, stop) in enumerate(self._holes):
+            if start + size <= stop:
+                self._holes[position : position + 1] = [(start + size, stop)] if start + size < stop else []
+                return start
+        return None
+
+    def give_back(self, start: int, stop: int) -> None:
+        holes = self._holes
+        position = bisect.bisect(holes, (start, stop))
+        if position < len(holes) and holes[position][0] == stop:
+            stop = holes.pop(position)[1]
+        if position and holes[position - 1][1] == start:
+            holes[position - 1] = holes[position - 1][0], stop
+        else:
+            holes.insert(position, (start, stop))
+
+
+def _reserved(size: int, pool: MemoryPool) -> int:
+    return -(-size // pool.page_bytes) * pool.page_bytes

@@ -1,0 +1,54 @@
+"""What in a trace another device could not run as it was recorded. A missing TGEMM is the estimator's to report."""
+
+from collections.abc import Iterator, Sequence
+
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import Launch, Record
+from xpusim.trace.formatting import byte_size
+from xpusim.trace.memory import first_misfit, pool_of
+from xpusim.trace.report import MemoryUse
+
+_ELEMENT_BYTES = {"bool": 1, "int8": 1, "uint8": 1, "int16": 2, "float16": 2, "bfloat16": 2, "int32": 4, "float32": 4}
+_WIDEST_ELEMENT = 8
+
+
+def obstacles(records: Sequence[Record], uses: list[MemoryUse], recorded: Profile, profile: Profile) -> Iterator[str]:
+    """One sentence for the first case of each kind."""
+    for memory, label in (("main", "main memory"), ("l3", "L3")):
+        pool, recorded_pool = pool_of(profile, memory), pool_of(recorded, memory)
+        if (pool.regions, pool.page_bytes) == (recorded_pool.regions, recorded_pool.page_bytes):
+            continue
+        if misfit := first_misfit(records, memory, pool):
+            peak = next(use.peak for use in uses if (use.device, use.memory) == (misfit.device, memory))
+            yield (
+                f"{profile.name} has no room in {label} for the {byte_size(misfit.bytes)} allocated at {misfit.site}: "
+                f"the run peaks at {byte_size(peak)}, and it has {byte_size(sum(pool.regions))} "
+                f"in regions of at most {byte_size(max(pool.regions))}"
+            )
+    launches = [record for record in records if isinstance(record, Launch)]
+    for field, label, count in (
+        ("matrix_units", "matrix units", profile.matrix.units),
+        ("clusters", "clusters", profile.clusters.count),
+    ):
+        if greedy := next((launch for launch in launches if (getattr(launch, field) or 0) > count), None):
+            asked = f"{greedy.name} at {greedy.site} asks for {getattr(greedy, field)}"
+            yield f"{profile.name} has {count} {label}, and {asked}; assuming {count}"
+    if profile.api.max_elements < recorded.api.max_elements and (oversized := _oversized(launches, profile)):
+        yield oversized
+
+
+def _oversized(launches: list[Launch], profile: Profile) -> str | None:
+    most = profile.api.max_elements
+    for launch in launches:
+        for operand in launch.operands:
+            if operand.bytes > most and (elements := operand.bytes // _element_bytes(launch)) > most:
+                return (
+                    f"{profile.name} takes at most {most} elements in an operand, "
+                    f"and {operand.name} of {launch.name} at {launch.site} has at least {elements}"
+                )
+    return None
+
+
+def _element_bytes(launch: Launch) -> int:
+    """A trace does not say which type is which operand's, so the widest gives a count that is never too high."""
+    return max((_ELEMENT_BYTES.get(dtype, _WIDEST_ELEMENT) for dtype in launch.work.dtypes), default=_WIDEST_ELEMENT)
