@@ -1,9 +1,11 @@
 """What the checks cost, and that neither time nor memory grows with what a program has done."""
 
 import contextlib
+import dataclasses
 import itertools
 import random
 import resource
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,8 +14,9 @@ import numpy as np
 import xpusim
 from benchmarks.harness import THREADS, best_times
 from xpusim import runtime, xdnn
+from xpusim.device.state import current_state
 
-CALLS = 1000
+CALLS, PAIRS = 1000, 50
 FEW, MANY = 1_000, 100_000
 VALUES = np.ones(16, np.float32)
 
@@ -23,23 +26,21 @@ def row(what: str, base: str, measured: str, ratio: float, most: float) -> None:
 
 
 def strict_against_off() -> None:
-    """Only the innermost simulation can run, so the modes take turns in fresh ones."""
+    """One simulation changes mode between calls, since two with their own buffers differ by more than the checks."""
     from benchmarks.paddle import cases  # It brings in PyTorch.
 
-    best: dict[str, dict[str, float]] = {}
-    for checks in ("off", "strict", "strict", "off") * 2:
-        with xpusim.simulate(checks=checks, threads=THREADS):
-            for case in cases():
-                times = best.setdefault(case.name, {})
-                times[checks] = min(times.get(checks, np.inf), *best_times(case.ours, rounds=1, calls=8))
-    print("| Work | off | strict | Cost | At most |\n|---|---|---|---|---|")
-    for name, times in best.items():
-        row(
-            name,
-            *(f"{times[checks] * 1e3:.2f} ms" for checks in ("off", "strict")),
-            times["strict"] / times["off"],
-            1.05,
-        )
+    print("| Work | off | strict | Median cost | At most |\n|---|---|---|---|---|")
+    with xpusim.simulate(threads=THREADS):
+        state = current_state()
+        modes = [dataclasses.replace(state.settings, checks=checks) for checks in ("off", "strict")]
+        for case in cases():
+            times = np.empty((PAIRS, 2))
+            for pair, turn in np.ndindex(times.shape):
+                mode = (pair + turn) % 2
+                state.settings = modes[mode]
+                times[pair, mode] = timeit.timeit(case.ours, number=1)
+            off, strict = (f"{seconds * 1e3:.2f} ms" for seconds in np.median(times, axis=0))
+            row(case.name, off, strict, float(np.median(times[:, 1] / times[:, 0])), 1.05)
 
 
 def call_us(call: Callable[[], object]) -> float:
