@@ -20,7 +20,7 @@ benchmark: $(VENV)/.with-torch
 	$(BIN)/python -m benchmarks
 
 # Everything that a test would otherwise skip for.
-extras: $(VENV)/.with-torch
+extras: $(VENV)/.with-torch $(VENV)/.with-dask $(VENV)/.with-browser
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -6,15 +6,21 @@ from typing import Annotated
 import typer
 
 from xpusim import __version__
+from xpusim.cli.calibrate import calibrate
 from xpusim.cli.demo import demo
 from xpusim.cli.devices import devices
+from xpusim.cli.diff import diff
+from xpusim.cli.estimate import estimate
+from xpusim.cli.report import report
 from xpusim.cli.run import run
+from xpusim.cli.sweep import sweep
 from xpusim.schema.errors import XpuError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
 app.command(context_settings={"allow_interspersed_args": False})(run)
-app.command()(devices)
+for command in (report, diff, sweep, estimate, calibrate, devices):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

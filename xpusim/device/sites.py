@@ -4,7 +4,7 @@ import sys
 from types import FrameType
 
 # Frames of these modules are on the way to the device, and never the user's.
-_ON_THE_WAY = ("xpusim.", "contextlib")
+_ON_THE_WAY = ("xpusim.device", "xpusim.ops", "xpusim.testing", "contextlib")
 
 
 def user_site() -> str:

@@ -1,20 +1,32 @@
 """`xpusim demo`"""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-from xpusim.cli.options import Device, TraceOutput
+from xpusim.cli.options import Device, TraceOutput, writable
 
 
-def demo(device: Device = None, trace: TraceOutput = None) -> None:
-    """Run a training step's worth of operators at real sizes, check the results, and print the cost table."""
+def demo(
+    device: Device = None,
+    trace: TraceOutput = None,
+    html: Annotated[Path, typer.Option(metavar="FILE", help="Write the report here.")] = Path("xpusim-demo.html"),
+) -> None:
+    """Run a training step's worth of operators at real sizes, check the results, and report their cost."""
     import numpy as np
     from rich.console import Console
 
     import xpusim
     from xpusim.cli.demo.workload import STAGES
     from xpusim.kernels.base.progress import listening
+    from xpusim.trace.analysis import analyse
+    from xpusim.trace.file import read_trace
+    from xpusim.trace.html import render_html
+    from xpusim.trace.output import write_whole
 
     wrong = False
+    html, trace = writable("report", html), trace or html.with_suffix(".jsonl")
     with (
         xpusim.simulate(device, timing_only=False, trace=trace) as simulation,
         Console(stderr=True).status("") as status,
@@ -30,4 +42,6 @@ def demo(device: Device = None, trace: TraceOutput = None) -> None:
             print(f"{'ok   ' if right else 'WRONG'} {title:44} error against NumPy {error:.1e} (limit {tolerance:.0e})")
             status.start()
     print(f"\n{simulation.summary()}")
+    write_whole(html, [render_html(analyse(read_trace(trace))).encode()])
+    print(f"\nOpen {html} for the timeline and hints, or run: xpusim report {trace}")
     raise typer.Exit(int(wrong or any(finding.severity == "error" for finding in simulation.findings)))

@@ -1,0 +1,51 @@
+"""`xpusim sweep`"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xpusim.cli.options import AsJson, Device, print_warnings
+from xpusim.schema.profile_files import load_profile
+from xpusim.schema.text import printable
+
+
+def sweep(
+    trace: Annotated[Path, typer.Argument(help="A file that --trace wrote.")],
+    settings: Annotated[
+        list[str],
+        typer.Option("--set", metavar="KEY=V1,V2", help="A profile key and its values. Repeat it for a grid."),
+    ],
+    device: Device = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Local processes. The default is one a core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay a trace over a grid of profile values."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from xpusim.trace.file import read_trace
+    from xpusim.trace.formatting import duration, table
+    from xpusim.trace.sweep import grid, on_cluster, on_processes
+
+    recorded = read_trace(trace).header.profile
+    base = recorded if device is None else load_profile(device)
+    points = grid(base, settings)
+    profiles = [base, *(point.profile for point in points)]
+    finishing = on_cluster(trace, profiles, scheduler) if scheduler else on_processes(trace, profiles, jobs)
+    console = Console(stderr=True)
+    outcomes = dict(
+        track(finishing, "Replaying", len(profiles), console=console, transient=True, disable=not console.is_terminal)
+    )
+    print_warnings(warning for outcome in outcomes.values() for warning in outcome.warnings)
+
+    baseline, *times = (outcomes[index].elapsed_us for index in range(len(profiles)))
+    rows = [(point.values, time, baseline / time if time else 1.0) for point, time in zip(points, times)]
+    if as_json:
+        print(json.dumps([{**values, "elapsed_us": time, "speedup": gain} for values, time, gain in rows], indent=2))
+        return
+    print(printable(f"Estimated times. Unchanged, {trace} takes {duration(baseline)} on {base.name}."))
+    body = [(*map(str, values.values()), duration(time), f"{gain:.2f}x") for values, time, gain in rows]
+    print(*table((*points[0].values, "elapsed", "speed-up"), body), sep="\n")

@@ -1,0 +1,127 @@
+"""Replays one trace over a grid of profile values."""
+
+import contextlib
+import itertools
+import math
+import multiprocessing
+import os
+import signal
+import tempfile
+import tomllib
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from xpusim.schema.errors import InvalidArgument, XpuError
+from xpusim.schema.profile import Profile
+from xpusim.schema.profile_files import check_profile
+from xpusim.schema.text import printable
+from xpusim.trace.file import read_trace
+from xpusim.trace.summary import elapsed_us
+
+MAX_POINTS = 10_000
+CONNECT_SECONDS = 10
+
+
+class Point(NamedTuple):
+    values: dict[str, Any]
+    profile: Profile
+
+
+class Outcome(NamedTuple):
+    elapsed_us: float
+    warnings: list[str]
+
+
+def grid(base: Profile, settings: Sequence[str]) -> list[Point]:
+    """Every combination of the `KEY=V1,V2` settings, each checked as a profile. The last key varies fastest."""
+    axes: dict[str, list[Any]] = {}
+    for setting in settings:
+        key, values = _parse(setting)
+        if key in axes:
+            raise InvalidArgument(printable(f"--set {key} is given twice; list its values once, with commas"))
+        axes[key] = values
+    if (count := math.prod(map(len, axes.values()))) > MAX_POINTS:
+        raise InvalidArgument(f"the grid has {count} points, and the limit is {MAX_POINTS}")
+    combinations = (dict(zip(axes, values)) for values in itertools.product(*axes.values()))
+    return [Point(values, _changed(base, values)) for values in combinations]
+
+
+def _parse(setting: str) -> tuple[str, list[Any]]:
+    key, _, listed = setting.partition("=")
+    try:
+        values = tomllib.loads(f"values = [{listed}]")["values"]
+    except (ValueError, RecursionError):
+        values = []
+    if not key.strip() or not values:
+        raise InvalidArgument(printable(f"--set {setting}: write KEY=V1,V2, as in memory.bandwidth_gbs=256,512"))
+    return key.strip(), values
+
+
+def _changed(base: Profile, values: dict[str, Any]) -> Profile:
+    table = msgspec.to_builtins(base)
+    for key, value in values.items():
+        *path, last = key.split(".")
+        inner = table
+        for name in path:
+            inner = inner.get(name)
+            if not isinstance(inner, dict):
+                raise InvalidArgument(printable(f"--set: {key}: unknown key"))
+        inner[last] = value
+    return check_profile(table, "--set")
+
+
+def replay_file(path: Path, profile: Profile) -> Outcome:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        elapsed = elapsed_us(read_trace(path).records(), profile)
+    return Outcome(elapsed, [str(warning.message) for warning in caught])
+
+
+def _replay_content(content: bytes, profile: Profile) -> Outcome:
+    """A cluster's workers need not share a file system with the user."""
+    with tempfile.NamedTemporaryFile(suffix=".jsonl") as file:
+        Path(file.name).write_bytes(content)
+        return replay_file(Path(file.name), profile)
+
+
+def on_processes(path: Path, profiles: Sequence[Profile], jobs: int | None) -> Iterator[tuple[int, Outcome]]:
+    """Each profile's index and outcome, as it finishes."""
+    workers = min(jobs or len(os.sched_getaffinity(0)), len(profiles))
+    # Ctrl-C reaches the whole process group. It ends a worker at once, with no traceback.
+    pool = ProcessPoolExecutor(
+        workers, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
+    )
+    try:
+        futures = {pool.submit(replay_file, path, profile): index for index, profile in enumerate(profiles)}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def on_cluster(path: Path, profiles: Sequence[Profile], scheduler: str) -> Iterator[tuple[int, Outcome]]:
+    """The same on a Dask cluster, whose workers must have xpusim installed."""
+    try:
+        import distributed
+    except ImportError:
+        raise XpuError('--scheduler needs Dask: run pip install ".[dask]" in the xpusim checkout') from None
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InvalidArgument(printable(f"cannot reach the scheduler {scheduler}: {error}")) from None
+    with contextlib.closing(client):
+        try:
+            content = client.scatter(path.read_bytes(), hash=False, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise XpuError(printable(f"the scheduler {scheduler} has no workers")) from None
+        futures = {
+            client.submit(_replay_content, content, profile, pure=False): index
+            for index, profile in enumerate(profiles)
+        }
+        for future in distributed.as_completed(futures, loop=client.loop):
+            yield futures[future], future.result()
