@@ -23,7 +23,7 @@ def refusal(device):
 
 
 def test_the_built_in_profiles_have_the_cards_memory_and_types():
-    assert builtin_profiles() == ["k200", "p800", "r200"]
+    assert builtin_profiles() == ["gemmini", "k200", "p800", "r200", "tpu-v4", "tpu-v6e"]
     k200, r200, p800 = map(load_profile, ["K200", "r200", "P800"])
     assert (k200.memory.regions, k200.memory.page_bytes) == ((3968 * MIB, 4096 * MIB), 128 * 1024)
     assert (r200.memory.regions[0], r200.l3.regions) == (3328 * MIB, (64 * MIB - 4096,))
@@ -37,9 +37,11 @@ def test_every_figure_has_a_source_or_is_assumed(name):
     text = profile_toml(name)
     sources = re.findall(r"^# (\[\w+\])", text, re.MULTILINE)
     figures = re.findall(r"^\w+ = [\d\[].*", text, re.MULTILINE)
-    assert len(figures) > 30
+    assert len(figures) > 25
     for figure in figures:
-        assert figure.partition("# ")[2].startswith(("assumed", *sources)), figure
+        assert figure.partition("# ")[2].startswith(("assumed", "fitted", *sources)), figure
+    labelled = {figure.split()[0] for figure in figures if "# fitted" in figure}
+    assert labelled == {key.partition(".")[2] for key in load_profile(name).calibration.unfitted}
 
 
 @pytest.mark.parametrize("name", builtin_profiles())
@@ -86,6 +88,9 @@ def test_a_file_can_change_a_few_keys_of_a_built_in_profile(path):
         "memory.regions = [4611686018427387904]",
         "memory.page_bytes = 3000",
         "host.wait_us = -1",
+        "memory.efficiency = 0",
+        "matrix.buffer_bytes = 0",
+        'calibration.timing = "wall"',
         "api.generation = 4",
         "api.runtime_version = [4]",
         r'name = "a\u001b[2J"',
@@ -102,7 +107,7 @@ def test_a_bad_setting_is_refused_by_name(path, setting):
     [
         (b"", "clock_mhz: missing key"),
         (profile_toml("r200").replace("units = 6", "").encode(), "matrix.units: missing key"),
-        (b'base = "r999"', "base: 'r999' is not one of k200, p800, r200"),
+        (b'base = "r999"', "base: 'r999' is not one of gemmini, k200, p800, r200"),
         (b"base = 3", "base: 3 is not one of"),
         (b'base = "r200"\n"a\\nb" = 1', r"a\nb: unknown key"),
         (b"\n[memory", "not valid TOML"),
@@ -119,7 +124,7 @@ def test_a_bad_file_is_refused(path, content, cause):
 
 def test_what_is_not_a_profile_file_is_refused(tmp_path):
     assert "Is a directory" in refusal(tmp_path)
-    assert refusal("r300") == "profile r300: No such file or directory; give a TOML file or one of k200, p800, r200"
+    assert refusal("r300").startswith("profile r300: No such file or directory; give a TOML file or one of gemmini, k2")
     assert "null byte" in refusal("a\0b")
     assert "not int" in refusal(0)
 

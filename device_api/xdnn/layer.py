@@ -117,7 +117,7 @@ class Layer:
 
     def _forward_product(self, x: Factor, w: Factor, y: Result) -> Product:
         windows, filters, depth, taps = self._unrolled()
-        return Product(windows, filters, depth, x[0].name, w[0].name, y[0].name, self.group, taps)
+        return Product(windows, filters, depth, x[0].name, w[0].name, y[0].name, self.group, taps, gathered=True)
 
     def _transposed_product(self, y: Factor, w: Factor, x: Result) -> Product:
         windows, filters, depth, _ = self._unrolled()
@@ -125,7 +125,7 @@ class Layer:
 
     def _filter_product(self, x: Factor, y: Factor, w: Result) -> Product:
         windows, filters, depth, taps = self._unrolled()
-        return Product(depth, filters, windows, x[0].name, y[0].name, w[0].name, self.group, taps)
+        return Product(depth, filters, windows, x[0].name, y[0].name, w[0].name, self.group, taps, gathered=True)
 
 
 def axes(prefix: str, sizes: tuple[int, ...]) -> Dims:

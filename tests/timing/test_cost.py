@@ -1,3 +1,4 @@
+import csv
 import itertools
 import math
 import random
@@ -6,11 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from tests.timing.samples import ROUND, copy, gemm
-from xpusim.schema.profile import Dma, Kernel
-from xpusim.schema.profile_files import load_profile
+from xpusim.schema.profile import Dma, Kernel, Matrix
+from xpusim.schema.profile_files import builtin_profiles, load_profile
 from xpusim.schema.records import Access
-from xpusim.schema.work import Work
-from xpusim.timing.cost import estimate_copy, estimate_launch
+from xpusim.schema.work import Product, Work
+from xpusim.timing.cost import array_cycles, estimate_copy, estimate_launch
+from xpusim.timing.layers import conv2d_shape, describe_launch, fc_shape
 
 
 def matrix_cycles(work, units=None, profile=ROUND):
@@ -65,11 +67,22 @@ def test_one_tile_takes_as_long_as_a_wavefront_needs_to_cross_the_array():
         (gemm(100, 9, 17), 4, 100),
         (gemm(100, 8, 16, "int16"), 1, 200),
         (gemm(100, 8, 16, count=3), 1, 300),
+        (gemm(100, 1, 4, count=9), 1, 300),
         (gemm(400, 8, 16), 4, 100),
         (gemm(1, 80, 16), 1, 160),
         (gemm(100, 8, 16, "bfloat16"), 1, 200),
     ],
-    ids=["partial", "four tiles", "tiles shared", "rate", "batch", "rows shared", "load bound", "missing tgemm"],
+    ids=[
+        "partial",
+        "four tiles",
+        "tiles shared",
+        "rate",
+        "batch",
+        "packed",
+        "rows shared",
+        "load bound",
+        "missing tgemm",
+    ],
 )
 def test_tiling(work, units, streaming_cycles):
     assert matrix_cycles(work, units) == pytest.approx(streaming_cycles + 38)
@@ -115,3 +128,102 @@ def test_nothing_to_do_with_no_overheads_takes_no_time():
     ideal = replace(ROUND, kernel=Kernel(launch_us=0, floor_us=0), dma=Dma(engines=1, setup_us=0))
     for estimate in (estimate_launch(ideal, Work(), ()), estimate_copy(ideal, copy(0))):
         assert (estimate.time_us, estimate.bandwidth_gbs) == (0, 0)
+
+
+def with_matrix(**changes):
+    return replace(ROUND, matrix=replace(ROUND.matrix, **changes))
+
+
+def layer_estimate(profile, shape, dtype="int8", in_l3="", **limits):
+    work, operands = describe_launch(shape, dtype, "int8", max_pointers=False)
+    operands = [replace(operand, memory="l3") if operand.name in in_l3 else operand for operand in operands]
+    return estimate_launch(profile, work, operands, **limits)
+
+
+def test_without_overlap_the_array_term_is_scale_sims(shared):
+    with open(shared / "data/scalesim-cycles.csv") as file:
+        runs = [row for row in csv.DictReader(file) if row.pop("dataflow") == "ws"]
+    assert len(runs) > 15
+    for run in runs:
+        rows, columns, m, n, k, cycles = map(int, run.values())
+        array = Matrix(units=1, rows=rows, columns=columns, rates={"int8": 1.0})
+        assert array_cycles(array, Product(m, n, k, "x", "w", "y"), 1.0, 1, overlap_folds=False) == cycles
+
+
+@pytest.mark.parametrize(
+    ("buffer_bytes", "accumulator_bytes", "x_passes", "w_passes"),
+    [(500_000, 64, 1, 1), (125_000, 64, 4, 1), (64, 250_000, 2, 8)],
+    ids=["weights fit", "weights in four panels", "results in blocks of 500"],
+)
+def test_operands_that_do_not_fit_are_read_again(buffer_bytes, accumulator_bytes, x_passes, w_passes):
+    profile = with_matrix(buffer_bytes=buffer_bytes, accumulator_bytes=accumulator_bytes)
+    estimate = layer_estimate(profile, fc_shape(4000, 1000, 2000))
+    moved = x_passes * 8_000_000 + w_passes * 2_000_000 + 4_000_000
+    assert (estimate.main_traffic, estimate.bytes) == (moved, 14_000_000)
+    assert estimate.terms.memory_us == pytest.approx(moved / 100_000)
+
+
+def test_the_operand_in_l3_is_the_one_to_read_again():
+    profile = with_matrix(buffer_bytes=62_500, accumulator_bytes=64)
+    for in_l3 in "xw":
+        estimate = layer_estimate(profile, fc_shape(1000, 1000, 1000), in_l3=in_l3)
+        assert (estimate.main_traffic, estimate.l3_traffic) == (2_000_000, 4_000_000)
+
+
+def test_a_factor_of_two_products_is_read_for_each():
+    work = Work(products=(Product(8, 8, 8, "dy", "w", "dx"), Product(8, 8, 8, "x", "dy", "dw")))
+    operands = [Access(name, 0, 100, "read") for name in ("dy", "w", "x")]
+    assert estimate_launch(ROUND, work, operands).main_traffic == 400
+
+
+def test_scans_are_traffic_and_each_has_a_floor():
+    profile = replace(ROUND, kernel=replace(ROUND.kernel, scan_floor_us=10))
+    estimate = layer_estimate(profile, fc_shape(100, 100, 500), "float16")
+    assert (estimate.terms.scan_us, estimate.main_traffic) == (pytest.approx(22), 420_000)
+
+
+def test_reads_and_writes_are_priced_apart():
+    profile = replace(ROUND, memory=replace(ROUND.memory, efficiency=0.5, write_cost=3))
+    operands = [Access("x", 1, 100_000, "read"), Access("y", 2, 200_000, "write"), Access("z", 3, 50_000, "update")]
+    assert estimate_launch(profile, Work(), operands).terms.memory_us == pytest.approx(2 + 12 + 4)
+
+
+def test_one_stage_of_the_pipeline_is_not_hidden():
+    # 3 MB of operands and a stage of 1 MB make four stages.
+    estimate = layer_estimate(with_matrix(pipeline_bytes=1e6), fc_shape(1000, 1000, 1000))
+    assert estimate.terms.ramp_us == pytest.approx(30 / 4)
+    assert estimate.time_us == pytest.approx(3 + 30 / 4 + estimate.terms.matrix_us)
+
+
+def test_only_a_convolution_pays_for_gathering():
+    gathering = with_matrix(gather_cost=3, unroll_cycles=0.5)
+    pointwise, same_product = conv2d_shape(1, 100, 10, 100, 16, 1, 1, 1, 0, 1, 1), fc_shape(1000, 16, 100)
+    plain, gathered = (layer_estimate(gathering, shape).terms for shape in (same_product, pointwise))
+    assert plain == layer_estimate(ROUND, pointwise).terms
+    assert gathered.memory_us - plain.memory_us == pytest.approx(2)
+    assert gathered.matrix_us - plain.matrix_us == pytest.approx(100_000 * 2 * 0.5 / 4 / 1000)
+
+
+def test_only_a_product_with_a_side_of_one_is_thin():
+    profile = with_matrix(thin_us=5, thin_cost=2)
+    plain, thin = (layer_estimate(each, fc_shape(1, 100, 100)).terms for each in (ROUND, profile))
+    assert (thin.floor_us, thin.memory_us) == (7, pytest.approx(2 * plain.memory_us))
+    assert layer_estimate(profile, fc_shape(2, 100, 100)) == layer_estimate(ROUND, fc_shape(2, 100, 100))
+
+
+@pytest.mark.parametrize("device", builtin_profiles())
+def test_more_work_or_fewer_units_never_take_less_time(device):
+    profile, rng = load_profile(device), random.Random(1)
+    for _ in range(300):
+        sizes = [int(2 ** rng.uniform(1, 15)) for _ in range(3)]
+        time_us = layer_estimate(profile, fc_shape(*sizes)).time_us
+        assert layer_estimate(profile, fc_shape(*sizes), matrix_units=1).time_us >= time_us * (1 - 1e-12)
+        sizes[rng.randrange(3)] += int(2 ** rng.uniform(0, 12))
+        assert layer_estimate(profile, fc_shape(*sizes)).time_us > time_us
+
+
+def test_a_copy_moves_its_bytes_in_each_memory_that_it_touches():
+    sides = Access("src", 1, 500, "read"), Access("dst", 2, 500, "write", memory="l3")
+    within, peer = (replace(copy(500, direction), operands=sides) for direction in ("device_to_device", "peer"))
+    assert (estimate_copy(ROUND, within).main_traffic, estimate_copy(ROUND, within).l3_traffic) == (500, 500)
+    assert estimate_copy(ROUND, peer).main_traffic + estimate_copy(ROUND, peer).l3_traffic == 500

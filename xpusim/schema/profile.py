@@ -4,18 +4,22 @@ Traces embed a profile, so a new field needs a default. The ranges are far wider
 a figure in the wrong unit, and keep every estimate finite.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
 TGEMMS = ("int8", "int16", "int32", "int_with_ll_t", "tfloat32", "float16", "bfloat16", "float32")
+MAX_TEXT_LENGTH = 255
 
 Count = Annotated[int, Meta(ge=1, le=65536)]
 Size = Annotated[int, Meta(ge=1, le=2**42)]
 Bandwidth = Annotated[float, Meta(ge=1e-3, le=1e7)]
 Delay = Annotated[float, Meta(ge=0, le=1e7)]
 Rate = Annotated[float, Meta(ge=1e-6, le=1e4)]
+Factor = Annotated[float, Meta(ge=1e-3, le=1e3)]
+Capacity = Annotated[float, Meta(ge=64, le=2**42)]
+Timing = Literal["device", "call"]
 _VersionPart = Annotated[int, Meta(ge=0, le=65535)]
 
 
@@ -44,6 +48,11 @@ class MemoryPool(_Table, frozen=True):
     """Bytes in each region. An allocation lies inside one."""
     page_bytes: Annotated[int, Meta(ge=64, le=2**30)]
     bandwidth_gbs: Bandwidth
+    """The datasheet's figure."""
+    efficiency: Factor = 1.0
+    """The share of `bandwidth_gbs` that a kernel's reads reach."""
+    write_cost: Factor = 1.0
+    """The time to write a byte over the time to read one."""
 
     def __post_init__(self) -> None:
         if self.page_bytes.bit_count() != 1:
@@ -61,6 +70,23 @@ class Matrix(_Table, frozen=True):
     """Multiply-adds per cell and cycle, by TGEMM name. A TGEMM that is missing is not implemented on this device."""
     rows: Count = 128
     columns: Count = 128
+    efficiency: Factor = 1.0
+    """The share of its cycles in which an array advances."""
+    load_rate: Factor = 1.0
+    """Rows of a tile that an array loads in one cycle."""
+    buffer_bytes: Capacity = 2.0 * 2**20
+    """For each unit: room for the operand that it keeps while the other streams past."""
+    accumulator_bytes: Capacity = 256.0 * 2**10
+    """For each unit: room for partial sums, of four bytes each."""
+    pipeline_bytes: Annotated[float, Meta(ge=0, le=2**42)] = 0.0
+    """The first load and the last store of a large product, which its arithmetic cannot hide."""
+    gather_cost: Factor = 1.0
+    """The time to read a byte of a convolution's image over the time to read one of a matrix."""
+    unroll_cycles: Annotated[float, Meta(ge=0, le=1e3)] = 0.0
+    """How long a byte of that image stalls an array, for each column of tiles that it meets."""
+    thin_us: Delay = 0.0
+    """With `thin_cost` on its memory time, what a product pays where m, n or k is 1 and a slower routine runs it."""
+    thin_cost: Factor = 1.0
 
     def __post_init__(self) -> None:
         for tgemm in self.rates:
@@ -98,6 +124,8 @@ class Kernel(_Table, frozen=True):
     """To take it from its queue and start it."""
     floor_us: Delay = 2.0
     """To run it with no work to do."""
+    scan_floor_us: Delay = 0.0
+    """To find the max of one operand whose max pointer is null, apart from reading it."""
 
 
 class Host(_Table, frozen=True):
@@ -109,8 +137,15 @@ class Host(_Table, frozen=True):
     """The unfinished commands that a stream holds before the host has to wait for room."""
 
 
+class Calibration(_Table, frozen=True):
+    timing: Timing = "device"
+    """What a layer's time covers: the device's part, or a call and a wait for it as the host sees them."""
+    unfitted: dict[str, float] = {}
+    """Each fitted key, with the value that it had before. A new fit starts from these."""
+
+
 class Profile(_Table, frozen=True):
-    name: Annotated[str, Meta(min_length=1, max_length=255)]
+    name: Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_LENGTH)]
     clock_mhz: Annotated[float, Meta(ge=1, le=1e5)]
     api: Api
     memory: MemoryPool
@@ -120,7 +155,8 @@ class Profile(_Table, frozen=True):
     dma: Dma
     kernel: Kernel = Kernel()
     host: Host = Host()
-    description: Annotated[str, Meta(max_length=255)] = ""
+    calibration: Calibration = msgspec.field(default_factory=Calibration)
+    description: Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)] = ""
 
     def __post_init__(self) -> None:
         for key in ("name", "description"):

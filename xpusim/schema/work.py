@@ -16,7 +16,9 @@ class Product(msgspec.Struct, frozen=True, omit_defaults=True):
     result: str
     count: int = 1
     taps: int = 1
-    """For a convolution, the window's element count; the left matrix is then gathered from an image."""
+    """For a convolution, the window's element count."""
+    gathered: bool = False
+    """Whether the left matrix is gathered from an image, as it is even for a window of one element."""
 
 
 class Work(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -9,17 +9,20 @@ import msgspec
 from xpusim.schema.profile import Matrix, Profile
 from xpusim.schema.records import Access, Copy
 from xpusim.schema.work import Product, Work
+from xpusim.timing.traffic import Traffic, is_thin, reading_us
 
 Bound = Literal["matrix", "vector", "memory", "l3", "link", "dma", "launch"]
 
 
 class Terms(msgspec.Struct, frozen=True, gc=False):
-    """The parts of an estimate. The first three follow one another; the rest overlap, so the longest counts."""
+    """The parts of an estimate. The first four follow one another; the rest overlap, so the longest counts."""
 
     launch_us: float
     floor_us: float = 0.0
     scan_us: float = 0.0
     """The extra pass over each operand whose max pointer was null."""
+    ramp_us: float = 0.0
+    """The first load and the last store of a product, which its arithmetic cannot hide."""
     matrix_us: float = 0.0
     vector_us: float = 0.0
     memory_us: float = 0.0
@@ -46,8 +49,7 @@ class Estimate(msgspec.Struct, frozen=True, gc=False):
 
 def peak_macs_per_us(profile: Profile, tgemm: str | None) -> float:
     matrix = profile.matrix
-    rate = matrix.rates.get(tgemm or "") or min(matrix.rates.values())
-    return matrix.units * matrix.rows * matrix.columns * rate * profile.clock_mhz
+    return matrix.units * matrix.rows * matrix.columns * _rate(matrix, tgemm) * profile.clock_mhz
 
 
 def peak_vector_ops_per_us(profile: Profile) -> float:
@@ -63,46 +65,46 @@ def estimate_launch(
     clusters: int | None = None,
 ) -> Estimate:
     """`matrix_units` and `clusters` are the program's limits; one above what the device has means all of them."""
-    main_bytes = l3_bytes = 0
-    scan_us = 0.0
-    for operand in operands:
-        traffic = 2 * operand.bytes if operand.mode == "update" else operand.bytes
-        if operand.memory == "l3":
-            l3_bytes += traffic
-            pool = profile.l3
-        else:
-            main_bytes += traffic
-            pool = profile.memory
-        if operand.name in work.scanned:
-            scan_us += _transfer_us(operand.bytes, pool.bandwidth_gbs)
-    memory_us = _transfer_us(main_bytes, profile.memory.bandwidth_gbs)
-    l3_us = _transfer_us(l3_bytes, profile.l3.bandwidth_gbs)
+    matrix, kernel = profile.matrix, profile.kernel
+    traffic = Traffic(profile, operands, work.scanned)
+    floor_us = kernel.floor_us
+    scan_us = traffic.scan_us + kernel.scan_floor_us * len(work.scanned)
 
     units_used = clusters_used = 0
     matrix_us = vector_us = 0.0
     if work.products:
-        matrix = profile.matrix
         units_used = min(matrix_units or matrix.units, matrix.units)
-        # A trace from other hardware may use a TGEMM that this one lacks.
-        rate = matrix.rates.get(work.tgemm or "") or min(matrix.rates.values())
+        rate = _rate(matrix, work.tgemm)
         for product in work.products:
-            matrix_us += array_cycles(matrix, product, rate, units_used) / profile.clock_mhz
+            cycles = array_cycles(matrix, product, rate, units_used)
+            if product.gathered:
+                unrolled_bytes = traffic.size(product.left) * _ceil_div(product.n, matrix.columns)
+                cycles += unrolled_bytes * matrix.unroll_cycles / units_used
+            elif is_thin(product):
+                floor_us += matrix.thin_us
+            matrix_us += cycles / (matrix.efficiency * profile.clock_mhz)
+            traffic.add_product(product, units_used)
     if work.vector_ops or not work.products:
         available = profile.clusters
         clusters_used = min(clusters or available.count, available.count)
         vector_us = work.vector_ops / (clusters_used * available.cores * available.ops_per_cycle * profile.clock_mhz)
 
-    kernel = profile.kernel
-    fixed_us = kernel.launch_us + kernel.floor_us
+    memory_us, l3_us = traffic.time_us["main"], traffic.time_us["l3"]
+    ramp_us = _ramp_us(profile, matrix_us, max(memory_us, l3_us))
+    fixed_us = kernel.launch_us + floor_us
     longest_us, bound = _longest(matrix_us, vector_us, memory_us, l3_us)
-    return _estimate(
-        profile,
-        fixed_us + scan_us + longest_us,
-        main_bytes + l3_bytes,
+    time_us = fixed_us + scan_us + ramp_us + longest_us
+    return Estimate(
+        math.ceil(time_us * profile.clock_mhz),
+        time_us,
+        traffic.operand_bytes,
+        bandwidth_gbs(traffic.operand_bytes, time_us),
         "launch" if fixed_us > longest_us else bound,
-        Terms(kernel.launch_us, kernel.floor_us, scan_us, matrix_us, vector_us, memory_us, l3_us),
+        Terms(kernel.launch_us, floor_us, scan_us, ramp_us, matrix_us, vector_us, memory_us, l3_us),
         units_used,
         clusters_used,
+        round(traffic.moved["main"]),
+        round(traffic.moved["l3"]),
     )
 
 
@@ -115,45 +117,59 @@ def estimate_copy(profile: Profile, copy: Copy) -> Estimate:
         rate = dma.peer_gbs
     else:
         rate = dma.pinned_gbs if copy.pinned else dma.pageable_gbs
-    transfer_us = _transfer_us(copy.bytes, rate)
-    return _estimate(
-        profile,
-        dma.setup_us + transfer_us,
+    transfer_us = copy.bytes / (rate * 1e3)
+    time_us = dma.setup_us + transfer_us
+    sides = [operand.memory for operand in copy.operands]
+    if copy.direction == "peer":
+        # The far side is another device's traffic.
+        del sides[1:]
+    return Estimate(
+        math.ceil(time_us * profile.clock_mhz),
+        time_us,
         copy.bytes,
+        bandwidth_gbs(copy.bytes, time_us),
         "launch" if dma.setup_us > transfer_us else bound,
         Terms(dma.setup_us, transfer_us=transfer_us),
+        main_traffic=copy.bytes * sides.count("main"),
+        l3_traffic=copy.bytes * sides.count("l3"),
     )
 
 
-def array_cycles(matrix: Matrix, product: Product, rate: float, units: int) -> float:
+def array_cycles(matrix: Matrix, product: Product, rate: float, units: int, overlap_folds: bool = True) -> float:
     """Cycles for `product` on weight-stationary arrays. A partial tile costs as much as a whole one."""
-    tiles = product.count * _ceil_div(product.k, matrix.rows) * _ceil_div(product.n, matrix.columns)
-    # The next tile loads, a row each cycle, while the left operand streams through this one.
-    sharing_tiles = _ceil_div(tiles, units) * max(product.m / rate, matrix.rows)
-    sharing_rows = tiles * max(_ceil_div(product.m, units) / rate, matrix.rows)
-    fill_and_drain = 2 * matrix.rows + matrix.columns - 2
+    # Small products, such as the groups of a depthwise layer, share a tile along its diagonal.
+    packed = max(1, min(matrix.rows // (product.k or 1), matrix.columns // (product.n or 1)))
+    tiles = _ceil_div(product.count, packed) * _ceil_div(product.k, matrix.rows) * _ceil_div(product.n, matrix.columns)
+    load = matrix.rows / matrix.load_rate
+    fill_and_drain = load + matrix.rows + matrix.columns - 2
+    if not overlap_folds:
+        # SCALE-Sim's figure, which is the number of the last cycle, counting from zero.
+        return _ceil_div(tiles, units) * (product.m / rate + fill_and_drain) - 1
+    # The next tile loads while the left operand streams through this one.
+    sharing_tiles = _ceil_div(tiles, units) * max(product.m / rate, load)
+    sharing_rows = tiles * max(_ceil_div(product.m, units) / rate, load)
     return min(sharing_tiles, sharing_rows) + fill_and_drain
-
-
-def _longest(matrix_us: float, vector_us: float, memory_us: float, l3_us: float) -> tuple[float, Bound]:
-    compute: tuple[float, Bound] = (matrix_us, "matrix") if matrix_us > vector_us else (vector_us, "vector")
-    traffic: tuple[float, Bound] = (l3_us, "l3") if l3_us > memory_us else (memory_us, "memory")
-    return compute if compute[0] > traffic[0] else traffic
-
-
-def _estimate(
-    profile: Profile, time_us: float, size: int, bound: Bound, terms: Terms, matrix_units: int = 0, clusters: int = 0
-) -> Estimate:
-    cycles = math.ceil(time_us * profile.clock_mhz)
-    return Estimate(cycles, time_us, size, bandwidth_gbs(size, time_us), bound, terms, matrix_units, clusters, size)
 
 
 def bandwidth_gbs(size: int, time_us: float) -> float:
     return size / (time_us * 1e3) if time_us else 0.0
 
 
-def _transfer_us(size: int, gbs: float) -> float:
-    return size / (gbs * 1e3)
+def _rate(matrix: Matrix, tgemm: str | None) -> float:
+    # A trace from other hardware may use a TGEMM that this one lacks.
+    return matrix.rates.get(tgemm or "") or min(matrix.rates.values())
+
+
+def _ramp_us(profile: Profile, matrix_us: float, traffic_us: float) -> float:
+    """In a pipeline of several stages, one stage of the shorter side sticks out."""
+    stage_us = reading_us(profile.memory, profile.matrix.pipeline_bytes)
+    return min(matrix_us, traffic_us) * stage_us / (stage_us + traffic_us) if stage_us else 0.0
+
+
+def _longest(matrix_us: float, vector_us: float, memory_us: float, l3_us: float) -> tuple[float, Bound]:
+    compute: tuple[float, Bound] = (matrix_us, "matrix") if matrix_us > vector_us else (vector_us, "vector")
+    traffic: tuple[float, Bound] = (l3_us, "l3") if l3_us > memory_us else (memory_us, "memory")
+    return compute if compute[0] > traffic[0] else traffic
 
 
 def _ceil_div(dividend: int, divisor: int) -> int:
