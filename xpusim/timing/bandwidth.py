@@ -23,8 +23,8 @@ class SharedBandwidth:
 
     def __init__(self, env: simpy.Environment, profile: Profile) -> None:
         self._env = env
-        self._main_bytes_per_us = profile.memory.bandwidth_gbs * 1e3
-        self._l3_bytes_per_us = profile.l3.bandwidth_gbs * 1e3
+        self._main_bytes_per_us = profile.memory.bandwidth_gbs * profile.memory.efficiency * 1e3
+        self._l3_bytes_per_us = profile.l3.bandwidth_gbs * profile.l3.efficiency * 1e3
         self._flows: list[Flow] = []
 
     def join(self, flow: Flow) -> None:

@@ -14,13 +14,15 @@ import simpy
 from simpy.core import EmptySchedule
 
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, Wait
+from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, Launch, Record, SpanBegin, SpanEnd, Wait
 from xpusim.timing.bandwidth import Flow
 from xpusim.timing.cost import Estimate
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.units import DeviceUnits
 
 Estimates = Callable[[Launch | Copy], Estimate]
+BOOKKEEPING = frozenset((Allocate, Free, SpanBegin, SpanEnd))
+"""The kinds of record that take no time."""
 _STREAM_RECORDS = (Launch, Copy, EventRecord, EventWait)
 _Process = Generator[simpy.Event, Any, Any]
 """The value of each event that it waits for is the index of the record whose end triggered it."""
@@ -57,7 +59,8 @@ def replay(records: Iterable[Record], profile: Profile, estimates: Estimates | N
 
 def finish_us(activities: Iterable[Activity]) -> float:
     """The time at which the host and every stream have finished."""
-    return max((max(activity.end_us, activity.returned_us) for activity in activities), default=0.0)
+    ends = (each.end_us if each.end_us > each.returned_us else each.returned_us for each in activities)
+    return max(ends, default=0.0)
 
 
 class _Command(msgspec.Struct):
@@ -105,7 +108,9 @@ class _Replay:
         for index, record in enumerate(records):
             called_us = env.now
             awaited = None
-            if isinstance(record, _STREAM_RECORDS) and record.stream is not None:
+            if type(record) in BOOKKEEPING:
+                pass
+            elif isinstance(record, _STREAM_RECORDS) and record.stream is not None:
                 stream = self._busy_streams.get(record.stream)
                 if stream is not None and len(stream.commands) >= host.queue_depth:
                     stream.has_room = env.event()
@@ -114,10 +119,10 @@ class _Replay:
                 self._enqueue(
                     record.stream, _Command(index, record, called_us, env.now, awaited, self._event_for(record))
                 )
-                if isinstance(record, Copy) and record.blocking:
+                if type(record) is Copy and record.blocking:
                     yield from self._wait_on_host(self._drained(record.stream))
                 continue
-            if isinstance(record, Wait):
+            elif isinstance(record, Wait):
                 awaited = yield from self._wait_on_host(self._drained(record.stream))
             elif isinstance(record, EventWait):
                 awaited = yield from self._wait_on_host(self._event_for(record))
@@ -137,9 +142,9 @@ class _Replay:
 
     def _event_for(self, record: Record) -> simpy.Event | None:
         """Binds at the time of the call, so that recording the event again does not move an earlier wait."""
-        if isinstance(record, EventRecord):
+        if type(record) is EventRecord:
             self._pending_events[record.event] = self._env.event()
-        elif not isinstance(record, EventWait):
+        elif type(record) is not EventWait:
             return None
         return self._pending_events.get(record.event)
 
@@ -193,10 +198,23 @@ class _Replay:
         self, command: _Command, ready_us: float, start_us: float, held_by: int | None, estimate: Estimate | None
     ) -> None:
         record, end_us = command.record, self._env.now
-        blocks = isinstance(record, Copy) and record.blocking
+        blocks = type(record) is Copy and record.blocking
         returned_us = end_us + self._profile.host.wait_us if blocks else command.issued_us
-        times = command.called_us, command.issued_us, ready_us, start_us, end_us, returned_us
-        self._finished.append(Activity(command.index, record, *times, held_by, command.stalled_by, estimate))
+        self._finished.append(
+            Activity(
+                command.index,
+                record,
+                command.called_us,
+                command.issued_us,
+                ready_us,
+                start_us,
+                end_us,
+                returned_us,
+                held_by,
+                command.stalled_by,
+                estimate,
+            )
+        )
 
     def _trigger(self, event_id: int, command: _Command) -> None:
         assert command.event is not None

@@ -55,7 +55,7 @@ class DeviceUnits:
             claims.append((self._matrix_units, estimate.matrix_units))
         if estimate.clusters:
             claims.append((self._clusters, estimate.clusters))
-        if isinstance(record, Copy):
+        if type(record) is Copy:
             if record.direction in self._links:
                 claims.append((self._links[record.direction], 1))
             claims.append((self._dma_engines, 1))

@@ -9,14 +9,14 @@ from msgspec.structs import force_setattr
 
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, SpanBegin, SpanEnd, Wait
+from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, Wait
 from xpusim.schema.text import printable
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.timeline import Activity, finish_us, replay
+from xpusim.timing.timeline import BOOKKEEPING, Activity, finish_us, replay
 from xpusim.trace.critical_path import critical_path, is_host_wait
 from xpusim.trace.file import Trace
-from xpusim.trace.hints import find_hints
+from xpusim.trace.hints import Run, find_hints
 from xpusim.trace.memory import memory_uses
 from xpusim.trace.operators import OperatorTotals, multiply_adds, operator_name
 from xpusim.trace.portability import obstacles
@@ -33,20 +33,22 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
     profile = profile or header.profile
     warnings: list[str] = []
     records = load_records(trace, warnings.append)
-    estimator = Estimator(profile, warnings.append)
-    activities = sorted(replay(records, profile, estimator), key=attrgetter("index"))
-    elapsed_us = finish_us(activities)
+    activities = sorted(replay(records, profile, Estimator(profile, warnings.append)), key=attrgetter("index"))
+    timed = [activity for activity in activities if type(activity.record) not in BOOKKEEPING]
+    elapsed_us = finish_us(timed)
     totals = OperatorTotals(profile)
-    for activity in activities:
+    for activity in timed:
         totals.add(activity)
     try:
         spans = span_instances(activities, elapsed_us)
     except ValueError as error:
         raise InvalidArgument(printable(f"cannot analyse {trace.path}: {error}")) from None
     path, on_path = critical_path(activities, profile.host)
-    waits = list(_host_waits(activities, profile))
+    waits = list(_host_waits(timed, profile))
     memory = memory_uses(activities, profile)
-    warnings += map(printable, obstacles(records, memory, header.profile, profile))
+    if profile != header.profile:
+        warnings += map(printable, obstacles(records, memory, header.profile, profile))
+    run = Run(profile, header.device_count, records, timed, on_path, elapsed_us)
     return Report(
         trace=str(trace.path).encode(errors="replace").decode(),
         profile=profile,
@@ -54,21 +56,22 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
         caveat=caveat(profile),
         device_count=header.device_count,
         elapsed_us=elapsed_us,
-        commands=list(_commands(activities, on_path)),
+        commands=list(_commands(timed, on_path)),
         host_waits=waits,
         span_instances=spans,
         operators=totals.operators(),
         spans=span_totals(spans),
-        devices=device_uses(activities, waits, profile, elapsed_us),
+        devices=device_uses(timed, waits, profile, elapsed_us),
         critical_path=path,
         memory=memory,
-        hints=find_hints(activities, profile, estimator, header.device_count) if hints else [],
+        hints=find_hints(run) if hints else [],
         warnings=warnings,
     )
 
 
 def caveat(profile: Profile) -> str:
-    return f"All times are estimates from a cost model, not measurements. {profile.name} is not calibrated."
+    state = "calibrated to measured layers" if profile.calibration.unfitted else "not calibrated"
+    return f"All times are estimates, not measurements. The profile {profile.name} is {state}."
 
 
 def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
@@ -78,9 +81,9 @@ def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
     encode = msgspec.json.Encoder().encode
     for record in trace.records(warn):
         # Nobody else has seen the record yet, and the new values equal the old.
-        if not isinstance(record, (SpanBegin, SpanEnd)):
-            force_setattr(record, "site", intern(record.site))
-        if isinstance(record, Launch):
+        if site := getattr(record, "site", None):
+            force_setattr(record, "site", intern(site))
+        if type(record) is Launch:
             force_setattr(record, "name", intern(record.name))
             force_setattr(record, "work", works.setdefault(encode(record.work), record.work))
         records.append(record)
@@ -128,5 +131,5 @@ def _host_waits(activities: Iterable[Activity], profile: Profile) -> Iterator[Ho
             name = _EVENT_CALLS[type(record)] if isinstance(record, (EventRecord, EventWait)) else record.name
             room_us = activity.issued_us - profile.host.dispatch_us
             yield HostWait(index, f"{name} (stream full)", record.site, record.stream, activity.called_us, room_us)
-        if isinstance(record, Copy) and record.blocking:
+        if type(record) is Copy and record.blocking:
             yield HostWait(index, record.name, record.site, record.stream, activity.issued_us, activity.returned_us)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from xpusim.schema.profile import Host
 from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, Wait
-from xpusim.timing.timeline import Activity
+from xpusim.timing.timeline import BOOKKEEPING, Activity
 from xpusim.trace.operators import operator_name
 from xpusim.trace.report import PathPart
 
@@ -14,7 +14,7 @@ _WAKING = "host returning from waits"
 
 
 def is_host_wait(record: Record) -> bool:
-    return isinstance(record, Wait) or (isinstance(record, EventWait) and record.stream is None)
+    return type(record) is Wait or (type(record) is EventWait and record.stream is None)
 
 
 def critical_path(activities: Sequence[Activity], host: Host) -> tuple[list[PathPart], set[int]]:
@@ -42,7 +42,10 @@ def _steps(activities: Sequence[Activity], host: Host) -> Iterator[tuple[str, fl
     while index >= 0:
         activity = activities[index]
         record, held_by = activity.record, None
-        if on_host and isinstance(record, Copy) and record.blocking:
+        if type(record) in BOOKKEEPING:
+            index -= 1
+            continue
+        if on_host and type(record) is Copy and record.blocking:
             yield _WAKING, host.wait_us, None
             on_host = False
         if not on_host:

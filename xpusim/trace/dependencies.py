@@ -7,7 +7,8 @@ import bisect
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from xpusim.schema.records import Copy, EventRecord, EventWait, Free, Launch, Record, Wait
 
@@ -16,8 +17,7 @@ _Clock = dict[int, int]
 _MOST_STREAMS = 256
 
 
-@dataclass(slots=True)
-class _Use:
+class _Use(msgspec.Struct, gc=False):
     """One range around all of a stream's unfinished reads, or writes, of a buffer."""
 
     start: int
@@ -25,8 +25,8 @@ class _Use:
     tick: int
 
 
-def droppable_waits(records: Sequence[Record], site: str, device_count: int) -> set[int]:
-    """The indexes of the `xpu_wait` calls at `site` if nothing needs any of them, or else none.
+def droppable_waits(records: Sequence[Record], site: str, device_count: int) -> tuple[set[int], set[int]]:
+    """The indexes of the `xpu_wait` calls at `site` that can go, and of those that stay. Both are empty if unsafe.
 
     A stream's last one stays if no later wait covers that stream's work.
     """
@@ -34,14 +34,15 @@ def droppable_waits(records: Sequence[Record], site: str, device_count: int) -> 
     dropped = set()
     last_dropped: dict[int, tuple[int, int]] = {}
     for index, record in enumerate(records):
-        if isinstance(record, Wait) and record.site == site and record.name == "xpu_wait":
+        if type(record) is Wait and record.site == site and record.name == "xpu_wait":
             if order.guards_host_memory(record.stream):
-                return set()
+                return set(), set()
             dropped.add(index)
             last_dropped[record.stream] = index, order.streams[record.stream].get(record.stream, 0)
         elif not order.admit(record) or len(order.streams) > _MOST_STREAMS:
-            return set()
-    return dropped - {index for stream, (index, tick) in last_dropped.items() if order.host.get(stream, 0) < tick}
+            return set(), set()
+    kept = {index for stream, (index, tick) in last_dropped.items() if order.host.get(stream, 0) < tick}
+    return dropped - kept, kept
 
 
 class _Order:
@@ -58,25 +59,26 @@ class _Order:
 
     def guards_host_memory(self, stream: int) -> bool:
         """Whether a wait would end such a copy. The host may then read or reuse its side, which no record shows."""
-        return any(
-            bisect.bisect(self._host_copies[other], tick)
-            > bisect.bisect(self._host_copies[other], self.host.get(other, 0))
-            for other, tick in self.streams[stream].items()
-        )
+        for other, tick in self.streams[stream].items():
+            copies = self._host_copies[other]
+            if bisect.bisect(copies, tick) > bisect.bisect(copies, self.host.get(other, 0)):
+                return True
+        return False
 
     def admit(self, record: Record) -> bool:
         """Takes the next record. False if it may race with an earlier one."""
-        if isinstance(record, (Launch, Copy)):
+        if type(record) is Launch or type(record) is Copy:
             return self._issue(record)
-        if isinstance(record, Free):
+        if type(record) is Free:
             # A free waits for the default stream or follows it, and for no other.
-            uses = self._uses.pop(record.buffer, {}).items()
-            return all(stream < self._device_count or use.tick <= self.host.get(stream, 0) for (stream, _), use in uses)
-        if isinstance(record, Wait):
+            for (stream, _), use in self._uses.pop(record.buffer, {}).items():
+                if stream >= self._device_count and use.tick > self.host.get(stream, 0):
+                    return False
+        elif type(record) is Wait:
             _join(self.host, self.streams[record.stream])
-        elif isinstance(record, EventRecord):
+        elif type(record) is EventRecord:
             self._events[record.event] = self.streams[record.stream].copy()
-        elif isinstance(record, EventWait):
+        elif type(record) is EventWait:
             waiting = self.host if record.stream is None else self.streams[record.stream]
             _join(waiting, self._events.get(record.event, {}))
         return True
@@ -97,7 +99,7 @@ class _Order:
             if earlier is not None and earlier.tick > host.get(own, 0):
                 start, stop = min(start, earlier.start), max(stop, earlier.stop)
             uses[own, writes] = _Use(start, stop, tick)
-        if isinstance(command, Copy):
+        if type(command) is Copy:
             if command.blocking:
                 _join(host, clock)
             elif command.direction in ("host_to_device", "device_to_host"):

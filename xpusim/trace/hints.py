@@ -1,16 +1,18 @@
 """Finds changes to one source line that would shorten a run, and measures each by replaying the changed records."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, Launch, Record, Wait
-from xpusim.timing.timeline import Activity, Estimates, finish_us, replay
+from xpusim.schema.records import Allocate, Copy, Launch, Record, Wait
+from xpusim.timing.cost import Estimate
+from xpusim.timing.estimator import Estimator
+from xpusim.timing.timeline import Activity, finish_us, replay
 from xpusim.trace.dependencies import droppable_waits
 from xpusim.trace.formatting import byte_size
 from xpusim.trace.memory import first_misfit
@@ -19,119 +21,167 @@ from xpusim.trace.report import Hint, HintKind
 _MOST_HINTS = 5
 _LEAST_SHARE = 0.002
 """A saving under this share of the elapsed time is not worth a reader's attention."""
-_RECORDS_TO_REPLAY = 200_000
-_FEWEST_REPLAYS, _MOST_REPLAYS = 4, 24
-_TAKES_TIME = (Launch, Copy, Wait, EventRecord, EventWait)
+_RECORDS_TO_REPLAY = 300_000
+_FEWEST_REPLAYS, _MOST_REPLAYS = 3, 32
+_REFUSAL_COST = 0.5
+"""Finding that a change is unsafe takes up to this share of a replay's time."""
+
+
+class Run(NamedTuple):
+    """A trace and its replay as it stands."""
+
+    profile: Profile
+    device_count: int
+    records: list[Record]
+    activities: list[Activity]
+    """Of the records that take time, in program order."""
+    critical: set[int]
+    elapsed_us: float
+
+    def critical_commands(self) -> Iterator[tuple[Launch | Copy, Estimate]]:
+        """Making any other command shorter saves nothing."""
+        for activity in self.activities:
+            if activity.index in self.critical and activity.estimate and isinstance(activity.record, (Launch, Copy)):
+                yield activity.record, activity.estimate
 
 
 class _Change(NamedTuple):
     kind: HintKind
-    site: str
     advice: str
     size: int
     """How many calls or buffers."""
-    edit: Callable[[int, Record], Record | None]
-    """From a record's index and the record, what takes its place."""
+    edits: Mapping[int, Record | None]
+    """By index, what takes a record's place."""
 
 
-def find_hints(activities: Sequence[Activity], profile: Profile, estimates: Estimates, device_count: int) -> list[Hint]:
-    """Largest saving first. Activities are in program order."""
-    timed = [activity for activity in activities if isinstance(activity.record, _TAKES_TIME)]
-    elapsed_us = finish_us(timed)
-    replays = min(max(_RECORDS_TO_REPLAY // (len(timed) or 1), _FEWEST_REPLAYS), _MOST_REPLAYS)
-    search = _Search(activities, profile, _LEAST_SHARE * elapsed_us, tries=replays)
-    # Each kind offers its most promising line first, and the kinds take turns.
-    offers = zip_longest(search.max_pointers(), search.waits(device_count), search.l3_buffers(), search.pinning())
+class _Candidate(NamedTuple):
+    guess_us: float
+    """A rough saving, which only decides what is tried first."""
+    site: str
+    change: Callable[[Run, str], _Change | None]
+    """None if it is not safe."""
+
+
+def find_hints(run: Run) -> list[Hint]:
+    """Largest saving first. A longer trace gets fewer replays."""
+    least_us = _LEAST_SHARE * run.elapsed_us
+    replays_left: float = min(max(_RECORDS_TO_REPLAY // (len(run.activities) or 1), _FEWEST_REPLAYS), _MOST_REPLAYS)
+    candidates = chain(_command_candidates(run), _wait_candidates(run), _l3_candidates(run))
     hints = []
-    for change in islice(filter(None, chain.from_iterable(offers)), replays):
-        edited = filter(None, (change.edit(activity.index, activity.record) for activity in timed))
-        saving_us = elapsed_us - finish_us(replay(edited, profile, estimates))
-        if saving_us > _LEAST_SHARE * elapsed_us:
-            hints.append(Hint(change.kind, change.site, change.advice, change.size, saving_us))
+    for guess_us, site, make_change in sorted(candidates, key=lambda candidate: -candidate.guess_us):
+        if replays_left <= 0 or guess_us <= least_us:
+            break
+        change = make_change(run, site)
+        replays_left -= _REFUSAL_COST if change is None else 1
+        if change is not None and (saving_us := run.elapsed_us - _elapsed_with(run, change)) > least_us:
+            hints.append(Hint(change.kind, site, change.advice, change.size, saving_us))
     return sorted(hints, key=lambda hint: -hint.saving_us)[:_MOST_HINTS]
 
 
-class _Search:
-    """Each method yields safe changes of one kind, in the order of a rough guess at what they save."""
+def _elapsed_with(run: Run, change: _Change) -> float:
+    unchanged = {id(activity.record): activity.estimate for activity in run.activities}
+    estimator = Estimator(run.profile, warn=lambda already_given: None)
+    records = filter(None, (change.edits.get(activity.index, activity.record) for activity in run.activities))
+    return finish_us(replay(records, run.profile, lambda record: unchanged.get(id(record)) or estimator(record)))
 
-    def __init__(self, activities: Sequence[Activity], profile: Profile, least_us: float, tries: int) -> None:
-        self._activities = activities
-        self._records = [activity.record for activity in activities]
-        self._profile = profile
-        self._least_us = least_us
-        self._tries = tries
 
-    def max_pointers(self) -> Iterator[_Change]:
-        scans: defaultdict[str, list[Launch]] = defaultdict(list)
-        guesses: defaultdict[str, float] = defaultdict(float)
-        for activity in self._activities:
-            if isinstance(launch := activity.record, Launch) and launch.work.scanned and activity.estimate:
-                scans[launch.site].append(launch)
-                guesses[launch.site] += activity.estimate.terms.scan_us
-        for site in self._promising(guesses):
-            operands = " and ".join(dict.fromkeys(name for launch in scans[site] for name in launch.work.scanned))
-            calls = ", ".join(dict.fromkeys(launch.name for launch in scans[site]))
-            advice = f"Pass {calls} a max pointer for {operands}, which it now reads once more to find the max."
-            yield _Change("max-pointer", site, advice, len(scans[site]), partial(_with_max_pointers, site))
+def _command_candidates(run: Run) -> Iterator[_Candidate]:
+    dma = run.profile.dma
+    guesses: defaultdict[tuple[str, Callable[[Run, str], _Change]], float] = defaultdict(float)
+    for command, estimate in run.critical_commands():
+        if isinstance(command, Launch):
+            guesses[command.site, _pass_max_pointers] += estimate.terms.scan_us
+        elif _is_pageable(command):
+            guesses[command.site, _pin] += command.bytes * (1 / dma.pageable_gbs - 1 / dma.pinned_gbs) / 1e3
+    return (_Candidate(guess_us, site, change) for (site, change), guess_us in guesses.items())
 
-    def waits(self, device_count: int) -> Iterator[_Change]:
-        guesses: defaultdict[str, float] = defaultdict(float)
-        for activity in self._activities:
-            if isinstance(wait := activity.record, Wait) and wait.name == "xpu_wait":
-                guesses[wait.site] += activity.end_us - activity.called_us
-        calls = Counter(wait.site for wait in self._records if isinstance(wait, Wait) and wait.name == "xpu_wait")
-        for site in self._promising(guesses):
-            if dropped := droppable_waits(self._records, site, device_count):
-                advice = "Drop this xpu_wait: no other stream and no copy to or from the host depends on it."
-                if len(dropped) < calls[site]:
-                    advice = "Wait here only the last time: no other stream and no host copy depends on the others."
-                yield _Change("drop-wait", site, advice, len(dropped), partial(_without, dropped))
 
-    def l3_buffers(self) -> Iterator[_Change]:
-        main, l3 = self._profile.memory, self._profile.l3
-        us_per_byte = (1 / main.bandwidth_gbs - 1 / l3.bandwidth_gbs) / 1e3
-        gains: defaultdict[int, float] = defaultdict(float)
-        for activity in self._activities:
-            launch, estimate = activity.record, activity.estimate
-            if isinstance(launch, Launch) and estimate and estimate.bytes:
-                # Operands count for the re-reads too, and for less where something else bounds the launch.
-                traffic = (estimate.main_traffic + estimate.l3_traffic) / estimate.bytes
-                weight = us_per_byte * traffic * (1.0 if estimate.bound == "memory" else 0.5)
-                for operand in launch.operands:
-                    gains[operand.buffer] += operand.bytes * weight
-        lifetimes = [record for record in self._records if isinstance(record, (Allocate, Free))]
-        by_site: defaultdict[str, list[Allocate]] = defaultdict(list)
-        room = max(l3.regions)
-        for record in lifetimes:
-            if isinstance(record, Allocate) and record.memory == "main":
-                by_site[record.site].append(record)
-        guesses = {
-            site: sum(gains[each.buffer] for each in allocations if each.bytes <= room)
-            for site, allocations in by_site.items()
-        }
-        for site in self._promising(guesses):
-            for allocations, which in _selections(by_site[site], gains, room):
-                buffers = {allocation.buffer for allocation in allocations}
-                if first_misfit((_in_l3(buffers, 0, record) for record in lifetimes), "l3", l3) is None:
-                    advice = f"Keep {which} in L3 (XPU_MEM_L3), which has room."
-                    yield _Change("l3", site, advice, len(buffers), partial(_in_l3, buffers))
-                    break
+def _pass_max_pointers(run: Run, site: str) -> _Change:
+    scanning = {
+        index: record
+        for index, record in enumerate(run.records)
+        if type(record) is Launch and record.site == site and record.work.scanned
+    }
+    operands = " and ".join(dict.fromkeys(name for launch in scanning.values() for name in launch.work.scanned))
+    calls = ", ".join(dict.fromkeys(launch.name for launch in scanning.values()))
+    advice = f"Pass {calls} a max pointer for {operands}. A null one costs an extra pass to find the max."
+    edits = {index: replace(launch, work=replace(launch.work, scanned=())) for index, launch in scanning.items()}
+    return _Change("max-pointer", advice, len(edits), edits)
 
-    def pinning(self) -> Iterator[_Change]:
-        dma = self._profile.dma
-        guesses: defaultdict[str, float] = defaultdict(float)
-        calls: Counter[str] = Counter()
-        for record in self._records:
-            if isinstance(record, Copy) and _is_pageable(record):
-                guesses[record.site] += record.bytes * (1 / dma.pageable_gbs - 1 / dma.pinned_gbs) / 1e3
-                calls[record.site] += 1
-        for site in self._promising(guesses):
-            advice = "Keep the host's side of this copy in pinned memory (xpu_host_alloc)."
-            yield _Change("pinned", site, advice, calls[site], partial(_pinned, site))
 
-    def _promising(self, guesses: dict[str, float]) -> list[str]:
-        sites = [site for site, guess_us in guesses.items() if guess_us > self._least_us]
-        return sorted(sites, key=lambda site: -guesses[site])[: self._tries]
+def _is_pageable(copy: Copy) -> bool:
+    return not copy.pinned and copy.direction in ("host_to_device", "device_to_host")
+
+
+def _pin(run: Run, site: str) -> _Change:
+    edits = {
+        index: replace(record, pinned=True)
+        for index, record in enumerate(run.records)
+        if type(record) is Copy and record.site == site and _is_pageable(record)
+    }
+    return _Change("pinned", "Keep the host's side of this copy in pinned memory (xpu_host_alloc).", len(edits), edits)
+
+
+def _wait_candidates(run: Run) -> Iterator[_Candidate]:
+    host = run.profile.host
+    # With several streams, another could have run for as long as the host was blocked.
+    several_streams = len({getattr(activity.record, "stream", None) for activity in run.activities} - {None}) > 1
+    guesses: defaultdict[str, float] = defaultdict(float)
+    for activity in run.activities:
+        if type(wait := activity.record) is Wait and wait.name == "xpu_wait":
+            blocked_us = activity.end_us - activity.called_us if several_streams else host.wait_us
+            guesses[wait.site] += blocked_us + host.dispatch_us
+    return (_Candidate(guess_us, site, _drop_waits) for site, guess_us in guesses.items())
+
+
+def _drop_waits(run: Run, site: str) -> _Change | None:
+    dropped, kept = droppable_waits(run.records, site, run.device_count)
+    if not dropped:
+        return None
+    advice = "Drop this xpu_wait: no other stream and no copy to or from the host depends on it."
+    if kept:
+        advice = "Keep this xpu_wait only for each stream's last pass: nothing depends on the earlier ones."
+    return _Change("drop-wait", advice, len(dropped), dict.fromkeys(dropped))
+
+
+def _l3_candidates(run: Run) -> Iterator[_Candidate]:
+    main, l3 = run.profile.memory, run.profile.l3
+    gains: defaultdict[int, float] = defaultdict(float)
+    for command, estimate in run.critical_commands():
+        if type(command) is Launch and estimate.bytes:
+            saved_us = estimate.main_traffic * (1 / main.bandwidth_gbs - 1 / l3.bandwidth_gbs) / 1e3
+            # Where something else bounds the launch, only its scans and its first load get shorter.
+            us_per_byte = saved_us / estimate.bytes * (1.0 if estimate.bound == "memory" else 0.25)
+            for operand in command.operands:
+                gains[operand.buffer] += operand.bytes * us_per_byte
+    by_site: defaultdict[str, list[Allocate]] = defaultdict(list)
+    for record in run.records:
+        if type(record) is Allocate and record.memory == "main":
+            by_site[record.site].append(record)
+    room = max(l3.regions)
+    for site, allocations in by_site.items():
+        guess_us = sum(gains[allocation.buffer] for allocation in allocations if allocation.bytes <= room)
+        yield _Candidate(guess_us, site, partial(_move_to_l3, _selections(allocations, gains, room)))
+
+
+def _move_to_l3(selections: Iterator[tuple[list[Allocate], str]], run: Run, site: str) -> _Change | None:
+    for allocations, which in selections:
+        moved = {allocation.buffer: replace(allocation, memory="l3") for allocation in allocations}
+        records = (moved.get(record.buffer, record) if type(record) is Allocate else record for record in run.records)
+        if first_misfit(records, "l3", run.profile.l3) is None:
+            advice = f"Keep {which} in L3 (XPU_MEM_L3), which has room."
+            return _Change("l3", advice, len(moved), dict(_commands_using_l3(run, moved)))
+    return None
+
+
+def _commands_using_l3(run: Run, buffers: Container[int]) -> Iterator[tuple[int, Record]]:
+    for activity in run.activities:
+        if isinstance(command := activity.record, (Launch, Copy)):
+            operands = tuple(
+                [replace(each, memory="l3") if each.buffer in buffers else each for each in command.operands]
+            )
+            if operands != command.operands:
+                yield activity.index, replace(command, operands=operands)
 
 
 def _selections(
@@ -145,32 +195,3 @@ def _selections(
     yield allocations, f"the {len(allocations):,} buffers allocated here (up to {largest} each)"
     number, best = max(enumerate(allocations, 1), key=lambda item: gains[item[1].buffer] * (item[1].bytes <= room))
     yield [best], f"buffer {number:,} of the {len(allocations):,} allocated here ({byte_size(best.bytes)})"
-
-
-def _is_pageable(copy: Copy) -> bool:
-    return not copy.pinned and copy.direction in ("host_to_device", "device_to_host")
-
-
-def _with_max_pointers(site: str, _: int, record: Record) -> Record:
-    if isinstance(record, Launch) and record.site == site:
-        return replace(record, work=replace(record.work, scanned=()))
-    return record
-
-
-def _without(dropped: set[int], index: int, record: Record) -> Record | None:
-    return None if index in dropped else record
-
-
-def _in_l3(buffers: set[int], _: int, record: Record) -> Record:
-    if isinstance(record, (Launch, Copy)):
-        operands = [replace(each, memory="l3") if each.buffer in buffers else each for each in record.operands]
-        return replace(record, operands=tuple(operands))
-    if isinstance(record, Allocate) and record.buffer in buffers:
-        return replace(record, memory="l3")
-    return record
-
-
-def _pinned(site: str, _: int, record: Record) -> Record:
-    if isinstance(record, Copy) and record.site == site and _is_pageable(record):
-        return replace(record, pinned=True)
-    return record

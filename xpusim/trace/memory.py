@@ -20,10 +20,10 @@ def memory_uses(activities: Sequence[Activity], profile: Profile) -> list[Memory
     live: dict[int, Allocate] = {}
     for activity in activities:
         record = activity.record
-        if isinstance(record, Allocate):
+        if type(record) is Allocate:
             live[record.buffer] = record
             changes[record.device, record.memory].append((activity.called_us, record, 1))
-        elif isinstance(record, Free) and (freed := live.pop(record.buffer, None)):
+        elif type(record) is Free and (freed := live.pop(record.buffer, None)):
             changes[freed.device, freed.memory].append((activity.called_us, freed, -1))
     order = sorted(changes, key=lambda key: (key[0], key[1] == "l3"))
     return [_memory_use(device, memory, changes[device, memory], pool_of(profile, memory)) for device, memory in order]
@@ -37,7 +37,7 @@ def _memory_use(device: int, memory: Memory, changes: list[tuple[float, Allocate
         if sign > 0:
             live[allocation.buffer] = allocation
         else:
-            del live[allocation.buffer]
+            live.pop(allocation.buffer, None)
     buffers = [Buffer(each.buffer, each.site, each.bytes, _reserved(each.bytes, pool)) for each in live.values()]
     buffers.sort(key=lambda buffer: -buffer.bytes)
     times_us = [time_us for time_us, _, _ in changes]
@@ -49,13 +49,13 @@ def first_misfit(records: Iterable[Record], memory: Memory, pool: MemoryPool) ->
     holes_by_device: defaultdict[int, _Holes] = defaultdict(lambda: _Holes(pool))
     places: dict[int, tuple[_Holes, int, int]] = {}
     for record in records:
-        if isinstance(record, Allocate) and record.memory == memory and record.bytes:
+        if type(record) is Allocate and record.memory == memory and record.bytes:
             holes, size = holes_by_device[record.device], _reserved(record.bytes, pool)
             start = holes.take(size)
             if start is None:
                 return record
             places[record.buffer] = holes, start, start + size
-        elif isinstance(record, Free) and record.buffer in places:
+        elif type(record) is Free and record.buffer in places:
             holes, start, stop = places.pop(record.buffer)
             holes.give_back(start, stop)
     return None

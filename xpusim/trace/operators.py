@@ -14,7 +14,7 @@ _DIRECTIONS = {"host_to_device": "to device", "device_to_host": "to host", "devi
 
 
 def operator_name(record: Launch | Copy) -> str:
-    if isinstance(record, Copy) and record.direction in _DIRECTIONS:
+    if type(record) is Copy and record.direction in _DIRECTIONS:
         return f"{record.name} ({_DIRECTIONS[record.direction]})"
     return record.name
 

@@ -37,10 +37,10 @@ def span_instances(activities: Sequence[Activity], elapsed_us: float) -> list[Sp
         record, now = activity.record, activity.called_us
         if activity.estimate is not None:
             latest_end_us = max(latest_end_us, activity.end_us)
-            launches += isinstance(record, Launch)
+            launches += type(record) is Launch
             if open_spans:
                 runs.append((activity.start_us, activity.end_us))
-        elif isinstance(record, (SpanBegin, SpanEnd)):
+        elif type(record) is SpanBegin or type(record) is SpanEnd:
             if record.span in open_spans:
                 close(open_spans.pop(record.span), now)
             if isinstance(record, SpanBegin):

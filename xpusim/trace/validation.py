@@ -8,21 +8,21 @@ _LARGEST = 2**96
 
 def check_record(record: Record, device_count: int) -> None:
     """Raises a ValueError that names the field."""
-    if not isinstance(record, Launch | Copy | Allocate):
+    if type(record) is Launch:
+        _check_launch(record)
+    elif type(record) is Allocate:
+        _check("bytes", record.bytes, 0)
+        _check("reserved", record.reserved, record.bytes)
+    elif type(record) is Copy:
+        _check("bytes", record.bytes, 0)
+        _check_operands(record)
+    else:
         return
     _check("device", record.device, 0, device_count - 1)
-    if isinstance(record, Launch):
-        _check_launch(record)
-    else:
-        _check("bytes", record.bytes, 0)
-    if isinstance(record, Allocate):
-        _check("reserved", record.reserved, record.bytes)
-    else:
-        for operand in record.operands:
-            _check("an operand's bytes", operand.bytes, 0)
 
 
 def _check_launch(launch: Launch) -> None:
+    _check_operands(launch)
     _check("vector_ops", launch.work.vector_ops, 0)
     for product in launch.work.products:
         for field in ("m", "n", "k", "count", "taps"):
@@ -31,6 +31,11 @@ def _check_launch(launch: Launch) -> None:
         _check("matrix_units", launch.matrix_units, 1)
     if launch.clusters is not None:
         _check("clusters", launch.clusters, 1)
+
+
+def _check_operands(command: Launch | Copy) -> None:
+    for operand in command.operands:
+        _check("an operand's bytes", operand.bytes, 0)
 
 
 def _check(field: str, value: int, least: int, most: int = _LARGEST) -> None:
