@@ -7,8 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.timing.samples import ROUND, SITE, copy, gemm, launch
-from xpusim.schema.records import Allocate, EventRecord, EventWait, Free, Launch, SpanBegin, SpanEnd, Wait
-from xpusim.timing.timeline import replay
+from xpusim.schema.records import Access, Allocate, EventRecord, EventWait, Free, Launch, SpanBegin, SpanEnd, Wait
+from xpusim.schema.work import Work
+from xpusim.timing.timeline import finish_us, replay
 
 
 def in_program_order(records, profile=ROUND):
@@ -67,6 +68,51 @@ def test_an_event_wait_refers_to_the_latest_record_before_it():
         *(launch(50), EventRecord(7, 0, SITE), launch(3, 1, device=1), EventWait(7, None, SITE)),
     ]
     assert intervals(*records)[-2:] == [(21, 24), (6, 76)]
+
+
+def streaming(time_us, stream, memory="main", **options):
+    """A launch with no fixed cost on NO_FLOOR, which takes all of one memory's bandwidth and a single cluster."""
+    size = time_us * (400_000 if memory == "l3" else 100_000)
+    return replace(launch(3, stream, clusters=1, **options), operands=(Access("x", 1, size, "read", 0, memory),))
+
+
+NO_FLOOR = replace(ROUND, kernel=replace(ROUND.kernel, launch_us=0.0, floor_us=0.0))
+
+
+@pytest.mark.parametrize(
+    ("records", "ends"),
+    [
+        # The first runs alone for 1 us, both run at half speed for 18 us, and the second does its last 11 us alone.
+        ([streaming(10, 0), streaming(20, 1)], [20, 31]),
+        ([streaming(10, 0, "l3"), streaming(20, 1, "l3")], [20, 31]),
+        ([streaming(10, 0), streaming(20, 1, "l3")], [11, 22]),
+        ([streaming(10, 0), streaming(20, 1, device=1)], [11, 22]),
+        # 1,000 us of arithmetic needs a tenth of the bandwidth and gets it, so the other runs at nine tenths.
+        ([streaming(100, 0, work=Work(vector_ops=10**7)), streaming(90, 1)], [1001, 102]),
+    ],
+)
+def test_overlapping_launches_share_the_bandwidth_of_their_memory(records, ends):
+    assert [end for _, end in intervals(*records, profile=NO_FLOOR)] == pytest.approx(ends)
+
+
+def test_a_copy_takes_bandwidth_from_a_launch():
+    size = 990_000
+    sides = (Access("dst", 2, size, "write"), Access("src", 3, size, "read"))
+    within = replace(copy(size, "device_to_device", 1), operands=sides)
+    ends = [end for _, end in intervals(streaming(200, 0), within, profile=NO_FLOOR)]
+    assert ends == pytest.approx([1 + 200 + 2 * size / 100_000, 102])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_streams_that_saturate_the_memory_take_the_time_of_all_their_bytes(seed):
+    rng = random.Random(seed)
+    times = [rng.randint(5, 50) for _ in range(40)]
+    records = [streaming(time_us, rng.randrange(4)) for time_us in times]
+    assert finish_us(replay(records, NO_FLOOR)) == pytest.approx(1 + sum(times))
+
+
+def test_a_run_that_ends_with_a_blocking_copy_ends_when_the_host_has_returned():
+    assert finish_us(replay([copy(9000, blocking=True)], ROUND)) == 1 + 10 + 5
 
 
 def test_a_full_stream_stalls_the_host():

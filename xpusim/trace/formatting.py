@@ -4,9 +4,11 @@ from collections.abc import Collection, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
+from xpusim.schema.records import Memory
 from xpusim.schema.text import printable
 
 WIDTH = 100
+MEMORY_NAMES: dict[Memory, str] = {"main": "main memory", "l3": "L3"}
 _GAP = "  "
 _NARROWEST_NAME = 8
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Launch, Record
-from xpusim.trace.formatting import byte_size
+from xpusim.trace.formatting import MEMORY_NAMES, byte_size
 from xpusim.trace.memory import first_misfit, pool_of
 from xpusim.trace.report import MemoryUse
 
@@ -14,7 +14,7 @@ _WIDEST_ELEMENT = 8
 
 def obstacles(records: Sequence[Record], uses: list[MemoryUse], recorded: Profile, profile: Profile) -> Iterator[str]:
     """One sentence for the first case of each kind."""
-    for memory, label in (("main", "main memory"), ("l3", "L3")):
+    for memory, label in MEMORY_NAMES.items():
         pool, recorded_pool = pool_of(profile, memory), pool_of(recorded, memory)
         if (pool.regions, pool.page_bytes) == (recorded_pool.regions, recorded_pool.page_bytes):
             continue

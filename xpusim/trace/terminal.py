@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from xpusim.schema.text import printable
-from xpusim.trace.formatting import WIDTH, byte_size, duration, percent, scaled, short_site, table
+from xpusim.trace.formatting import MEMORY_NAMES, WIDTH, byte_size, duration, percent, scaled, short_site, table
 from xpusim.trace.report import DeviceUse, Idle, MemoryUse, Report
 from xpusim.trace.summary import operator_table
 
@@ -107,7 +107,7 @@ def _memory(use: MemoryUse) -> list[str]:
         if use.peak
     ]
     title = (
-        f"Device {use.device}: {'L3' if use.memory == 'l3' else 'main memory'} peaks at {byte_size(use.peak)} "
+        f"Device {use.device}: {MEMORY_NAMES[use.memory]} peaks at {byte_size(use.peak)} "
         f"({percent(use.peak, use.capacity)} of {byte_size(use.capacity)}) after {duration(use.peak_us)}"
     )
     return _section(title, ("allocated at", "buffers", "reserved", "share", ""), rows, _MOST_CAUSES)
