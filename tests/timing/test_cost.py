@@ -180,6 +180,7 @@ def test_scans_are_traffic_and_each_has_a_floor():
     profile = replace(ROUND, kernel=replace(ROUND.kernel, scan_floor_us=10))
     estimate = layer_estimate(profile, fc_shape(100, 100, 500), "float16")
     assert (estimate.terms.scan_us, estimate.main_traffic) == (pytest.approx(22), 420_000)
+    assert estimate.bound == "launch"
 
 
 def test_reads_and_writes_are_priced_apart():

@@ -59,6 +59,7 @@ def test_lists_as_spreadsheets_save_them(read, content):
     [
         ("", "line 1: not a layer list"),
         (b"op,m\n\xff\xfe", "line 2: not UTF-8"),
+        ("Layer,IFMAP Height,IFMAP Width,Filter Height,Channels,Filters,Strides,\na,9,9,1,1,1,1,", "not a layer list"),
         ("op,m,n,k\n", "line 1: there are no layers"),
         ("op,m,M,k\nfc,1,1,1", "line 1: there are two columns named m"),
         ("op,m,n,k\n\nrelu,1,1,1", "line 3: op is 'relu', which is not one of fc, conv2d"),

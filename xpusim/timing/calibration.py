@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares  # type: ignore[import-untyped]
 
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
@@ -96,7 +96,7 @@ def default_parameters(profile: Profile, measurements: Sequence[Measurement]) ->
     def has_support(key: str) -> bool:
         trials = (_with_values(start, {key: value_of(start, key) * factor}) for factor in (1 / 8, 8))
         moved = np.any([np.abs(_predict(trial, sample) / predicted - 1) > _NOTICEABLE_CHANGE for trial in trials], 0)
-        return np.count_nonzero(moved) >= min(_ROWS_PER_PARAMETER, len(sample))
+        return int(moved.sum()) >= min(_ROWS_PER_PARAMETER, len(sample))
 
     if earlier := profile.calibration.unfitted:
         # A term that is turned off stays off unless these rows show it.

@@ -68,7 +68,8 @@ def estimate_launch(
     matrix, kernel = profile.matrix, profile.kernel
     traffic = Traffic(profile, operands, work.scanned)
     floor_us = kernel.floor_us
-    scan_us = traffic.scan_us + kernel.scan_floor_us * len(work.scanned)
+    scan_floors_us = kernel.scan_floor_us * len(work.scanned)
+    scan_us = scan_floors_us + traffic.scan_us
 
     units_used = clusters_used = 0
     matrix_us = vector_us = 0.0
@@ -99,7 +100,7 @@ def estimate_launch(
         time_us,
         traffic.operand_bytes,
         bandwidth_gbs(traffic.operand_bytes, time_us),
-        "launch" if fixed_us > longest_us else bound,
+        "launch" if fixed_us + scan_floors_us > longest_us else bound,
         Terms(kernel.launch_us, floor_us, scan_us, ramp_us, matrix_us, vector_us, memory_us, l3_us),
         units_used,
         clusters_used,

@@ -1,5 +1,6 @@
 """Reads layer lists and SCALE-Sim's topology files. docs/layer-lists.md describes both."""
 
+import itertools
 import reprlib
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -40,7 +41,9 @@ def read_layers(
         raise InvalidArgument(printable(str(error))) from None
     rows, separator = read_sheet(path, lambda names: "op" in names or _topology_operator(names) is not None)
     if not rows:
-        raise refusal(path, 1, "not a layer list: no header with an op column, and none of a SCALE-Sim topology")
+        raise refusal(
+            path, 1, "not a layer list: no header with an op column, nor one with SCALE-Sim's columns in order"
+        )
     (header_line, header), *rows = rows
     topology = None if "op" in header else _topology_operator(header)
     columns = _columns(header, topology)
@@ -115,7 +118,8 @@ class _Row:
 def _topology_operator(header: list[str]) -> str | None:
     if header[1:4] == ["m", "n", "k"]:
         return "fc"
-    return "conv2d" if len(header) >= len(_TOPOLOGY_COLUMNS["conv2d"]) and header[1].startswith("ifmap") else None
+    headings = list(itertools.takewhile(bool, header[1:]))
+    return "conv2d" if len(headings) >= len(_TOPOLOGY_COLUMNS["conv2d"][1:]) and "ifmap" in headings[0] else None
 
 
 def _columns(header: list[str], topology: str | None) -> list[str]:
