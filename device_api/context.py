@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -67,7 +68,7 @@ class Context:
         self._destroyed_at: str | None = None
         self._owned_stream: int | None = None
         self._options: dict[str, str] = {}
-        self._debug_level = 0
+        self.debug = _debug_level(os.environ.get("XPUAPI_DEBUG"))
 
         self.xpu_stream: int | None = None
         self._l3_mgr = BufferMgr(state, self.device_id, "l3")
@@ -112,10 +113,10 @@ class Context:
         self._owned_stream = stream if destroy_with_context else None
 
     def debug_level(self) -> int:
-        return self._debug_level
+        return self.debug
 
     def set_debug_level(self, level: int) -> None:
-        self._debug_level = as_integer("level", level)
+        self.debug = as_integer("level", level)
 
     def get_option(self, name: str) -> str | None:
         """What `set_option` gave, or else the variable of that name."""
@@ -127,6 +128,8 @@ class Context:
             if not _is_option(str(name)):
                 raise Refused(f"{name} is none of {', '.join(_OPTIONS)}", Error_t.NOT_IMPLEMENT)
             self._options[str(name)] = str(value)
+            if name == "XPUAPI_DEBUG":
+                self.debug = _debug_level(value)
 
         return perform("set_option", HOUSEKEEPING_CODES, store)[0]
 
@@ -151,6 +154,12 @@ class Context:
     def roll_back(self, call: Call, mark: int) -> None:
         while len(self.scratch) > mark:
             self.scratch.pop().release(call)
+
+
+def _debug_level(text: str | None) -> int:
+    """As C's strtol reads it: hexadecimal after 0x, and 0 if it is no number."""
+    number = re.match(r"\s*(0x[0-9a-f]+|\d+)", (text or "").lower())
+    return int(number[1], 16 if "x" in number[1] else 10) if number else 0
 
 
 def _is_count(function: str, n: int, most: int) -> bool:

@@ -26,8 +26,18 @@ TY = TypeVar("TY")
 TID = TypeVar("TID")
 TGEMM = TypeVar("TGEMM")
 
-FLOATS = ("float32",)
-TGEMMS = ("int16", "float32")
+MAX_PTR_TYPE = TypeVar("MAX_PTR_TYPE")
+
+# The first of each is the default.
+HALVES = ("float16", "bfloat16")
+FLOATS = ("float32", *HALVES)
+INDICES = ("int32", "int64")
+NUMBERS = (*FLOATS, *INDICES)
+ALL_TYPES = (*NUMBERS, "int16", "int8", "uint8", "bool")
+TGEMMS = ("int16", "int8", "int32", "int_with_ll_t", "float32", "tfloat32", *HALVES)
+
+QUANTISED_LIMITS = {"int8": 127, "int16": 32767}
+"""The integer that stands for a quantised tensor's max."""
 
 # Python's own types mean what the same words mean in C++.
 _SPECIAL_NAMES = {float: "float32", int: "int32", tfloat32: "tfloat32", int_with_ll_t: "int_with_ll_t", Void: "void"}
@@ -36,6 +46,8 @@ _SPECIAL_NAMES = {float: "float32", int: "int32", tfloat32: "tfloat32", int_with
 def type_name(data_type: Any) -> str:
     if isinstance(data_type, type) and data_type in _SPECIAL_NAMES:
         return _SPECIAL_NAMES[data_type]
+    if type(data_type) is int:
+        return str(data_type)  # A template argument that is a value.
     if data_type is None:
         raise TypeError("None is not a data type")
     return np.dtype(data_type).name

@@ -27,6 +27,7 @@ def no_inherited_settings(monkeypatch):
         "THREADS",
         "FAULTS",
         "SUPPRESS",
+        "PRECISION",
     ):
         monkeypatch.delenv(f"XPUSIM_{name}", raising=False)
 

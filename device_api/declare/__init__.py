@@ -15,8 +15,8 @@ from xpusim.device.calls import Refused, require
 from xpusim.device_api.declare.launch import Launch, vector_work
 from xpusim.device_api.declare.maxima import Max, MaxIn, MaxOut
 from xpusim.device_api.declare.operands import NULL, Dims, In, Operand, OptionalIn, OptionalOut, Out
-from xpusim.device_api.declare.operator import Operator, not_implemented, operator
-from xpusim.device_api.declare.parameters import Size, Vector
+from xpusim.device_api.declare.operator import Operator, not_implemented, older_name, operator
+from xpusim.device_api.declare.parameters import Shape, Shapes, Size, Value, Vector
 
 __all__ = [
     "NULL",
@@ -32,9 +32,13 @@ __all__ = [
     "OptionalOut",
     "Out",
     "Refused",
+    "Shape",
+    "Shapes",
     "Size",
+    "Value",
     "Vector",
     "not_implemented",
+    "older_name",
     "operator",
     "require",
     "vector_work",

@@ -22,27 +22,29 @@ class Binding:
         self.claims = claims
         for extent, address in zip(plan.extents, addresses):
             claims.append(claim(call, extent, address, device))
-        entangled = False
-        for output, other, may_coincide in plan.exclusive:
-            if claims[output].buffer is claims[other].buffer:
-                entangled |= check_overlap(call, claims[output], claims[other], may_coincide)
 
         self.views: list[Any] = [None] * len(claims)
-        self.staged: tuple[int, ...] = ()
+        self.staged = plan.staged
         """Kernels take aligned, contiguous arrays that do not change under them, so these go through a copy."""
         self.touched: list[Claim] = []
         self.accesses: tuple[Access, ...] = ()
         placement: tuple[Any, ...] = context.units
-        for index, operand, size, mode in plan.footprint:
+        sharing: dict[int, list[int]] = {}
+        for index, access in plan.accesses:
             place = claims[index]
             buffer, offset = place.buffer, place.offset
             self.touched.append(place)
-            self.accesses += (Access(operand.name, buffer.id, size, mode, offset, buffer.memory),)
+            self.accesses += (
+                Access(access.name, buffer.id, access.bytes, access.mode, offset, buffer.memory, access.span),
+            )
             placement += (buffer.memory,)
+            sharing.setdefault(buffer.id, []).append(index)
             if has_data:
-                self.views[index] = operand.view(buffer.contents(), offset)
-                if entangled or operand.strides or offset % place.extent.element_bytes:
+                self.views[index] = plan.operands[index].view(buffer.contents(), offset)
+                if offset % place.extent.element_bytes and index not in self.staged:
                     self.staged += (index,)
+        if len(sharing) < len(self.touched) and _check_overlaps(call, plan, claims, sharing):
+            self.staged = tuple(plan.touched)
         if placement not in plan.costs:
             estimate = estimate_launch(call.state.profile, plan.work, self.accesses, *context.units)
             plan.costs[placement] = estimate.cycles, round(estimate.bandwidth_gbs, 3)
@@ -60,3 +62,15 @@ def bind(call: Call, plan: Plan, addresses: Sequence[int], context: Context) -> 
         if not call.flagged:
             bindings[key] = binding
     return binding
+
+
+def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim], sharing: dict[int, list[int]]) -> bool:
+    """Say whether an output overlaps another operand in its buffer, in a call that may go on all the same."""
+    entangled = False
+    for output in plan.outputs:
+        for other in sharing[claims[output].buffer.id]:
+            # Which rows a table gives up depends on values, so an output may lie among the others.
+            if (other > output or not claims[other].extent.writes) and other not in plan.selected:
+                may_coincide = plan.operands[other] in plan.operands[output].in_place
+                entangled |= check_overlap(call, claims[output], claims[other], may_coincide)
+    return entangled

@@ -1,14 +1,15 @@
 """A pointer argument as its declaration sees it: a type, and the shape of what it points to."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Generic, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from xpusim.device.calls import require
 from xpusim.device.extent import Extent, Use
-from xpusim.device_api.dtypes import T, storage_type
+from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS, T, storage_type
 
 NULL: Any = None
 """The default of a pointer parameter."""
@@ -16,8 +17,32 @@ NULL: Any = None
 Dims = Mapping[str, int]
 
 
+class SelectedRows(NamedTuple):
+    """A table seen as [outer, length, row], of which only the rows that `ids` name are touched."""
+
+    ids: "Operand[Any]"
+    outer: int
+    length: int
+    row_bytes: int
+    first_id: int
+    skipped: int | None
+
+    @property
+    def traffic(self) -> int:
+        return self.outer * self.ids.size * self.row_bytes
+
+    def narrow(self, extent: Extent, ids: np.ndarray) -> Extent:
+        rows = ids[ids != self.skipped].astype(np.int64) - self.first_id
+        starts = rows[(rows >= 0) & (rows < self.length)] * self.row_bytes
+        repeats = ((self.outer, self.length * self.row_bytes),)
+        return msgspec.structs.replace(extent, run_bytes=self.row_bytes, repeats=repeats, starts=starts.tobytes())
+
+
 class Operand(Generic[T]):
-    """It is false when the pointer is null. The kernel gets a C-contiguous array in its place, or None."""
+    """It is false when the pointer is null. The kernel gets a C-contiguous array in its place, or None.
+
+    A half type reaches the kernel as float32, and is rounded on its way back.
+    """
 
     nullable: ClassVar[bool] = False
     const: ClassVar[bool] = True
@@ -27,6 +52,7 @@ class Operand(Generic[T]):
         self.type = type_name
         self.null = null
         self.dtype = storage_type(type_name)
+        self.kernel_dtype = np.dtype(np.float32) if type_name in HALVES else self.dtype
         self.use: Use | None = None
         self.dims: Mapping[str, int | tuple[int, ...]] = {}
         self.shape: tuple[int, ...] = ()
@@ -34,6 +60,11 @@ class Operand(Generic[T]):
         """In elements, for each axis of `shape`; None if memory holds it as the kernel takes it."""
         self.in_place: set[Operand[Any]] = set()
         self.index_check: Callable[[np.ndarray], str | None] | None = None
+        self.scale: Operand[Any] | None = None
+        self.factor_max: Operand[Any] | None = None
+        """If it is a factor of a product, its max pointer."""
+        self.rows: SelectedRows | None = None
+        self._part: tuple[int, Sequence[int], Sequence[int]] | None = None
 
     def __bool__(self) -> bool:
         return not self.null
@@ -41,6 +72,12 @@ class Operand(Generic[T]):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_staged(self) -> bool:
+        return self.strides is not None or self.kernel_dtype != self.dtype
+
+    # What the call does with it. The keywords are the dimensions, outermost first, as a finding will quote them.
 
     def reads(self, **dims: int | tuple[int, ...]) -> Self:
         return self._touch("read", dims)
@@ -51,6 +88,10 @@ class Operand(Generic[T]):
     def updates(self, **dims: int | tuple[int, ...]) -> Self:
         return self._touch("update", dims)
 
+    def carries(self, **dims: int | tuple[int, ...]) -> Self:
+        """The kernel only moves its bits, so they may be unwritten, and the outputs' then are too."""
+        return self._touch("carry", dims).as_bits()
+
     def ignores(self, **dims: int | tuple[int, ...]) -> Self:
         """The call has no use for it, but a pointer that is given must still be good."""
         return self._touch("none", dims)
@@ -58,6 +99,12 @@ class Operand(Generic[T]):
     def required(self) -> Self:
         require(self, f"{self.name} is null")
         return self
+
+    def may_coincide_with(self, *inputs: "Operand[Any]") -> Self:
+        self.in_place.update(inputs)
+        return self
+
+    # How memory holds it.
 
     def channels_last(self, in_memory: bool) -> Self:
         """Memory holds axis 1 last. The kernel still gets it channels first."""
@@ -67,17 +114,47 @@ class Operand(Generic[T]):
             self.strides = (self.size // outer, 1, *inner_strides)
         return self
 
-    def may_coincide_with(self, *inputs: "Operand[Any]") -> Self:
-        self.in_place.update(inputs)
+    def strided(self, *strides: int) -> Self:
+        """Memory holds it with these strides in elements, none negative. The gaps are neither read nor written."""
+        dense = all(
+            size == 1 or stride == math.prod(self.shape[axis + 1 :])
+            for axis, (size, stride) in enumerate(zip(self.shape, strides))
+        )
+        self.strides = None if dense else strides
         return self
 
-    def indexes(self, table: str, length: int, *, skipped: int | None = None) -> Self:
-        """Each value is a position in `table`, or the `skipped` one."""
+    # What the kernel gets.
+
+    def as_bits(self) -> Self:
+        """Unsigned integers of the same width, so that one kernel moves every type."""
+        self.dtype = self.kernel_dtype = np.dtype(f"u{self.dtype.itemsize}")
+        return self
+
+    def as_float32(self) -> Self:
+        """Integers too are widened. On the way back they are rounded to nearest even, and saturate."""
+        self.kernel_dtype = np.dtype(np.float32)
+        return self
+
+    def scaled_by(self, maximum: "Operand[Any]") -> Self:
+        """If it is int8 or int16, float32 values for which the type's limit stands for that max."""
+        if self and self.type in QUANTISED_LIMITS:
+            require(maximum, f"{self.name} is {self.type}, so {maximum.name} must give its scale")
+            self.scale = maximum
+            self.as_float32()
+        return self
+
+    # Operators that select. The whole shape must be in bounds, but only what is selected counts as touched.
+
+    def indexes(self, table: str, length: int, *, first: int = 0, skipped: int | None = None) -> Self:
+        """Each value is one of `length` positions counted from `first`, or the `skipped` one.
+
+        Outside strict mode the kernel still runs, so it must pass over any other.
+        """
 
         def first_outside(indices: np.ndarray) -> str | None:
-            if indices.min() >= 0 and indices.max() < length:
+            if int(indices.min()) >= first and int(indices.max()) < first + length:
                 return None
-            outside = np.flatnonzero(((indices < 0) | (indices >= length)) & (indices != skipped))
+            outside = np.flatnonzero(((indices < first) | (indices >= first + length)) & (indices != skipped))
             if not len(outside):
                 return None
             return f"{self.name}[{outside[0]}] is {indices.flat[outside[0]]}, outside the {length} {table}"
@@ -85,34 +162,54 @@ class Operand(Generic[T]):
         self.index_check = first_outside
         return self
 
+    def only_rows(self, ids: "Operand[Any]", axis: int, *, first: int = 0, skipped: int | None = None) -> Self:
+        """Along `axis`, the call touches only the positions that `ids` name."""
+        row_bytes = math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize
+        self.rows = SelectedRows(ids, math.prod(self.shape[:axis]), self.shape[axis], row_bytes, first, skipped)
+        return self
+
+    def only_part(self, start: int, shape: Sequence[int], strides: Sequence[int]) -> Self:
+        """The call touches only this view of it, in elements. Strides may be negative."""
+        start += sum((size - 1) * stride for size, stride in zip(shape, strides) if stride < 0)
+        self._part = (start, shape, [abs(stride) for stride in strides])
+        return self
+
     def extent(self) -> Extent:
         assert self.use is not None, f"the declaration does not say what it does with {self.name}"
         item = self.dtype.itemsize
         sizes = "x".join(map(str, self.shape))
         origin = "" if self.type == "void" else f"{' x '.join(self.dims)} = {sizes} {self.type}"
-        run = self.size
-        repeats: list[tuple[int, int]] = []
-        if self.strides is not None:
-            run = 1
-            for stride, count in sorted(zip(self.strides, self.shape)):
-                if stride == run and not repeats:
-                    run *= count
-                elif count > 1 and stride > 0:
-                    repeats.append((count, stride * item))
-        span = run * item + sum((count - 1) * stride for count, stride in repeats)
-        return Extent(self.name, self.use, span, item, origin, run * item if repeats else None, tuple(repeats))
+        if self._part:
+            start, shape, strides = self._part
+            starts = np.int64(start * item).tobytes()
+            return Extent(self.name, self.use, self.size * item, item, origin, *_runs(shape, strides, item), starts)
+        run, repeats = _runs(self.shape, self.strides, item) if self.strides else (self.size * item, ())
+        span = run + sum((count - 1) * stride for count, stride in repeats)
+        return Extent(self.name, self.use, span, item, origin, run if repeats else None, repeats)
 
     def view(self, memory: np.ndarray, offset: int) -> np.ndarray:
         """The operand where it lies in a buffer's bytes."""
         if self.strides is None:
             return np.ndarray(self.shape, self.dtype, memory, offset)
-        strides = [stride * self.dtype.itemsize for stride in self.strides]
+        strides = [stride * self.dtype.itemsize * (size > 1) for size, stride in zip(self.shape, self.strides)]
         return np.ndarray(self.shape, self.dtype, memory, offset, strides)
 
     def _touch(self, use: Use, dims: Mapping[str, int | tuple[int, ...]]) -> Self:
         self.use, self.dims = use, dims
         self.shape = tuple(size for dim in dims.values() for size in (dim if isinstance(dim, tuple) else (dim,)))
         return self
+
+
+def _runs(shape: Sequence[int], strides: Sequence[int], item: int) -> tuple[int, tuple[tuple[int, int], ...]]:
+    """The bytes of each unbroken run, and the (count, byte stride) of each axis along which the runs repeat."""
+    run = 1
+    repeats: list[tuple[int, int]] = []
+    for stride, count in sorted(zip(strides, shape)):
+        if stride == run and not repeats:
+            run *= count
+        elif count > 1 and stride > 0:
+            repeats.append((count, stride * item))
+    return run * item, tuple(repeats)
 
 
 class In(Operand[T]):

@@ -14,8 +14,12 @@ from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context, usable_context
 from xpusim.device_api.declare.execute import execute
 from xpusim.device_api.declare.launch import Launch
-from xpusim.device_api.declare.operands import Operand
-from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter, describe_parameter
+from xpusim.device_api.declare.parameters import (
+    PointerParameter,
+    TypedValueParameter,
+    ValueParameter,
+    describe_parameter,
+)
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.dtypes import TGEMM, type_name
 from xpusim.schema.profile import Profile
@@ -32,15 +36,25 @@ def not_implemented(reason: str) -> Refused:
     return Refused(reason, Error_t.NOT_IMPLEMENT)
 
 
-def operator(templates: Templates | None = None, *, name: str = "") -> Callable[[Callable[..., Launch]], "Operator"]:
-    """Declare an operator. A declaration that has a keyword-only `tgemm` is given the name of its TGEMM."""
+def operator(
+    templates: Templates | None = None, *, name: str = "", doc: str = ""
+) -> Callable[[Callable[..., Launch]], "Operator"]:
+    """Declare an operator. One that is made from a table gets its `name` and `doc` here.
+
+    A keyword-only parameter of the declaration, such as `tgemm`, is given the template argument of that name.
+    """
 
     def declare(declaration: Callable[..., Launch]) -> Operator:
         declared = Operator(name or declaration.__name__, declaration, templates or {})
+        declared.__doc__ = doc or declaration.__doc__
         DECLARED[declared.name] = declared
         return declared
 
     return declare
+
+
+def older_name(name: str, function: "Operator") -> "Operator":
+    return operator(function.templates, name=name, doc=f"The older name of `{function.name}`.")(function.declaration)
 
 
 class Operator:
@@ -51,20 +65,26 @@ class Operator:
         self.name = name
         self.templates = templates
         self.__name__ = name.rpartition(".")[2]
-        self._declaration = declaration
+        self.declaration = declaration
         self._explicit_types: tuple[str, ...] = ()
         self._specialised: dict[Any, Operator] = {}
 
-        declared = [p for p in inspect.signature(declaration).parameters.values() if p.kind is not p.KEYWORD_ONLY]
+        signature = inspect.signature(declaration).parameters.values()
+        self._asked_types = [p.name for p in signature if p.kind is p.KEYWORD_ONLY]
+        declared = [p for p in signature if p.kind is not p.KEYWORD_ONLY]
         context = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         self.__signature__ = inspect.Signature([context, *(p.replace(annotation=p.empty) for p in declared)])
         self.parameters = [describe_parameter(parameter) for parameter in declared]
         self._defaults = tuple(p.default for p in declared if p.default is not p.empty)
-        self._pointers = [(i, p.name) for i, p in enumerate(self.parameters) if isinstance(p, PointerParameter)]
+        self._pointers = [(i, p) for i, p in enumerate(self.parameters) if isinstance(p, PointerParameter)]
         self._cache_keys = [
-            (index, parameter.kind.cache_key)
-            for index, parameter in enumerate(self.parameters)
-            if isinstance(parameter, ValueParameter) and parameter.kind.cache_key
+            (index, cache_key)
+            for index, p in enumerate(self.parameters)
+            if (
+                cache_key := p.kind.cache_key
+                if isinstance(p, ValueParameter)
+                else isinstance(p, TypedValueParameter) and repr
+            )
         ]
 
     def __repr__(self) -> str:
@@ -95,19 +115,13 @@ class Operator:
     def _run(self, call: Call, context: Context, arguments: tuple[Any, ...]) -> None:
         # A plan depends on every argument, but of a pointer only on whether it is null and on a tensor's type.
         key = [*arguments, self]
-        addresses = []
-        for index, name in self._pointers:
-            pointer = arguments[index]
-            if pointer is None:
-                continue
-            if hasattr(pointer, "ptr"):
-                address = pointer.ptr
-                key[index] = (address == 0, pointer.dtype)
-            else:
-                address = pointer if type(pointer) is int else as_address(name, pointer)
-                key[index] = address == 0
-            if address:
-                addresses.append(address)
+        addresses: list[int] = []
+        for index, parameter in self._pointers:
+            if parameter.is_list:
+                listed = parameter.pointers(arguments[index])
+                key[index] = tuple([_note_pointer(parameter.name, pointer, addresses) for pointer in listed])
+            elif arguments[index] is not None:
+                key[index] = _note_pointer(parameter.name, arguments[index], addresses)
         plans = call.state.plans
         try:
             for index, cache_key in self._cache_keys:
@@ -122,33 +136,32 @@ class Operator:
 
     def _plan(self, arguments: tuple[Any, ...], profile: Profile) -> Plan:
         types = self._deduce_types(arguments)
-        values: dict[str, Any] = {}
-        for parameter, argument in zip(self.parameters, arguments):
-            name = parameter.name
-            if isinstance(parameter, ValueParameter):
-                values[name] = parameter.kind.convert(name, argument)
-            else:
-                pointee = types.get(parameter.pointee, parameter.pointee)
-                values[name] = parameter.role(name, pointee, null=as_address(name, argument) == 0)
-        operands = [value for value in values.values() if isinstance(value, Operand)]
-        for operand in operands:
-            if not operand.nullable:
-                operand.required()
+        values: dict[str, Any] = {p.name: p.convert(argument, types) for p, argument in zip(self.parameters, arguments)}
+        if TGEMM in types and types[TGEMM] not in profile.matrix.rates:
+            raise not_implemented(f"{profile.name} has no {types[TGEMM]} TGEMM")
+        if "bfloat16" in types.values() and "bfloat16" not in profile.matrix.rates:
+            raise not_implemented(f"{profile.name} has no bfloat16")
 
-        tgemm = types.pop(TGEMM, None)
-        if tgemm and tgemm not in profile.matrix.rates:
-            raise not_implemented(f"{profile.name} has no {tgemm} TGEMM")
-        launch = self._declaration(**values, tgemm=tgemm) if tgemm else self._declaration(**values)
-        dims = {name: value for name, value in values.items() if type(value) in (int, tuple)}
-        launch.work = msgspec.structs.replace(launch.work, dims=dims, dtypes=tuple(types.values()))
-        return Plan(launch, operands, profile)
+        by_name = {template.__name__.lower(): name for template, name in types.items()}
+        launch = self.declaration(**values, **{name: by_name[name] for name in self._asked_types})
+        pointers = [values.pop(parameter.name) for _, parameter in self._pointers]
+        operands = [operand for each in pointers for operand in (each if isinstance(each, list) else [each])]
+        dims = {
+            parameter.name: values[parameter.name]
+            for parameter in self.parameters
+            if isinstance(parameter, ValueParameter) and parameter.kind.label in ("int", "vector")
+        }
+        dtypes = tuple(name for template, name in types.items() if template is not TGEMM and not name.isdecimal())
+        launch.work = msgspec.structs.replace(launch.work, dims=dims, dtypes=dtypes)
+        described = f"<{', '.join(types.values())}> " + " ".join(f"{name}={value!r}" for name, value in values.items())
+        return Plan(launch, operands, profile, described)
 
-    def _deduce_types(self, arguments: tuple[Any, ...]) -> dict[Any, Any]:
+    def _deduce_types(self, arguments: tuple[Any, ...]) -> dict[Any, str]:
         """Each template parameter's type: as given, else that of a tensor argument, else its default."""
         known: dict[Any, str] = dict(zip(self.templates, self._explicit_types))
-        for parameter, argument in zip(self.parameters, arguments):
-            if isinstance(parameter, PointerParameter) and hasattr(argument, "ptr"):
-                given, pointee = type_name(argument.dtype), parameter.pointee
+        for index, parameter in self._pointers:
+            for tensor in (pointer for pointer in parameter.pointers(arguments[index]) if hasattr(pointer, "ptr")):
+                given, pointee = type_name(tensor.dtype), parameter.pointee
                 expected = pointee if isinstance(pointee, str) else known.setdefault(pointee, given)
                 if expected not in (given, "void"):
                     raise TypeError(f"{self.name}: {parameter.name} is a {given} tensor, where {expected} is needed")
@@ -158,3 +171,12 @@ class Operator:
                 allowed = ", ".join(self.templates[template])
                 raise TypeError(f"{self.name}: {template.__name__} cannot be {name}, only one of {allowed}")
         return types
+
+
+def _note_pointer(name: str, pointer: Any, addresses: list[int]) -> Any:
+    """Add its address unless it is null, and return all that a plan may know of it."""
+    is_tensor = hasattr(pointer, "ptr")
+    address = pointer.ptr if is_tensor else pointer if type(pointer) is int else as_address(name, pointer)
+    if address:
+        addresses.append(address)
+    return (address == 0, pointer.dtype) if is_tensor else address == 0

@@ -1,63 +1,81 @@
 """A declaration's answer for one set of sizes and types, ready to run on any pointers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xpusim.device.calls import require
 from xpusim.device_api.declare.launch import Launch
 from xpusim.device_api.declare.maxima import Max, MaxIn, MaxOut
 from xpusim.device_api.declare.operands import Operand
+from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
 from xpusim.schema.profile import Profile
+from xpusim.schema.records import Access
 
 
 class Plan:
     """Operands are the non-null ones, and the lists below hold their positions."""
 
-    def __init__(self, launch: Launch, operands: Sequence[Operand[Any]], profile: Profile) -> None:
+    def __init__(self, launch: Launch, operands: Sequence[Operand[Any]], profile: Profile, described: str) -> None:
         self.work = launch.work
-        self.kernel = launch.kernel
+        self.described = described
+        """The call's template arguments and values, for the debug log."""
         self.operands = [operand for operand in operands if operand]
         for operand in self.operands:
             _complete(operand, profile)
         self.extents = [operand.extent() for operand in self.operands]
-
         position = {operand: index for index, operand in enumerate(self.operands)}
-        self.touched = [index for operand, index in position.items() if operand.use != "none"]
-        self.inputs = [index for operand, index in position.items() if operand.use in ("read", "update")]
-        self.outputs = [index for operand, index in position.items() if operand.use in ("write", "update")]
-        self.footprint = [
-            (index, self.operands[index], self.extents[index].touched_bytes, self.extents[index].mode)
-            for index in self.touched
-        ]
-        self.exclusive = [
-            (output, other, self.operands[other] in self.operands[output].in_place)
-            for output in self.outputs
-            for other in self.touched
-            if other > output or other not in self.outputs
-        ]
-        """Each output with each operand that it must not overlap, and whether the two may coincide exactly."""
-        self.indices = [index for operand, index in position.items() if operand.index_check]
-        self.maxima_in = [index for index in self.inputs if isinstance(self.operands[index], MaxIn)]
-        self.maxima_out = [
+
+        def where(condition: Callable[[Operand[Any]], object]) -> list[int]:
+            return [index for operand, index in position.items() if condition(operand)]
+
+        self.touched = where(lambda operand: operand.use != "none")
+        self.inputs = where(lambda operand: operand.use in ("read", "update"))
+        self.outputs = where(lambda operand: operand.use in ("write", "update"))
+        self.carried = where(lambda operand: operand.use == "carry")
+        self.indices = where(lambda operand: operand.index_check)
+        self.staged = tuple(where(lambda operand: operand.use != "none" and operand.is_staged))
+        self.scales = {index: position[operand.scale] for operand, index in position.items() if operand.scale}
+        self.selected = {index: position[operand.rows.ids] for operand, index in position.items() if operand.rows}
+        self.maxima_read = where(lambda operand: isinstance(operand, MaxIn | MaxOut) and operand.use == "read")
+        self.maxima_written = [
             (index, position[operand.data])
             for operand, index in position.items()
-            if isinstance(operand, MaxOut) and operand.data
+            if isinstance(operand, MaxOut) and operand.data and operand.use == "write"
         ]
-
-        self.arguments = [_stand_in(argument) for argument in launch.arguments]
-        self.array_arguments = [
-            (slot, position[argument])
-            for slot, argument in enumerate(launch.arguments)
-            if isinstance(argument, Operand) and argument and argument.use != "none"
-        ]
+        self.accesses = [(index, _access(self.operands[index])) for index in self.touched]
         self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
+
+        self.tgemm = launch.work.tgemm or "float32"
+        types = (self.operands[index] for index in self.touched if self.operands[index].use != "carry")
+        self.loses_precision = not self.carried and (
+            self.tgemm != "float32" or any(operand.type in HALVES or operand.scale for operand in types)
+        )
+        self._kernel = launch.kernel
+        self._arguments = [None if isinstance(argument, Operand) else argument for argument in launch.arguments]
+        self._array_slots, self._null_max_slots = [], []
+        for slot, argument in enumerate(launch.arguments):
+            if isinstance(argument, Operand) and argument and argument.use != "none":
+                self._array_slots.append((slot, position[argument]))
+            elif isinstance(argument, MaxIn):
+                self._null_max_slots.append(slot)
+
+    def run_kernel(self, arrays: Sequence[Any], tgemm: str | None = None) -> None:
+        if self._kernel:
+            arguments = self._arguments.copy()
+            for slot, index in self._array_slots:
+                arguments[slot] = arrays[index]
+            for slot in self._null_max_slots:
+                arguments[slot] = Max(None, tgemm or self.tgemm)
+            self._kernel(*arguments)
 
 
 def _complete(operand: Operand[Any], profile: Profile) -> None:
     """Fill in and check what depends on the device."""
     slots = profile.api.max_ptr_size
     if isinstance(operand, MaxOut):
-        (operand.writes if operand.data else operand.ignores)(max_ptr_size=slots)
+        data = operand.data
+        use = operand.ignores if not data else operand.reads if data.type in QUANTISED_LIMITS else operand.writes
+        use(max_ptr_size=slots)
     elif isinstance(operand, MaxIn):
         (operand.ignores if operand.use == "none" else operand.reads)(max_ptr_size=slots)
     most = profile.api.max_elements
@@ -67,8 +85,8 @@ def _complete(operand: Operand[Any], profile: Profile) -> None:
     )
 
 
-def _stand_in(argument: Any) -> Any:
-    """What the kernel gets if no array takes the argument's place."""
-    if isinstance(argument, MaxIn):
-        return Max()
-    return None if isinstance(argument, Operand) else argument
+def _access(operand: Operand[Any]) -> Access:
+    """The operand's record, but for where it lies."""
+    extent = operand.extent()
+    size = operand.rows.traffic if operand.rows else extent.touched_bytes
+    return Access(operand.name, 0, size, extent.mode, span=None if size == extent.span else extent.span)

@@ -1,22 +1,13 @@
 """Element-wise operators on two shapes that broadcast from the right."""
 
-from xpusim.device_api.declare import In, Launch, Out, Vector, operator, require, vector_work
+from xpusim.device_api.declare import In, Launch, Out, Shape, operator, require, vector_work
 from xpusim.device_api.dtypes import FLOATS, T
 from xpusim.kernels import elementwise
 
-MAX_RANK = 32
-
-
-def check_shape(name: str, shape: Vector) -> None:
-    require(0 < len(shape) <= MAX_RANK, f"{name} has {len(shape)} dimensions; it needs from 1 to {MAX_RANK}")
-    require(min(shape) > 0, f"{name} is {list(shape)}; every dimension must be positive")
-
 
 @operator({T: FLOATS})
-def broadcast_add(x: In[T], y: In[T], z: Out[T], xshape: Vector, yshape: Vector) -> Launch:
+def broadcast_add(x: In[T], y: In[T], z: Out[T], xshape: Shape, yshape: Shape) -> Launch:
     """x + y"""
-    check_shape("xshape", xshape)
-    check_shape("yshape", yshape)
     rank = max(len(xshape), len(yshape))
     x.reads(xshape=(1,) * (rank - len(xshape)) + xshape)
     y.reads(yshape=(1,) * (rank - len(yshape)) + yshape)

@@ -21,13 +21,13 @@ def fc(
     w.reads(n=n, k=k) if w_trans else w.reads(k=k, n=n)
     y_max.describes(y.writes(m=m, n=n))
     work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w, w_max)])
-    return Launch(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans, tgemm)
+    return Launch(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans)
 
 
 def _multiply(
-    x: np.ndarray, x_max: Max, w: np.ndarray, w_max: Max, y: np.ndarray, x_trans: bool, w_trans: bool, tgemm: str
+    x: np.ndarray, x_max: Max, w: np.ndarray, w_max: Max, y: np.ndarray, x_trans: bool, w_trans: bool
 ) -> None:
-    matrix.matmul(as_tgemm(x, x_max, tgemm), as_tgemm(w, w_max, tgemm), y, x_trans, w_trans)
+    matrix.matmul(as_tgemm(x, x_max), as_tgemm(w, w_max), y, x_trans, w_trans)
 
 
 @operator({T: FLOATS})

@@ -163,7 +163,7 @@ def _convolve(
 ) -> None:
     if branch is not None and np.may_share_memory(branch, result):
         branch = branch.copy()
-    factors = as_tgemm(source, source_max, layer.tgemm), as_tgemm(w, w_max, layer.tgemm)
+    factors = as_tgemm(source, source_max), as_tgemm(w, w_max)
     kernel(*factors, result, layer.window, layer.group)
     finish(result, scale, bias, branch, activation)
 
@@ -182,11 +182,11 @@ def _differentiate(
 ) -> None:
     if result_grad is None:
         return
-    incoming = as_tgemm(result_grad, result_grad_max, layer.tgemm)
+    incoming = as_tgemm(result_grad, result_grad_max)
     if source_grad is not None:
         adjoint = matrix.convolve if transposed else matrix.convolve_transposed
-        adjoint(incoming, as_tgemm(w, w_max, layer.tgemm), source_grad, layer.window, layer.group)
+        adjoint(incoming, as_tgemm(w, w_max), source_grad, layer.window, layer.group)
     if w_grad is not None:
-        activations = as_tgemm(source, source_max, layer.tgemm)
+        activations = as_tgemm(source, source_max)
         x, y = (incoming, activations) if transposed else (activations, incoming)
         matrix.filter_gradient(x, y, w_grad, layer.window, layer.group)

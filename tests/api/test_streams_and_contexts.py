@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import xpusim
-from tests.support import context_on, kinds, malloc, new_stream, ok, ones
+from tests.support import context_on, kinds, malloc, max_pointer, new_stream, ok, ones
 from xpusim import empty, runtime, to_device, xdnn
 from xpusim.runtime import XPU_DEVICE_TO_HOST, XPU_HOST_TO_DEVICE, XPU_MEM_L3
 
@@ -71,9 +71,10 @@ def test_the_last_kernels_time_follows_the_contexts_units(sim, ctx):
     assert runtime.xpu_last_kernel_exec_time() == (0, 0)
     assert (ctx.nsdnn(), ctx.ncluster(), ctx.set_nsdnn(7), ctx.set_ncluster(0)) == (6, 8, -1, -1)
     x, y, times = ones(512, 512), empty((512, 512)), []
+    x_max = max_pointer(ctx, 1)
     for units in (6, 1):
         assert (ctx.set_nsdnn(units), ctx.nsdnn()) == (0, units)
-        ok(xdnn.fc(ctx, x, x, y, 512, 512, 512, False, False, None, None, None))
+        ok(xdnn.fc(ctx, x, x, y, 512, 512, 512, False, False, x_max, x_max, None))
         times.append(runtime.xpu_last_kernel_exec_time()[1] / 1e3)
     assert times == pytest.approx([launch.time_us for launch in sim.launches], abs=0.01)
     assert times[1] > 1.3 * times[0]

@@ -26,6 +26,9 @@ def run(
     device_count: Annotated[int | None, typer.Option(metavar="N", help="How many devices.")] = None,
     checks: Annotated[str | None, typer.Option(metavar="strict|warn|off", help="How to treat bugs.")] = None,
     timing_only: Annotated[bool, typer.Option("--timing-only", help="Run no kernels and hold no data.")] = False,
+    precision: Annotated[
+        bool, typer.Option("--precision", help="Report what each launch loses against float32.")
+    ] = False,
     trace: TraceOutput = None,
     fault: Annotated[
         list[str] | None, typer.Option(metavar="SPEC", help="Inject a fault, such as fail:xpu_malloc:nth=3.")
@@ -43,6 +46,7 @@ def run(
         raise InvalidArgument(f"cannot run {target}: {'it is a directory' if target.is_dir() else 'no such file'}")
     given = {"device": device, "device_count": device_count, "checks": checks, "timing_only": timing_only or None}
     given |= {"faults": ",".join(fault or ()) or None, "suppress": ",".join(suppress or ()) or None}
+    given["precision"] = precision or None
     flags = {name: str(value) for name, value in given.items() if value is not None}
     # As variables, the flags reach every simulation in the program and in its children.
     asked = settings.resolve_settings({**flags, "trace": os.devnull}, None)

@@ -25,6 +25,8 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
     """If there are gaps, the length of each unbroken run..."""
     repeats: tuple[tuple[int, int], ...] = ()
     """...and the (count, byte stride) of each axis along which the runs repeat."""
+    starts: bytes | None = None
+    """Where the first runs start, as int64 values, if that is not at the pointer."""
 
     @property
     def writes(self) -> bool:
@@ -48,7 +50,7 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
         return zip(starts.tolist(), (starts + self.run_bytes).tolist())
 
     def run_starts(self, offset: int) -> np.ndarray:
-        starts = np.array([offset])
+        starts = np.array([offset]) if self.starts is None else offset + np.frombuffer(self.starts, np.int64)
         for count, stride in self.repeats:
             starts = np.add.outer(starts, np.arange(count) * stride).ravel()
         return np.sort(starts)

@@ -30,6 +30,13 @@ class ByteSet:
         first, last = bisect_left(edges, start), bisect_right(edges, stop)
         edges[first:last] = (start, stop)[1 - first % 2 : 1 + last % 2]
 
+    def remove_from_run(self, edges: list[int]) -> None:
+        """Remove many ranges at once, given as their sorted edges. All must lie inside one run of the set."""
+        if edges:
+            index = bisect_right(self._edges, edges[0])
+            run = [self._edges[index - 1], *edges, self._edges[index]]
+            self._edges[index - 1 : index + 1] = run[2 * (run[0] == run[1]) : len(run) - 2 * (run[-2] == run[-1])]
+
     def runs(self) -> Iterator[Range]:
         return zip(self._edges[::2], self._edges[1::2])
 

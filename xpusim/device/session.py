@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from xpusim.device.allocator import MemoryStats
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device.findings import Finding, Pattern, as_json
+from xpusim.device.precision import Loss, precision_table
 from xpusim.device.settings import Checks
 from xpusim.device.state import LOCK, State, current_state, start_block
 from xpusim.schema.errors import InvalidArgument
@@ -57,6 +58,11 @@ class Simulation:
             self._state.failures.pop(self._state.thread.device if device is None else device, None)
 
     @property
+    def precision(self) -> list[Loss]:
+        """With `precision=True`, what each quantised or half-precision launch lost against float32, worst first."""
+        return self._state.losses.worst_first()
+
+    @property
     def launches(self) -> "list[TimedLaunch]":
         """Every kernel launch so far, with its estimated cost."""
         return self._replay("launches")
@@ -71,6 +77,8 @@ class Simulation:
         lines = [self._replay("summary")]
         if self._state.settings.timing_only:
             lines.append("Timing-only run: no kernel ran, and checks on values were skipped.")
+        if self._state.settings.precision:
+            lines += ["", precision_table(self.precision)]
         for trigger in self._state.triggers:
             outcome = f"fired {trigger.firings} time(s), first at {trigger.first_site}"
             never = f"never fired: {trigger.calls} call(s) matched"
@@ -107,6 +115,7 @@ def simulate(
     faults: str | Sequence[str] | None = None,
     threads: int | None = None,
     suppress: str | Sequence[str] | None = None,
+    precision: bool | None = None,
 ) -> Simulation:
     """Start a fresh simulation, which is current for the whole process until its `with` block ends.
 
@@ -123,6 +132,7 @@ def simulate(
             "faults": faults,
             "threads": threads,
             "suppress": suppress,
+            "precision": precision,
         }
     )
     set_last_error("")
@@ -140,9 +150,11 @@ def span(name: str) -> Iterator[None]:
     state = current_state()
     span_id = next(state.span_ids)
     perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanBegin(span_id, str(name)), state=state)
+    state.open_spans[span_id] = str(name)
     try:
         yield
     finally:
+        del state.open_spans[span_id]
         perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanEnd(span_id), state=state)
 
 

@@ -18,7 +18,7 @@ Checks = Literal["strict", "warn", "off"]
 DEFAULT_DEVICE = "r200"
 MAX_DEVICE_NUM = 64
 MAX_THREADS = 1024
-_INHERITED = ("device", "device_count", "checks", "timing_only", "threads", "faults", "suppress")
+_INHERITED = ("device", "device_count", "checks", "timing_only", "threads", "faults", "suppress", "precision")
 _CHECKS: dict[str, Checks] = {"strict": "strict", "warn": "warn", "off": "off"}
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
@@ -33,6 +33,7 @@ class Settings:
     device_count: int
     checks: Checks
     timing_only: bool
+    precision: bool
     trace: str | None
     threads: int
     faults: tuple[Fault, ...]
@@ -80,6 +81,9 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
     faults = tuple(map(parse_fault, specs("faults")))
     profile = with_smaller_memory(load_profile(chosen.get("device", DEFAULT_DEVICE)), faults)
     device_count = count("device_count", profile.api.devices_per_card, MAX_DEVICE_NUM)
+    timing_only, precision = (choice(name, "no", _SWITCH) for name in ("timing_only", "precision"))
+    if timing_only and precision:
+        raise InvalidArgument("the precision report needs data, which a timing-only run does not hold")
     return Settings(
         profile=profile,
         device_count=device_count,
@@ -87,7 +91,8 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
         faults=faults,
         suppress=tuple(map(Pattern.parse, specs("suppress"))),
         checks=choice("checks", "strict", _CHECKS),
-        timing_only=choice("timing_only", "no", _SWITCH),
+        timing_only=timing_only,
+        precision=precision,
         threads=count("threads", len(os.sched_getaffinity(0)), MAX_THREADS),
         trace=os.fspath(trace) if trace is not None else _trace_from_environment(),
         chosen=chosen,

@@ -14,6 +14,7 @@ from xpusim.device.findings import ERROR_KINDS, Finding, FindingLog, Severity
 from xpusim.device.handles import Handles
 from xpusim.device.host import HostMemory
 from xpusim.device.memory import DeviceMemory
+from xpusim.device.precision import LossLog
 from xpusim.device.settings import Settings, resolve_settings
 from xpusim.device.streams import Stream
 from xpusim.trace.file import TraceWriter
@@ -63,6 +64,8 @@ class State:
         """What the layers above keep for the life of the simulation, each under a key of its own."""
         self.plans: dict[tuple[Any, ...], Any] = {}
         """The operator library's cache, which is good for one profile."""
+        self.losses = LossLog()
+        self.open_spans: dict[int, str] = {}
         self.span_ids = itertools.count(1)
         self.open = True
         for observer in observers:

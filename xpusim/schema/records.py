@@ -24,6 +24,8 @@ class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     mode: Literal["read", "write", "update"]
     offset: int = 0
     memory: Memory = "main"
+    span: int | None = None
+    """The bytes from `offset` that they lie within, if that is not `bytes`: there are gaps, or rows are selected."""
 
 
 class _Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, tag_field="type", tag=str.lower):

@@ -46,7 +46,7 @@ def _events(report: Report) -> Iterator[Event]:
     for command in report.commands:
         yield from _command_events(command, report.profile.host.dispatch_us)
     for wait in report.host_waits:
-        arguments = {"call": wait.name, "site": wait.site}
+        arguments: Event = {"call": wait.name, "site": wait.site}
         yield _slice("cuda_runtime", "cudaStreamSynchronize", _HOST, _CALLS, wait.start_us, wait.end_us, arguments)
     for span in report.span_instances:
         arguments = {"elapsed_us": span.elapsed_us}

@@ -1,0 +1,77 @@
+"""What `XPUAPI_DEBUG` asks for. Each hexadecimal digit of the level turns one thing on."""
+
+import itertools
+import os
+import re
+import sys
+import zlib
+
+import numpy as np
+
+from xpusim.device.calls import Call, Refused
+from xpusim.device_api.codes import Error_t
+from xpusim.device_api.context import Context
+from xpusim.device_api.declare.binding import Binding
+from xpusim.device_api.declare.plan import Plan
+from xpusim.device_api.dtypes import storage_type
+
+CALLS, CHECKSUMS, DUMPS, TIMES = 0xF, 0xF0, 0xF00, 0xF000
+
+_numbers = itertools.count(1)
+
+
+def log_call(call: Call, context: Context, plan: Plan, binding: Binding, *, finished: bool) -> None:
+    """Called before the kernel, for the call and its inputs, and after it, for its outputs and its time."""
+    level, lines = context.debug, []
+    if not finished:
+        call.state.attachments[log_call] = next(_numbers)
+    number = call.state.attachments[log_call]
+    if level & CALLS and not finished:
+        pointers = (f"{each.extent.name}={each.buffer.address + each.offset:#x}" for each in binding.claims)
+        lines.append(f"{call.name}{plan.described} {' '.join(pointers)} at {call.site}")
+    only = re.findall(r"[\w.]+", context.get_option("XPU_NPY_OP_FILTER") or call.name)
+    side = "out" if finished else "in"
+    try:
+        for index in (
+            () if call.state.settings.timing_only else plan.outputs if finished else plan.inputs + plan.carried
+        ):
+            operand = plan.operands[index]
+            values = _in_memory_order(binding.views[index]).view(storage_type(operand.type))
+            if level & CHECKSUMS:
+                lines.append(f"{call.name} {side} {operand.name}: {_checksum(values)}")
+            if level & DUMPS and call.name in only:
+                # NumPy's format has no bfloat16.
+                saved = values.astype(np.float32) if operand.type == "bfloat16" else values
+                np.save(f"xdnn_{os.getpid()}_{number:05}_{call.name}_{side}_{operand.name}.npy", saved)
+        if level & TIMES and finished:
+            cycles = binding.cost[0]
+            lines.append(
+                f"{call.name} takes an estimated {cycles} cycles, {cycles / call.state.profile.clock_mhz:.2f} us"
+            )
+        _write("".join(f"xdnn #{number}: {line}\n" for line in lines), context.get_option("XDNN_LOG_FILE"))
+    except OSError as error:
+        if not finished:
+            raise Refused(
+                f"XPUAPI_DEBUG cannot write {error.filename}: {error.strerror}", Error_t.RUNTIME_ERROR
+            ) from None
+        print(f"xpusim: XPUAPI_DEBUG cannot write {error.filename}: {error.strerror}", file=sys.stderr)
+
+
+def _in_memory_order(view: np.ndarray) -> np.ndarray:
+    outermost_first = np.argsort([-stride for stride in view.strides], kind="stable")
+    return np.ascontiguousarray(view.transpose(outermost_first))
+
+
+def _checksum(values: np.ndarray) -> str:
+    with np.errstate(all="ignore"):
+        numbers = values.astype(np.float64)
+        figures = f"sum={numbers.sum():.9g} min={numbers.min():.9g} max={numbers.max():.9g}"
+    return f"{values.dtype}{list(values.shape)} {figures} crc32={zlib.crc32(values.view(np.uint8).data):08x}"
+
+
+def _write(text: str, log_file: str | None) -> None:
+    if log_file:
+        with open(log_file, "a") as log:
+            log.write(text)
+    else:
+        sys.stderr.write(text)
