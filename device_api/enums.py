@@ -66,7 +66,7 @@ class Activation_t:
     SWISH_GLU_GPT_FC = act_enum.SWISH_GLU_GPT_FC
     act_enum = act_enum
 
-    leaky_alpha = elu_alpha = hard_sigmoid_slope = _union_field()
+    leaky_alpha = elu_alpha = hard_sigmoid_slope = exp_sqrt_cnt = _union_field()
 
     def __init__(self, type: int, parameter: float = 0.0) -> None:
         self.type = as_integer("the activation's type", type)

@@ -8,7 +8,9 @@ from xpusim.device_api.declare import Operand, not_implemented, require
 from xpusim.device_api.enums import Activation_t, act_enum
 from xpusim.kernels import elementwise
 
-_ACTIVATIONS: dict[int, str | None] = {act_enum.LINEAR: None, act_enum.RELU: "relu"}
+_WITH_PARAMETER = (act_enum.LEAKY_RELU, act_enum.ELU, act_enum.HARD_SIGMOID)
+# No public source says what these compute.
+_UNKNOWN = (act_enum.LIMIT_EXP, act_enum.GELU_GRAD_PHASE1, act_enum.SWISH_GLU, act_enum.SWISH_GLU_GPT_FC)
 
 
 class Fusion(NamedTuple):
@@ -23,9 +25,14 @@ class Fusion(NamedTuple):
 def activation_kernel(act: Activation_t) -> tuple[Any, ...]:
     """The activation's name among the unary kernels, and its parameters."""
     require(act.type in list(act_enum), f"act is {act.type}, which is no activation")
-    if act.type not in _ACTIVATIONS:
-        raise not_implemented(f"the fused activation {act_enum(act.type).name} is not implemented")
-    return (_ACTIVATIONS[act.type],)
+    kind = act_enum(act.type)
+    if kind in _UNKNOWN or (kind == act_enum.EXP and act.parameter):
+        raise not_implemented(
+            f"the fused activation {kind.name}{' with a count' * (kind == act_enum.EXP)} is not implemented"
+        )
+    if kind == act_enum.LINEAR:
+        return (None,)
+    return (kind.name.lower(), np.float32(act.parameter)) if kind in _WITH_PARAMETER else (kind.name.lower(),)
 
 
 def finish(

@@ -1,12 +1,37 @@
-"""Matrix products, and the maxima that scale them."""
+"""Matrix products, and the maxima and conversions that go with them.
+
+Template arguments are the input, weight, output and arithmetic types. Matrices are row-major, and a transposed one is
+stored with its axes swapped.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from xpusim.device_api.declare import In, Launch, Max, MaxIn, MaxOut, Out, Size, operator, vector_work
-from xpusim.device_api.dtypes import FLOATS, TW, TX, TY, T
-from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES, as_tgemm, matrix_work
+from xpusim.device_api.declare import (
+    NULL,
+    In,
+    Launch,
+    Max,
+    MaxIn,
+    MaxOut,
+    Operand,
+    OptionalIn,
+    Out,
+    Size,
+    not_implemented,
+    operator,
+    require,
+    vector_work,
+)
+from xpusim.device_api.dtypes import FLOATS, MAX_PTR_TYPE, QUANTISED_LIMITS, TW, TX, TY, T
+from xpusim.device_api.enums import Activation_t
+from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES, as_tgemm, gives, matrix_work
+from xpusim.device_api.xdnn.fusion import activation_kernel, finish
 from xpusim.kernels import matrix
 from xpusim.schema.work import Product
+
+_QUANTISED = ("int16", "int8")
 
 # fmt: off
 
@@ -16,18 +41,55 @@ def fc(
     x: In[TX], w: In[TW], y: Out[TY], m: Size, n: Size, k: Size, x_trans: bool, w_trans: bool,
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, *, tgemm: str,
 ) -> Launch:
-    """y[m, n] = x[m, k] times w[k, n], all row-major. A transposed factor is stored with its axes swapped."""
-    x.reads(k=k, m=m) if x_trans else x.reads(m=m, k=k)
-    w.reads(n=n, k=k) if w_trans else w.reads(k=k, n=n)
-    y_max.describes(y.writes(m=m, n=n))
+    """y[m, n] = x[m, k] times w[k, n]"""
+    x.reads(**_stored(x_trans, m=m, k=k))
+    w.reads(**_stored(w_trans, k=k, n=n))
+    gives((y.writes(m=m, n=n), y_max))
     work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w, w_max)])
     return Launch(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans)
 
 
-def _multiply(
-    x: np.ndarray, x_max: Max, w: np.ndarray, w_max: Max, y: np.ndarray, x_trans: bool, w_trans: bool
-) -> None:
-    matrix.matmul(as_tgemm(x, x_max), as_tgemm(w, w_max), y, x_trans, w_trans)
+@operator(PRODUCT_TYPES)
+def fc_fusion(
+    x: In[TX], w: In[TW], y: Out[TY], m: Size, n: Size, k: Size, x_trans: bool, w_trans: bool,
+    x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, ldx: Size, ldw: Size, ldy: Size, alpha: float, beta: float,
+    bias: OptionalIn[np.float32], act: Activation_t, scale: OptionalIn[np.float32] = NULL,
+    scale_x: OptionalIn[np.float32] = NULL, scale_w: OptionalIn[np.float32] = NULL, *, tgemm: str,
+) -> Launch:
+    """act(alpha * scale * xw + beta * y + bias), with a scale and a bias for each column. With beta 0, `y` is not read.
+
+    Each `ld` is the elements from one stored row to the next. `scale_x` and `scale_w` must be null.
+    """
+    if scale_x or scale_w:
+        raise not_implemented("scale_x and scale_w are not implemented; pass null")
+    _rows_apart(x.reads(**_stored(x_trans, m=m, k=k)), "ldx", ldx)
+    _rows_apart(w.reads(**_stored(w_trans, k=k, n=n)), "ldw", ldw)
+    _rows_apart((y.updates if beta else y.writes)(m=m, n=n), "ldy", ldy)
+    gives((y, y_max))
+    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w, w_max)])
+    product = (x, x_max, w, w_max, y, x_trans, w_trans, alpha, beta)
+    return Launch(work, _multiply, *product, scale.reads(n=n), bias.reads(n=n), activation_kernel(act))
+
+
+@operator({**PRODUCT_TYPES, MAX_PTR_TYPE: ("0", "1", "2")})
+def fc_batched(
+    batch: Size, x_trans: bool, w_trans: bool, m: Size, n: Size, k: Size, alpha: float,
+    x: In[TX], stride_x: int, w: In[TW], stride_w: int, beta: float, y: Out[TY], stride_y: int,
+    x_max: MaxIn, w_max: MaxIn, *, tgemm: str, max_ptr_type: str,
+) -> Launch:
+    """y[i] = alpha * x[i] w[i] + beta * y[i], with one max for the whole of `x` and one for `w`.
+
+    Strides are in elements, and 0 shares an input among the batch. `y` has no max, so it cannot be quantised.
+    """
+    if max_ptr_type != "0" or y.type in QUANTISED_LIMITS:
+        raise not_implemented("only MAX_PTR_TYPE 0 and a float output are implemented")
+    require(min(stride_x, stride_w) >= 0, f"stride_x is {stride_x} and stride_w is {stride_w}; neither can be negative")
+    require(batch == 1 or stride_y >= m * n, f"stride_y is {stride_y}, so the {m}x{n} results would overlap")
+    x.reads(batch=batch if stride_x else 1, **_stored(x_trans, m=m, k=k)).strided(stride_x, x.shape[2], 1)
+    w.reads(batch=batch if stride_w else 1, **_stored(w_trans, k=k, n=n)).strided(stride_w, w.shape[2], 1)
+    (y.updates if beta else y.writes)(batch=batch, m=m, n=n).strided(stride_y, n, 1)
+    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y", batch)], [(x, x_max), (w, w_max)])
+    return Launch(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans, alpha, beta)
 
 
 @operator({T: FLOATS})
@@ -35,3 +97,41 @@ def findmax(x: In[T], maxptr: MaxOut, len: Size) -> Launch:
     """Write the largest magnitude in `x` to a max pointer. NaN counts as infinity."""
     maxptr.required().describes(x.reads(len=len))
     return Launch(vector_work(len))
+
+
+@operator({TX: FLOATS, TY: _QUANTISED})
+def quantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Launch:
+    """Scale `x` so that the max becomes the limit of `TY`, clamp it, and round it to nearest even."""
+    return Launch(vector_work(len), np.copyto, y.writes(len=len).scaled_by(maxptr), x.reads(len=len))
+
+
+@operator({TX: _QUANTISED, TY: FLOATS})
+def dequantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Launch:
+    """x * (max / the limit of `TX`)"""
+    return Launch(vector_work(len), np.copyto, y.writes(len=len), x.reads(len=len).scaled_by(maxptr))
+
+
+def _stored(transposed: bool, **dims: int) -> dict[str, int]:
+    return dict(reversed(dims.items())) if transposed else dims
+
+
+def _rows_apart(operand: Operand[Any], name: str, pitch: int) -> None:
+    require(pitch >= operand.shape[1], f"{name} is {pitch}, but a row of {operand.name} has {operand.shape[1]} values")
+    operand.strided(pitch, 1)
+
+
+def _multiply(
+    x: np.ndarray, x_max: Max, w: np.ndarray, w_max: Max, y: np.ndarray, x_trans: bool, w_trans: bool,
+    alpha: float = 1.0, beta: float = 0.0, scale: np.ndarray | None = None, bias: np.ndarray | None = None,
+    activation: tuple[Any, ...] = (None,),
+) -> None:
+    previous = y.copy() if beta else None
+    matrix.matmul(as_tgemm(x, x_max), as_tgemm(w, w_max), y, x_trans, w_trans)
+    if scale is not None or alpha != 1 or beta:
+        with np.errstate(all="ignore"):
+            for factor in (scale, None if alpha == 1 else alpha):
+                if factor is not None:
+                    y *= factor
+            if previous is not None:
+                y += beta * previous
+    finish(y, None, bias, None, activation)

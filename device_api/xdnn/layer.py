@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device_api.declare import Dims, Launch, Max, MaxIn, MaxOut, Operand, require
-from xpusim.device_api.xdnn.arithmetic import as_tgemm, matrix_work
+from xpusim.device_api.declare import Dims, Launch, Max, require
+from xpusim.device_api.xdnn.arithmetic import Factor, Result, as_tgemm, gives, matrix_work
 from xpusim.device_api.xdnn.fusion import Fusion, finish
 from xpusim.device_api.xdnn.geometry import by, output_size, transposed_size
-from xpusim.kernels import matrix
+from xpusim.kernels import matrix, windows
 from xpusim.kernels.base.window import Window
+from xpusim.kernels.matrix.quantisation import product_scale
 from xpusim.schema.work import Product
 
-Factor = tuple[Operand[Any], MaxIn]
-Result = tuple[Operand[Any], MaxOut]
 _UNFUSED = Fusion()
 
 
@@ -46,7 +45,9 @@ class Layer:
 
     def forward(self, x: Factor, w: Factor, y: Result, fusion: Fusion = _UNFUSED) -> Launch:
         """y from x."""
-        return self._apply(matrix.convolve, (x, self.x), w, (y, self.y), self._forward_product(x, w, y), fusion)
+        is_depthwise = len(self.window.size) == 2 and self.group == list(self.x.values())[1] > 1
+        kernel = _convolve_depthwise if is_depthwise else matrix.convolve
+        return self._apply(kernel, (x, self.x), w, (y, self.y), self._forward_product(x, w, y), fusion)
 
     def transposed(self, y: Factor, w: Factor, x: Result, fusion: Fusion = _UNFUSED) -> Launch:
         """x from y."""
@@ -107,7 +108,8 @@ class Layer:
         factor[0].reads(**dims).channels_last(self.channels_last)
 
     def _writes(self, result: Result, dims: Dims) -> None:
-        result[1].describes(result[0].writes(**dims).channels_last(self.channels_last))
+        result[0].writes(**dims).channels_last(self.channels_last)
+        gives(result)
 
     def _unrolled(self) -> tuple[int, int, int, int]:
         """For one group: how many windows, filters, values under a window, and taps."""
@@ -166,6 +168,17 @@ def _convolve(
     factors = as_tgemm(source, source_max), as_tgemm(w, w_max)
     kernel(*factors, result, layer.window, layer.group)
     finish(result, scale, bias, branch, activation)
+
+
+def _convolve_depthwise(x: matrix.Operand, w: matrix.Operand, y: np.ndarray, window: Window, group: int) -> None:
+    filters = (y.shape[1], *window.size)
+    if isinstance(x, matrix.Quantised) and isinstance(w, matrix.Quantised):
+        sums = np.empty(y.shape)  # Doubles hold these integer sums exactly.
+        windows.depthwise(x.integers.astype(float), w.integers.astype(float).reshape(filters), sums, window, False)
+        with np.errstate(all="ignore"):
+            np.multiply(sums, product_scale(x, w), out=y, dtype=np.float32, casting="same_kind")
+    else:
+        windows.depthwise(np.asarray(x), np.reshape(w, filters), y, window, False)
 
 
 def _differentiate(

@@ -101,3 +101,16 @@ def conv3d_transpose(
     window = make_window(3, ksize, stride, pad, dilation)
     layer = layer_under(dict(n=n, yc=yc, yd=yd, yh=yh, yw=yw), dict(xc=xc), window, group, is_ndhwc, tgemm)
     return layer.transposed((y, y_max), (w, w_max), (x, x_max))
+
+
+@operator(TRANSPOSED_TYPES)
+def conv3d_transpose_grad(
+    y: In[TY], w: In[TW], dx: In[TX], dy: OptionalOut[TY], dw: OptionalOut[TW],
+    n: Size, yc: Size, yd: Size, yh: Size, yw: Size, xc: Size,
+    ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
+    y_max: MaxIn, w_max: MaxIn, dx_max: MaxIn, dy_max: MaxOut, dw_max: MaxOut, is_ncdhw: bool, *, tgemm: str,
+) -> Launch:
+    """The gradients of `conv3d_transpose`. Here the layout flag is true for channels first again."""
+    window = make_window(3, ksize, stride, pad, dilation)
+    layer = layer_under(dict(n=n, yc=yc, yd=yd, yh=yh, yw=yw), dict(xc=xc), window, group, not is_ncdhw, tgemm)
+    return layer.gradients((y, y_max), (w, w_max), (dx, dx_max), (dy, dy_max), (dw, dw_max), transposed=True)

@@ -113,37 +113,3 @@ def test_a_pooling_index_outside_its_plane_is_found(sim, ctx):
     geometry = (1, 2, 2, 0, 0, 0, 0, 2, 2, 2, 2, 1, 1)
     assert xdnn.pooling_backward(ctx, None, None, indices, dy, dx, Pooling_t.MAX_WITH_INDEX, *geometry) == 1
     assert (kinds(sim), sim.findings[0].argument) == (["out-of-bounds"], "y_index")
-
-
-EXTREMES = [-(1 << 63), -1, 0, 1, 1, 1, 2, 2, 3, 7, 1 << 15, (1 << 31) - 1, 1 << 31, 1 << 62, 1 << 64]
-SMALL_CALLS = {
-    "pooling_forward": (3, [0, 2, 4, 4, 0, 0, 0, 0, 2, 2, 2, 2, 2, 2]),
-    "pooling_backward": (5, [1, 2, 4, 4, 0, 0, 0, 0, 2, 2, 2, 2, 2, 2]),
-    "conv2d": (3, [1, 2, 4, 4, 2, [2, 2], [1, 1], [0, 0, 0, 0], [1, 1], 1, None, None, None, True]),
-    "conv2d_transpose": (3, [1, 2, 1, 1, 2, [2, 2], [1, 1], [0, 0, 0, 0], [1, 1], 1, None, None, None, True]),
-    "conv2d_transpose_v2": (3, [1, 2, 4, 4, 2, [2, 2], [1, 1], [0, 0, 0, 0], [1, 1], 1, None, None, None, True]),
-    "conv2d_transpose_grad": (5, [1, 2, 1, 1, 2, 2, 2, [2, 2], [3, 3], [0, 0], [1, 1], 1, *[None] * 5, True]),
-    "fc": (3, [2, 2, 2, False, False, None, None, None]),
-    "broadcast_add": (3, [[2, 1], [1, 2]]),
-    "plugin.depthwise_conv2d": (3, [1, 2, 4, 4, 2, [2, 2], [1, 1], [0, 0, 0, 0], [1, 1], True]),
-    "plugin.fold": (2, [1, 2, 4, 4, [2, 2], [1, 1], [0, 0, 0, 0], [1, 1]]),
-    "plugin.unfold": (2, [1, 2, 4, 4, [2, 2], [1, 1], [0, 0, 0, 0], [1, 1]]),
-}
-
-
-@pytest.mark.parametrize("name", SMALL_CALLS)
-def test_extreme_sizes_give_a_code_and_never_reach_past_a_buffer(name):
-    rng = np.random.default_rng(0)
-    function = getattr(xdnn.plugin if "." in name else xdnn, name.split(".")[-1])
-    pointer_count, arguments = SMALL_CALLS[name]
-
-    def mutated(value):
-        if isinstance(value, list):
-            return [mutated(element) for element in value]
-        return EXTREMES[rng.integers(len(EXTREMES))] if type(value) is int and rng.random() < 0.15 else value
-
-    with xpusim.simulate(checks="off"):
-        ctx, page = xdnn.Context(), 32 << 10
-        pointers = [upload(np.zeros(page // 4)) for _ in range(pointer_count)]
-        codes = [function(ctx, *pointers, *mutated(arguments)) for _ in range(400)]
-    assert {0, 1} <= set(codes) <= {0, 1, 4}

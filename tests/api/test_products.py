@@ -171,3 +171,63 @@ def test_impossible_geometry_is_explained(sim, ctx, change, reason):
         ctx, data, data, data, empty(256), None, **arguments | change, **nulls, is_nchw=True
     )
     assert code == 1 and reason in xpusim.last_error()
+
+
+@seeds
+@tgemms
+@pytest.mark.parametrize("rank", [2, 3])
+def test_fusion_adds_bias_and_a_branch_that_may_be_the_output(sim, ctx, seed, tgemm, rank):
+    layer = RandomLayer(seed, rank)
+    bias, y = normal(layer.rng, layer.y.shape[1]), layer.put(layer.y)
+    branch = y if seed % 3 else layer.put(layer.y)
+    sizes = (*layer.x.shape, layer.y.shape[1], *layer.attributes, None, None, None, layer.channels_first)
+    act = xdnn.Activation_t(xdnn.Activation_t.LEAKY_RELU, 0.25)
+    function = getattr(xdnn, f"conv{rank}d_fusion")[F32, F32, F32, tgemm]
+    ok(function(ctx, layer.put(layer.x), layer.put(layer.w), y, *sizes, to_device(bias), branch, act))
+    product = expected(tgemm, products.convolve, layer.x, layer.w, layer.y.shape, layer.window, layer.group)
+    total = product + bias.reshape(-1, *[1] * rank) + layer.y
+    assert_matches(tgemm, layer.get(y), np.where(total < 0, total * F32(0.25), total))
+
+
+@seeds
+@pytest.mark.parametrize("name", ["conv2d", "conv3d", "conv3d_transpose"])
+def test_gradients_match_autograd(sim, ctx, seed, name):
+    torch = pytest.importorskip("torch")
+    transposed, rank = "transpose" in name, int(name[4])
+    layer = RandomLayer(seed, rank, slack=not transposed)
+    x, w, y = (torch.tensor(values, dtype=torch.float64, requires_grad=True) for values in (layer.x, layer.w, layer.y))
+    window = layer.window
+    padded = torch.nn.functional.pad(
+        x, [side for pair in zip(window.pad_before, window.pad_after) for side in pair[::-1]][::-1]
+    )
+    out = getattr(torch, f"conv{rank}d")(padded, w, None, window.stride, 0, window.dilation, layer.group)
+    (out * y).sum().backward()  # A transposed convolution is the adjoint, so this one sum gives its gradients too.
+
+    source, incoming, want = (layer.y, layer.x, y.grad) if transposed else (layer.x, layer.y, x.grad)
+    source_grad, w_grad = layer.put(source), layer.put(layer.w)
+    sizes = (*source.shape, incoming.shape[1], *layer.attributes, *[None] * 5, layer.channels_first)
+    function = getattr(xdnn, f"{name}_grad")[F32, F32, F32, F32]
+    ok(function(ctx, *map(layer.put, (source, layer.w, incoming)), source_grad, w_grad, *sizes))
+    assert_close(layer.get(source_grad), want.numpy())
+    assert_close(layer.get(w_grad), w.grad.numpy())
+
+
+@seeds
+def test_conv3d(sim, ctx, seed):
+    layer = RandomLayer(seed, rank=3)
+    y, sizes = layer.put(layer.y), (*layer.x.shape, layer.y.shape[1], *layer.attributes)
+    ok(xdnn.conv3d(ctx, layer.put(layer.x), layer.put(layer.w), y, *sizes, None, None, None, layer.channels_first))
+    want = products.quantised(products.convolve, layer.x, layer.w, layer.y.shape, layer.window, layer.group)
+    np.testing.assert_array_equal(layer.get(y), want)
+
+
+@tgemms
+@pytest.mark.parametrize(("size", "stride", "multiplier"), [(3, 1, 1), (3, 2, 1), (5, 1, 2)])
+def test_depthwise_is_the_same_arithmetic(sim, ctx, tgemm, size, stride, multiplier):
+    rng, window = np.random.default_rng(0), Window((size,) * 2, (stride,) * 2, (1, 1), (1, 1), (1, 1))
+    x, w = np.sign(normal(rng, 2, 3, 9, 21)), np.sign(normal(rng, 3 * multiplier, 1, size, size))
+    x *= rng.uniform(0.9, 1, x.shape).astype(F32)  # Near full scale, so that float32 sums would round.
+    y = empty((2, len(w), *((side + 2 - size) // stride + 1 for side in x.shape[2:])))
+    sizes = (*x.shape, len(w), [size], [stride], [1], [1], 3, None, None, None, True)
+    ok(xdnn.conv2d[F32, F32, F32, tgemm](ctx, to_device(x), to_device(w), y, *sizes))
+    assert_matches(tgemm, y.numpy(), expected(tgemm, products.convolve, x, w, y.shape, window, 3))

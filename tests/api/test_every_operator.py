@@ -1,0 +1,92 @@
+"""Walks all the declarations, each with its small valid call from `calls`."""
+
+import functools
+import re
+
+import numpy as np
+import pytest
+
+import xpusim
+from tests.api.calls import CALLS
+from tests.support import ok, upload
+from xpusim import xdnn
+from xpusim.device_api.library import operators
+
+pytestmark = pytest.mark.filterwarnings("error")
+PAGE = 32 << 10
+every_operator = pytest.mark.parametrize("name", sorted(operators()))
+
+
+def function_named(name):
+    return functools.reduce(getattr, name.split("."), xdnn)
+
+
+def pointer_count(arguments):
+    return sum(pointer_count(each) if isinstance(each, list) else each is ... for each in arguments)
+
+
+def with_pointers(arguments, pointers):
+    pointers = iter(pointers)
+
+    def filled(each):
+        return [*map(filled, each)] if isinstance(each, list) else next(pointers) if each is ... else each
+
+    return filled(list(arguments))
+
+
+def test_every_operator_has_a_call():
+    assert set(CALLS) == set(operators())
+
+
+@every_operator
+def test_a_buffer_one_element_short_is_caught_for_every_pointer(name):
+    function, count = function_named(name), pointer_count(CALLS[name])
+    with xpusim.simulate(timing_only=True) as sim:
+        ctx = xdnn.Context()
+
+        def call_with(sizes):
+            """Each pointer lies that many bytes before the end of a buffer of its own."""
+            pointers = (upload(np.zeros(PAGE), np.uint8) + PAGE - size for size in sizes)
+            return function(ctx, *with_pointers(CALLS[name], pointers))
+
+        needed, elements = [PAGE] * count, []
+        for index in range(count):
+            assert call_with([*needed[:index], 0, *needed[index + 1 :]]) == 1
+            size, dims, dtype = re.search(
+                r"(\d+) bytes of \S+(?: \(.* = ([\dx]+) (\w+)\))?", xpusim.last_error()
+            ).groups()
+            needed[index] = int(size)
+            elements.append(np.dtype(dtype or np.uint8).itemsize)
+            assert int(size) >= np.prod([int(each) for each in (dims or size).split("x")]) * elements[-1]
+        ok(call_with(needed))
+        for index in range(count):
+            assert call_with([size - elements[index] * (other == index) for other, size in enumerate(needed)]) == 1
+            assert f"{elements[index]} bytes past the end" in xpusim.last_error()
+        assert {finding.kind for finding in sim.findings} == {"out-of-bounds"} and len(sim.findings) == count
+        (launch,) = sim.launches
+        assert launch.name == name and launch.cycles > 0 and launch.bytes > 0
+
+
+EXTREMES = [-(1 << 63), -1, 0, 1, 1, 1, 2, 2, 3, 7, 1 << 15, (1 << 31) - 1, 1 << 31, 1 << 62, 1 << 64]
+
+
+@every_operator
+def test_extreme_arguments_and_garbage_data_give_a_code(name):
+    """With no checks to help, on pointers that may overlap. Any warning or exception fails it."""
+    rng = np.random.default_rng(0)
+
+    def mutated(value):
+        if isinstance(value, list | tuple):
+            return [mutated(element) for element in value[: len(value) - (rng.random() < 0.03)]]
+        if type(value) is float and rng.random() < 0.2:
+            return rng.choice([np.nan, np.inf, -1e39, 0.0])
+        return EXTREMES[rng.integers(len(EXTREMES))] if type(value) is int and rng.random() < 0.15 else value
+
+    with xpusim.simulate(checks="off"):
+        ctx, count = xdnn.Context(), pointer_count(CALLS[name])
+        buffers = [upload(rng.integers(0, 256, PAGE), np.uint8) for _ in range(2 * count)]
+        codes = set()
+        for _ in range(150):
+            pointers = (buffers[index] for index in rng.integers(0, len(buffers), count))
+            codes.add(function_named(name)(ctx, *with_pointers(map(mutated, CALLS[name]), pointers)))
+    assert 0 in codes and codes <= {0, 1, 4}
