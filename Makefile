@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark extras
+.PHONY: demo test lint benchmark extras generate
 
 demo: $(VENV)/.with-test
 	$(BIN)/xpusim demo
@@ -15,6 +15,9 @@ lint: $(VENV)/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+generate: $(VENV)/.with-test
+	$(BIN)/python -m tools.generate
 
 benchmark: $(VENV)/.with-torch
 	$(BIN)/python -m benchmarks

@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ParamSpec, Protocol, Self, cast
 
 import msgspec
 
@@ -30,6 +30,21 @@ Templates = Mapping[Any, Sequence[str]]
 _CACHED_PLANS = 4096
 
 DECLARED: dict[str, "Operator"] = {}
+
+
+Parameters = ParamSpec("Parameters")
+
+
+class TypedOperator(Protocol[Parameters]):
+    """An `Operator` as the generated stubs show it to type checkers."""
+
+    def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> int: ...
+
+    def __getitem__(self, types: object) -> Self: ...
+
+
+def typed_as_operator(function: Callable[Parameters, int]) -> TypedOperator[Parameters]:
+    return cast(TypedOperator[Parameters], function)
 
 
 def not_implemented(reason: str) -> Refused:

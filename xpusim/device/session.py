@@ -64,7 +64,7 @@ class Simulation:
 
     @property
     def launches(self) -> "list[TimedLaunch]":
-        """Every kernel launch so far, with its estimated cost."""
+        """Every kernel launch so far, with `name`, `cycles`, `time_us`, `bytes`, `bandwidth_gbs` and `bound`."""
         return self._replay("launches")
 
     @property
@@ -90,7 +90,7 @@ class Simulation:
         return "\n".join(lines)
 
     def memory_stats(self, device: int | None = None, memory: Literal["main", "l3"] = "main") -> MemoryStats:
-        """The use of one memory of `device`, which defaults to this thread's current one."""
+        """`used`, `peak`, `free`, `largest_free`, `capacity` and `allocations`; by default of the current device."""
         key = (self._state.thread.device if device is None else device, memory)
         with LOCK:
             if key not in self._state.memory.allocators:

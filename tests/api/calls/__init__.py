@@ -1,4 +1,4 @@
-"""One small valid call of every operator: its arguments after `ctx`, with `...` for each pointer. Zeros are valid data."""
+"""One small valid call of each operator: the arguments after `ctx`, with `...` for a pointer. Zeros are valid data."""
 
 import importlib
 import pkgutil

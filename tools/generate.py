@@ -1,0 +1,18 @@
+"""Writes the files that follow from the declarations: `make generate`. A test fails while one is out of date."""
+
+from pathlib import Path
+
+from tools.reference import reference
+from tools.stubs import plugin_stub, runtime_stub, xdnn_stub
+
+ROOT = Path(__file__).resolve().parent.parent
+GENERATED = {
+    "docs/reference.md": reference,
+    "xpusim/runtime.pyi": runtime_stub,
+    "xpusim/xdnn/__init__.pyi": xdnn_stub,
+    "xpusim/xdnn/plugin.pyi": plugin_stub,
+}
+
+if __name__ == "__main__":
+    for path, text in GENERATED.items():
+        (ROOT / path).write_text(text())

@@ -1,0 +1,116 @@
+"""The API reference, from the public modules' docstrings and the operators' declarations."""
+
+import inspect
+import itertools
+import sys
+from collections.abc import Iterator
+from enum import IntEnum
+from types import ModuleType
+from typing import Any
+
+import xpusim
+from xpusim import ops, runtime, testing, xdnn
+from xpusim.device_api.declare import Operator
+from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
+from xpusim.device_api.library import operators
+
+_INTRODUCTION = """# API reference
+
+Generated from the source by `make generate`. What is listed here is public, and keeps working in later releases.
+
+An operator is shown as C++ declares it. Each takes `ctx` first and returns an `Error_t`; `?` marks a pointer that may
+be null. The first type listed for a template parameter is its default in Python.
+"""
+# Members that the rest of xpusim needs, and programs do not.
+_INTERNAL = {"launch_stream", "roll_back", "resize", "allocate", "detach", "carve", "headline", "take_failures"}
+_TYPE_NAMES = ("float16", "bfloat16")
+
+
+def _prose(thing: Any) -> str:
+    paragraphs = (inspect.cleandoc(thing.__doc__ or "")).split("\n\n")
+    return " ".join(" ".join(paragraph.split()) for paragraph in paragraphs)
+
+
+def _signature(function: Any) -> str:
+    parameters = inspect.signature(function).parameters.values()
+    bare = [
+        parameter.replace(annotation=parameter.empty, default=_default(parameter.default))
+        for parameter in parameters
+        if parameter.name != "self"
+    ]
+    return str(inspect.Signature(bare)).replace("'`", "").replace("`'", "")
+
+
+def _default(value: Any) -> Any:
+    if value is inspect.Parameter.empty:
+        return value
+    if isinstance(value, IntEnum):
+        return f"`{value.name}`"
+    return f"`{value.__name__.replace('_is_error_code', '...')}`" if callable(value) else value
+
+
+def _entry(name: str, thing: Any, indent: str = "") -> str:
+    call = _signature(thing) if inspect.isroutine(thing) else ""
+    prose = _prose(thing) if thing.__doc__ and not thing.__doc__.startswith(f"{name}(") else ""
+    return f"{indent}- `{name}{call}`" + (f": {prose}" if prose else "")
+
+
+def _module(module: ModuleType) -> Iterator[str]:
+    yield f"\n## `{module.__name__}`\n\n{_prose(module)}\n"
+    for name in sorted(module.__all__, key=str.lower):
+        thing = None if name in _TYPE_NAMES else getattr(module, name)
+        if thing is None:
+            yield f"- `{name}`: The NumPy type of that name."
+        elif isinstance(thing, type) and issubclass(thing, IntEnum):
+            yield f"- `{name}`: " + ", ".join(f"`{member}` {int(value)}" for member, value in thing.__members__.items())
+        elif type(thing) is int:
+            yield f"- `{name}` = {thing}"
+        elif not isinstance(thing, ModuleType | IntEnum | Operator):
+            yield _entry(name, thing)
+            if isinstance(thing, type):
+                yield from _members(thing)
+
+
+def _members(cls: type) -> Iterator[str]:
+    constants = [name for name, value in vars(cls).items() if isinstance(value, IntEnum)]
+    fields = [name for name in getattr(cls, "__slots__", getattr(cls, "__dataclass_fields__", ())) if name[0] != "_"]
+    if names := [*fields, *constants]:
+        yield "  - " + ", ".join(f"`{name}`" for name in names)
+    for name, member in vars(cls).items():
+        if (inspect.isfunction(member) or isinstance(member, property)) and name[0] != "_" and name not in _INTERNAL:
+            yield _entry(name, member, "  ")
+
+
+def _parameter(parameter: Parameter, default: Any) -> str:
+    if isinstance(parameter, PointerParameter):
+        pointee = getattr(parameter.pointee, "__name__", parameter.pointee)
+        kind = f"{'const ' * parameter.role.const}{pointee}*{'?' * parameter.role.nullable}"
+        kind = f"[{kind}]" if parameter.is_list else kind
+    elif isinstance(parameter, TypedValueParameter):
+        kind = parameter.type.__name__
+    else:
+        kind = {"vector": "[int]", "vectors": "[[int]]"}.get(parameter.kind.label, parameter.kind.label)
+    return f"{kind} {parameter.name}" + ("" if default is inspect.Parameter.empty else f" = {default!r}")
+
+
+def _operator(function: Operator) -> str:
+    defaults = function.__signature__.parameters
+    parameters = ", ".join(_parameter(each, defaults[each.name].default) for each in function.parameters)
+    templates = ", ".join(template.__name__ for template in function.templates)
+    alike = itertools.groupby(function.templates.items(), key=lambda item: item[1])
+    types = "; ".join(f"{', '.join(each.__name__ for each, _ in group)}: {', '.join(names)}" for names, group in alike)
+    heading = f"- **{function.name}**`{f'<{templates}>' if templates else ''}({parameters})`"
+    return f"{heading}  \n  {_prose(function)}" + (f" *({types})*" if types else "")
+
+
+def reference() -> str:
+    lines = [_INTRODUCTION.rstrip()]
+    for module in (xpusim, ops, testing, runtime, xdnn):
+        lines += _module(module)
+    by_family = sorted(operators().values(), key=lambda function: function.declaration.__module__)
+    for family, functions in itertools.groupby(by_family, key=lambda function: function.declaration.__module__):
+        lines.append(
+            f"\n### Operators: {family.rpartition('.')[2].replace('_', ' ')}\n\n{_prose(sys.modules[family])}\n"
+        )
+        lines += map(_operator, functions)
+    return "\n".join(lines) + "\n"
