@@ -21,8 +21,10 @@ from xpusim.trace.report import Hint, HintKind
 _MOST_HINTS = 5
 _LEAST_SHARE = 0.002
 """A saving under this share of the elapsed time is not worth a reader's attention."""
-_RECORDS_TO_REPLAY = 300_000
-_FEWEST_REPLAYS, _MOST_REPLAYS = 3, 32
+_CALLS_TO_REPLAY = 280_000
+_CALLS_PER_ESTIMATE = 3
+"""Estimating a new shape takes as long as replaying this many calls."""
+_MOST_REPLAYS = 32
 _REFUSAL_COST = 0.5
 """Finding that a change is unsafe takes up to this share of a replay's time."""
 
@@ -65,7 +67,7 @@ class _Candidate(NamedTuple):
 def find_hints(run: Run) -> list[Hint]:
     """Largest saving first. A longer trace gets fewer replays."""
     least_us = _LEAST_SHARE * run.elapsed_us
-    replays_left: float = min(max(_RECORDS_TO_REPLAY // (len(run.activities) or 1), _FEWEST_REPLAYS), _MOST_REPLAYS)
+    replays_left: float = _affordable_replays(run)
     candidates = chain(_command_candidates(run), _wait_candidates(run), _l3_candidates(run))
     hints = []
     for guess_us, site, make_change in sorted(candidates, key=lambda candidate: -candidate.guess_us):
@@ -76,6 +78,12 @@ def find_hints(run: Run) -> list[Hint]:
         if change is not None and (saving_us := run.elapsed_us - _elapsed_with(run, change)) > least_us:
             hints.append(Hint(change.kind, site, change.advice, change.size, saving_us))
     return sorted(hints, key=lambda hint: -hint.saving_us)[:_MOST_HINTS]
+
+
+def _affordable_replays(run: Run) -> int:
+    shapes = len({id(activity.estimate) for activity in run.activities})
+    calls = len(run.activities) + _CALLS_PER_ESTIMATE * shapes
+    return min(max(_CALLS_TO_REPLAY // (calls or 1), 1), _MOST_REPLAYS)
 
 
 def _elapsed_with(run: Run, change: _Change) -> float:
