@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from xpusim.device.allocator import PageAllocator
+from xpusim.schema.allocator import PageAllocator
 
 PAGE = 64
 REGIONS = (20, 7, 33)

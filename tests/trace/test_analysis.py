@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.timing.samples import ROUND, SITE, copy, gemm, launch
 from tests.timing.test_timeline import random_program
-from xpusim.device.allocator import PageAllocator
+from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.records import Allocate, EventRecord, EventWait, Free, SpanBegin, SpanEnd, Wait
 from xpusim.schema.work import Work

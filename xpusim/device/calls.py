@@ -68,6 +68,7 @@ _INJECTED_BY_PREFIX = {"xpu_malloc": -705, "xpu_host_alloc": -706, "xpu_memcpy":
 
 class _Failure(threading.local):
     explanation = ""
+    count = 0
 
 
 class _Entry:
@@ -87,6 +88,12 @@ def last_error() -> str:
 
 def set_last_error(explanation: str) -> None:
     _failure.explanation = explanation
+    _failure.count += 1
+
+
+def failure_count() -> int:
+    """It changes whenever this thread's `last_error` is set."""
+    return _failure.count
 
 
 def perform(
@@ -111,10 +118,10 @@ def perform(
                 _inject_failure(call, codes.injected)
             return 0, action(call, *arguments)
         except Refused as refusal:
-            _failure.explanation = f"{name}: {refusal}"
+            set_last_error(f"{name}: {refusal}")
             return codes.invalid_parameter if refusal.code is None else refusal.code, None
         except MemoryError:
-            _failure.explanation = f"{name}: the host has too little memory to emulate this call"
+            set_last_error(f"{name}: the host has too little memory to emulate this call")
             return codes.out_of_host_memory, None
         finally:
             try:

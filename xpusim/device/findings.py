@@ -3,6 +3,7 @@
 import fnmatch
 import json
 import linecache
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ ERROR_KINDS = (
 )
 WARNING_KINDS = ("leak", "bad-max", "no-data")
 
+_PLACE = re.compile(r"(.+?):(\d+)(?: \(.*\))?", re.DOTALL)
+
 
 @dataclass(slots=True)
 class Finding:
@@ -38,7 +41,7 @@ class Finding:
     call: str
     argument: str | None
     location: str
-    """The user's "file:line"."""
+    """The user's "file:line". From C or C++ the function follows in brackets."""
     details: tuple[str, ...]
     """The clauses of `message`: what is wrong, then the facts that help to mend it."""
     count: int = 1
@@ -49,12 +52,13 @@ class Finding:
 
     @property
     def file(self) -> str:
-        return self.location if self.line is None else self.location.rpartition(":")[0]
+        place = _PLACE.fullmatch(self.location)
+        return place[1] if place else self.location
 
     @property
     def line(self) -> int | None:
-        number = self.location.rpartition(":")[2]
-        return int(number) if number.isdecimal() else None
+        place = _PLACE.fullmatch(self.location)
+        return int(place[2]) if place else None
 
     def as_dict(self) -> dict[str, Any]:
         names = ("kind", "severity", "message", "call", "argument", "location", "file", "line", "count")
@@ -94,7 +98,7 @@ class Pattern:
         return cls(kind.strip() or "*", call.strip() or "*", location.strip() or "*")
 
     def matches(self, finding: Finding) -> bool:
-        places = (finding.location, finding.file)
+        places = (finding.location, finding.file, f"{finding.file}:{finding.line}")
         located = any(fnmatch.filter(places, folders + self.location) for folders in ("", "*/"))
         return located and fnmatch.fnmatch(finding.kind, self.kind) and fnmatch.fnmatch(finding.call, self.call)
 

@@ -5,8 +5,8 @@ from collections import OrderedDict
 from typing import Any
 
 from xpusim.device.addresses import new_address, slot_of
-from xpusim.device.allocator import PageAllocator
 from xpusim.device.buffer import Buffer
+from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Allocate, Free, Memory
 from xpusim.trace.file import TraceWriter

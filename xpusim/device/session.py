@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from xpusim.device.allocator import MemoryStats
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device.findings import Finding, Pattern, as_json
 from xpusim.device.precision import Loss, precision_table
 from xpusim.device.settings import Checks
 from xpusim.device.state import LOCK, State, current_state, start_block
+from xpusim.schema.allocator import MemoryStats
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import SpanBegin, SpanEnd

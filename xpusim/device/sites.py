@@ -1,14 +1,25 @@
 """Finds the line of the user's program that a call came from."""
 
 import sys
+import threading
 from types import FrameType
 
 # Frames of these modules are on the way to the device, and never the user's.
 _ON_THE_WAY = ("xpusim.device", "xpusim.ops", "xpusim.testing", "contextlib")
 
 
+class _Foreign(threading.local):
+    site = ""
+
+
+foreign = _Foreign()
+"""While a thread is in a call from C or C++, that call's site."""
+
+
 def user_site() -> str:
     """For `perform`, whose caller is always one of ours."""
+    if foreign.site:
+        return foreign.site
     try:
         frame: FrameType = sys._getframe(3)
     except ValueError:  # A finalizer that the interpreter itself called.

@@ -134,14 +134,19 @@ def current_state() -> State:
         return _implicit[0]
 
 
+def open_states() -> list[State]:
+    """Innermost first."""
+    return [*reversed(_blocks), *_implicit]
+
+
 def close_all() -> None:
-    for state in (*reversed(_blocks), *_implicit):
+    for state in open_states():
         state.close()
 
 
 def _continue_in_child() -> None:
     LOCK.release()
-    for state in (*_blocks, *_implicit):
+    for state in open_states():
         state.trace.fork()
 
 

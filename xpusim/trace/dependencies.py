@@ -4,7 +4,6 @@ Where the records do not say enough, the answer is no.
 """
 
 import bisect
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -86,11 +85,9 @@ class _Order:
     def _issue(self, command: Launch | Copy) -> bool:
         own, clock, host = command.stream, self.streams[command.stream], self.host
         tick = clock[own] = clock.get(own, 0) + 1
-        # A matrix may have gaps between its rows, and a record counts only the bytes that are touched.
-        may_have_gaps = isinstance(command, Launch) and bool(command.work.products)
         for operand in command.operands:
             writes, uses = operand.mode != "read", self._uses[operand.buffer]
-            start, stop = operand.offset, math.inf if may_have_gaps else operand.offset + operand.bytes
+            start, stop = operand.offset, operand.offset + (operand.span or operand.bytes)
             for (stream, wrote), use in uses.items():
                 conflicts = stream != own and (writes or wrote) and start < use.stop and use.start < stop
                 if conflicts and use.tick > max(clock.get(stream, 0), host.get(stream, 0)):

@@ -1,10 +1,10 @@
 """The use of each memory over time, and whether a run's buffers fit in it."""
 
-import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
+from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.profile import MemoryPool, Profile
 from xpusim.schema.records import Allocate, Free, Memory, Record
 from xpusim.timing.timeline import Activity
@@ -46,45 +46,18 @@ def _memory_use(device: int, memory: Memory, changes: list[tuple[float, Allocate
 
 def first_misfit(records: Iterable[Record], memory: Memory, pool: MemoryPool) -> Allocate | None:
     """The first allocation in `memory` for which the device would find no room, if it had this pool."""
-    holes_by_device: defaultdict[int, _Holes] = defaultdict(lambda: _Holes(pool))
-    places: dict[int, tuple[_Holes, int, int]] = {}
+    allocators: defaultdict[int, PageAllocator] = defaultdict(lambda: PageAllocator(pool.regions, pool.page_bytes))
+    places: dict[int, tuple[Allocate, int]] = {}
     for record in records:
         if type(record) is Allocate and record.memory == memory and record.bytes:
-            holes, size = holes_by_device[record.device], _reserved(record.bytes, pool)
-            start = holes.take(size)
-            if start is None:
+            place = allocators[record.device].allocate(record.bytes)
+            if place is None:
                 return record
-            places[record.buffer] = holes, start, start + size
+            places[record.buffer] = record, place
         elif type(record) is Free and record.buffer in places:
-            holes, start, stop = places.pop(record.buffer)
-            holes.give_back(start, stop)
+            freed, place = places.pop(record.buffer)
+            allocators[freed.device].release(place, freed.bytes)
     return None
-
-
-class _Holes:
-    """Free space under the device's rule: the lowest place that fits, inside one region."""
-
-    def __init__(self, pool: MemoryPool) -> None:
-        # A gap between regions keeps their holes from joining.
-        starts = accumulate((size + 1 for size in pool.regions), initial=0)
-        self._holes = [(start, start + size) for start, size in zip(starts, pool.regions)]
-
-    def take(self, size: int) -> int | None:
-        for position, (start, stop) in enumerate(self._holes):
-            if start + size <= stop:
-                self._holes[position : position + 1] = [(start + size, stop)] if start + size < stop else []
-                return start
-        return None
-
-    def give_back(self, start: int, stop: int) -> None:
-        holes = self._holes
-        position = bisect.bisect(holes, (start, stop))
-        if position < len(holes) and holes[position][0] == stop:
-            stop = holes.pop(position)[1]
-        if position and holes[position - 1][1] == start:
-            holes[position - 1] = holes[position - 1][0], stop
-        else:
-            holes.insert(position, (start, stop))
 
 
 def _reserved(size: int, pool: MemoryPool) -> int:
