@@ -1,13 +1,16 @@
 """Python values as C arguments. What a C++ compiler would reject raises TypeError."""
 
+import ctypes
 import operator
 from typing import Any, Protocol
 
 import numpy as np
 
 from xpusim.device.addresses import owner_of
-from xpusim.device.calls import Call, Refused
+from xpusim.device.calls import Call, Refused, require
 from xpusim.device.pointers import HOST_BUFFER
+
+_ADDRESS_SPACE = 1 << 47
 
 
 class TensorLike(Protocol):
@@ -22,6 +25,10 @@ Pointer = int | TensorLike | None
 """A device pointer: a byte address, a tensor, or None for null."""
 HostPointer = Any
 """Any contiguous buffer."""
+
+
+class HostAddress(int):
+    """Host memory that a C program passed. Its length has to be trusted, and it may not outlive the call."""
 
 
 def as_integer(name: str, value: Any) -> int:
@@ -49,6 +56,9 @@ def host_bytes(call: Call, name: str, pointer: HostPointer, size: int, *, writab
     """The first `size` bytes of a host buffer."""
     if pointer is None:
         raise Refused(f"{name} is null")
+    if isinstance(pointer, HostAddress):
+        require(size <= _ADDRESS_SPACE, f"size is {size}, which no host buffer has")
+        return np.frombuffer((ctypes.c_uint8 * size).from_address(pointer), np.uint8)
     if isinstance(pointer, int | np.integer) or hasattr(pointer, "ptr"):
         if owner_of(as_address(name, pointer)) is None:
             raise Refused(f"{name} is a bare address, whose length is unknown; pass the host buffer itself")

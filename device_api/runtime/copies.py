@@ -17,7 +17,7 @@ from xpusim.device.pointers import (
     unwritten_runs,
 )
 from xpusim.device.streams import Command, Stream
-from xpusim.device_api.arguments import HostPointer, Pointer, as_address, as_integer, host_bytes
+from xpusim.device_api.arguments import HostAddress, HostPointer, Pointer, as_address, as_integer, host_bytes
 from xpusim.device_api.runtime.constants import XPUMemcpyKind
 from xpusim.device_api.runtime.devices import valid_device
 from xpusim.device_api.runtime.entry import returns_code, returns_value
@@ -70,13 +70,13 @@ def _copy(call: Call, dst: AnyPointer, src: AnyPointer, size: int, kind: int, st
     size, kind = byte_count(size), as_integer("kind", kind)
     if kind == XPUMemcpyKind.XPU_HOST_TO_DEVICE:
         target = _target(call, dst, size, stream)
-        host, pinned = _host_side(call, "src", src, size)
-        _upload(call, _begin(call, stream, [target], blocking), target, host, blocking)
+        host, pinned, held = _host_side(call, "src", src, size)
+        _upload(call, _begin(call, stream, [target], blocking), target, host, held and not blocking)
         return _finish(call, stream, "host_to_device", [target], blocking, pinned)
     if kind == XPUMemcpyKind.XPU_DEVICE_TO_HOST:
         source = _source(call, src, size, stream)
-        host, pinned = _host_side(call, "dst", dst, size)
-        _download(call, _begin(call, stream, [source], blocking), host, source, blocking)
+        host, pinned, held = _host_side(call, "dst", dst, size)
+        _download(call, _begin(call, stream, [source], blocking), host, source, held and not blocking)
         return _finish(call, stream, "device_to_host", [source], blocking, pinned)
     if kind == XPUMemcpyKind.XPU_DEVICE_TO_DEVICE:
         target, source = _target(call, dst, size, stream), _source(call, src, size, stream)
@@ -95,14 +95,23 @@ def _source(call: Call, pointer: Pointer, size: int, stream: Stream) -> Claim:
     return claim(call, Extent("src", "carry", size), as_address("src", pointer), stream.device)
 
 
-def _host_side(call: Call, name: str, pointer: HostPointer, size: int) -> tuple[np.ndarray, bool]:
-    """The bytes, and whether they are pinned."""
+def _host_side(call: Call, name: str, pointer: HostPointer, size: int) -> tuple[np.ndarray, bool, bool]:
+    """The bytes, whether they are pinned, and whether they are sure to be there until a wait."""
     memory = host_bytes(call, name, pointer, size, writable=name == "dst")
     block = call.state.host.block_at(memory)
     if block and block.freed_at:
         history = f"it was allocated at {block.site}", f"it was freed at {block.freed_at}"
         call.flag("use-after-free", name, f"{name} is host memory that is already freed", *history)
-    return memory, block is not None and not block.freed_at
+    pinned = False
+    if block and block.memory is not None:
+        room = block.address + len(block.memory) - host_address(memory)
+        pinned = size <= room <= len(block.memory)
+        if size > room and block.call == "xpu_host_alloc":
+            needs = (
+                f"the call {'writes' if name == 'dst' else 'reads'} {size} bytes of {name}, but only {room} are there"
+            )
+            call.refuse("out-of-bounds", name, needs, f"the host memory was allocated at {block.site}")
+    return memory, pinned, pinned or not isinstance(pointer, HostAddress)
 
 
 def _begin(call: Call, stream: Stream, claims: list[Claim], blocking: bool) -> Command:
@@ -136,7 +145,7 @@ def _check_host_races(call: Call, stream: Stream, name: str, transfers: list[Tra
             return
 
 
-def _upload(call: Call, command: Command, target: Claim, source: np.ndarray, blocking: bool) -> None:
+def _upload(call: Call, command: Command, target: Claim, source: np.ndarray, in_flight: bool) -> None:
     settings = call.state.settings
     arriving = [transfer for transfer in call.state.host.in_flight(source) if transfer.is_download]
     _check_host_races(call, command.stream, "src", arriving)
@@ -146,11 +155,11 @@ def _upload(call: Call, command: Command, target: Claim, source: np.ndarray, blo
             transfer.overlay(_bytes_of(target), host_address(source))
     mark_written(target)
     maybe_flip(call, target)
-    if not blocking and settings.checks != "off":
+    if in_flight and settings.checks != "off":
         call.state.host.start_upload(command, source, watched=not arriving and not settings.timing_only)
 
 
-def _download(call: Call, command: Command, target: np.ndarray, source: Claim, blocking: bool) -> None:
+def _download(call: Call, command: Command, target: np.ndarray, source: Claim, in_flight: bool) -> None:
     state = call.state
     _check_host_races(call, command.stream, "dst", state.host.in_flight(target))
     gaps = unwritten_runs(source)
@@ -165,15 +174,15 @@ def _download(call: Call, command: Command, target: np.ndarray, source: Claim, b
         source.buffer.poison(gaps)
         payload = _bytes_of(source)
         flip = bit_to_flip(call, len(payload))
-        if flip or not blocking:
+        if flip or in_flight:
             payload = payload.copy()
         if flip:
             payload[flip[0]] ^= flip[1]
-    if blocking:
+    if in_flight:
+        state.host.start_download(command, target, payload)
+    else:
         state.host.stop_watching(target)
         target[:] = payload
-    else:
-        state.host.start_download(command, target, payload)
 
 
 def _move(call: Call, target: Claim, source: Claim) -> None:

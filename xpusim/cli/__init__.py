@@ -13,13 +13,14 @@ from xpusim.cli.diff import diff
 from xpusim.cli.estimate import estimate
 from xpusim.cli.report import report
 from xpusim.cli.run import run
+from xpusim.cli.sdk import sdk
 from xpusim.cli.sweep import sweep
 from xpusim.schema.errors import XpuError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
 app.command(context_settings={"allow_interspersed_args": False})(run)
-for command in (report, diff, sweep, estimate, calibrate, devices):
+for command in (report, diff, sweep, estimate, calibrate, devices, sdk):
     app.command()(command)
 
 

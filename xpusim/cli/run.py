@@ -2,6 +2,9 @@
 
 import os
 import runpy
+import shutil
+import signal
+import subprocess
 import sys
 import threading
 import traceback
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    target: Annotated[Path, typer.Argument(help="A Python script.")],
+    target: Annotated[Path, typer.Argument(help="A Python script, or an executable built against `xpusim sdk`.")],
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The target's own.")] = None,
     device: Device = None,
     device_count: Annotated[int | None, typer.Option(metavar="N", help="How many devices.")] = None,
@@ -42,6 +45,8 @@ def run(
     from xpusim.device import settings, state
     from xpusim.device.findings import as_json
 
+    if not target.exists() and (on_path := shutil.which(target)):
+        target = Path(on_path)
     if not target.is_file():
         raise InvalidArgument(f"cannot run {target}: {'it is a directory' if target.is_dir() else 'no such file'}")
     given = {"device": device, "device_count": device_count, "checks": checks, "timing_only": timing_only or None}
@@ -56,6 +61,11 @@ def run(
     findings = findings and writable("findings", findings)
     if trace:
         flags["trace"] = str(writable("trace", trace))
+    if target.suffix != ".py":
+        outputs = {"XPUSIM_SUMMARY": "1", "XPUSIM_TRACE": flags.get("trace"), "XPUSIM_FINDINGS": findings}
+        os.environ.update({name: str(value) for name, value in outputs.items() if value})
+        raise typer.Exit(_run_executable(target, arguments or []))
+    if trace:
         settings.claim_trace_variable(flags["trace"])
 
     simulations: list[State] = []
@@ -67,6 +77,20 @@ def run(
     if findings:
         findings.write_text(as_json(found) + "\n")
     raise typer.Exit(status or int(any(finding.severity == "error" for finding in found)))
+
+
+def _run_executable(program: Path, arguments: list[str]) -> int:
+    """The SDK's libraries report from inside it. A death by signal gives the status that a shell would."""
+    try:
+        child = subprocess.Popen([program.absolute(), *arguments])
+    except OSError as error:
+        raise InvalidArgument(f"cannot run {program}, which is no .py script: {error.strerror}") from None
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the child too, and is its to act on.
+    signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+    status = child.wait()
+    if status < 0:
+        print(f"xpusim: {program} was ended by a signal: {signal.strsignal(-status)}", file=sys.stderr)
+    return status if status >= 0 else 128 - status
 
 
 def _run_script(script: Path, arguments: list[str]) -> int:

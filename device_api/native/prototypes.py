@@ -1,0 +1,85 @@
+"""The runtime's functions as C declares them. A pointer to anything but `void` or `char` is an out-parameter."""
+
+import re
+from typing import NamedTuple
+
+
+class CParameter(NamedTuple):
+    type: str
+    name: str
+    default: str
+
+    @property
+    def is_output(self) -> bool:
+        return self.type.endswith("*") and self.type not in ("void*", "const void*", "const char*")
+
+
+def _parsed(prototypes: str) -> dict[str, list[CParameter]]:
+    return {
+        name: [CParameter(*fields) for fields in re.findall(r"\s*([\w *]+?) (\w+)(?: = (\w+))?(?:,|$)", parameters)]
+        for name, parameters in re.findall(r"(\w+)\((.*)\)", prototypes)
+    }
+
+
+RUNTIME = _parsed("""
+    xpu_set_device(int devid)
+    xpu_current_device(int* devid)
+    xpu_device_count(int* count)
+    xpu_device_list(int* devids)
+    xpu_device_get_attr(uint64_t* value, XPUDeviceAttr attr, int devid)
+    xpu_get_driver_version(uint32_t* major, uint32_t* minor)
+    xpu_get_runtime_version(uint32_t* major, uint32_t* minor)
+    xpu_malloc(void** ptr, uint64_t size, XPUMemoryKind kind = XPU_MEM_MAIN)
+    xpu_free(void* ptr)
+    xpu_memcpy(void* dst, const void* src, uint64_t size, XPUMemcpyKind kind)
+    xpu_memcpy_async(void* dst, const void* src, uint64_t size, XPUMemcpyKind kind, XPUStream stream = NULL)
+    xpu_memcpy_peer(int dst_dev, void* dst, int src_dev, const void* src, uint64_t size)
+    xpu_host_alloc(void** ptr, uint64_t size, unsigned flags = 0)
+    xpu_host_free(void* ptr)
+    xpu_host_register(void* ptr, uint64_t size, unsigned flags = 0)
+    xpu_host_unregister(void* ptr)
+    xpu_wait(XPUStream stream = NULL)
+    xpu_stream_create(XPUStream* stream)
+    xpu_stream_destroy(XPUStream stream)
+    xpu_stream_wait_event(XPUStream stream, XPUEvent event)
+    xpu_event_create(XPUEvent* event)
+    xpu_event_record(XPUEvent event, XPUStream stream = NULL)
+    xpu_event_wait(XPUEvent event)
+    xpu_event_destroy(XPUEvent event)
+    xpu_last_kernel_exec_time(uint64_t* ns)
+    xpu_profiler_start()
+    xpu_profiler_stop()
+""")
+RUNTIME_EX = _parsed("""
+    xpu_malloc_ex(void** ptr, uint64_t size, int kind)
+    xpu_memcpy_ex(void* dst, const void* src, uint64_t size, XPUMemcpyKind kind, uint64_t* cycles)
+""")
+EXTENSIONS = _parsed("""
+    xpusim_span_begin(const char* name)
+    xpusim_span_end()
+    xpusim_mark_block(void* ptr, uint64_t size)
+    xpusim_release_block(void* ptr)
+    xpusim_clear_blocks(void* ptr)
+""")
+"""What only xpusim has."""
+FUNCTIONS = RUNTIME | RUNTIME_EX | EXTENSIONS
+
+CPP_TYPES = {
+    "float32": "float",
+    "float64": "double",
+    "float16": "::float16",
+    "bfloat16": "::bfloat16",
+    "tfloat32": "::tfloat32",
+    "int_with_ll_t": "::int_with_ll_t",
+    "bool": "bool",
+    "int8": "int8_t",
+    "int16": "int16_t",
+    "int32": "int32_t",
+    "int64": "int64_t",
+    "uint8": "uint8_t",
+    "uint16": "uint16_t",
+    "uint32": "uint32_t",
+    "uint64": "uint64_t",
+    "void": "void",
+}
+"""A type crosses the boundary as its position here. Compiled programs hold those numbers, so only ever append."""

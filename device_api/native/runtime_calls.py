@@ -1,0 +1,117 @@
+"""The runtime's functions, called with C's arguments."""
+
+import contextlib
+import ctypes
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xpusim.device.addresses import owner_of
+from xpusim.device.calls import RUNTIME_CODES, last_error, set_last_error
+from xpusim.device.host import host_address
+from xpusim.device.session import span
+from xpusim.device_api import arena
+from xpusim.device_api.arguments import HostAddress
+from xpusim.device_api.native.prototypes import EXTENSIONS, FUNCTIONS, CParameter
+from xpusim.device_api.runtime import copies, devices, memory, pinned, profiling, streams
+from xpusim.schema.errors import InvalidArgument
+
+_OUTPUT_TYPES: dict[str, Any] = {"int*": ctypes.c_int, "uint32_t*": ctypes.c_uint32}
+_POINTER_OUTPUTS = ("void**", "XPUStream*", "XPUEvent*")
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.strings: dict[object, ctypes.Array[ctypes.c_char]] = {}
+        self.spans: list[contextlib.ExitStack] = []
+
+
+_thread = _PerThread()
+
+
+def read_string(address: int) -> str | None:
+    return ctypes.string_at(address).decode(errors="replace") if address else None
+
+
+def lend_string(purpose: object, text: str | None) -> int:
+    """The address of a C string that lasts until this thread next lends one for the same purpose."""
+    if text is None:
+        return 0
+    _thread.strings[purpose] = ctypes.create_string_buffer(text.encode(errors="replace"))
+    return ctypes.addressof(_thread.strings[purpose])
+
+
+def _any_pointer(address: int) -> int | None:
+    return None if not address else HostAddress(address) if owner_of(address) is None else address
+
+
+_READERS: dict[str, Callable[[int], Any]] = {
+    "void*": _any_pointer,
+    "const void*": _any_pointer,
+    "const char*": read_string,
+    "uint64_t": lambda value: value % (1 << 64),
+}
+
+
+def handler(name: str) -> Callable[[list[int]], int]:
+    function = _extension(name) if name in EXTENSIONS else _runtime_function(name)
+    inputs = [(i, _READERS.get(p.type, int)) for i, p in enumerate(FUNCTIONS[name]) if not p.is_output]
+    outputs = [(index, parameter) for index, parameter in enumerate(FUNCTIONS[name]) if parameter.is_output]
+
+    def call(slots: list[int]) -> int:
+        for index, parameter in outputs:
+            if not slots[index] or owner_of(slots[index]) is not None:
+                set_last_error(f"{name}: {parameter.name} must point to host memory for the result")
+                return RUNTIME_CODES.invalid_parameter
+        returned = function(*[read(slots[index]) for index, read in inputs])
+        if not outputs:
+            return returned
+        for (index, parameter), value in zip(outputs, returned[1:]):
+            _store(parameter, slots[index], value)
+        return returned[0]
+
+    return call
+
+
+def _runtime_function(name: str) -> Callable[..., Any]:
+    return next(
+        vars(module)[name] for module in (copies, devices, memory, pinned, profiling, streams) if name in vars(module)
+    )
+
+
+def _store(parameter: CParameter, address: int, value: Any) -> None:
+    """A failed call leaves a null pointer, and any other result as it was."""
+    if value is None and parameter.type not in _POINTER_OUTPUTS:
+        return
+    values = (
+        value if isinstance(value, list) else [host_address(value) if isinstance(value, np.ndarray) else value or 0]
+    )
+    (_OUTPUT_TYPES.get(parameter.type, ctypes.c_uint64) * len(values)).from_address(address)[:] = values
+
+
+def _span_begin(name: str | None) -> None:
+    _thread.spans.append(contextlib.ExitStack())
+    _thread.spans[-1].enter_context(span(name or ""))
+
+
+def _span_end() -> None:
+    if not _thread.spans:
+        set_last_error("xpusim_span_end: this thread has no span open")
+        raise InvalidArgument(last_error())
+    _thread.spans.pop().close()
+
+
+def _extension(name: str) -> Callable[..., int]:
+    own: dict[str, Callable[..., None]] = {"xpusim_span_begin": _span_begin, "xpusim_span_end": _span_end}
+    action = own.get(name) or getattr(arena, name.removeprefix("xpusim_"))
+
+    def with_code(*arguments: Any) -> int:
+        try:
+            action(*arguments)
+        except InvalidArgument:
+            return RUNTIME_CODES.invalid_parameter
+        return 0
+
+    return with_code

@@ -1,0 +1,195 @@
+"""The operator library, called with the slots that `sources/packing.h.in` makes of C++ arguments."""
+
+import ctypes
+import functools
+import itertools
+import struct
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
+from xpusim.device_api import context as contexts
+from xpusim.device_api.codes import Error_t
+from xpusim.device_api.context import Context, Device
+from xpusim.device_api.declare import Operator
+from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
+from xpusim.device_api.dtypes import int_with_ll_t, storage_type, tfloat32
+from xpusim.device_api.enums import Activation_t, DeviceType
+from xpusim.device_api.guard import ctx_guard
+from xpusim.device_api.native.prototypes import CPP_TYPES
+from xpusim.device_api.native.runtime_calls import lend_string, read_string
+from xpusim.device_api.workspace import BufferMgr
+
+Slots = Iterator[int]
+Reader = Callable[[Slots], Any]
+
+KEPT_AFTER_DESTRUCTION = 1024
+"""So many destroyed contexts can still say where that happened. The header keeps their memory for as long."""
+
+_TYPE_NAMES = dict(enumerate(CPP_TYPES))
+_handles = itertools.count(1)
+_contexts: dict[int, Context] = {}
+_destroyed: deque[int] = deque()
+_guards: dict[int, ctx_guard] = {}
+
+
+class _UnknownContext(Exception):
+    pass
+
+
+def handler(name: str) -> Callable[[list[int]], int]:
+    action = _MEMBERS.get(name) or _operator_call(name)
+
+    def call(slots: list[int]) -> int:
+        try:
+            return action(iter(slots)) or 0
+        except _UnknownContext:
+            return perform(name, HOUSEKEEPING_CODES, _refuse_context)[0] * (name not in _MEMBERS)
+
+    return call
+
+
+def _refuse_context(call: Call) -> None:
+    call.refuse("invalid-handle", "ctx", "ctx points to no live context")
+
+
+def _context(slots: Slots) -> Any:
+    handle, stream = next(slots), next(slots)
+    if not handle:
+        return None
+    if (context := _contexts.get(handle)) is None:
+        raise _UnknownContext
+    context.xpu_stream = stream or None
+    return context
+
+
+def _real(slots: Slots) -> float:
+    return struct.unpack("d", struct.pack("q", next(slots)))[0]
+
+
+def _vector(slots: Slots) -> tuple[int, ...]:
+    return tuple(itertools.islice(slots, next(slots)))
+
+
+_VALUE_READERS: dict[str, Reader] = {
+    "float": _real,
+    "vector": _vector,
+    "vectors": lambda slots: [_vector(slots) for _ in range(next(slots))],
+    "Activation_t": lambda slots: Activation_t(next(slots), _real(slots)),
+}
+
+
+def _reader(parameter: Parameter, types: dict[Any, Any]) -> Reader:
+    if isinstance(parameter, PointerParameter):
+        return _vector if parameter.is_list else next
+    if isinstance(parameter, TypedValueParameter):
+        return _real if "float" in types[parameter.type] else next
+    return _VALUE_READERS.get(parameter.kind.label, next)
+
+
+def _operator_call(name: str) -> Reader:
+    from xpusim.device_api.library import operators
+
+    function = operators()[name]
+    template_count = len(function.templates)
+
+    @functools.cache
+    def specialised(codes: tuple[int, ...]) -> tuple[Operator, list[Reader]] | str:
+        types: dict[Any, Any] = {}
+        for (template, allowed), code in zip(function.templates.items(), codes):
+            types[template] = str(code) if allowed[0].isdecimal() else _TYPE_NAMES.get(code, "that type")
+            if types[template] not in allowed:
+                return f"{name}: {template.__name__} cannot be {types[template]}, only one of {', '.join(allowed)}"
+        return function[tuple(map(_python_type, types.values()))], [_reader(p, types) for p in function.parameters]
+
+    def call(slots: Slots) -> int:
+        context, found = _context(slots), specialised(tuple(itertools.islice(slots, template_count)))
+        if isinstance(found, str):
+            set_last_error(found)
+            return Error_t.NOT_IMPLEMENT
+        return found[0](context, *[read(slots) for read in found[1]])
+
+    return call
+
+
+def _python_type(name: str) -> Any:
+    markers = {"tfloat32": tfloat32, "int_with_ll_t": int_with_ll_t}
+    return int(name) if name.isdecimal() else markers.get(name) or storage_type(name)
+
+
+def _register(table: dict[int, Any], thing: Any) -> int:
+    handle = next(_handles)
+    table[handle] = thing
+    return handle
+
+
+def _destroy(slots: Slots) -> None:
+    handle, stream = next(slots), next(slots)
+    contexts.destroy_context(_context(iter((handle, stream))))
+    if handle not in _destroyed:
+        _destroyed.append(handle)
+    if len(_destroyed) > KEPT_AFTER_DESTRUCTION:
+        del _contexts[_destroyed.popleft()]
+
+
+def _manager(slots: Slots) -> BufferMgr:
+    context = _context(slots)
+    return context._l3_mgr if next(slots) else context._gm_mgr
+
+
+def _overload(slots: Slots) -> None:
+    """The header's trampoline takes the C++ context, which of its three functions to call, and a size."""
+    context, trampoline, owner = _context(slots), next(slots), next(slots)
+    call = ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 4)(trampoline)
+    context.set_overload_alloc(lambda size: call(owner, 0, size), lambda: call(owner, 1, 0), lambda: call(owner, 2, 0))
+
+
+def _begin_guard(slots: Slots) -> int:
+    context = _context(slots)
+    return 0 if context is None else _register(_guards, ctx_guard(context))
+
+
+def _end_guard(slots: Slots) -> None:
+    if guard := _guards.pop(next(slots), None):
+        guard.__exit__()
+
+
+def _allocate(method: str, slots: Slots) -> int | None:
+    guard, element_bytes, count = _guards.get(next(slots)), next(slots), next(slots)
+    if guard is None:
+        set_last_error(f"ctx_guard.{method}: the guard's context is null")
+        return None
+    return getattr(guard, method)["uint8"](element_bytes * count)
+
+
+def _plain_member(method: str, slots: Slots) -> int:
+    return getattr(_context(slots), method)(*slots)
+
+
+_PLAIN_MEMBERS = (
+    "max_ptr_size nsdnn ncluster set_nsdnn set_ncluster set_stream debug_level set_debug_level unset_overload_alloc"
+)
+_MEMBERS: dict[str, Reader] = {
+    **{f"Context.{method}": functools.partial(_plain_member, method) for method in _PLAIN_MEMBERS.split()},
+    **{
+        f"ctx_guard.{method}": functools.partial(_allocate, method)
+        for method in ("alloc", "alloc_l3", "alloc_l3_or_gm")
+    },
+    "create_context": lambda slots: _register(_contexts, contexts.create_context()),
+    "Context": lambda slots: _register(_contexts, Context(Device(DeviceType(next(slots)), next(slots)))),
+    "destroy_context": _destroy,
+    "set_workspace_l3_size": lambda slots: contexts.set_workspace_l3_size(_context(slots), next(slots)),
+    "Context.device_type": lambda slots: _context(slots).dev().type(),
+    "Context.device_id": lambda slots: _context(slots).dev().id(),
+    "Context.get_option": lambda slots: lend_string(
+        "option", _context(slots).get_option(read_string(next(slots)) or "")
+    ),
+    "Context.set_option": lambda slots: _context(slots).set_option(*map(read_string, slots)),
+    "Context.set_overload_alloc": _overload,
+    "BufferMgr.set": lambda slots: _manager(slots).set(*slots),
+    "BufferMgr.get_ptr": lambda slots: _manager(slots).get_ptr(),
+    "BufferMgr.get_size": lambda slots: _manager(slots).get_size(),
+    "ctx_guard": _begin_guard,
+    "~ctx_guard": _end_guard,
+}
