@@ -109,8 +109,7 @@ def _even_share(total: int, most: int) -> int:
 
 @inline
 def _round(sums: np.ndarray, depth: int, scale: np.float32, rounded: np.ndarray) -> None:
-    is_integer = sums.itemsize == 8
-    if is_integer and depth < _OFFSET_SAFE_DEPTH:
+    if isinstance(sums[0], np.int64) and depth < _OFFSET_SAFE_DEPTH:
         # Only AVX-512 converts vectors of int64; by way of float64, which is exact here, any instruction set does.
         for index in range(sums.size):
             rounded[index] = np.float32(np.int64(sums[index] + _OFFSET_BITS).view(np.float64) - _OFFSET) * scale

@@ -22,7 +22,10 @@ _PRODUCTS_PER_OPERATION = 8
 
 def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> None:
     if isinstance(image, Quantised) and isinstance(filters, Quantised):
-        arithmetic = Arithmetic(np.int64(0), product_scale(image, filters))
+        if image.integers.dtype != filters.integers.dtype:
+            raise TypeError("both operands of a product must be quantised to integers of one width")
+        zero = np.int64(0) if image.integers.dtype == np.int16 else np.float64(0)
+        arithmetic = Arithmetic(zero, product_scale(image, filters))
         image, filters = image.integers, filters.integers
         plainly = not plan.affordable
     elif isinstance(image, np.ndarray) and isinstance(filters, np.ndarray):

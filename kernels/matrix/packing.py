@@ -54,7 +54,7 @@ def stage_image(
 
 
 def _read_word(filters: np.ndarray, source: int, partner: int) -> Any:
-    """The bits of a float, or an integer beside the one `partner` elements on (0 for none)."""
+    """The bits of a 32-bit value, or an int16 beside the one `partner` elements on (0 for none)."""
 
 
 @overload(_read_word)
@@ -62,18 +62,21 @@ def _read_word_of_type(filters: Any, source: Any, partner: Any) -> Any:
     def float_bits(filters: Any, source: Any, partner: Any) -> Any:
         return np.float32(filters[np.uint64(source)]).view(np.uint32)
 
+    def integer_bits(filters: Any, source: Any, partner: Any) -> Any:
+        return np.uint32(filters[np.uint64(source)])
+
     def pair(filters: Any, source: Any, partner: Any) -> Any:
         second = np.uint16(filters[np.uint64(source + partner)]) * np.uint16(partner != 0)
         return np.uint32(np.uint16(filters[np.uint64(source)]) | second << 16)
 
-    return float_bits if filters.dtype == types.float32 else pair
+    return {types.float32: float_bits, types.int32: integer_bits, types.int16: pair}[filters.dtype]
 
 
 @kernel
 def pack_filters(
     part: int, parts: int, filters: np.ndarray, phase: Phase, panels: np.ndarray, carries: np.ndarray
 ) -> None:
-    """Lay out each panel of up to `TILE_WORDS` columns as [depth][column], and for integers mark its carries."""
+    """Lay out each panel of up to `TILE_WORDS` columns as [depth][column], and for int16 mark its carries."""
     depth = phase.filter_depth.length
     group_panels = -(-phase.columns // TILE_WORDS)
     all_panels = phase.groups * group_panels

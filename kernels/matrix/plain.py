@@ -7,18 +7,20 @@ from numba import types
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.ir import FLOAT32, INT64, call_llvm
+from xpusim.kernels.base.ir import FLOAT32, FLOAT64, INT64, call_llvm
 from xpusim.kernels.matrix.geometry import Arithmetic, Axis, Correlation
 
 
 @intrinsic
 def _add_product(_: Any, total: Any, left: Any, right: Any) -> Any:
-    """Fused for floats, as in the tile, and in int64 for integers."""
+    """As in the tile: fused for float32, in float64 for int32, and exact for int16."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         so_far, *factors = arguments
         if left == types.float32:
             return call_llvm(builder, "llvm.fma.f32", FLOAT32, *factors, so_far)
+        if left == types.int32:
+            return builder.fadd(so_far, builder.fmul(*(builder.sitofp(factor, FLOAT64) for factor in factors)))
         return builder.add(so_far, builder.mul(*(builder.sext(factor, INT64) for factor in factors)))
 
     return total(total, left, right), generate

@@ -1,6 +1,6 @@
 """Works out, from shapes alone, how a correlation is laid out for the kernels.
 
-The kernels multiply 32-bit *words*. A word holds one float32, or the int16 values of two neighbouring channels.
+The kernels multiply 32-bit *words*. A word holds one float32 or int32, or the int16 values of two neighbouring channels.
 """
 
 import functools

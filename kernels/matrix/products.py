@@ -22,7 +22,10 @@ _remembered = functools.lru_cache(maxsize=256)
 
 
 def matmul(a: Operand, b: Operand, out: np.ndarray, transpose_a: bool = False, transpose_b: bool = False) -> None:
-    """`out = a @ b`, where either operand may be stored transposed."""
+    """`out = a @ b`, where either operand may be stored transposed.
+
+    A third, leading axis makes a batch of products. An operand with a batch of 1, or none, is shared by all.
+    """
     correlate(_plan_matmul(a.shape, b.shape, out.shape, transpose_a, transpose_b), a, b, out)
 
 
@@ -47,18 +50,22 @@ def filter_gradient(x: Operand, y: Operand, weight_out: np.ndarray, window: Wind
 
 @_remembered
 def _plan_matmul(a: Shape, b: Shape, out: Shape, transpose_a: bool, transpose_b: bool) -> Plan:
-    rows, depth = a[::-1] if transpose_a else a
-    b_depth, columns = b[::-1] if transpose_b else b
-    if depth != b_depth or out != (rows, columns):
+    (a_batch, *a_matrix), (b_batch, *b_matrix), (batch, *out_matrix) = ((1, *shape)[-3:] for shape in (a, b, out))
+    rows, depth = a_matrix[::-1] if transpose_a else a_matrix
+    b_depth, columns = b_matrix[::-1] if transpose_b else b_matrix
+    if depth != b_depth or out_matrix != [rows, columns] or not {a_batch, b_batch} <= {1, batch}:
         raise ValueError(f"matrices of shapes {a} and {b} have no product of shape {out}")
     # A transposed `a` is one image with a pixel for each row; otherwise each row is an image of one pixel.
     items, pixels = (1, rows) if transpose_a else (rows, 1)
+    # A shared `b` is packed only once if the batch counts as more items.
+    groups, items = (1, batch * items) if b_batch < a_batch else (batch, items)
+    b_pitch = depth * columns if b_batch > 1 else 0
     return _plan(
-        (1, items, depth, columns),
+        (groups, items, depth, columns),
         (pixels,),
-        image=Pitches(0, depth, pixels),
-        filters=Pitches(0, depth, 1) if transpose_b else Pitches(0, 1, columns),
-        out=Pitches(0, columns, 1),
+        image=Pitches(rows * depth if a_batch > 1 else 0, pixels * depth, pixels),
+        filters=Pitches(b_pitch, depth, 1) if transpose_b else Pitches(b_pitch, 1, columns),
+        out=Pitches(rows * columns, pixels * columns, 1),
         phases=[(Axis(positions=pixels, stride=1, out_pitch=columns),)],
     )
 

@@ -20,7 +20,7 @@ _SMALLEST_NORMAL_BITS = 0x00800000
 class Quantised(NamedTuple):
     """Integers in which `limit` stands for `maximum`."""
 
-    integers: np.ndarray  # int16, whatever the limit
+    integers: np.ndarray  # int16, or int32 where the limit needs it
     limit: int
     maximum: float
     data_max: float  # The largest magnitude in the float data; 0 if it came as integers.
@@ -48,11 +48,12 @@ def quantise(values: np.ndarray, limit: int, maximum: float | None = None) -> Qu
     with np.errstate(all="ignore"):
         maximum = _as_the_device_reads(float(np.float32(maximum)))
         scale = np.float32(limit) / np.float32(maximum)
+    integer_type = np.int16 if limit < 2**15 else np.int32
     if not is_float:
-        return Quantised(values.astype(np.int16, copy=False), limit, maximum, 0.0)
+        return Quantised(values.astype(integer_type, copy=False), limit, maximum, 0.0)
     if math.isinf(scale):
         scale = abs(scale)  # The value's sign alone decides.
-    integers = np.empty(values.shape, np.int16)
+    integers = np.empty(values.shape, integer_type)
     bits = values.reshape(-1).view(np.int32)
     found = run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1))
     return Quantised(integers, limit, maximum, _largest(found))
@@ -104,5 +105,8 @@ def round_to_integers(
         scaled = np.int32(cleaned).view(np.float32) * scale
         scaled = scaled if scaled < top else top  # NaN too
         scaled = scaled if scaled > -top else -top
-        integers[index] = np.int32(np.rint(scaled))
+        rounded = np.int32(np.rint(scaled))
+        if integers.itemsize == 4:  # As a float32, so wide a limit was rounded up.
+            rounded = max(min(rounded, np.int32(limit)), np.int32(-limit))
+        integers[index] = rounded
     return largest

@@ -1,8 +1,9 @@
 """The register tile: a few rows of the image, broadcast, against a panel of filter columns held in vectors.
 
-A float sum is one chain of fused multiply-adds in depth order, so the tile's shape cannot change it.
+A float sum is one chain of fused multiply-adds in depth order, so the tile's shape cannot change it. An int32
+sum is such a chain in float64, with each product rounded before it is added.
 
-An integer sum runs in int32, and its upper half is *carried* out to a second int32 before it can overflow. The filters
+An int16 sum runs in int32, and its upper half is *carried* out to a second int32 before it can overflow. The filters
 alone decide when (`mark_carries`), for the worst image there could be: every few steps for bell-shaped int16 data, at
 every step for full-scale data, and hardly ever for int8.
 """
@@ -16,6 +17,7 @@ from numba.extending import intrinsic
 
 from xpusim.kernels.base.ir import (
     FLOAT32,
+    FLOAT64,
     INT8,
     INT16,
     INT32,
@@ -41,7 +43,7 @@ SQUARE = min(_LANES, 8)
 _AFTER_CARRY = -(2**16)
 _MAGNITUDE_BUDGET = 2**16 - 2
 
-_FLOATS, _WORDS, _TOTALS = (ir.VectorType(element, _LANES) for element in (FLOAT32, INT32, INT64))
+_FLOATS, _DOUBLES, _WORDS, _TOTALS = (ir.VectorType(element, _LANES) for element in (FLOAT32, FLOAT64, INT32, INT64))
 
 
 @intrinsic
@@ -51,8 +53,8 @@ def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, re
     `operands` are the image, its row offsets, the panels, their carry marks, the sums and the image's depth offsets.
     `places` says where to start in each, in words for the image. Lanes past the panel's `width` get junk.
     """
-    is_float = operands[0].dtype == types.float32
-    vector_type = _FLOATS if is_float else _WORDS
+    factor_type = operands[0].dtype
+    vector_type = _FLOATS if factor_type == types.float32 else _WORDS
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         arrays, starts = (cgutils.unpack_tuple(builder, argument) for argument in arguments[:2])
@@ -63,7 +65,7 @@ def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, re
             builder.gep(pointer, [start]) for pointer, start in zip(data, starts)
         )
         rows = [builder.gep(image, [_element(builder, row_offsets, INT64(row))]) for row in range(TILE_ROWS)]
-        accumulator = (_FloatSums if is_float else _IntegerSums)(builder, sums, resume)
+        accumulator = (_IntegerSums if factor_type == types.int16 else _FloatSums)(builder, sums, resume)
         next_line = cgutils.alloca_once_value(builder, panel)
         with cgutils.for_range(builder, steps) as loop:
             accumulator.make_room(carries, loop.index)
@@ -86,8 +88,9 @@ def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, re
 class _FloatSums:
     def __init__(self, builder: Any, sums: Any, resume: Any) -> None:
         self._builder = builder
-        self._homes = _vectors_at(builder, sums, _FLOATS, _SLOTS)
-        self.slots = [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(_SLOTS)]
+        sum_type = ir.VectorType(sums.type.pointee, _LANES)
+        self._homes = _vectors_at(builder, sums, sum_type, _SLOTS)
+        self.slots = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(_SLOTS)]
         with builder.if_then(resume):
             for slot, home in zip(self.slots, self._homes):
                 builder.store(builder.load(home, align=4), slot)
@@ -165,6 +168,8 @@ def _forbid_unrolling(back_edge: Any) -> None:
 def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
     if total.type == _FLOATS:
         return call_llvm(builder, f"llvm.fma.{type_suffix(_FLOATS)}", _FLOATS, left, right, total)
+    if total.type == _DOUBLES:
+        return builder.fadd(total, builder.fmul(*(builder.sitofp(factor, _DOUBLES) for factor in (left, right))))
     # LLVM recognises this shape as one instruction (pmaddwd, or vpdpwssd with the addition).
     narrow, wide = ir.VectorType(INT16, 2 * _LANES), ir.VectorType(INT32, 2 * _LANES)
     products = builder.mul(*(builder.sext(builder.bitcast(factor, narrow), wide) for factor in (left, right)))

@@ -23,7 +23,7 @@ PRODUCTS = {
 }
 HUGE = 2**31 - 1
 each_product = pytest.mark.parametrize("name", PRODUCTS)
-each_arithmetic = pytest.mark.parametrize("limit", [None, 127, 32767])
+each_arithmetic = pytest.mark.parametrize("limit", [None, 127, 32767, reference.INT31])
 
 
 class Layer(NamedTuple):
@@ -93,7 +93,9 @@ def check(name, shapes, limit, operands=None):
     operands = operands or random_operands(name, shapes)
     found = run(name, shapes, operands, limit)
     product, arguments = getattr(reference, name), (*operands, found.shape, shapes.window, shapes.groups)
-    if limit:
+    if limit == reference.INT31:
+        np.testing.assert_array_max_ulp(found, reference.quantised(product, *arguments, limit=limit), 2)
+    elif limit:
         np.testing.assert_array_equal(found, reference.quantised(product, *arguments, limit=limit), str(shapes))
     else:
         np.testing.assert_allclose(found, product(*arguments), rtol=1e-5, atol=3e-4, err_msg=str(shapes))
@@ -160,7 +162,7 @@ def digest(threads):
         run(name, shapes, random_operands(name, shapes), limit)
         for name in PRODUCTS
         for shapes in [*REAL_LAYERS, square(4, 64, 64, 48, 3, pad=1)]
-        for limit in (None, 127, 32767)
+        for limit in (None, 127, 32767, reference.INT31)
     ]
     set_thread_count(len(os.sched_getaffinity(0)))
     return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()

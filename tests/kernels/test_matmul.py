@@ -39,6 +39,39 @@ def test_quantised_is_exact(shape, transposes, limit):
     np.testing.assert_array_equal(product(quantise(a, limit), quantise(b, limit), *transposes), expected)
 
 
+@pytest.mark.parametrize("transposes", TRANSPOSES)
+@pytest.mark.parametrize("shape", SHAPES[:-1])
+def test_int31_is_summed_in_float64_in_depth_order(shape, transposes):
+    a, b = operands(shape, transposes)
+
+    def in_order(left, right):
+        left, right = (matrix.T if transposed else matrix for matrix, transposed in zip((left, right), transposes))
+        return sum(map(np.outer, left.T, right))
+
+    found = product(quantise(a, reference.INT31), quantise(b, reference.INT31), *transposes)
+    np.testing.assert_array_equal(found, reference.quantised(in_order, a, b, limit=reference.INT31))
+
+
+def test_int31_products_are_rounded_before_they_are_added():
+    # Fused or exact, the second product would leave behind the 1 that float64 drops from the first.
+    a, b = np.full((1, 2), reference.INT31, np.int32), np.array([[reference.INT31], [-reference.INT31]], np.int32)
+    assert product(quantise(a, reference.INT31, 1.0), quantise(b, reference.INT31, 1.0))[0, 0] == 0
+
+
+@pytest.mark.parametrize("transposes", TRANSPOSES)
+@pytest.mark.parametrize("batches", [(5, 5), (1, 5), (5, 1), (1, 1)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 33, 17), (128, 64, 130)])
+def test_batches_multiply_in_pairs_or_share_an_operand(shape, batches, transposes):
+    rng = np.random.default_rng(shape)
+    a, b = (rng.standard_normal((n, *one.shape), np.float32) for n, one in zip(batches, operands(shape, transposes)))
+    out = np.full((5, shape[0], shape[2]), np.nan, np.float32)
+    matmul(a, b, out, *transposes)
+    np.testing.assert_allclose(out, np.broadcast_to(reference.matmul(a, b, *transposes), out.shape), atol=1e-4)
+    matmul(quantise(a, 32767), quantise(b, 32767), out, *transposes)
+    expected = reference.quantised(reference.matmul, a, b, *transposes)
+    np.testing.assert_array_equal(out, np.broadcast_to(expected, out.shape))
+
+
 @pytest.mark.parametrize("depth", [512, 514, 70_001, 2**21 - 2, 2**21 + 2])
 @pytest.mark.parametrize("b_type", [np.int8, np.int16])
 def test_full_scale_sums_do_not_overflow(depth, b_type):
@@ -78,5 +111,9 @@ def test_operands_that_do_not_match_are_refused():
     a, b = operands((3, 4, 5), (False, False))
     with pytest.raises(ValueError, match="no product"):
         product(a, b, False, True)
+    with pytest.raises(ValueError, match="no product"):
+        matmul(np.stack([a, a]), b, np.empty((3, 3, 5), np.float32))
+    with pytest.raises(TypeError, match="one width"):
+        product(quantise(a, 127), quantise(b, reference.INT31))
     with pytest.raises(TypeError, match="both operands"):
         product(quantise(a, 127), b)

@@ -10,7 +10,7 @@ CORNERS = np.array(
 )
 
 
-@pytest.mark.parametrize("limit", [127, 32767])
+@pytest.mark.parametrize("limit", [127, 32767, reference.INT31])
 @pytest.mark.parametrize("maximum", [None, -2.0, -1e-37, 1e-36, 0.7, *CORNERS.tolist()])
 def test_every_kind_of_value_follows_the_device_rule(limit, maximum):
     rng = np.random.default_rng(0)

@@ -8,7 +8,11 @@ import itertools
 
 import numpy as np
 
-RESCALE_CONSTANTS = {127: np.uint32(0x38820610).view(np.float32), 32767: np.uint32(0x30800200).view(np.float32)}
+INT31 = 2**30 - 1
+RESCALE_CONSTANTS = {
+    limit: np.uint32(bits).view(np.float32)
+    for limit, bits in {127: 0x38820610, 32767: 0x30800200, INT31: 0x21800000}.items()
+}
 
 
 def cleaned(values):
@@ -31,19 +35,25 @@ def quantise(values, limit, maximum=None):
     with np.errstate(all="ignore"):
         scale = np.float32(limit) / maximum
         scaled = np.where(values < 0, -limit, limit) if np.isinf(scale) else values * scale
-    return np.rint(np.clip(np.where(np.isnan(scaled), limit, scaled), -limit, limit)).astype(np.int64), maximum
+    scaled = np.where(np.isnan(scaled), limit, scaled).astype(np.float64)
+    return np.rint(np.clip(scaled, -limit, limit)).astype(np.int64), maximum
 
 
 def quantised(product, left, right, *arguments, limit=32767, maxima=(None, None)):
-    """The float32 result of `product(left, right, *arguments)` in the device's integer arithmetic."""
+    """The float32 result of `product(left, right, *arguments)` in the device's integer arithmetic.
+
+    INT31 sums are in float64, so their order can change the last bit.
+    """
     (left, left_max), (right, right_max) = quantise(left, limit, maxima[0]), quantise(right, limit, maxima[1])
+    if limit == INT31:
+        left, right = left.astype(np.float64), right.astype(np.float64)
     with np.errstate(all="ignore"):
         return product(left, right, *arguments).astype(np.float32) * (left_max * right_max * RESCALE_CONSTANTS[limit])
 
 
 def matmul(a, b, transpose_a=False, transpose_b=False):
     a, b = _widened(a), _widened(b)
-    return np.einsum("ik,kj->ij", a.T if transpose_a else a, b.T if transpose_b else b)
+    return np.einsum("...ik,...kj->...ij", a.mT if transpose_a else a, b.mT if transpose_b else b)
 
 
 @np.errstate(invalid="ignore")
