@@ -1,5 +1,25 @@
 """Kernels that combine the elements along some axes: reductions, ranking, softmax and the norms."""
 
+from xpusim.kernels.reduction.exponentials import softmax, softmax_backward
 from xpusim.kernels.reduction.folds import reduce
+from xpusim.kernels.reduction.norms import (
+    batch_norm,
+    batch_norm_backward,
+    batch_norm_infer,
+    layer_norm,
+    layer_norm_backward,
+)
+from xpusim.kernels.reduction.ranking import argmax, top_k
 
-__all__ = ["reduce"]
+__all__ = [
+    "argmax",
+    "batch_norm",
+    "batch_norm_backward",
+    "batch_norm_infer",
+    "layer_norm",
+    "layer_norm_backward",
+    "reduce",
+    "softmax",
+    "softmax_backward",
+    "top_k",
+]

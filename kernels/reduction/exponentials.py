@@ -1,0 +1,77 @@
+"""Softmax along the middle axis of [outer, length, inner] arrays."""
+
+from math import exp
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import kernel
+from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.base.vector import read, write
+from xpusim.kernels.reduction.folds import folded, larger, row_folder
+
+_TILE_COLUMNS = 256
+_EXP_WORK = 4
+
+_row_max, _row_sum = row_folder("max"), row_folder("sum")
+
+# The powers go through scratch, since LLVM's vector loops give way to scalar ones when `y` is `x`.
+
+
+@kernel
+def _softmax_rows(part: int, parts: int, counter: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+    rows, length, _ = x.shape
+    powers = np.empty(length, np.float32)
+    while True:
+        first, end = take_run(counter, rows, parts)
+        if first == end:
+            return
+        for start in range(first * length, end * length, length):
+            peak = _row_max(x, start, length, np.float32(-np.inf))
+            for column in range(length):
+                write(powers, column, exp(read(x, start + column) - peak))
+            share = np.float32(1 / _row_sum(powers, 0, length, 0.0))
+            for column in range(length):
+                write(y, start + column, read(powers, column) * share)
+
+
+@kernel
+def _softmax_columns(part: int, parts: int, counter: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+    outer, length, inner = x.shape
+    tiles, powers = -(-inner // _TILE_COLUMNS), np.empty(length * min(inner, _TILE_COLUMNS), np.float32)
+    peaks, shares = np.empty(_TILE_COLUMNS, np.float32), np.empty(_TILE_COLUMNS, np.float32)
+    totals = np.empty(_TILE_COLUMNS, np.float64)
+    while True:
+        first, end = take_run(counter, outer * tiles, parts)
+        if first == end:
+            return
+        for task in range(first, end):
+            left = task % tiles * _TILE_COLUMNS
+            width, start = min(_TILE_COLUMNS, inner - left), task // tiles * length * inner + left
+            for column in range(width):
+                write(peaks, column, -np.inf)
+                write(totals, column, 0.0)
+            for row in range(length):
+                for column in range(width):
+                    write(peaks, column, larger(read(peaks, column), read(x, start + row * inner + column)))
+            for row in range(length):
+                for column in range(width):
+                    power = exp(read(x, start + row * inner + column) - read(peaks, column))
+                    write(powers, row * width + column, power)
+                    write(totals, column, read(totals, column) + power)
+            for column in range(width):
+                write(shares, column, 1 / read(totals, column))
+            for row in range(length):
+                for column in range(width):
+                    write(y, start + row * inner + column, read(powers, row * width + column) * read(shares, column))
+
+
+def softmax(x: np.ndarray, y: np.ndarray) -> None:
+    run_parallel(_softmax_rows if x.shape[2] == 1 else _softmax_columns, x.size * _EXP_WORK, new_counter(), x, y)
+
+
+@np.errstate(all="ignore")
+def softmax_backward(y: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> None:
+    scratch = y * dy
+    expected = folded("sum", scratch, (y.shape[0], 1, y.shape[2])).astype(np.float32)
+    np.multiply(y, np.subtract(dy, expected, out=scratch), out=dx)
