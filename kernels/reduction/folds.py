@@ -14,13 +14,14 @@ import numpy as np
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
 from xpusim.kernels.base.tasks import new_counter, take_run
 from xpusim.kernels.base.threads import run_parallel
-from xpusim.kernels.base.vector import read, select, write
+from xpusim.kernels.base.vector import prefetch, read, select, write
 from xpusim.kernels.reduction.packs import PACK, lane_folder, load_pack, pack_of
 
 TILE_COLUMNS = 4096
 """So many running totals stay in the nearest caches."""
 CHUNK_ROWS = 512
 _CHUNK_ELEMENTS = 1 << 16
+_PREFETCH_AHEAD = 512
 
 # Each of these takes scalars or packs.
 
@@ -40,14 +41,15 @@ def _add_square(total: Any, value: Any) -> Any:
     return total + value * value
 
 
+# A NaN comes from a sum, or LLVM merges the two selects into a masked store, which is very slow on AMD.
 @inline
 def larger(best: Any, value: Any) -> Any:
-    return select(value != value, value, select(value > best, value, best))
+    return select(value != value, value + best, select(value > best, value, best))
 
 
 @inline
 def _smaller(best: Any, value: Any) -> Any:
-    return select(value != value, value, select(value < best, value, best))
+    return select(value != value, value + best, select(value < best, value, best))
 
 
 _STEPS = {"sum": add, "prod": _multiply, "squares": _add_square, "max": larger, "min": _smaller}
@@ -69,6 +71,7 @@ def row_folder(fold: str) -> Kernel:
         totals = neutral = pack_of(identity)
         whole = count // PACK * PACK
         for offset in range(0, whole, PACK):
+            prefetch(x, start + offset + _PREFETCH_AHEAD)
             totals = step(totals, load_pack(x, start + offset, PACK, neutral))
         if whole < count:
             totals = step(totals, load_pack(x, start + whole, count - whole, neutral))
