@@ -1,68 +1,52 @@
 """Where a call from C or C++ arrives. No exception goes back across."""
 
-import ctypes
 import functools
-import os
-import signal  # noqa: F401  It takes over SIGINT when first imported, which the loader undoes only after this import.
 import sys
+from array import array
 from collections.abc import Callable, Sequence
 
-from xpusim import __version__
 from xpusim.device import sites, state
 from xpusim.device.addresses import owner_of, slot_of
 from xpusim.device.calls import failure_count, last_error, set_last_error
-from xpusim.device.outcome import report_at_exit
+from xpusim.device.outcome import Outcome
 from xpusim.device_api.native import prototypes, runtime_calls
 from xpusim.device_api.native.symbols import site_of
 from xpusim.schema.errors import XpuError
 from xpusim.schema.text import printable
 
 Handler = Callable[[list[int]], int]
-_Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_int)
 _BAD_INPUT = 2
 
+_outcome = Outcome()
 _said: set[str] = set()
-_broken: list[str] = []
+_failed_sites: set[str] = set()
+_broken = False
 
 
-def connect(entry_address: int, built_by: str, sdk_hex: str) -> None:
-    """Give the loader its way in, by storing it at `entry_address`."""
-    if built_by == __version__:
-        ctypes.c_void_p.from_address(entry_address).value = ctypes.cast(_enter, ctypes.c_void_p).value
-    else:
-        sdk = os.fsdecode(bytes.fromhex(sdk_hex))
-        _say(f"this SDK was built by xpusim {built_by}, but {__version__} is installed; rebuild it: xpusim sdk {sdk}")
-
-
-@_Entry
-def _enter(name: bytes, return_address: int, slots: int, count: int, failure: int) -> int:
-    """`failure` is what the function returns if it cannot be run at all."""
+def enter(name: str, return_address: int, slots: bytes, failure: int) -> int:
+    """`failure` is what the function returns if it cannot be run at all. The loader deals with Ctrl-C."""
+    global _broken
     outer_site = sites.foreign.site
     try:
         sites.foreign.site = site = site_of(return_address)
         failures = failure_count()
-        result = _handler(name)(_slot_array(count).from_address(slots)[:])
-        if failure_count() != failures:
+        result = _handler(name)(array("q", slots).tolist())
+        if failure_count() != failures and site not in _failed_sites:
+            _failed_sites.add(site)
             _explain(site)
+            _outcome.save_findings()
         return result
-    except BaseException as error:
-        reason = str(error) if isinstance(error, XpuError) else f"{name.decode()} failed inside xpusim: {error!r}"
-        _broken[:] = [reason]
-        set_last_error(reason)
-        _say(reason)
+    except Exception as error:
+        _broken = True
+        set_last_error(str(error) if isinstance(error, XpuError) else f"{name} failed inside xpusim: {error!r}")
+        _say(last_error())
         return failure
     finally:
         sites.foreign.site = outer_site
 
 
 @functools.cache
-def _slot_array(count: int) -> "type[ctypes.Array[ctypes.c_int64]]":
-    return ctypes.c_int64 * count
-
-
-@functools.cache
-def _handler(encoded_name: bytes) -> Handler:
-    name = encoded_name.decode()
+def _handler(name: str) -> Handler:
     if name in _OWN:
         return _OWN[name]
     if name in prototypes.FUNCTIONS:
@@ -73,15 +57,11 @@ def _handler(encoded_name: bytes) -> Handler:
 
 
 def _explain(site: str) -> None:
-    """A C program sees only the code, so say why, once for each site, unless a finding has."""
-    explanation, checks = last_error(), state.current_state().settings.checks
-    if (
-        checks != "off"
-        and site not in _said
-        and not any(site == found.location for found in state.current_state().findings.all())
-    ):
-        _said.add(site)
-        _say(f"{site}: {explanation}")
+    """A C program sees only the code, so say why, unless a finding has."""
+    simulation = state.current_state()
+    explained = any(site == found.location and found.kind in last_error() for found in simulation.findings.all())
+    if simulation.settings.checks != "off" and not explained:
+        _say(f"{site}: {last_error()}")
 
 
 def _say(line: str) -> None:
@@ -92,9 +72,8 @@ def _say(line: str) -> None:
 
 def _finish(slots: Sequence[int]) -> int:
     """The exit status for a program that would exit 0."""
-    found_errors = report_at_exit()
-    sys.stderr.flush()
-    if os.environ.get("XPUSIM_KEEP_EXIT_STATUS", "0") not in ("", "0"):
+    found_errors = _outcome.report()
+    if _outcome.keeps_exit_status():
         return 0
     return _BAD_INPUT if _broken else int(found_errors)
 
@@ -109,6 +88,7 @@ def _explain_crash(registers: Sequence[int]) -> int:
         buffer = memory.live.get(slot)
         about = buffer.describe() if buffer else "; ".join(memory.history(address))
         _say(f"{'it was' if len(addresses) == 1 else 'it may have been'} {address:#x}: {about}")
+    _outcome.save_findings()
     return 0
 
 

@@ -41,8 +41,9 @@ def render(source: str, **values: Any) -> str:
 def cpp_function(function: Operator) -> str:
     """The inline definition of one operator."""
     deduced_from: dict[Any, str] = {}
-    for parameter in function.parameters:
-        if isinstance(parameter, PointerParameter) and not parameter.role.nullable and not parameter.is_list:
+    pointers = [parameter for parameter in function.parameters if isinstance(parameter, PointerParameter)]
+    for parameter in pointers:
+        if not parameter.role.nullable and not parameter.is_list:
             deduced_from.setdefault(parameter.pointee, parameter.name)
 
     heads, type_slots = [], []
@@ -53,7 +54,7 @@ def cpp_function(function: Operator) -> str:
             type_slots.append(name)
         else:
             heads.append(f"typename {name} = {CPP_TYPES[allowed[0]]}")
-            optional = [p.name for p in function.parameters if _is_any_pointer(p, deduced_from) and p[2] is template]
+            optional = [p.name for p in pointers if p.pointee is template and _is_any_pointer(p, deduced_from)]
             type_slots.append(
                 "".join(f"{each}.address ? {each}.type : " for each in optional) + f"xpusim::code<{name}>()"
             )
@@ -74,14 +75,9 @@ def cpp_function(function: Operator) -> str:
     )
 
 
-def _is_any_pointer(parameter: Parameter, deduced_from: dict[Any, str]) -> bool:
+def _is_any_pointer(parameter: PointerParameter, deduced_from: dict[Any, str]) -> bool:
     """Whether only pointers that may be null have its type, which `nullptr` would leave nothing to deduce from."""
-    return (
-        isinstance(parameter, PointerParameter)
-        and not isinstance(parameter.pointee, str)
-        and not parameter.is_list
-        and parameter.pointee not in deduced_from
-    )
+    return not (isinstance(parameter.pointee, str) or parameter.is_list or parameter.pointee in deduced_from)
 
 
 def _cpp_type(parameter: Parameter, deduced_from: dict[Any, str]) -> str:

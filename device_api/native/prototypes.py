@@ -64,6 +64,9 @@ EXTENSIONS = _parsed("""
 """What only xpusim has."""
 FUNCTIONS = RUNTIME | RUNTIME_EX | EXTENSIONS
 
+KEPT_CONTEXTS = 1024
+"""So many destroyed contexts can still say where that happened. The header keeps their memory for as long."""
+
 CPP_TYPES = {
     "float32": "float",
     "float64": "double",

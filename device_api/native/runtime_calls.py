@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.device.addresses import owner_of
-from xpusim.device.calls import RUNTIME_CODES, last_error, set_last_error
+from xpusim.device.calls import RUNTIME_CODES, failure_count, set_last_error
 from xpusim.device.host import host_address
 from xpusim.device.session import span
 from xpusim.device_api import arena
@@ -97,10 +97,10 @@ def _span_begin(name: str | None) -> None:
 
 
 def _span_end() -> None:
-    if not _thread.spans:
+    if _thread.spans:
+        _thread.spans.pop().close()
+    else:
         set_last_error("xpusim_span_end: this thread has no span open")
-        raise InvalidArgument(last_error())
-    _thread.spans.pop().close()
 
 
 def _extension(name: str) -> Callable[..., int]:
@@ -108,10 +108,9 @@ def _extension(name: str) -> Callable[..., int]:
     action = own.get(name) or getattr(arena, name.removeprefix("xpusim_"))
 
     def with_code(*arguments: Any) -> int:
-        try:
+        failures = failure_count()
+        with contextlib.suppress(InvalidArgument):
             action(*arguments)
-        except InvalidArgument:
-            return RUNTIME_CODES.invalid_parameter
-        return 0
+        return 0 if failure_count() == failures else RUNTIME_CODES.invalid_parameter
 
     return with_code

@@ -45,8 +45,6 @@ def build_sdk(folder: Path) -> None:
     """Everything is built aside first, so a failure leaves `folder` as it was. An earlier SDK there is updated."""
     compiler, libpython = _find_compiler(), _find_libpython()
     try:
-        if folder.exists() and not folder.is_dir():
-            raise InvalidArgument(printable(f"cannot build the SDK in {folder}: it is not a folder"))
         with tempfile.TemporaryDirectory() as scratch:
             staged = Path(scratch) / "sdk"
             _write_headers(staged)
@@ -57,7 +55,8 @@ def build_sdk(folder: Path) -> None:
 
 
 def _find_compiler() -> list[str]:
-    candidates = [shlex.split(os.environ["CC"])] if os.environ.get("CC") else [["cc"], ["gcc"], ["clang"]]
+    chosen = os.environ.get("CC", "").split()
+    candidates = [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]
     for command in candidates:
         if shutil.which(command[0]):
             return command
@@ -99,7 +98,7 @@ def _compile_libraries(sdk: Path, scratch: Path, compiler: list[str], libpython:
     settings = {
         "python": sys.executable,
         "libpython": libpython,
-        "sdk": final,
+        "sdk": shlex.quote(str(final)),
         "series": sysconfig.get_python_version(),
     }
     (scratch / "settings.h").write_text(render("settings.h.in", **settings))
@@ -131,6 +130,9 @@ def _install(staged: Path, folder: Path) -> None:
         for path in (*files, *_LINKS):
             if os.path.lexists(folder / path):
                 raise InvalidArgument(printable(f"cannot build the SDK in {folder}: it would overwrite {path}"))
+    for parent in {parent for path in (*files, *map(Path, _LINKS)) for parent in path.parents}:
+        if os.path.lexists(folder / parent) and not (folder / parent).is_dir():
+            raise InvalidArgument(printable(f"cannot build the SDK in {folder}: {folder / parent} is not a folder"))
     for path in files:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).unlink(missing_ok=True)  # A running program keeps the library that it has mapped.

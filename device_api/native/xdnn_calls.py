@@ -17,15 +17,13 @@ from xpusim.device_api.declare.parameters import Parameter, PointerParameter, Ty
 from xpusim.device_api.dtypes import int_with_ll_t, storage_type, tfloat32
 from xpusim.device_api.enums import Activation_t, DeviceType
 from xpusim.device_api.guard import ctx_guard
-from xpusim.device_api.native.prototypes import CPP_TYPES
+from xpusim.device_api.library import operators
+from xpusim.device_api.native.prototypes import CPP_TYPES, KEPT_CONTEXTS
 from xpusim.device_api.native.runtime_calls import lend_string, read_string
 from xpusim.device_api.workspace import BufferMgr
 
 Slots = Iterator[int]
 Reader = Callable[[Slots], Any]
-
-KEPT_AFTER_DESTRUCTION = 1024
-"""So many destroyed contexts can still say where that happened. The header keeps their memory for as long."""
 
 _TYPE_NAMES = dict(enumerate(CPP_TYPES))
 _handles = itertools.count(1)
@@ -45,7 +43,8 @@ def handler(name: str) -> Callable[[list[int]], int]:
         try:
             return action(iter(slots)) or 0
         except _UnknownContext:
-            return perform(name, HOUSEKEEPING_CODES, _refuse_context)[0] * (name not in _MEMBERS)
+            code = perform(name, HOUSEKEEPING_CODES, _refuse_context)[0]
+            return 0 if name in _MEMBERS else code  # Most members return a pointer or a size.
 
     return call
 
@@ -89,8 +88,6 @@ def _reader(parameter: Parameter, types: dict[Any, Any]) -> Reader:
 
 
 def _operator_call(name: str) -> Reader:
-    from xpusim.device_api.library import operators
-
     function = operators()[name]
     template_count = len(function.templates)
 
@@ -129,7 +126,7 @@ def _destroy(slots: Slots) -> None:
     contexts.destroy_context(_context(iter((handle, stream))))
     if handle not in _destroyed:
         _destroyed.append(handle)
-    if len(_destroyed) > KEPT_AFTER_DESTRUCTION:
+    if len(_destroyed) > KEPT_CONTEXTS:
         del _contexts[_destroyed.popleft()]
 
 

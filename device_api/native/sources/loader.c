@@ -1,4 +1,4 @@
-/* Finds or starts CPython, and passes each call to it. Python is bound at run time, so nothing links against it. */
+/* Finds or starts CPython, and passes each call to it. */
 #define _GNU_SOURCE
 #include "loader.h"
 
@@ -11,34 +11,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "python.h"
 #include "settings.h"
 
-#define PYTHON_FUNCTIONS(F)                     \
-  F(int, Py_IsInitialized, void)                \
-  F(const char*, Py_GetVersion, void)           \
-  F(void*, Py_DecodeLocale, const char*, void*) \
-  F(void, Py_SetProgramName, void*)             \
-  F(void, Py_InitializeEx, int)                 \
-  F(int, PyRun_SimpleString, const char*)       \
-  F(int, PyGILState_Check, void)                \
-  F(int, PyGILState_Ensure, void)               \
-  F(void, PyGILState_Release, int)              \
-  F(void*, PyGILState_GetThisThreadState, void) \
-  F(void*, PyEval_SaveThread, void)             \
-  F(void, PyEval_RestoreThread, void*)          \
-  F(void, PyOS_BeforeFork, void)                \
-  F(void, PyOS_AfterFork_Parent, void)          \
-  F(void, PyOS_AfterFork_Child, void)
-#define DECLARE(result, name, ...) static result (*name)(__VA_ARGS__);
-#define BIND(result, name, ...) missing |= !(name = dlsym(RTLD_DEFAULT, #name));
-PYTHON_FUNCTIONS(DECLARE)
+enum { BAD_SETUP = 2 };
 
-enum { GIL_WAS_NOT_HELD = 1, BAD_SETUP = 2 };
-
-static int64_t (*entry)(const char*, const void*, const int64_t*, int, int);
+static void* entry; /* bridge.enter */
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t thread_state;
-static int attempted, started_python;
+static int attempted, usable, started_python;
 static __thread int depth, thread_is_known, forking, gil_before_fork;
 
 int xpusim_in_own_python(void) { return started_python && depth; }
@@ -64,9 +45,10 @@ static void after_fork_in_child(void) {
   if (forking) PyOS_AfterFork_Child(), PyGILState_Release(gil_before_fork);
 }
 
+/* Not PyGILState_Release, which looks in thread-local storage that the ending thread may have lost already. */
 static void forget_thread(void* state) {
   thread_is_known = 0;
-  if (Py_IsInitialized()) PyEval_RestoreThread(state), PyGILState_Release(GIL_WAS_NOT_HELD);
+  if (Py_IsInitialized()) PyEval_RestoreThread(state), PyThreadState_Clear(state), PyThreadState_DeleteCurrent();
 }
 
 /* A thread keeps one Python thread state, which holds its current device and makes its calls cheap. */
@@ -79,11 +61,9 @@ static void know_thread(void) {
 }
 
 static int find_python(void) {
-  int missing = 0;
   if (!dlsym(RTLD_DEFAULT, "Py_IsInitialized") && !dlopen(XPUSIM_LIBPYTHON, RTLD_NOW | RTLD_GLOBAL))
     return complain("cannot load Python: ", dlerror()), 0;
-  PYTHON_FUNCTIONS(BIND)
-  if (missing || strncmp(Py_GetVersion(), XPUSIM_PYTHON_SERIES ".", sizeof XPUSIM_PYTHON_SERIES))
+  if (!bind_python() || strncmp(Py_GetVersion(), XPUSIM_PYTHON_SERIES ".", sizeof XPUSIM_PYTHON_SERIES))
     return complain("the program links another libpython than the SDK's, ", XPUSIM_PYTHON_SERIES), 0;
   if (!Py_IsInitialized() && access(XPUSIM_PYTHON, X_OK)) return complain("its Python is gone: ", XPUSIM_PYTHON), 0;
   return 1;
@@ -96,49 +76,83 @@ static void start_python(void) {
   if (ignore_environment) *ignore_environment = 1;
   if (utf8_mode) *utf8_mode = 1;
   char* locale = strdup(setlocale(LC_CTYPE, NULL));
+  struct sigaction interrupt;
+  sigaction(SIGINT, NULL, &interrupt);
   started_python = 1;
   Py_SetProgramName(Py_DecodeLocale(XPUSIM_PYTHON, NULL));
   Py_InitializeEx(0);
+  PyImport_ImportModule("_signal"); /* Its first import takes over Ctrl-C, which stays the program's. */
+  sigaction(SIGINT, &interrupt, NULL);
   PyEval_SaveThread();
   setlocale(LC_CTYPE, locale);
   free(locale);
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-static void connect_to_bridge(void) {
-  char sdk[2 * sizeof XPUSIM_SDK], script[2 * sizeof sdk + 512];
-  for (size_t i = 0; XPUSIM_SDK[i]; i++) sprintf(sdk + 2 * i, "%02x", (unsigned char)XPUSIM_SDK[i]);
-  snprintf(script, sizeof script,
-           "try: __import__('xpusim.device_api.native.bridge', fromlist=['']).connect(%llu, '%s', '%s')\n"
-           "except Exception as error: print(f'xpusim: cannot start ({error}); install xpusim and rebuild the SDK: "
-           "xpusim sdk', bytes.fromhex('%s').decode(errors='replace'), file=__import__('sys').stderr, flush=True)",
-           (unsigned long long)(uintptr_t)&entry, XPUSIM_VERSION, sdk, sdk);
-  int gil = PyGILState_Ensure();
-  PyRun_SimpleString(script);
-  PyGILState_Release(gil);
-}
-
 static void start(void) {
   attempted = 1;
-  if (!find_python()) return;
-  struct sigaction interrupt;
-  sigaction(SIGINT, NULL, &interrupt);
+  if (!(usable = find_python())) return;
   pthread_key_create(&thread_state, forget_thread);
   if (!Py_IsInitialized()) start_python();
-  connect_to_bridge();
-  if (started_python) sigaction(SIGINT, &interrupt, NULL);
-  if (entry) xpusim_explain_crashes();
+}
+
+static void* imported(const char* module_name, const char* name) {
+  void *module = PyImport_ImportModule(module_name), *found = module ? PyObject_GetAttrString(module, name) : NULL;
+  if (!found) {
+    void *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    complain("cannot import xpusim: ", PyUnicode_AsUTF8(PyObject_Repr(error)));
+  }
+  return found;
+}
+
+/* Under the GIL and not in `start`, where a caller that holds the GIL could wait for one that needs it. */
+static void connect_to_bridge(void) {
+  void* version = imported("xpusim", "__version__");
+  if (version && strcmp(PyUnicode_AsUTF8(version), XPUSIM_VERSION))
+    complain("this SDK is from xpusim " XPUSIM_VERSION ", but the installed one is ", PyUnicode_AsUTF8(version));
+  else if (version && (entry = imported("xpusim.device_api.native.bridge", "enter")))
+    xpusim_explain_crashes();
+  usable = entry != NULL;
+}
+
+/* A host Python may be raising an exception, or have a Ctrl-C to act on. Both wait until it is back in control. */
+static int64_t call_bridge(const char* name, const void* site, const int64_t* slots, int count, int failure) {
+  const int gil = PyGILState_Ensure();
+  int interrupted = PyOS_InterruptOccurred();
+  void *type, *error, *traceback, *returned = NULL;
+  PyErr_Fetch(&type, &error, &traceback);
+  if (!entry) connect_to_bridge();
+  if (entry) {
+    void* packed = PyBytes_FromStringAndSize(slots, count * sizeof *slots);
+    returned = PyObject_CallFunction(entry, "snNi", name, (ssize_t)site, packed, failure);
+    if (!returned) interrupted |= PyErr_ExceptionMatches(*(void**)dlsym(RTLD_DEFAULT, "PyExc_KeyboardInterrupt"));
+  }
+  const int64_t result = returned ? PyLong_AsLongLong(returned) : failure;
+  Py_DecRef(returned);
+  PyErr_Restore(type, error, traceback);
+  if (interrupted) PyErr_SetInterrupt();
+  PyGILState_Release(gil);
+  return result;
+}
+
+/* Once a host Python has ended, and its simulation with it, these have nothing left to do and so succeed. */
+static int is_clean_up(const char* name) {
+  const char* words[] = {"_free", "_destroy", "_unregister", "_wait", "_set_device"};
+  for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+    if (strstr(name, words[i])) return 1;
+  return 0;
 }
 
 int64_t xpusim_enter(const char* name, const void* return_address, const int64_t* slots, int count, int failure) {
   int64_t result = failure;
   depth++;
   pthread_once(&once, start);
-  if (entry && Py_IsInitialized()) {
+  if (usable && Py_IsInitialized()) {
     if (!thread_is_known) know_thread();
-    result = entry(name, return_address, slots, count, failure);
-  } else if (entry) {
-    result = 0; /* The host Python has ended, and its simulation with it: late clean-up has nothing to do. */
+    result = call_bridge(name, return_address, slots, count, failure);
+  } else if (usable && is_clean_up(name)) {
+    result = 0;
   }
   depth--;
   return result;
@@ -150,8 +164,8 @@ static int exit_status, exit_steps;
 
 static void finish(void) {
   if (++exit_steps < 2 || !attempted || (entry && !started_python)) return;
-  const int64_t unused = 0;
-  const int status = entry ? (int)xpusim_enter("exit", NULL, &unused, 0, BAD_SETUP) : BAD_SETUP;
+  fflush(stdout); /* The program's output comes before the summary. */
+  const int status = (int)xpusim_enter("exit", NULL, NULL, 0, BAD_SETUP);
   if (status && !(exit_status & 0xFF)) fflush(NULL), _exit(status);
 }
 
