@@ -12,15 +12,21 @@ from xpusim.kernels.base.ir import INT8, INT32, array_data, call_llvm, pointer_a
 from xpusim.kernels.base.tasks import take
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
+from xpusim.kernels.matrix.packing import pack_block
 from xpusim.kernels.matrix.planning import Phase
-from xpusim.kernels.matrix.tile import SQUARE, TILE_ROWS, TILE_WORDS, multiply_tile, transpose_square
+from xpusim.kernels.matrix.squares import SQUARE, transpose_square
+from xpusim.kernels.matrix.tile import TILE_ROWS, TILE_WORDS, multiply_tile
 
 # A task is one block of the output. Its rows are a multiple of both TILE_ROWS and SQUARE.
 _TASK_ROWS = 96
-_MOST_TASK_PANELS = 256 // TILE_WORDS
+_MOST_TASK_SUMS = _TASK_ROWS * 256
 _TASKS_PER_THREAD = 12
 _MOST_STEPS = 128  # A panel and the image's lines that a tile reads must share the first-level cache.
-_PANEL_SUMS = _TASK_ROWS * TILE_WORDS
+_CACHE_LINE_WORDS = 16
+
+# Up to this many rows make one tall task, provided that the columns alone give the threads enough tasks.
+_MOST_TALL_ROWS = 512
+_FEWEST_TALL_COLUMNS = 256
 
 # Adding an integer of under 2^51 to the bits of this float64 adds it to the value.
 _OFFSET = 1.5 * 2.0**52
@@ -38,11 +44,18 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
+def packs_in_passing(phase: Phase) -> bool:
+    """Whether one task can take all the rows. It then packs its own filters, which never leave the cache."""
+    rows, columns = phase.image_rows.length, phase.groups * phase.columns
+    return rows <= (_MOST_TALL_ROWS if columns >= _FEWEST_TALL_COLUMNS else _TASK_ROWS)
+
+
 @kernel
 def multiply_blocks(
     part: int,
     parts: int,
     image: np.ndarray,
+    filters: np.ndarray,
     panels: np.ndarray,
     carries: np.ndarray,
     phase: Phase,
@@ -50,20 +63,26 @@ def multiply_blocks(
     out: np.ndarray,
     next_task: np.ndarray,
 ) -> None:
-    """Threads draw tasks from the shared counter `next_task`."""
+    """Threads draw tasks from the shared counter `next_task`. With no `panels`, they pack the filters in passing."""
     all_rows, depth = phase.image_rows.length, phase.image_depth.length
+    packing = panels.size == 0
+    task_rows = -(-all_rows // TILE_ROWS) * TILE_ROWS if packing else _TASK_ROWS
+    panel_sums = task_rows * TILE_WORDS
     group_panels = -(-phase.columns // TILE_WORDS)
-    row_blocks = -(-all_rows // _TASK_ROWS)
+    row_blocks = -(-all_rows // task_rows)
     balanced = phase.groups * row_blocks * group_panels // (parts * _TASKS_PER_THREAD)
-    task_panels = _even_share(group_panels, max(1, min(balanced, _MOST_TASK_PANELS)))
+    task_panels = _even_share(group_panels, max(1, min(balanced, _MOST_TASK_SUMS // panel_sums)))
     column_blocks = -(-group_panels // task_panels)
     block_steps = _even_share(depth, _MOST_STEPS)
 
-    row_offsets = np.empty(_TASK_ROWS, np.int64)
-    out_offsets = np.empty(_TASK_ROWS, np.int64)
-    depth_offsets = np.empty(_MOST_STEPS, np.int64)
-    sums = np.empty(task_panels * _PANEL_SUMS, type(arithmetic.zero))
-    rounded = np.empty(_PANEL_SUMS, np.float32)
+    row_offsets = np.empty(task_rows, np.int64)
+    out_offsets = np.empty(task_rows, np.int64)
+    depth_offsets = np.empty(block_steps, np.int64)
+    filter_offsets = np.empty(2 * block_steps, np.int64)  # Of this block of steps, and of the next.
+    sums = np.empty(task_panels * panel_sums, type(arithmetic.zero))
+    rounded = np.empty(panel_sums, np.float32)
+    if packing:
+        panels, carries = np.zeros(block_steps * TILE_WORDS, np.uint32), np.empty(block_steps, np.uint8)
 
     operands = (image, row_offsets, panels, carries, sums, depth_offsets)
 
@@ -72,32 +91,57 @@ def multiply_blocks(
         if task >= phase.groups * row_blocks * column_blocks:
             return
         group, block = divmod(task, row_blocks * column_blocks)
-        first_row, first_panel = block % row_blocks * _TASK_ROWS, block // row_blocks * task_panels
-        rows = min(_TASK_ROWS, all_rows - first_row)
+        first_row, first_panel = block % row_blocks * task_rows, block // row_blocks * task_panels
+        rows = min(task_rows, all_rows - first_row)
         list_offsets(phase.image_rows, first_row, rows, row_offsets)
         list_offsets(phase.out_rows, first_row, rows, out_offsets)
-        for spare_row in range(rows, _TASK_ROWS):
+        for spare_row in range(rows, task_rows):
             row_offsets[spare_row] = row_offsets[0]
         for first_step in range(0, depth, block_steps):
             steps = min(block_steps, depth - first_step)
+            next_steps = min(block_steps, depth - first_step - steps)
             list_offsets(phase.image_depth, first_step, steps, depth_offsets)
+            if packing:
+                list_offsets(phase.filter_depth, first_step, steps + next_steps, filter_offsets)
             for panel in range(first_panel, min(first_panel + task_panels, group_panels)):
                 first_column = panel * TILE_WORDS
                 width = min(TILE_WORDS, phase.columns - first_column)
-                panel_at = (group * phase.columns + first_column) * depth + first_step * width
-                carries_at = (group * group_panels + panel) * depth + first_step
-                sums_at = (panel - first_panel) * _PANEL_SUMS if steps < depth else 0
+                source = group * phase.filters.group + first_column * phase.filters.outer
+                if packing:
+                    paired = phase.paired_depth - first_step
+                    pack_block(filters, phase.filters, source, filter_offsets[:steps], paired, width, panels, carries)
+                    panel_at = carries_at = 0
+                else:
+                    panel_at = (group * phase.columns + first_column) * depth + first_step * width
+                    carries_at = (group * group_panels + panel) * depth + first_step
+                sums_at = (panel - first_panel) * panel_sums if steps < depth else 0
+                image_at = group * phase.image_group_pitch + panel * phase.image_panel_pitch
                 out_at = group * phase.out.group + first_column * phase.out.inner
-                finishing = first_step + steps == depth
                 for row in range(0, rows, TILE_ROWS):
-                    if finishing:
+                    if not next_steps:
                         for column in range(width):
                             _prefetch(out, out_at + out_offsets[row] + column * phase.out.inner)
-                    places = (group * phase.image_group_pitch, row, panel_at, carries_at, sums_at + row * TILE_WORDS, 0)
+                    elif packing:
+                        upcoming = filter_offsets[steps : steps + next_steps]
+                        _prefetch_filters(filters, source, phase.filters.outer, upcoming, row // TILE_ROWS)
+                    places = (image_at, row, panel_at, carries_at, sums_at + row * TILE_WORDS, 0)
                     multiply_tile(operands, places, steps, width, first_step > 0)
-                if finishing:
+                if not next_steps:
                     _round(sums[sums_at : sums_at + rows * TILE_WORDS], depth, arithmetic.scale, rounded)
                     _scatter(rounded, rows, width, out[out_at:], out_offsets, phase.out.inner)
+
+
+@inline
+def _prefetch_filters(filters: np.ndarray, source: int, column_pitch: int, step_offsets: np.ndarray, turn: int) -> None:
+    """Fetch a slice of a panel's steps, a new one at each turn, so that the waiting hides behind the tiles."""
+    first_step = turn * _CACHE_LINE_WORDS
+    if column_pitch == 1:
+        for step in range(first_step, min(first_step + _CACHE_LINE_WORDS, step_offsets.size)):
+            for column in range(0, TILE_WORDS, _CACHE_LINE_WORDS):
+                _prefetch(filters, source + read(step_offsets, step) + column)
+    elif first_step < step_offsets.size:
+        for column in range(TILE_WORDS):
+            _prefetch(filters, source + read(step_offsets, first_step) + column * column_pitch)
 
 
 @inline

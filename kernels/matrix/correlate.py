@@ -7,15 +7,16 @@ import numpy as np
 
 from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
-from xpusim.kernels.matrix.blocked import multiply_blocks
+from xpusim.kernels.matrix.blocked import multiply_blocks, packs_in_passing
 from xpusim.kernels.matrix.geometry import Arithmetic, Correlation
-from xpusim.kernels.matrix.packing import pack_filters, stage_image
+from xpusim.kernels.matrix.packing import pack_filters, stage_image, stage_interleaved
 from xpusim.kernels.matrix.plain import correlate_plainly
 from xpusim.kernels.matrix.planning import Phase, Plan, Staging, plan_phase
 from xpusim.kernels.matrix.quantisation import Operand, Quantised, max_abs, product_scale
 from xpusim.kernels.matrix.tile import TILE_WORDS
 
 _FLOAT32 = Arithmetic(np.float32(0), np.float32(1))
+_NOT_PACKED = np.empty(0, np.uint32), np.empty(0, np.uint8)
 _CACHE_LINE_BYTES = 64
 _PRODUCTS_PER_OPERATION = 8
 
@@ -53,22 +54,34 @@ def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> 
 
 
 def _staged(image: np.ndarray, correlation: Correlation, staging: Staging) -> np.ndarray:
-    words = np.empty(correlation.groups * staging.pitches.group, np.uint32)
     bits = image.view(np.uint32 if image.itemsize == 4 else np.uint16)
+    if staging.interleaved:
+        lines = -(-correlation.groups // TILE_WORDS) * staging.pitches.group
+        words = _aligned_words(lines * TILE_WORDS)
+        run_parallel(stage_interleaved, 3 * words.size, bits, correlation, staging, words)
+        return words.view(image.dtype).reshape(lines, -1)
+    words = np.empty(correlation.groups * staging.pitches.group, np.uint32)
     run_parallel(stage_image, 2 * words.size, bits, correlation, staging, words)
     return words.view(image.dtype)
 
 
 def _multiply(phase: Phase, image: np.ndarray, filters: np.ndarray, arithmetic: Arithmetic, out: np.ndarray) -> None:
+    panels, carries = _NOT_PACKED if packs_in_passing(phase) else _packed(phase, filters)
+    words = phase.groups * phase.columns * phase.image_depth.length
+    work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 2 * words + 4 * out.size
+    run_parallel(multiply_blocks, work, image, filters, panels, carries, phase, arithmetic, out, new_counter())
+
+
+def _packed(phase: Phase, filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The panels and their carry marks."""
     words = phase.groups * phase.columns * phase.image_depth.length
     # The tile reads its full width from a narrow panel too.
     panels = _aligned_words(words + TILE_WORDS)
     panels[words:] = 0
     panel_steps = phase.groups * -(-phase.columns // TILE_WORDS) * phase.image_depth.length
     carries = np.empty(panel_steps if filters.dtype == np.int16 else 0, np.uint8)
-    run_parallel(pack_filters, 8 * words, filters, phase, panels, carries)
-    work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 4 * out.size
-    run_parallel(multiply_blocks, work, image, panels, carries, phase, arithmetic, out, new_counter())
+    run_parallel(pack_filters, 4 * words, filters, phase, panels, carries)
+    return panels, carries
 
 
 def _aligned_words(count: int) -> np.ndarray:

@@ -6,9 +6,10 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.matrix.geometry import Correlation, list_offsets
+from xpusim.kernels.base.compiler import helper, inline, kernel
+from xpusim.kernels.matrix.geometry import Correlation, Pitches, list_offsets
 from xpusim.kernels.matrix.planning import Phase, Staging
+from xpusim.kernels.matrix.squares import SQUARE, transpose_pairs, transpose_square
 from xpusim.kernels.matrix.tile import TILE_WORDS, mark_carries
 
 _PACKING_DEPTH = 256
@@ -23,7 +24,35 @@ def stage_image(
     staging: Staging,
     words: np.ndarray,
 ) -> None:
-    """Copy the staging box out of each plane, with zeros for padding. 16-bit channels are joined in pairs."""
+    planes = correlation.groups * correlation.items * staging.channel_words
+    for plane in range(planes * part // parts, planes * (part + 1) // parts):
+        _stage_plane(bits, correlation, staging, plane, words, plane * staging.pitches.inner)
+
+
+@kernel
+def stage_interleaved(
+    part: int, parts: int, bits: np.ndarray, correlation: Correlation, staging: Staging, words: np.ndarray
+) -> None:
+    """Stage `SQUARE` groups at a time, and turn them into lanes. Lanes past the last group repeat it."""
+    group_planes, plane_words = correlation.items * staging.channel_words, staging.pitches.inner
+    staged = np.empty(SQUARE * plane_words, np.uint32)
+    jobs = -(-correlation.groups // TILE_WORDS) * group_planes
+    for job in range(jobs * part // parts, jobs * (part + 1) // parts):
+        panel, plane = divmod(job, group_planes)
+        for first_lane in range(0, TILE_WORDS, SQUARE):
+            for lane in range(SQUARE):
+                group = min(panel * TILE_WORDS + first_lane + lane, correlation.groups - 1)
+                _stage_plane(bits, correlation, staging, group * group_planes + plane, staged, lane * plane_words)
+            for word in range(0, plane_words, SQUARE):
+                target = (job * plane_words + word) * TILE_WORDS + first_lane
+                transpose_square(staged, word, plane_words, words, target, TILE_WORDS)
+
+
+@inline
+def _stage_plane(
+    bits: np.ndarray, correlation: Correlation, staging: Staging, plane: int, words: np.ndarray, target_plane: int
+) -> None:
+    """Copy the staging box out of a plane, with zeros for padding. 16-bit channels are joined in pairs."""
     items, image = correlation.items, correlation.image
     depth, height, width = correlation.image_size
     box_depth, box_height, box_width = staging.size
@@ -31,26 +60,23 @@ def stage_image(
     per_word = 4 // bits.itemsize
     skipped = max(0, -left)
     run = min(box_width, width - left) - skipped
-    planes = correlation.groups * items * staging.channel_words
-    for plane in range(planes * part // parts, planes * (part + 1) // parts):
-        channel = plane % staging.channel_words * per_word
-        sample = plane // staging.channel_words
-        source_plane = sample // items * image.group + sample % items * image.outer + channel * image.inner
-        paired = per_word == 2 and channel + 1 < correlation.channels
-        target_plane = plane * staging.pitches.inner
-        for index in range(staging.pitches.inner):
-            words[np.uint64(target_plane + index)] = 0
-        for z in range(max(0, front), min(depth, front + box_depth)):
-            for y in range(max(0, top), min(height, top + box_height)):
-                source = source_plane + (z * height + y) * width + left + skipped
-                target = target_plane + ((z - front) * box_height + y - top) * box_width + skipped
-                if paired:
-                    for x in range(run):
-                        partner = bits[np.uint64(source + image.inner + x)]
-                        words[np.uint64(target + x)] = bits[np.uint64(source + x)] | partner << 16
-                else:
-                    for x in range(run):
-                        words[np.uint64(target + x)] = bits[np.uint64(source + x)]
+    channel = plane % staging.channel_words * per_word
+    sample = plane // staging.channel_words
+    source_plane = sample // items * image.group + sample % items * image.outer + channel * image.inner
+    paired = per_word == 2 and channel + 1 < correlation.channels
+    for index in range(staging.pitches.inner):
+        words[np.uint64(target_plane + index)] = 0
+    for z in range(max(0, front), min(depth, front + box_depth)):
+        for y in range(max(0, top), min(height, top + box_height)):
+            source = source_plane + (z * height + y) * width + left + skipped
+            target = target_plane + ((z - front) * box_height + y - top) * box_width + skipped
+            if paired:
+                for x in range(run):
+                    partner = bits[np.uint64(source + image.inner + x)]
+                    words[np.uint64(target + x)] = bits[np.uint64(source + x)] | partner << 16
+            else:
+                for x in range(run):
+                    words[np.uint64(target + x)] = bits[np.uint64(source + x)]
 
 
 def _read_word(filters: np.ndarray, source: int, partner: int) -> Any:
@@ -94,18 +120,52 @@ def pack_filters(
         width = min(TILE_WORDS, phase.columns - first_column)
         source = group * phase.filters.group + first_column * phase.filters.outer
         target = panels[(group * phase.columns + first_column) * depth + first_step * width :]
-        paired_steps = phase.paired_depth - first_step
-        if phase.filters.outer == 1:
-            for step in range(steps):
-                line, partner = source + sources[step], phase.filters.inner if step < paired_steps else 0
-                for column in range(width):
-                    target[np.uint64(step * width + column)] = _read_word(filters, line + column, partner)
+        marks = carries[panel * depth + first_step :]
+        pack_block(
+            filters, phase.filters, source, sources[:steps], phase.paired_depth - first_step, width, target, marks
+        )
+
+
+@helper
+def pack_block(
+    filters: np.ndarray,
+    pitches: Pitches,
+    source: int,
+    step_offsets: np.ndarray,
+    paired_steps: int,
+    width: int,
+    target: np.ndarray,
+    marks: np.ndarray,
+) -> None:
+    """Pack some steps of one panel, whose first column starts at `source`. `step_offsets` ascend."""
+    is_int16 = filters.itemsize == 2
+    # An int16 whose partner lies next to it is a word already.
+    joining = is_int16 and pitches.inner != 1
+    square_span = (SQUARE - 1) * (2 if is_int16 and not joining else 1)
+    square_steps = min(step_offsets.size, paired_steps) if is_int16 else step_offsets.size
+    step = 0
+    while step < step_offsets.size:
+        line, target_at = source + step_offsets[step], step * width
+        partner = pitches.inner if step < paired_steps else 0
+        if pitches.outer == 1:
+            for column in range(width):
+                target[np.uint64(target_at + column)] = _read_word(filters, line + column, partner)
+            step += 1
+        elif (
+            width % SQUARE == 0
+            and step + SQUARE <= square_steps
+            and step_offsets[step + SQUARE - 1] - step_offsets[step] == square_span
+        ):
+            for column in range(0, width, SQUARE):
+                corner = line + column * pitches.outer
+                if joining:
+                    transpose_pairs(filters, corner, pitches.outer, target, target_at + column, width, partner)
+                else:
+                    transpose_square(filters, corner, pitches.outer, target, target_at + column, width)
+            step += SQUARE
         else:
             for column in range(width):
-                line = source + column * phase.filters.outer
-                for step in range(steps):
-                    partner = phase.filters.inner if step < paired_steps else 0
-                    target[np.uint64(step * width + column)] = _read_word(filters, line + sources[step], partner)
-        if carries.size:
-            marks_at = panel * depth + first_step
-            mark_carries(target, width, carries[marks_at : marks_at + steps])
+                target[np.uint64(target_at + column)] = _read_word(filters, line + column * pitches.outer, partner)
+            step += 1
+    if is_int16:
+        mark_carries(target, width, marks[: step_offsets.size])

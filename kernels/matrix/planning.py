@@ -1,6 +1,9 @@
 """Works out, from shapes alone, how a correlation is laid out for the kernels.
 
-The kernels multiply 32-bit *words*. A word holds one float32 or int32, or the int16 values of two neighbouring channels.
+The kernels multiply 32-bit *words*. A word holds one 32-bit value, or the int16 values of two neighbouring channels.
+
+Where each group has a single column, as in a depthwise layer, the groups themselves become the columns. The image is
+then *interleaved*: in place of each word stands a line of words, one for each group of a panel.
 """
 
 import functools
@@ -8,6 +11,8 @@ import math
 from typing import NamedTuple
 
 from xpusim.kernels.matrix.geometry import Axis, Correlation, Phases, Pitches, Walk
+from xpusim.kernels.matrix.squares import SQUARE
+from xpusim.kernels.matrix.tile import TILE_WORDS
 
 # A padded image may be this many times as large as all three arrays together, or this small.
 _MOST_GROWTH = 16
@@ -25,6 +30,7 @@ class Staging(NamedTuple):
     size: tuple[int, ...]
     pitches: Pitches
     channel_words: int
+    interleaved: bool = False
 
 
 class Plan(NamedTuple):
@@ -38,11 +44,12 @@ class Plan(NamedTuple):
 
 
 class Phase(NamedTuple):
-    """One matrix product for each group. The image's offsets count words, and the others elements."""
+    """One matrix product for each group. The image's offsets count words or their lines, and the others elements."""
 
     groups: int
     columns: int
     image_group_pitch: int
+    image_panel_pitch: int
     image_rows: Walk
     image_depth: Walk
     filters: Pitches
@@ -63,10 +70,13 @@ def make_plan(correlation: Correlation, phases: Phases) -> Plan:
     elements = outputs + groups * channels * (items * math.prod(image_size) + columns * taps)
     affordable = groups * items * channels * math.prod(size) <= _MOST_GROWTH * elements + _ALWAYS_AFFORDABLE
 
+    interleaved = columns == 1 and 2 * groups >= TILE_WORDS and math.prod(size) >= SQUARE // 2
     floats_in_place = not padded and correlation.image.inner % _ALIASING_WORDS != 0
     pairs_in_place = not padded and correlation.image.inner == 1 and _is_all_pairs(correlation)
     staging = {
-        per_word: None if in_place else _lay_out_staging(correlation, corner, size, per_word)
+        per_word: None
+        if in_place and not interleaved
+        else _lay_out_staging(correlation, corner, size, per_word, interleaved)
         for per_word, in_place in ((1, floats_in_place), (2, pairs_in_place))
     }
     return Plan(correlation, phases, outputs, padded, affordable, staging)
@@ -88,13 +98,15 @@ def _is_all_pairs(correlation: Correlation) -> bool:
 
 
 def _lay_out_staging(
-    correlation: Correlation, corner: tuple[int, ...], size: tuple[int, ...], per_word: int
+    correlation: Correlation, corner: tuple[int, ...], size: tuple[int, ...], per_word: int, interleaved: bool
 ) -> Staging:
     plane = math.prod(size)
+    if interleaved:
+        plane += -plane % SQUARE
     if plane % _ALIASING_WORDS == 0:
         plane += _CACHE_LINE_WORDS
     words = -(-correlation.channels // per_word)
-    return Staging(corner, size, Pitches(correlation.items * words * plane, words * plane, plane), words)
+    return Staging(corner, size, Pitches(correlation.items * words * plane, words * plane, plane), words, interleaved)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -110,10 +122,15 @@ def plan_phase(correlation: Correlation, staging: Staging | None, axes: tuple[Ax
     rows = (items, *(axis.positions for axis in axes))
     depth = (staging.channel_words, *(axis.taps for axis in axes))
     filter_pitches = (filters.inner * per_word, *(axis.filter_pitch for axis in axes))
+    group_pitch, panel_pitch = staging.pitches.group, 0
+    if staging.interleaved:
+        groups, columns, group_pitch, panel_pitch = 1, groups, 0, group_pitch
+        filters, out = Pitches(0, filters.group, filters.inner), Pitches(0, out.outer, out.group)
     return Phase(
         groups=groups,
         columns=columns,
-        image_group_pitch=staging.pitches.group,
+        image_group_pitch=group_pitch,
+        image_panel_pitch=panel_pitch,
         image_rows=_walk(origin, rows, (staging.pitches.outer, *strides)),
         image_depth=_walk(0, depth, (staging.pitches.inner, *dilations)),
         filters=filters,

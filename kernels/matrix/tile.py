@@ -36,7 +36,6 @@ TILE_ROWS = 6
 _VECTORS, _LANES = {"avx512": (4, 16), "avx2": (2, 8), "portable": (2, 4)}[instruction_set()]
 TILE_WORDS = _VECTORS * _LANES
 _SLOTS = TILE_ROWS * _VECTORS
-SQUARE = min(_LANES, 8)
 
 # After a carry a sum lies in [-2^16, -1]. That leaves room for any one step, even 2 * (-2^15)^2, or for any steps whose
 # filter magnitudes add up to the budget.
@@ -52,15 +51,17 @@ def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, re
 
     `operands` are the image, its row offsets, the panels, their carry marks, the sums and the image's depth offsets.
     `places` says where to start in each, in words for the image. Lanes past the panel's `width` get junk.
+    A 2-D image is interleaved: it has a line of words, one for each lane, in place of each word.
     """
-    factor_type = operands[0].dtype
+    factor_type, interleaved = operands[0].dtype, operands[0].ndim == 2
     vector_type = _FLOATS if factor_type == types.float32 else _WORDS
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         arrays, starts = (cgutils.unpack_tuple(builder, argument) for argument in arguments[:2])
         steps, width, resume = arguments[2:]
         data = [array_data(context, builder, *array) for array in zip(operands, arrays)]
-        data[0] = builder.bitcast(data[0], vector_type.element.as_pointer())
+        image_unit = ir.ArrayType(vector_type, _VECTORS) if interleaved else vector_type.element
+        data[0] = builder.bitcast(data[0], image_unit.as_pointer())
         image, row_offsets, panel, carries, sums, depth_offsets = (
             builder.gep(pointer, [start]) for pointer, start in zip(data, starts)
         )
@@ -74,8 +75,12 @@ def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, re
             builder.store(builder.gep(line, [width]), next_line)
             columns = [builder.load(at, align=4) for at in _vectors_at(builder, line, vector_type, _VECTORS)]
             for row, row_data in enumerate(rows):
-                word = broadcast(builder, _element(builder, row_data, depth_offset), _LANES)
-                for slot, column in zip(accumulator.slots[row * _VECTORS :], columns):
+                pixel = _element(builder, row_data, depth_offset)
+                if interleaved:
+                    words = [builder.extract_value(pixel, vector) for vector in range(_VECTORS)]
+                else:
+                    words = [broadcast(builder, pixel, _LANES)] * _VECTORS
+                for slot, word, column in zip(accumulator.slots[row * _VECTORS :], words, columns):
                     builder.store(_multiply_add(builder, word, column, builder.load(slot)), slot)
                 _memory_barrier(builder, row_data)  # Or every row is loaded first, and the sums spill.
             latch = builder.block
@@ -207,36 +212,3 @@ def mark_carries(_: Any, panel: Any, width: Any, marks: Any) -> Any:
             builder.store(builder.select(carry, cost, total), spent)
 
     return types.void(panel, types.int64, marks), generate
-
-
-@intrinsic
-def transpose_square(_: Any, source: Any, source_at: Any, source_pitch: Any, target: Any, at: Any, pitch: Any) -> Any:
-    """Copy a square of `SQUARE` 32-bit elements a side, turning its rows into columns."""
-    line_type = ir.VectorType(FLOAT32, SQUARE)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def line_pointers(first_argument: int) -> list[Any]:
-            array, start, line_pitch = arguments[first_argument : first_argument + 3]
-            data = array_data(context, builder, signature.args[first_argument], array)
-            starts = [builder.add(start, builder.mul(line_pitch, INT64(line))) for line in range(SQUARE)]
-            return [pointer_at(builder, data, line_start, line_type) for line_start in starts]
-
-        lines = [builder.load(pointer, align=4) for pointer in line_pointers(0)]
-        for line, pointer in zip(_transposed(builder, lines), line_pointers(3)):
-            builder.store(line, pointer, align=4)
-
-    integer = types.int64
-    return types.void(source, integer, integer, target, integer, integer), generate
-
-
-def _transposed(builder: Any, lines: list[Any]) -> list[Any]:
-    """Each round swaps one bit of the line's number with the same bit of the lane's."""
-    lines = list(lines)
-    for bit in (1 << power for power in range(SQUARE.bit_length() - 1)):
-        lower = lane_constants(SQUARE + lane - bit if lane & bit else lane for lane in range(SQUARE))
-        upper = lane_constants(SQUARE + lane if lane & bit else lane + bit for lane in range(SQUARE))
-        for line in range(SQUARE):
-            if not line & bit:
-                pair = lines[line], lines[line + bit]
-                lines[line], lines[line + bit] = (builder.shuffle_vector(*pair, order) for order in (lower, upper))
-    return lines

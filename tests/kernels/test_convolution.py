@@ -69,6 +69,11 @@ REAL_LAYERS = [
     square(2, 16, 16, 16, 1),
     square(4, 6, 10, 1, 1, groups=2),
     square(2, 1, 1, 28, 3, pad=1, groups=48),
+    square(3, 1, 1, 13, 3, stride=2, pad=1, groups=70),
+    square(2, 3, 1, 6, 1, groups=33),
+    square(2, 1, 2, 9, 5, pad=2, groups=32),
+    square(1, 40, 264, 13, 3, pad=1),
+    square(3, 40, 24, 13, 3, pad=1),
     square(1, 8, 8, 9, 3, pad=12, dilation=12),
 ]
 

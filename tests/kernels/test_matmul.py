@@ -72,6 +72,19 @@ def test_batches_multiply_in_pairs_or_share_an_operand(shape, batches, transpose
     np.testing.assert_array_equal(out, np.broadcast_to(expected, out.shape))
 
 
+@pytest.mark.parametrize("transposes", TRANSPOSES)
+@pytest.mark.parametrize("a_batch", [1, 37])
+def test_a_large_batch_of_matrices_times_vectors(a_batch, transposes):
+    rng = np.random.default_rng(a_batch)
+    a, b = (
+        rng.standard_normal((n, *one.shape), np.float32)
+        for n, one in zip((a_batch, 37), operands((9, 21, 1), transposes))
+    )
+    out = np.full((37, 9, 1), np.nan, np.float32)
+    matmul(quantise(a, 32767), quantise(b, 32767), out, *transposes)
+    np.testing.assert_array_equal(out, reference.quantised(reference.matmul, a, b, *transposes))
+
+
 @pytest.mark.parametrize("depth", [512, 514, 70_001, 2**21 - 2, 2**21 + 2])
 @pytest.mark.parametrize("b_type", [np.int8, np.int16])
 def test_full_scale_sums_do_not_overflow(depth, b_type):
