@@ -1,5 +1,6 @@
-"""Windows as the operators take them, and the sizes that follow."""
+"""Windows and axes as the operators take them, and the sizes that follow."""
 
+import math
 from collections.abc import Iterable
 
 from xpusim.device_api.declare import Vector, require
@@ -56,6 +57,19 @@ def transposed_size(window: Window, output: Iterable[int]) -> Vector:
     )
     require(min(image) > 0, f"the padding leaves nothing of the result, which would be {by(image)}")
     return image
+
+
+def require_indexable(plane: Vector) -> None:
+    """Max pools count positions in 32 bits."""
+    require(math.prod(plane) <= _INT_MAX, f"a {by(plane)} plane has more elements than a 32-bit index can count")
+
+
+def with_size(shape: Vector, axis: int, size: int) -> Vector:
+    """The shape with another size on one axis, which it must have."""
+    require(
+        0 <= axis < len(shape), f"axis is {axis}; for {list(shape)} it must be from 0 to {len(shape) - 1}"
+    )
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def by(sizes: Iterable[int]) -> str:

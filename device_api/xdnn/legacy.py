@@ -18,8 +18,8 @@ from xpusim.device_api.declare import (
 )
 from xpusim.device_api.dtypes import FLOATS, TX, TY, Void
 from xpusim.device_api.enums import Pooling_t
-from xpusim.device_api.xdnn.geometry import by, make_window, window_count
-from xpusim.kernels import elementwise, windows
+from xpusim.device_api.xdnn.geometry import by, make_window, require_indexable, window_count
+from xpusim.kernels import elementwise, movement, windows
 from xpusim.kernels.base.window import Window
 
 _MAX_POOLS = (Pooling_t.MAX_WITH_INDEX, Pooling_t.MAX_WITHOUT_INDEX)
@@ -32,6 +32,14 @@ def memset(p: Out[Void], value: int, bytes: Size) -> Launch:
     """Fill `bytes` bytes with the low byte of `value`."""
     p.writes(bytes=bytes)
     return Launch(vector_work(0), elementwise.fill, p, value & 0xFF)
+
+
+@operator()
+def memcpy_device(dst: Out[Void], src: In[Void], bytes: Size) -> Launch:
+    """Copy within the device, in stream order. The target comes first, unlike that of `copy`."""
+    src.carries(bytes=bytes)
+    dst.writes(bytes=bytes).may_coincide_with(src)
+    return Launch(vector_work(0), movement.strided_copy, src, dst)
 
 
 @operator({TX: FLOATS, TY: FLOATS})
@@ -50,6 +58,8 @@ def pooling_forward(
     y.writes(c=c, out_h=out_h, out_w=out_w)
     (y_index.writes if type == Pooling_t.MAX_WITH_INDEX else y_index.ignores)(**y.dims)
     work = vector_work(y.size * math.prod(map(min, window.size, (in_h, in_w))))
+    if type == Pooling_t.MAX_WITH_INDEX and y_index:
+        require_indexable((in_h, in_w))
     if type in _MAX_POOLS:
         return Launch(work, windows.max_pool, x, y, y_index, window)
     return Launch(work, windows.average_pool, x, y, window, type == Pooling_t.AVG_WITH_PAD)
@@ -75,6 +85,7 @@ def pooling_backward(
     work = vector_work(dy.size * math.prod(map(min, window.size, (in_h, in_w))))
     if type not in _MAX_POOLS:
         return Launch(work, windows.average_pool_backward, dy, dx, window, type == Pooling_t.AVG_WITH_PAD)
+    require_indexable((in_h, in_w))
     if type == Pooling_t.MAX_WITH_INDEX and y_index:
         y_index.reads(**dy.dims).indexes("values of a plane", in_h * in_w, skipped=-1)
         work = vector_work(dy.size)

@@ -14,13 +14,16 @@ from xpusim.kernels.windows.divisors import Divisors, divide, divisors_of
 from xpusim.kernels.windows.geometry import Axis, Spans, axes_of, pooling_work, real_spans
 from xpusim.kernels.windows.staging import staged_layout, store_ahead
 from xpusim.kernels.windows.sweep import reducing_sweep
+from xpusim.kernels.windows.whole_planes import average_whole_planes
 
 
 def average_pool(x: np.ndarray, y: np.ndarray, window: Window, include_padding: bool) -> None:
     """Pool x [planes,h,w] into y [planes,oh,ow]. With `include_padding`, taps in the padded input all count."""
     rows, columns = axes_of(window, x.shape[1:], y.shape[1:])
     work, divisors = pooling_work(len(x), rows, columns), divisors_of(rows, columns, include_padding)
-    if layout := staged_layout(rows, columns, x.itemsize):
+    if _is_one_window(rows) and _is_one_window(columns):
+        run_parallel(average_whole_planes, work, x, y)
+    elif layout := staged_layout(rows, columns, x.itemsize):
         run_parallel(_sweep, work, x, y, layout, False, divisors, new_counter())
     else:
         run_parallel(_plain_average_pool, work, x, y, rows, columns, real_spans(rows), real_spans(columns), divisors)
@@ -35,6 +38,10 @@ def average_pool_backward(dy: np.ndarray, dx: np.ndarray, window: Window, includ
     else:
         spans = real_spans(rows), real_spans(columns)
         run_parallel(_plain_average_pool_backward, work, dy, dx, rows, columns, *spans, divisors)
+
+
+def _is_one_window(axis: Axis) -> bool:
+    return axis.outputs == axis.dilation == 1 and axis.size == axis.inputs and axis.pad_before == 0
 
 
 @inline

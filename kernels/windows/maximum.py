@@ -60,7 +60,12 @@ def max_pool_backward(
         batches = iter([slice(first, first + batch_size) for first in range(0, len(dy), batch_size)])
         run_parallel(_find_winners_and_add, dx.size + 4 * dy.size, x, dy, dx, window, batch_size, batches)
     else:
-        run_parallel(_add_to_winners, 4 * dy.size, indices, dy, dx)
+        add_to_winners(indices, dy, dx)
+
+
+def add_to_winners(indices: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> None:
+    """Add each gradient at the flat position that its index names, in planes of any rank."""
+    run_parallel(_add_to_winners, 4 * dy.size, indices, dy, dx)
 
 
 def _find_winners_and_add(
@@ -78,7 +83,7 @@ def _find_winners_and_add(
     for batch in batches:
         count = len(dy[batch])
         max_pool(x[batch], maxima[:count], indices[:count], window)
-        max_pool_backward(None, indices[:count], dy[batch], dx[batch], window)
+        add_to_winners(indices[:count], dy[batch], dx[batch])
 
 
 @functools.lru_cache(maxsize=64)
@@ -97,7 +102,7 @@ def _positions(rows: Axis, columns: Axis) -> _Positions:
 
 
 @inline
-def _beats(candidate: Any, best: Any) -> Any:
+def beats(candidate: Any, best: Any) -> Any:
     return ~(candidate <= best) & (best == best)
 
 
@@ -108,7 +113,7 @@ def _begin_values(lowest: float) -> Any:
 
 @inline
 def _absorb_values(best: Any, values: Any, operands: None, tap: int) -> Any:
-    return select(_beats(values, best), values, best)
+    return select(beats(values, best), values, best)
 
 
 @inline
@@ -124,7 +129,7 @@ def _begin_with_indices(lowest: float) -> Any:
 @inline
 def _absorb_with_indices(state: Any, values: Any, operands: Any, tap: int) -> Any:
     best, winning_tap = state
-    wins = _beats(values, best)
+    wins = beats(values, best)
     return select(wins, values, best), select(wins, splat(read(operands[1].taps, tap)), winning_tap)
 
 
@@ -169,7 +174,7 @@ def _plain_max_pool(
                     for tap_column in range(column_spans.taps[column]):
                         position = first + tap_row * rows.dilation * columns.inputs + tap_column * columns.dilation
                         value = read(x, plane_start + position)
-                        if _beats(value, best):
+                        if beats(value, best):
                             best, winner = value, position
                 y[plane, row, column] = best
                 if indices is not None:

@@ -1,0 +1,78 @@
+"""Moves the rows that ids name, between a table [outer, length, width] and a selection [outer, ids, width].
+
+Id `first` names row 0. An id that names no row, or that equals `skipped`, is passed over.
+"""
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.base.vector import prefetch, read, write
+
+# The hardware cannot guess the next row, so the start of the one this many ids ahead is fetched early.
+_LOOKAHEAD = 8
+
+
+def gather(table: np.ndarray, ids: np.ndarray, selection: np.ndarray, axis: int, first: int, skipped: int) -> None:
+    """Copy the rows along `axis`. An id that is passed over gives zeros."""
+    run_parallel(_gather, selection.size, _as_rows(table, axis), ids, _as_rows(selection, axis), first, skipped)
+
+
+def scatter(selection: np.ndarray, ids: np.ndarray, table: np.ndarray, axis: int, skipped: int, add: bool) -> None:
+    """Overwrite each row of the table with the sum, in order, of those that name it, or with the last of them."""
+    work = selection.size + table.size
+    run_parallel(_scatter, work, _as_rows(selection, axis), ids, _as_rows(table, axis), skipped, add)
+
+
+def _as_rows(array: np.ndarray, axis: int) -> np.ndarray:
+    return array.reshape(-1, array.shape[axis], array[(0,) * (axis + 1)].size)
+
+
+@inline
+def _copy_row(source: np.ndarray, origin: int, target: np.ndarray, start: int, width: int) -> None:
+    if width == 1:
+        write(target, start, read(source, origin))
+    else:
+        for column in range(width):
+            write(target, start + column, read(source, origin + column))
+
+
+@kernel
+def _gather(
+    part: int, parts: int, table: np.ndarray, ids: np.ndarray, selection: np.ndarray, first: int, skipped: int
+) -> None:
+    (outers, length, width), count = table.shape, ids.size
+    begin, end = outers * count * part // parts, outers * count * (part + 1) // parts
+    for outer in range(begin // count, (end + count - 1) // count):
+        for index in range(max(begin - outer * count, 0), min(end - outer * count, count)):
+            if width > 1 and index + _LOOKAHEAD < count:
+                prefetch(table, (outer * length + read(ids, index + _LOOKAHEAD) - first) * width)
+            row, start = read(ids, index) - first, (outer * count + index) * width
+            if 0 <= row < length and read(ids, index) != skipped:
+                _copy_row(table, (outer * length + row) * width, selection, start, width)
+            else:
+                for column in range(width):
+                    write(selection, start + column, 0)
+
+
+@kernel
+def _scatter(
+    part: int, parts: int, selection: np.ndarray, ids: np.ndarray, table: np.ndarray, skipped: int, add: bool
+) -> None:
+    """Each thread owns some of the table's rows, so the order of a sum does not depend on their number."""
+    (outers, length, width), count = table.shape, ids.size
+    begin, end = outers * length * part // parts, outers * length * (part + 1) // parts
+    for position in range(begin * width, end * width):
+        write(table, position, 0)
+    for outer in range(begin // length, (end + length - 1) // length):
+        first_row, end_row = max(begin - outer * length, 0), min(end - outer * length, length)
+        for index in range(count):
+            row = read(ids, index)
+            if not first_row <= row < end_row or row == skipped:
+                continue
+            origin, start = (outer * count + index) * width, (outer * length + row) * width
+            if add:
+                for column in range(width):
+                    write(table, start + column, read(table, start + column) + read(selection, origin + column))
+            else:
+                _copy_row(selection, origin, table, start, width)
