@@ -17,7 +17,7 @@ from xpusim.kernels.matrix.planning import Phase
 from xpusim.kernels.matrix.squares import SQUARE, transpose_square
 from xpusim.kernels.matrix.tile import TILE_ROWS, TILE_WORDS, multiply_tile
 
-# A task is one block of the output. Its rows are a multiple of both TILE_ROWS and SQUARE.
+# A task is one block of the output. These rows are a multiple of both TILE_ROWS and SQUARE.
 _TASK_ROWS = 96
 _MOST_TASK_SUMS = _TASK_ROWS * 256
 _TASKS_PER_THREAD = 12
@@ -174,19 +174,25 @@ def _scatter(
                 out[np.uint64(out_at + column)] = values[np.uint64(row * TILE_WORDS + column)]
         return
     # Columns often lie a power of two apart, where they evict each other, so each is finished before the next.
-    squared_rows = 0
-    while squared_rows + SQUARE <= rows and _is_adjacent(out_offsets, squared_rows):
-        squared_rows += SQUARE
-    squared_columns = width - width % SQUARE
-    for column in range(0, squared_columns, SQUARE):
-        for row in range(0, squared_rows, SQUARE):
-            out_at = out_offsets[row] + column * column_pitch
-            transpose_square(values, row * TILE_WORDS + column, TILE_WORDS, out, out_at, column_pitch)
-    for column in range(width):
-        for row in range(squared_rows if column < squared_columns else 0, rows):
+    in_runs = _is_adjacent(out_offsets, 0, rows) or _is_adjacent(out_offsets, SQUARE, rows)
+    squared_columns = width - width % SQUARE if in_runs else 0
+    for first_column in range(0, squared_columns, SQUARE):
+        row = 0
+        while row < rows:
+            values_at, out_at = row * TILE_WORDS + first_column, read(out_offsets, row) + first_column * column_pitch
+            if _is_adjacent(out_offsets, row, rows):
+                transpose_square(values, values_at, TILE_WORDS, out, out_at, column_pitch)
+                row += SQUARE
+            else:
+                for column in range(SQUARE):
+                    write(out, out_at + column * column_pitch, read(values, values_at + column))
+                row += 1
+    for column in range(squared_columns, width):
+        for row in range(rows):
             write(out, read(out_offsets, row) + column * column_pitch, read(values, row * TILE_WORDS + column))
 
 
 @inline
-def _is_adjacent(out_offsets: np.ndarray, first_row: int) -> bool:
-    return out_offsets[first_row + SQUARE - 1] - out_offsets[first_row] == SQUARE - 1
+def _is_adjacent(out_offsets: np.ndarray, first_row: int, rows: int) -> bool:
+    last_row = first_row + SQUARE - 1
+    return last_row < rows and read(out_offsets, last_row) - read(out_offsets, first_row) == SQUARE - 1

@@ -54,14 +54,13 @@ def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> 
 
 
 def _staged(image: np.ndarray, correlation: Correlation, staging: Staging) -> np.ndarray:
-    bits = image.view(np.uint32 if image.itemsize == 4 else np.uint16)
     if staging.interleaved:
         lines = -(-correlation.groups // TILE_WORDS) * staging.pitches.group
         words = _aligned_words(lines * TILE_WORDS)
-        run_parallel(stage_interleaved, 3 * words.size, bits, correlation, staging, words)
+        run_parallel(stage_interleaved, 3 * words.size, image, correlation, staging, words)
         return words.view(image.dtype).reshape(lines, -1)
     words = np.empty(correlation.groups * staging.pitches.group, np.uint32)
-    run_parallel(stage_image, 2 * words.size, bits, correlation, staging, words)
+    run_parallel(stage_image, 2 * words.size, image, correlation, staging, words)
     return words.view(image.dtype)
 
 

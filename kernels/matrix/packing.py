@@ -7,6 +7,7 @@ from numba import types
 from numba.extending import overload
 
 from xpusim.kernels.base.compiler import helper, inline, kernel
+from xpusim.kernels.base.vector import write
 from xpusim.kernels.matrix.geometry import Correlation, Pitches, list_offsets
 from xpusim.kernels.matrix.planning import Phase, Staging
 from xpusim.kernels.matrix.squares import SQUARE, transpose_pairs, transpose_square
@@ -19,19 +20,19 @@ _PACKING_DEPTH = 256
 def stage_image(
     part: int,
     parts: int,
-    bits: np.ndarray,
+    values: np.ndarray,
     correlation: Correlation,
     staging: Staging,
     words: np.ndarray,
 ) -> None:
     planes = correlation.groups * correlation.items * staging.channel_words
     for plane in range(planes * part // parts, planes * (part + 1) // parts):
-        _stage_plane(bits, correlation, staging, plane, words, plane * staging.pitches.inner)
+        _stage_plane(values, correlation, staging, plane, words, plane * staging.pitches.inner)
 
 
 @kernel
 def stage_interleaved(
-    part: int, parts: int, bits: np.ndarray, correlation: Correlation, staging: Staging, words: np.ndarray
+    part: int, parts: int, values: np.ndarray, correlation: Correlation, staging: Staging, words: np.ndarray
 ) -> None:
     """Stage `SQUARE` groups at a time, and turn them into lanes. Lanes past the last group repeat it."""
     group_planes, plane_words = correlation.items * staging.channel_words, staging.pitches.inner
@@ -42,7 +43,7 @@ def stage_interleaved(
         for first_lane in range(0, TILE_WORDS, SQUARE):
             for lane in range(SQUARE):
                 group = min(panel * TILE_WORDS + first_lane + lane, correlation.groups - 1)
-                _stage_plane(bits, correlation, staging, group * group_planes + plane, staged, lane * plane_words)
+                _stage_plane(values, correlation, staging, group * group_planes + plane, staged, lane * plane_words)
             for word in range(0, plane_words, SQUARE):
                 target = (job * plane_words + word) * TILE_WORDS + first_lane
                 transpose_square(staged, word, plane_words, words, target, TILE_WORDS)
@@ -50,52 +51,50 @@ def stage_interleaved(
 
 @inline
 def _stage_plane(
-    bits: np.ndarray, correlation: Correlation, staging: Staging, plane: int, words: np.ndarray, target_plane: int
+    values: np.ndarray, correlation: Correlation, staging: Staging, plane: int, words: np.ndarray, target_plane: int
 ) -> None:
     """Copy the staging box out of a plane, with zeros for padding. 16-bit channels are joined in pairs."""
     items, image = correlation.items, correlation.image
-    depth, height, width = correlation.image_size
-    box_depth, box_height, box_width = staging.size
-    front, top, left = staging.corner
-    per_word = 4 // bits.itemsize
-    skipped = max(0, -left)
-    run = min(box_width, width - left) - skipped
+    _, height, width = correlation.image_size
+    z_reach, y_reach, x_reach = staging.box
+    per_word = 4 // values.itemsize
+    skipped, run = x_reach.inside[0], x_reach.inside[1] - x_reach.inside[0]
     channel = plane % staging.channel_words * per_word
     sample = plane // staging.channel_words
     source_plane = sample // items * image.group + sample % items * image.outer + channel * image.inner
-    paired = per_word == 2 and channel + 1 < correlation.channels
     for index in range(staging.pitches.inner):
         words[np.uint64(target_plane + index)] = 0
-    for z in range(max(0, front), min(depth, front + box_depth)):
-        for y in range(max(0, top), min(height, top + box_height)):
-            source = source_plane + (z * height + y) * width + left + skipped
-            target = target_plane + ((z - front) * box_height + y - top) * box_width + skipped
-            if paired:
+    partner = image.inner if channel + 1 < correlation.channels else 0
+    for z in range(*z_reach.inside):
+        for y in range(*y_reach.inside):
+            line = (z_reach.first + z * z_reach.step) * height + y_reach.first + y * y_reach.step
+            source = source_plane + line * width + x_reach.first + skipped * x_reach.step
+            target = target_plane + (z * y_reach.length + y) * x_reach.length + skipped
+            if x_reach.step == 1:  # Apart, so that it vectorises.
                 for x in range(run):
-                    partner = bits[np.uint64(source + image.inner + x)]
-                    words[np.uint64(target + x)] = bits[np.uint64(source + x)] | partner << 16
+                    write(words, target + x, _read_word(values, source + x, partner))
             else:
                 for x in range(run):
-                    words[np.uint64(target + x)] = bits[np.uint64(source + x)]
+                    write(words, target + x, _read_word(values, source + x * x_reach.step, partner))
 
 
-def _read_word(filters: np.ndarray, source: int, partner: int) -> Any:
+def _read_word(values: np.ndarray, source: int, partner: int) -> Any:
     """The bits of a 32-bit value, or an int16 beside the one `partner` elements on (0 for none)."""
 
 
 @overload(_read_word)
-def _read_word_of_type(filters: Any, source: Any, partner: Any) -> Any:
-    def float_bits(filters: Any, source: Any, partner: Any) -> Any:
-        return np.float32(filters[np.uint64(source)]).view(np.uint32)
+def _read_word_of_type(values: Any, source: Any, partner: Any) -> Any:
+    def float_bits(values: Any, source: Any, partner: Any) -> Any:
+        return np.float32(values[np.uint64(source)]).view(np.uint32)
 
-    def integer_bits(filters: Any, source: Any, partner: Any) -> Any:
-        return np.uint32(filters[np.uint64(source)])
+    def integer_bits(values: Any, source: Any, partner: Any) -> Any:
+        return np.uint32(values[np.uint64(source)])
 
-    def pair(filters: Any, source: Any, partner: Any) -> Any:
-        second = np.uint16(filters[np.uint64(source + partner)]) * np.uint16(partner != 0)
-        return np.uint32(np.uint16(filters[np.uint64(source)]) | second << 16)
+    def pair(values: Any, source: Any, partner: Any) -> Any:
+        second = np.uint16(values[np.uint64(source + partner)]) * np.uint16(partner != 0)
+        return np.uint32(np.uint16(values[np.uint64(source)]) | second << 16)
 
-    return {types.float32: float_bits, types.int32: integer_bits, types.int16: pair}[filters.dtype]
+    return {types.float32: float_bits, types.int32: integer_bits, types.int16: pair}[values.dtype]
 
 
 @kernel

@@ -23,11 +23,19 @@ _CACHE_LINE_WORDS = 16
 _ALIASING_WORDS = 128
 
 
-class Staging(NamedTuple):
-    """The box around all that the taps reach, padding included, and where its copy for each word of channels lies."""
+class Reach(NamedTuple):
+    """The evenly spaced positions along an axis that cover all that the taps read, padding included."""
 
-    corner: tuple[int, ...]
-    size: tuple[int, ...]
+    first: int
+    step: int
+    length: int
+    inside: tuple[int, int]  # The range of them that is not padding.
+
+
+class Staging(NamedTuple):
+    """The box that the taps reach, and where its copy for each word of channels lies."""
+
+    box: tuple[Reach, ...]
     pitches: Pitches
     channel_words: int
     interleaved: bool = False
@@ -64,49 +72,52 @@ def make_plan(correlation: Correlation, phases: Phases) -> Plan:
     outputs = groups * items * columns * math.prod(sum(axis.positions for axis in axes) for axes in phases)
     if not outputs:
         return Plan(correlation, phases, 0, False, False, {})
-    corner, size = zip(*map(_reach, phases))
-    padded = any(low < 0 or low + extent > limit for low, extent, limit in zip(corner, size, image_size))
+    box = tuple(map(_reach, phases, image_size))
+    box_size = math.prod(reach.length for reach in box)
+    padded = any(reach.inside != (0, reach.length) for reach in box)
     taps = math.prod(sum(axis.taps for axis in axes) for axes in phases)
     elements = outputs + groups * channels * (items * math.prod(image_size) + columns * taps)
-    affordable = groups * items * channels * math.prod(size) <= _MOST_GROWTH * elements + _ALWAYS_AFFORDABLE
+    affordable = groups * items * channels * box_size <= _MOST_GROWTH * elements + _ALWAYS_AFFORDABLE
 
-    interleaved = columns == 1 and 2 * groups >= TILE_WORDS and math.prod(size) >= SQUARE // 2
-    floats_in_place = not padded and correlation.image.inner % _ALIASING_WORDS != 0
-    pairs_in_place = not padded and correlation.image.inner == 1 and _is_all_pairs(correlation)
+    interleaved = columns == 1 and 2 * groups >= TILE_WORDS and 2 * box_size >= SQUARE
+    needs_copy = padded or interleaved or any(reach.step > 1 for reach in box)
+    in_place = {
+        1: not needs_copy and correlation.image.inner % _ALIASING_WORDS != 0,
+        2: not needs_copy and correlation.image.inner == 1 and _is_all_pairs(correlation),
+    }
     staging = {
-        per_word: None
-        if in_place and not interleaved
-        else _lay_out_staging(correlation, corner, size, per_word, interleaved)
-        for per_word, in_place in ((1, floats_in_place), (2, pairs_in_place))
+        per_word: None if in_place[per_word] else _lay_out_staging(correlation, box, per_word, interleaved)
+        for per_word in in_place
     }
     return Plan(correlation, phases, outputs, padded, affordable, staging)
 
 
-def _reach(phases: tuple[Axis, ...]) -> tuple[int, int]:
-    """The first image position that is read along an axis, and the length up to the last."""
+def _reach(phases: tuple[Axis, ...], size: int) -> Reach:
     ends = [
         axis.origin + position * axis.stride + tap * axis.dilation
         for axis in phases
         for position in (0, axis.positions - 1)
         for tap in (0, axis.taps - 1)
     ]
-    return min(ends), max(ends) - min(ends) + 1
+    first = min(ends)
+    moves = [axis.stride for axis in phases if axis.positions > 1] + [axis.dilation for axis in phases if axis.taps > 1]
+    step = math.gcd(*moves, *(axis.origin - first for axis in phases)) or 1
+    length = (max(ends) - first) // step + 1
+    return Reach(first, step, length, (max(0, -(first // step)), min(length, -((first - size) // step))))
 
 
 def _is_all_pairs(correlation: Correlation) -> bool:
     return not (correlation.channels % 2 or correlation.image.group % 2 or correlation.image.outer % 2)
 
 
-def _lay_out_staging(
-    correlation: Correlation, corner: tuple[int, ...], size: tuple[int, ...], per_word: int, interleaved: bool
-) -> Staging:
-    plane = math.prod(size)
+def _lay_out_staging(correlation: Correlation, box: tuple[Reach, ...], per_word: int, interleaved: bool) -> Staging:
+    plane = math.prod(reach.length for reach in box)
     if interleaved:
         plane += -plane % SQUARE
     if plane % _ALIASING_WORDS == 0:
         plane += _CACHE_LINE_WORDS
     words = -(-correlation.channels // per_word)
-    return Staging(corner, size, Pitches(correlation.items * words * plane, words * plane, plane), words, interleaved)
+    return Staging(box, Pitches(correlation.items * words * plane, words * plane, plane), words, interleaved)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -114,11 +125,12 @@ def plan_phase(correlation: Correlation, staging: Staging | None, axes: tuple[Ax
     groups, items, channels, columns, image_size, image, filters, out = correlation
     if staging is None:
         pitches = Pitches(image.group // per_word, image.outer // per_word, image.inner)
-        staging = Staging((0, 0, 0), image_size, pitches, channels // per_word)
-    box_pitches = (staging.size[1] * staging.size[2], staging.size[2], 1)
-    origin = sum((axis.origin - low) * pitch for axis, low, pitch in zip(axes, staging.corner, box_pitches))
-    strides = [axis.stride * pitch for axis, pitch in zip(axes, box_pitches)]
-    dilations = [axis.dilation * pitch for axis, pitch in zip(axes, box_pitches)]
+        staging = Staging(tuple(Reach(0, 1, size, (0, size)) for size in image_size), pitches, channels // per_word)
+    _, height, width = (reach.length for reach in staging.box)
+    in_box = list(zip(axes, staging.box, (height * width, width, 1)))
+    origin = sum((axis.origin - reach.first) // reach.step * pitch for axis, reach, pitch in in_box)
+    strides = [axis.stride // reach.step * pitch for axis, reach, pitch in in_box]
+    dilations = [axis.dilation // reach.step * pitch for axis, reach, pitch in in_box]
     rows = (items, *(axis.positions for axis in axes))
     depth = (staging.channel_words, *(axis.taps for axis in axes))
     filter_pitches = (filters.inner * per_word, *(axis.filter_pitch for axis in axes))

@@ -67,6 +67,7 @@ REAL_LAYERS = [
     square(2, 3, 16, 45, 7, stride=2, pad=3),
     square(2, 130, 290, 7, 1),
     square(2, 16, 16, 16, 1),
+    square(3, 17, 24, 14, 1, stride=2),
     square(4, 6, 10, 1, 1, groups=2),
     square(2, 1, 1, 28, 3, pad=1, groups=48),
     square(3, 1, 1, 13, 3, stride=2, pad=1, groups=70),
