@@ -8,6 +8,7 @@ from xpusim.device_api.declare.maxima import Max, dequantise
 from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.dtypes import QUANTISED_LIMITS
 from xpusim.kernels.matrix import quantise
+from xpusim.kernels.movement import strided_copy
 
 
 def load(operand: Operand[Any], view: np.ndarray, scale: Max | None) -> np.ndarray:
@@ -16,7 +17,7 @@ def load(operand: Operand[Any], view: np.ndarray, scale: Max | None) -> np.ndarr
         return np.empty(view.shape, operand.kernel_dtype)
     if scale is not None:
         return dequantise(view, scale)
-    return view.astype(operand.kernel_dtype, order="C")
+    return _contiguous(view).astype(operand.kernel_dtype, copy=False)
 
 
 def store(view: np.ndarray, values: np.ndarray, scale: Max | None) -> None:
@@ -27,4 +28,17 @@ def store(view: np.ndarray, values: np.ndarray, scale: Max | None) -> None:
     elif view.dtype.kind == "i" and values.dtype.kind == "f":
         values = np.clip(np.rint(values), np.iinfo(view.dtype).min, np.iinfo(view.dtype).max)
     with np.errstate(over="ignore", invalid="ignore"):
-        view[...] = values
+        _copy(values.astype(view.dtype, copy=False), view)
+
+
+def _contiguous(view: np.ndarray) -> np.ndarray:
+    array = np.empty(view.shape, view.dtype)
+    _copy(view, array)
+    return array
+
+
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    if source.flags.aligned and target.flags.aligned:
+        strided_copy(source, target)
+    else:
+        target[...] = source

@@ -99,11 +99,11 @@ def test_fc_fusion_leaves_the_gaps_between_rows_alone(sim, ctx, x_trans, w_trans
 
 
 def test_two_streams_write_interleaved_columns_without_a_race(sim, ctx):
-    y, other = empty((4, 6)), xdnn.Context()
+    x, y, other = ones(4), empty((4, 6)), xdnn.Context()
     _, other.xpu_stream = runtime.xpu_stream_create()
     for context, column, found in ((ctx, 0, []), (other, 3, []), (other, 2, ["race"])):
         sizes = (4, 3, 1, False, False, None, None, None, 1, 3, 6, 1, 0, None, Activation_t.LINEAR)
-        ok(xdnn.fc_fusion(context, ones(4), ones(3), y.ptr + 4 * column, *sizes))
+        ok(xdnn.fc_fusion(context, x, x, y.ptr + 4 * column, *sizes))
         assert kinds(sim) == found
 
 
