@@ -33,11 +33,11 @@ def cases() -> Iterator[Case]:
 
     yield from (transpose(name, *layout) for name, layout in _TRANSPOSES.items())
     yield Case("copy", lambda: xdnn.copy(ctx, x, y, side * side), lambda: peer_y.copy_(peer_x), _FLOOR)
-    halves, peer_halves = zip(both(side, side // 2), both(side, side // 2))
+    (left, peer_left), (right, peer_right) = both(side, side // 2), both(side, side // 2)
     yield Case(
         "concat",
-        lambda: xdnn.concat(ctx, halves, y, [[side, side // 2]] * 2, 1),
-        lambda: torch.cat(peer_halves, 1, out=peer_y),
+        lambda: xdnn.concat(ctx, [left, right], y, [[side, side // 2]] * 2, 1),
+        lambda: torch.cat([peer_left, peer_right], 1, out=peer_y),
         _FLOOR,
     )
     rows = np.random.default_rng(0).integers(0, 65536, 65536)
