@@ -1,17 +1,185 @@
-"""Element-wise operators on two shapes that broadcast from the right."""
+"""Functions of two arrays, of one length or of two shapes that broadcast from the right.
 
-from xpusim.device_api.declare import In, Launch, Out, Shape, operator, require, vector_work
-from xpusim.device_api.dtypes import FLOATS, T
-from xpusim.kernels import elementwise
+An output may be an input of the same shape. Integers wrap, and integer division by zero gives 0.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from xpusim.device_api.declare import (
+    In,
+    Launch,
+    Operator,
+    OptionalIn,
+    OptionalOut,
+    Out,
+    Shape,
+    Size,
+    operator,
+    require,
+    vector_work,
+)
+from xpusim.device_api.dtypes import FLOATS, NUMBERS, T
+from xpusim.kernels import elementwise, reduction
+
+_FORMULAS = {
+    "add": "x + y",
+    "sub": "x - y",
+    "mul": "x y",
+    "div": "x / y. Integers round towards zero.",
+    "max": "The larger of x and y, or NaN if either is.",
+    "min": "The smaller of x and y, or NaN if either is.",
+    "pow": "x^y. A negative power of an integer rounds towards zero.",
+    "floordiv": "x / y, rounded down.",
+    "mod": "The remainder of `floordiv`, which has the sign of y.",
+    "logical_and": "x and y. Any byte but zero is true.",
+    "logical_or": "x or y. Any byte but zero is true.",
+    "logical_xor": "x or y, but not both. Any byte but zero is true.",
+    "mse_loss": "(x - y)^2 for each element, with no mean taken.",
+}
+# Estimates of the vector operations for each element, where that is more than one.
+_STEPS = {"pow": 5, "floordiv": 2, "mod": 3, "mse_loss": 2}
 
 
-@operator({T: FLOATS})
-def broadcast_add(x: In[T], y: In[T], z: Out[T], xshape: Shape, yshape: Shape) -> Launch:
-    """x + y"""
+def _combine(function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_]) -> Launch:
+    z.may_coincide_with(*(each for each in (x, y) if each.type == z.type))
+    return Launch(vector_work(_STEPS.get(function, 1) * z.size), elementwise.binary, function, x, y, z)
+
+
+def _aligned(xshape: Shape, yshape: Shape) -> tuple[Shape, Shape, Shape]:
+    """The shapes of x, y and the result, at one rank."""
     rank = max(len(xshape), len(yshape))
-    x.reads(xshape=(1,) * (rank - len(xshape)) + xshape)
-    y.reads(yshape=(1,) * (rank - len(yshape)) + yshape)
-    compatible = all(1 in sizes or sizes[0] == sizes[1] for sizes in zip(x.shape, y.shape))
+    x, y = ((1,) * (rank - len(shape)) + shape for shape in (xshape, yshape))
+    compatible = all(1 in sizes or sizes[0] == sizes[1] for sizes in zip(x, y))
     require(compatible, f"xshape {list(xshape)} and yshape {list(yshape)} do not broadcast")
-    z.writes(shape=tuple(map(max, x.shape, y.shape))).may_coincide_with(x, y)
-    return Launch(vector_work(z.size), elementwise.binary, "add", x, y, z)
+    return x, y, tuple(map(max, x, y))
+
+
+def _combine_shapes(
+    function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_], xshape: Shape, yshape: Shape
+) -> Launch:
+    xshape, yshape, shape = _aligned(xshape, yshape)
+    return _combine(function, x.reads(xshape=xshape), y.reads(yshape=yshape), z.writes(shape=shape))
+
+
+def _pairwise(name: str, types: Sequence[str] = NUMBERS) -> Operator:
+    def declaration(x: In[T], y: In[T], z: Out[T], len: Size) -> Launch:
+        return _combine(name, x.reads(len=len), y.reads(len=len), z.writes(len=len))
+
+    return operator({T: types}, name=name, doc=_FORMULAS[name])(declaration)
+
+
+def _broadcasting(function: str) -> Operator:
+    def declaration(x: In[T], y: In[T], z: Out[T], xshape: Shape, yshape: Shape) -> Launch:
+        return _combine_shapes(function, x, y, z, xshape, yshape)
+
+    return operator({T: NUMBERS}, name=f"broadcast_{function}", doc=_FORMULAS[function])(declaration)
+
+
+def _comparison(function: str, symbol: str) -> Operator:
+    def declaration(x: In[T], y: In[T], z: Out[np.bool_], xshape: Shape, yshape: Shape) -> Launch:
+        return _combine_shapes(function, x, y, z, xshape, yshape)
+
+    return operator({T: (*NUMBERS, "bool")}, name=f"broadcast_{function}", doc=f"`x {symbol} y`")(declaration)
+
+
+add = _pairwise("add")
+sub = _pairwise("sub")
+mul = _pairwise("mul")
+div = _pairwise("div")
+max_ = _pairwise("max")
+min_ = _pairwise("min")
+pow_ = _pairwise("pow")
+floordiv = _pairwise("floordiv")
+mse_loss = _pairwise("mse_loss", FLOATS)
+logical_and = _pairwise("logical_and", ["bool"])
+logical_or = _pairwise("logical_or", ["bool"])
+logical_xor = _pairwise("logical_xor", ["bool"])
+
+broadcast_add = _broadcasting("add")
+broadcast_sub = _broadcasting("sub")
+broadcast_mul = _broadcasting("mul")
+broadcast_div = _broadcasting("div")
+broadcast_max = _broadcasting("max")
+broadcast_min = _broadcasting("min")
+broadcast_pow = _broadcasting("pow")
+broadcast_mod = _broadcasting("mod")
+broadcast_floordiv = _broadcasting("floordiv")
+
+broadcast_equal = _comparison("equal", "==")
+broadcast_not_equal = _comparison("not_equal", "!=")
+broadcast_less_than = _comparison("less_than", "<")
+broadcast_less_equal = _comparison("less_equal", "<=")
+broadcast_greater_than = _comparison("greater_than", ">")
+broadcast_greater_equal = _comparison("greater_equal", ">=")
+
+
+def _backward(
+    function: str, x: np.ndarray, y: np.ndarray, dz: np.ndarray, dx: np.ndarray | None, dy: np.ndarray | None
+) -> None:
+    # Both terms come before either is stored, since an output may be an input.
+    x_term = None if dx is None else elementwise.left_gradient(function, y, dz)
+    y_term = None if dy is None else elementwise.right_gradient(function, x, y, dz)
+    for term, gradient in ((x_term, dx), (y_term, dy)):
+        if term is None or gradient is None:
+            continue
+        if term.shape == gradient.shape:
+            np.copyto(gradient, term)
+        else:
+            reduction.reduce("sum", term, gradient)
+
+
+def _differentiate(function: str, x: In[T], y: In[T], z: In[T], dz: In[T], dx: Out[T], dy: Out[T]) -> Launch:
+    """`x`, `y` and `dz` have their shapes already."""
+    z.ignores(**dz.dims)
+    if function in ("mul", "div") and dy:
+        x.required().reads(**x.dims)
+    if (function == "mul" and dx) or (function == "div" and (dx or dy)):
+        y.required().reads(**y.dims)
+    dx.writes(**x.dims).may_coincide_with(x, y, z, dz)
+    dy.writes(**y.dims).may_coincide_with(x, y, z, dz)
+    steps = sum(1 + (gradient.size < dz.size) for gradient in (dx, dy) if gradient)
+    steps += 2 * (function == "div" and bool(dy))
+    return Launch(vector_work(steps * dz.size), _backward, function, x, y, dz, dx, dy)
+
+
+_NULLS = "Either gradient may be null, and so may `z` and any input that the formula does not need."
+
+# fmt: off
+
+
+def _pairwise_gradient(function: str) -> Operator:
+    def declaration(
+        x: OptionalIn[T], y: OptionalIn[T], z: OptionalIn[T], dz: In[T], dx: OptionalOut[T], dy: OptionalOut[T],
+        len: Size,
+    ) -> Launch:
+        return _differentiate(function, x.ignores(len=len), y.ignores(len=len), z, dz.reads(len=len), dx, dy)
+
+    return operator({T: FLOATS}, name=f"{function}_grad", doc=f"The gradients of `{function}`. {_NULLS}")(declaration)
+
+
+def _broadcasting_gradient(function: str) -> Operator:
+    def declaration(
+        x: OptionalIn[T], y: OptionalIn[T], z: OptionalIn[T], dz: In[T], dy: OptionalOut[T], dx: OptionalOut[T],
+        xshape: Shape, yshape: Shape,
+    ) -> Launch:
+        xshape, yshape, shape = _aligned(xshape, yshape)
+        x.ignores(xshape=xshape)
+        y.ignores(yshape=yshape)
+        return _differentiate(function, x, y, z, dz.reads(shape=shape), dx, dy)
+
+    doc = f"The gradients of `broadcast_{function}`. **`dy` comes before `dx`.** {_NULLS}"
+    return operator({T: FLOATS}, name=f"broadcast_{function}_grad", doc=doc)(declaration)
+
+
+# fmt: on
+
+add_grad = _pairwise_gradient("add")
+sub_grad = _pairwise_gradient("sub")
+mul_grad = _pairwise_gradient("mul")
+div_grad = _pairwise_gradient("div")
+broadcast_add_grad = _broadcasting_gradient("add")
+broadcast_sub_grad = _broadcasting_gradient("sub")
+broadcast_mul_grad = _broadcasting_gradient("mul")
+broadcast_div_grad = _broadcasting_gradient("div")

@@ -9,14 +9,15 @@ import numpy as np
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.elementwise.access import read_input, write_output
-from xpusim.kernels.elementwise.functions import BINARY
+from xpusim.kernels.elementwise.functions import BINARY, INTEGER_BINARY
 
 Shape = tuple[int, ...]
 
 
 def binary(name: str, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
     """z = f(x, y), where x and y have z's rank, with 1s to broadcast; z may be x or y."""
-    run_parallel(_binary_kernel(name), z.size, x.ravel(), y.ravel(), z.ravel(), _plan(x.shape, y.shape, z.shape))
+    apply = _binary_kernel(name, z.dtype.kind == "i" and name in INTEGER_BINARY)
+    run_parallel(apply, z.size, x.ravel(), y.ravel(), z.ravel(), _plan(x.shape, y.shape, z.shape))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -44,8 +45,8 @@ def _row_starts(plan: np.ndarray, row: int) -> tuple[int, int]:
 
 
 @functools.cache
-def _binary_kernel(name: str) -> Kernel:
-    function = inline(BINARY[name])
+def _binary_kernel(name: str, for_integers: bool) -> Kernel:
+    function = inline((INTEGER_BINARY if for_integers else BINARY)[name])
 
     def apply(part: int, parts: int, x: np.ndarray, y: np.ndarray, z: np.ndarray, plan: np.ndarray) -> None:
         begin, end = z.size * part // parts, z.size * (part + 1) // parts
@@ -73,4 +74,4 @@ def _binary_kernel(name: str) -> Kernel:
             y_start += plan[1, 2]
             rows_to_carry -= 1
 
-    return kernel(apply, name)
+    return kernel(apply, f"integer_{name}" if for_integers else name)

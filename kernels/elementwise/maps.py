@@ -11,7 +11,7 @@ from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.functions import UNARY
 
 
-def unary(name: str, x: np.ndarray, y: np.ndarray, *parameters: float) -> None:
+def unary(name: str, x: np.ndarray, y: np.ndarray, *parameters: Any) -> None:
     """y = f(x, *parameters) on 1-D arrays; y may be x."""
     if y.size < PARALLEL_WORK:  # On a tiny array, the pool's bookkeeping would cost more than the kernel.
         _unary_kernel(name)(0, 1, x, y, parameters)

@@ -1,0 +1,161 @@
+"""Transcendental functions of float32 data, free of library calls so that loops over them vectorise.
+
+Most work in float64 and are good to about eight digits, so a formula made of several still rounds to within 4 ulp.
+"""
+
+import math
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.elementwise.scalars import fma, polynomial, reinterpret
+
+_LN2 = math.log(2)
+_LN2_HIGH = float(np.float32(_LN2))
+_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+# Adding one of these rounds to an integer, which is left in the low bits of the sum.
+_ROUNDER, _ROUNDER_32 = 1.5 * 2**52, np.float32(1.5 * 2**23)
+
+# Taylor series.
+_EXP = tuple(1 / math.factorial(power) for power in range(8))
+_EXPM1_OVER_X = tuple(1 / math.factorial(power + 1) for power in range(8))
+_TWICE_ATANH_OVER_X = tuple(2 / power for power in range(1, 14, 2))
+_SIN_PI_OVER_X = tuple((-1) ** (power // 2) * math.pi**power / math.factorial(power) for power in range(1, 16, 2))
+
+# fmt: off
+# Chebyshev interpolant of erf(x) / x in x², for x up to 4.
+_ERF_OVER_X = (
+    1.1283791660116247, -0.3761263450602978, 0.1128376183144138, -0.026865362575721807,
+    0.005222814850384821, -0.0008538059117707049, 0.00011994699845315119, -1.4672344561354217e-05,
+    1.568341907131802e-06, -1.4552772644404018e-07, 1.1537478626395977e-08, -7.636661527540864e-10,
+    4.1008053337247297e-11, -1.7253462109289978e-12, 5.4356114580041245e-14, -1.199308265569007e-15,
+    1.6461896637029003e-17, -1.0548464992056326e-19,
+)
+# Chebyshev interpolant of P(X > x) exp(x² / 2) / t in t = 4 / (4 + x), for a standard normal X and x up to 15.
+_NORMAL_TAIL = (
+    0.09972510607535642, 0.09998733105342965, 0.09084061526808566, 0.09733265017748997,
+    -0.0005823580033106259, 0.21241124786929716, -0.27969965775601185, 0.3685724297553289,
+    -0.2710515532770808, 0.0956626781922723, -0.013198489206946539,
+)
+# 1 / pi modulo 2, 2^-26, 2^-52 and 2^-78, each as a sum of two floats.
+_INVERSE_PI = (
+    (0.3183098861837907, -1.9678676675182486e-17),
+    (1.284127663345183e-08, -2.7170920538718753e-25),
+    (1.46854777018591e-16, 5.090832193749855e-33),
+    (3.037013244824923e-24, 1.5718273777458022e-40),
+)
+# fmt: on
+
+
+@inline
+def clamp(x: float, low: float, high: float) -> float:
+    """NaN passes through."""
+    raised = low if x < low else x
+    return high if raised > high else raised
+
+
+@inline
+def exp(x: float) -> float:
+    """In float32 throughout, which is twice as fast as `wide_exp`."""
+    x = clamp(np.float32(x), np.float32(-105), np.float32(89))
+    rounded = fma(x, 1 / _LN2, _ROUNDER_32)
+    doublings = rounded - _ROUNDER_32
+    rest = fma(doublings, _LN2_HIGH - _LN2, fma(doublings, -_LN2_HIGH, x))
+    # Two factors, since one could not reach the subnormal results or the largest.
+    exponent = np.int32(reinterpret(rounded) - reinterpret(_ROUNDER_32))
+    half = exponent >> 1
+    first, second = reinterpret(np.int32((half + 127) << 23)), reinterpret(np.int32((exponent - half + 127) << 23))
+    return polynomial(rest, _EXP) * first * second
+
+
+@inline
+def _exp_parts(x: float) -> tuple[float, float]:
+    """A power of two and a small excess, such that exp(x) = power * (1 + excess). It levels off far outside float32."""
+    x = clamp(np.float64(x), -300.0, 300.0)
+    rounded = fma(x, 1 / _LN2, _ROUNDER)
+    rest = fma(rounded - _ROUNDER, -_LN2, x)
+    return reinterpret((reinterpret(rounded) + 1023) << 52), rest * polynomial(rest, _EXPM1_OVER_X)
+
+
+@inline
+def wide_exp(x: float) -> float:
+    power, excess = _exp_parts(x)
+    return fma(power, excess, power)
+
+
+@inline
+def expm1(x: float) -> float:
+    power, excess = _exp_parts(x)
+    return fma(power, excess, power - 1)
+
+
+@inline
+def log(x: float) -> float:
+    wide = np.float64(x)
+    exponent = (reinterpret(wide) - _SQRT_HALF_BITS) >> 52
+    mantissa = reinterpret(reinterpret(wide) - (exponent << 52))
+    ratio = (mantissa - 1) / (mantissa + 1)
+    usual = fma(np.float64(np.int32(exponent)), _LN2, ratio * polynomial(ratio * ratio, _TWICE_ATANH_OVER_X))
+    special = -np.inf if wide == 0 else np.nan if wide < 0 else wide
+    return usual if (wide > 0) & (wide < np.inf) else special
+
+
+@inline
+def power(x: float, y: float) -> float:
+    """With C's special cases."""
+    magnitude = wide_exp(y * log(abs(x)))
+    magnitude = 1.0 if (y == 0) | (abs(x) == 1) & ((x > 0) | (y == y)) else magnitude
+    half = y * np.float32(0.5)
+    is_whole = np.floor(y) == y
+    signed = math.copysign(magnitude, np.float64(x)) if is_whole & (np.floor(half) != half) else magnitude
+    return np.nan if (x < 0) & (x > -np.inf) & (not is_whole) else signed
+
+
+@inline
+def sigmoid(x: float) -> float:
+    return 1 / (1 + wide_exp(-x))
+
+
+@inline
+def tanh(x: float) -> float:
+    grown = expm1(2.0 * x)
+    return math.copysign(grown / (grown + 2), np.float64(x))
+
+
+@inline
+def erf(x: float) -> float:
+    wide = clamp(np.float64(x), -4.0, 4.0)
+    return math.copysign(1.0, wide) if abs(wide) == 4 else wide * polynomial(wide * wide, _ERF_OVER_X)
+
+
+@inline
+def normal_cdf(x: float) -> float:
+    distance = abs(np.float64(x))
+    nearness = 4 / (4 + distance)
+    tail = wide_exp(-0.5 * distance * distance) * nearness * polynomial(nearness, _NORMAL_TAIL)
+    return 1 - tail if x > 0 else tail
+
+
+@inline
+def _shifted_sine(x: float, half_turns: float) -> float:
+    """sin(|x| - half_turns * pi), for a float32 of any size."""
+    angle = abs(np.float64(x))
+    # A large float32 is a multiple of a large power of two, so the leading bits of 1 / pi only add whole turns.
+    high, low = _INVERSE_PI[0]
+    high, low = _INVERSE_PI[1] if angle >= 2.0**50 else (high, low)
+    high, low = _INVERSE_PI[2] if angle >= 2.0**76 else (high, low)
+    high, low = _INVERSE_PI[3] if angle >= 2.0**102 else (high, low)
+    rounded = fma(angle, high, -half_turns) + _ROUNDER
+    rest = fma(angle, low, fma(angle, high, _ROUNDER - rounded - half_turns))
+    sine = rest * polynomial(rest * rest, _SIN_PI_OVER_X)
+    return reinterpret(reinterpret(sine) ^ (reinterpret(rounded) << 63))
+
+
+@inline
+def sin(x: float) -> float:
+    return _shifted_sine(x, 0.0) * math.copysign(1.0, np.float64(x))
+
+
+@inline
+def cos(x: float) -> float:
+    return _shifted_sine(x, -0.5)

@@ -1,0 +1,40 @@
+"""Making values of a type: constants, sequences and conversions, on 1-D arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from xpusim.kernels.elementwise.maps import unary
+
+
+def constant(y: np.ndarray, value: Any) -> None:
+    y.fill(value)
+
+
+@np.errstate(all="ignore")
+def sequence(y: np.ndarray, begin: Any, step: Any) -> None:
+    """y[i] = begin + i * step, worked out in 64 bits."""
+    y[:] = np.arange(y.size, dtype=np.int64) * step + begin
+
+
+def cast(x: np.ndarray, y: np.ndarray) -> None:
+    """As C converts, except that a float outside an integer type saturates, and NaN gives 0."""
+    if y.dtype.kind == "b":
+        unary("is_nonzero", x, y)
+    elif x.dtype.kind == "f" and y.dtype.kind != "f":
+        unary("saturate", x, y, *_limits(y.dtype))
+    else:
+        unary("identity", x, y)
+
+
+def scale(x: np.ndarray, y: np.ndarray, factor: float, bias: float, bias_after: bool) -> None:
+    # Adding -0.0 changes nothing, not even the sign of a zero.
+    steps = (-0.0, factor, bias) if bias_after else (bias, factor, -0.0)
+    if y.dtype.kind == "f":
+        unary("scale", x, y, *map(np.float32, steps))
+    else:
+        unary("scale_integers", x, y, *steps, *_limits(y.dtype))
+
+
+def _limits(dtype: np.dtype) -> tuple[Any, Any]:
+    return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
