@@ -22,6 +22,7 @@ from numba.core.runtime import rtsys
 from xpusim.kernels.base.target import instruction_set
 
 KERNELS = Path(__file__).resolve().parent.parent
+_IMPORTED_FAMILIES = {"reduction": ("elementwise",)}
 
 
 def cache_directory() -> Path:
@@ -31,7 +32,8 @@ def cache_directory() -> Path:
 @functools.cache
 def family_fingerprint(family: str) -> str:
     """A hash of every source that a kernel of `family` can call into."""
-    sources = sorted({*(KERNELS / "base").rglob("*.py"), *(KERNELS / family).rglob("*.py")})
+    families = {"base", family, *_IMPORTED_FAMILIES.get(family, ())}
+    sources = sorted(source for name in families for source in (KERNELS / name).rglob("*.py"))
     return hashlib.sha256(b"\0".join(source.read_bytes() for source in sources)).hexdigest()
 
 

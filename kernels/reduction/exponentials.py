@@ -1,13 +1,12 @@
 """Softmax along the middle axis of [outer, length, inner] arrays."""
 
-from math import exp
-
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
 from xpusim.kernels.base.tasks import new_counter, take_run
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
+from xpusim.kernels.elementwise.transcendental import exp
 from xpusim.kernels.reduction.folds import folded, larger, row_folder
 
 _TILE_COLUMNS = 256
