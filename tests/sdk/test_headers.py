@@ -1,0 +1,165 @@
+"""The headers cover the whole API, and a call through them means what it means in Python."""
+
+import ctypes
+import itertools
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import xpusim
+from tests.api.calls import CALLS
+from tests.api.test_every_operator import PAGE, function_named, with_pointers
+from tests.sdk.building import PROGRAMS, STRICT, build, succeed
+from tests.support import malloc
+from xpusim import runtime, xdnn
+from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter
+from xpusim.device_api.native import prototypes
+
+ARENA = 32 * PAGE
+SPELLINGS = dict(float32="float", float64="double", int8="signed char", int16="short", int32="int", int64="long long")
+SPELLINGS |= {f"uint{bits}": f"uint{bits}_t" for bits in (8, 16, 32, 64)}
+EVERY_OPERATOR = """
+#include "xpu/xdnn.h"
+namespace api = baidu::xpu::api;
+char* arena;
+api::Context* ctx;
+%s
+int main() {
+  xpu_malloc(reinterpret_cast<void**>(&arena), %d);
+  ctx = api::create_context();
+  %s
+}
+"""
+
+
+def label_of(parameter):
+    return parameter.kind.label if isinstance(parameter, ValueParameter) else ""
+
+
+def variants(function, arguments):
+    """Each call's types, whether they are written out, and its arguments."""
+    usual, last = ({template: allowed[at] for template, allowed in function.templates.items()} for at in (0, -1))
+    pairs = zip(function.parameters, arguments)
+    nulls = [None if isinstance(p, PointerParameter) and p.role.nullable else each for p, each in pairs]
+    leaky = xdnn.Activation_t(xdnn.Activation_t.LEAKY_RELU, 0.25)
+    other = [leaky if label_of(p) == "Activation_t" else each for p, each in zip(function.parameters, arguments)]
+    required = sum(p.default is p.empty for p in function.__signature__.parameters.values()) - 1
+    return [(usual, True, nulls), (usual, False, arguments), (usual, False, nulls[:required]), (last, True, other)]
+
+
+def spelled(name):
+    return SPELLINGS.get(name, name)
+
+
+def in_cpp(parameter, value, types, vector_styles):
+    def listed(values):
+        return "{" + ", ".join(listed(each) if isinstance(each, list | tuple) else str(each) for each in values) + "}"
+
+    if isinstance(parameter, PointerParameter):
+        pointee = spelled(types.get(parameter.pointee, parameter.pointee))
+        if isinstance(value, list):
+            return listed(f"({pointee}*)(arena + {offset})" for offset in value)
+        return "nullptr" if value is None else f"({pointee}*)(arena + {value})"
+    if isinstance(value, xdnn.Activation_t):
+        return f"{{api::Activation_t::act_enum({value.type}), {value.parameter}}}"
+    label = label_of(parameter)
+    if label in ("vector", "vectors"):
+        style = next(vector_styles)
+        return (f"std::vector<{style}>" if style and label == "vectors" else style) + listed(value)
+    if label.endswith("_t"):
+        return f"api::{label}{'::act_enum' * (label == 'Activation_t')}({int(value)})"
+    return repr(value).lower()
+
+
+def in_python(name):
+    if name.isdecimal():
+        return int(name)
+    return getattr(xdnn, name) if name in ("bfloat16", "tfloat32", "int_with_ll_t") else np.dtype(name).type
+
+
+def logged_calls(path):
+    """Each call's types and values, and where in the arena each pointer is."""
+    return [re.sub(r"^xdnn #\d+: | at .*|0x\w+(?=\w{5})", "", line) for line in path.read_text().splitlines()]
+
+
+def test_every_operator_gets_from_cpp_what_it_gets_from_python(sdk, tmp_path, monkeypatch):
+    variables = dict(DEVICE="p800", TIMING_ONLY="1", CHECKS="off")
+    for name, value in variables.items():
+        monkeypatch.setenv(f"XPUSIM_{name}", value)
+    monkeypatch.setenv("XPUAPI_DEBUG", "1")
+    monkeypatch.setenv("XDNN_LOG_FILE", str(tmp_path / "python.log"))
+    styles = itertools.cycle(["", "std::vector<int>", "std::vector<int64_t>"])
+    functions, codes = [], []
+    with xpusim.simulate():
+        ctx, arena = xdnn.Context(), malloc(ARENA)
+        for number, (name, call) in enumerate(CALLS.items()):
+            function, statements = function_named(name), ""
+            for types, explicit, arguments in variants(function, call):
+                pointers = range(arena, arena + ARENA, PAGE)
+                code = function[tuple(map(in_python, types.values()))](ctx, *with_pointers(arguments, pointers))
+                codes.append(f"{name} {code:d}")
+                offsets = with_pointers(arguments, range(0, ARENA, PAGE))
+                values = ", ".join(in_cpp(p, each, types, styles) for p, each in zip(function.parameters, offsets))
+                brackets = f"<{', '.join(map(spelled, types.values()))}>" if explicit and types else ""
+                statements += f'  printf("{name} %d\\n", api::{name.replace(".", "::")}{brackets}(ctx, {values}));\n'
+            assert codes[-3] == f"{name} 0"
+            functions.append(f"void call{number}() {{\n{statements}}}\n")
+    calls = "".join(f"call{number}();" for number in range(len(functions)))
+    (tmp_path / "every.cc").write_text(EVERY_OPERATOR % ("".join(functions), ARENA, calls))
+    result = succeed(build(sdk, tmp_path / "every.cc", tmp_path / "every"), XDNN_LOG_FILE=tmp_path / "cpp.log")
+    assert result.stdout.splitlines() == codes
+    assert logged_calls(tmp_path / "cpp.log") == logged_calls(tmp_path / "python.log")
+
+
+def test_every_runtime_function_is_declared_and_called():
+    in_the_header_alone = {"xpu_strerror"}
+    public = {name for name in runtime.__all__ if name.startswith("xpu_")}
+    assert public - in_the_header_alone == {*prototypes.RUNTIME, *prototypes.RUNTIME_EX}
+    called = re.findall(r"(\w+)\(", (PROGRAMS / "runtime.c").read_text())
+    assert {*public, *prototypes.FUNCTIONS} <= set(called)
+
+
+def test_the_runtime_works_from_c99_with_libxpurt_alone(runtime_program):
+    assert "libxpuapi" not in succeed("ldd", runtime_program).stdout
+    result = succeed(runtime_program, XPUSIM_DEVICE_COUNT=2, XPUSIM_SUMMARY=1)
+    # C has nowhere to put an unknown code's number.
+    texts = [runtime.xpu_strerror(code).removesuffix(f" {code}") for code in range(-820, -689)]
+    assert result.stdout.splitlines() == texts
+    assert "Findings" not in result.stderr
+
+
+@pytest.mark.parametrize("scenario", ["context_members", "spellings"])
+def test_what_real_programs_rely_on(scenarios, scenario):
+    assert "Findings" not in succeed(scenarios, scenario, XPUSIM_SUMMARY=1).stderr
+
+
+@pytest.mark.parametrize("options", [["-std=c++17", "-fno-exceptions", "-fno-rtti"], ["-std=c++20"]], ids=str)
+def test_every_header_is_clean_in_newer_standards(sdk, tmp_path, options):
+    """The other tests compile as C++11."""
+    includes = "".join(f'#include "{path}"\n' for path in sorted((sdk / "include").rglob("*.h")))
+    (tmp_path / "all.cc").write_text(includes + "using namespace baidu::xpu::api;\nfloat16 half = SUCCESS;\n")
+    sources = [tmp_path / "all.cc", *[PROGRAMS / "scenarios.cc"] * ("-fno-exceptions" not in options)]
+    succeed("g++", *options, *STRICT, "-fsyntax-only", f"-I{sdk}/include", *sources)
+
+
+@pytest.fixture(scope="module")
+def conversions(sdk):
+    return ctypes.CDLL(build(sdk, PROGRAMS / "halves.cc", sdk.parent / "halves.so", "-O2", "-shared", "-fPIC"))
+
+
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+def test_half_conversions_match_numpy(conversions, half):
+    def check(direction, values, dtype):
+        got, want = np.empty(len(values), dtype), values.astype(dtype)
+        getattr(conversions, f"{direction}_{half.__name__}")(values.ctypes, got.ctypes, len(values))
+        numbers = ~np.isnan(want)
+        assert np.isnan(got[~numbers]).all() and got[numbers].tobytes() == want[numbers].tobytes()
+
+    with np.errstate(all="ignore"):
+        halves = np.arange(1 << 16, dtype=np.uint16).view(half)
+        check("from", halves, np.float32)
+        # Every half and every tie between two is among these, and so is the float on each side of it.
+        grid = np.arange(1 << 20, dtype=np.uint32) << 12
+        check("to", np.concatenate([grid - 1, grid, grid + 1]).view(np.float32), half)
