@@ -18,9 +18,9 @@ def transpose_square(_: Any, source: Any, source_at: Any, source_pitch: Any, tar
     """Copy `SQUARE` lines of `SQUARE` 32-bit words. Places and pitches count each array's own elements."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        pointers = _line_pointers(context, builder, source, *arguments[:3], _WORDS)
+        pointers = _line_pointers(context, builder, source, arguments[:3], _WORDS)
         lines = [builder.load(pointer, align=1) for pointer in pointers]
-        _store_transposed(builder, lines, _line_pointers(context, builder, target, *arguments[3:], _WORDS))
+        _store_transposed(builder, lines, _line_pointers(context, builder, target, arguments[3:], _WORDS))
 
     integer = types.int64
     return types.void(source, integer, integer, target, integer, integer), generate
@@ -36,20 +36,19 @@ def transpose_pairs(
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         array, start, line_pitch = arguments[:3]
         halves = (
-            _line_pointers(context, builder, source, array, half_start, line_pitch, _HALF_WORDS)
+            _line_pointers(context, builder, source, (array, half_start, line_pitch), _HALF_WORDS)
             for half_start in (start, builder.add(start, arguments[6]))
         )
         pairs = ([builder.load(pointer, align=1) for pointer in pointers] for pointers in zip(*halves))
         lines = [builder.bitcast(builder.shuffle_vector(*pair, interleaved), _WORDS) for pair in pairs]
-        _store_transposed(builder, lines, _line_pointers(context, builder, target, *arguments[3:6], _WORDS))
+        _store_transposed(builder, lines, _line_pointers(context, builder, target, arguments[3:6], _WORDS))
 
     integer = types.int64
     return types.void(source, integer, integer, target, integer, integer, integer), generate
 
 
-def _line_pointers(
-    context: Any, builder: Any, array_type: Any, array: Any, start: Any, pitch: Any, line_type: Any
-) -> list[Any]:
+def _line_pointers(context: Any, builder: Any, array_type: Any, place: Any, line_type: Any) -> list[Any]:
+    array, start, pitch = place
     data = array_data(context, builder, array_type, array)
     starts = [builder.add(start, builder.mul(pitch, INT64(line))) for line in range(SQUARE)]
     return [pointer_at(builder, data, line_start, line_type) for line_start in starts]
