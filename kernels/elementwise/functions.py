@@ -60,6 +60,13 @@ def _swish_grad(x: float, dy: float) -> float:
     return dy * share * (1 + clamp(np.float64(x), -_LARGEST, _LARGEST) * decay * share)
 
 
+def _floored_quotient(x: float, y: float) -> float:
+    if y == 0:
+        return x / y
+    # Taking the remainder off first keeps a quotient just under a whole number from rounding up to it.
+    return np.rint((np.float64(x) - np.fmod(x, y)) / y) - ((np.fmod(x, y) != 0) & ((x < 0) != (y < 0)))
+
+
 def _truncated_quotient(x: int, y: int) -> int:
     if y == 0 or y == -1:  # The processor traps on zero, and on the lowest integer over -1.
         return x * y
@@ -129,7 +136,7 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "sub": lambda x, y: x - y,
     "mul": lambda x, y: x * y,
     "div": lambda x, y: x / y,
-    "floordiv": lambda x, y: np.floor_divide(x, y),
+    "floordiv": _floored_quotient,
     "mod": lambda x, y: np.remainder(x, y),
     "pow": lambda x, y: power(x, y),
     "max": lambda x, y: x if (x > y) | (x != x) else y,
