@@ -66,9 +66,7 @@ def require_indexable(plane: Vector) -> None:
 
 def with_size(shape: Vector, axis: int, size: int) -> Vector:
     """The shape with another size on one axis, which it must have."""
-    require(
-        0 <= axis < len(shape), f"axis is {axis}; for {list(shape)} it must be from 0 to {len(shape) - 1}"
-    )
+    require(0 <= axis < len(shape), f"axis is {axis}; for {list(shape)} it must be from 0 to {len(shape) - 1}")
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 

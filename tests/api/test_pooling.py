@@ -55,6 +55,19 @@ def test_pools_and_their_gradients(ctx, kind, image, adaptive, channels_first):
     check(dx, x.grad)
 
 
+def test_global_average_of_many_planes(ctx):
+    x, y = normal(np.random.default_rng(0), 19, 7, 7), malloc(19 * 4)
+    ok(xdnn.adaptive_avg_pool2d(ctx, upload(x), y, 1, 19, 7, 7, 1, 1, True))
+    assert_close(download(y, 19), x.mean((1, 2)))
+
+
+def test_half_pools_round_once_and_write_the_max(ctx):
+    x, y, y_max = upload([1, 2, -9, -4], np.float16), malloc(4), max_pointer(ctx, 0)
+    ok(xdnn.avg_pool2d[np.float16](ctx, x, y, 1, 1, 2, 2, [1, 2], [1], [0], False, True, None, y_max))
+    assert download(y, 2, np.float16).tolist() == [1.5, -6.5]
+    assert (download(y_max, ctx.max_ptr_size()) == 6.5).all()
+
+
 def test_int8_is_rescaled_only_with_both_maxes(ctx):
     x, y, sizes = upload([10, 20, 30, 44], np.int8), malloc(1), (1, 1, 2, 2, 1, 1, True)
     one, two = max_pointer(ctx, 1), max_pointer(ctx, 2)

@@ -19,6 +19,14 @@ def test_an_id_past_the_vocabulary(ctx, bug):
     returns(xdnn.embedding(ctx, ones(4, 2), ids, ones(2, 2), 4, 2, 2, -1), bug)
 
 
+@finds("uninitialized-read", "relu", "x")
+def test_unwritten_values_travel_with_a_move(ctx, bug):
+    joined, piece = xpusim.empty(4), xpusim.empty(2)
+    ok(xdnn.concat(ctx, [ones(2), xpusim.empty(2)], joined, [[2, 1], [2, 1]], 1))
+    ok(xdnn.strided_slice(ctx, joined, piece, [4], [1 if bug else 0], [4], [2]))
+    returns(xdnn.relu(ctx, piece, ones(2), 2), bug)
+
+
 @finds("overlap", "transpose", "y")
 def test_transposing_in_place(ctx, bug):
     x = ones(2, 2)
