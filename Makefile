@@ -19,11 +19,11 @@ lint: $(VENV)/.with-lint
 generate: $(VENV)/.with-test
 	$(BIN)/python -m tools.generate
 
-benchmark: $(VENV)/.with-torch
+benchmark: $(VENV)/.with-torch $(VENV)/.with-onnx $(VENV)/.with-peers
 	$(BIN)/python -m benchmarks
 
 # Everything that a test would otherwise skip for.
-extras: $(VENV)/.with-torch $(VENV)/.with-dask $(VENV)/.with-browser
+extras: $(VENV)/.with-torch $(VENV)/.with-dask $(VENV)/.with-browser $(VENV)/.with-onnx $(VENV)/.with-peers
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -41,6 +41,15 @@ class Tensor:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    def view(self, shape: Sequence[int], dtype: DTypeLike | None = None, offset: int = 0) -> "Tensor":
+        """The same memory from byte `offset` on, with another shape or type. It keeps the allocation alive."""
+        view = Tensor(whole_numbers("shape", shape, least=0), self.dtype if dtype is None else np.dtype(dtype), None)
+        if view.size:
+            if not 0 <= offset <= self.nbytes - view.nbytes:
+                raise InvalidArgument(f"a view of {view.nbytes} bytes from byte {offset} does not fit in {self.nbytes}")
+            view.ptr, view._allocation = self.ptr + offset, self._allocation
+        return view
+
     def numpy(self) -> np.ndarray:
         """A copy on the host, made once the default stream of the tensor's device has drained."""
         host = np.empty(self.shape, self.dtype)

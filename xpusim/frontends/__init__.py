@@ -1,0 +1,1 @@
+"""Runs whole models on the emulated device, through the public xdnn API."""

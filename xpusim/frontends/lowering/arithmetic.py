@@ -1,0 +1,79 @@
+"""Element-wise operators and reductions. A `name` is xdnn's, and `out` may be an input."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from xpusim.frontends.lowering.movement import expand, full
+from xpusim.frontends.lowering.target import Target, axis_of, broadcast_shapes, dims
+from xpusim.ops.tensor import Tensor
+
+COMPARISONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
+_OF_NOTHING = {"sum": 0, "L2": 0, "any": False, "prod": 1, "all": True, "mean": np.nan, "max": -np.inf, "min": np.inf}
+
+
+def unary(target: Target, name: str, x: Tensor, *parameters: Any, out: Tensor | None = None) -> Tensor:
+    """Any function of the form (x, y, len, ...), such as `scale` and `clip`."""
+    out = out or target.empty(x.shape, x.dtype)
+    if out.size:
+        target.launch(name, x, out, x.size, *parameters)
+    return out
+
+
+def cast(target: Target, x: Tensor, dtype: Any) -> Tensor:
+    return x if x.dtype == dtype else unary(target, "cast", x, out=target.empty(x.shape, dtype))
+
+
+def binary(target: Target, name: str, x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
+    """`name` is that of a `broadcast_` function without the prefix, or of a `logical_` one."""
+    shape = broadcast_shapes(x.shape, y.shape)
+    out = out or target.empty(shape, np.bool_ if name in COMPARISONS else x.dtype)
+    if not out.size:
+        return out
+    if name.startswith("logical_"):
+        target.launch(name, expand(target, x, shape), expand(target, y, shape), out, out.size)
+    else:
+        target.launch(f"broadcast_{name}", x, y, out, dims(x.shape), dims(y.shape))
+    return out
+
+
+def reduce(target: Target, name: str, x: Tensor, axes: Iterable[int], keep: bool) -> Tensor:
+    """`name` is that of a `reduce_` function without the prefix."""
+    reduced = sorted({axis_of(axis, x.ndim) for axis in axes})
+    shape = _reduced_shape(x, reduced, keep)
+    if not x.size:
+        value = _OF_NOTHING[name]
+        if x.dtype.kind in "iu" and not math.isfinite(value):
+            value = np.iinfo(x.dtype).max if value > 0 else np.iinfo(x.dtype).min
+        return full(target, shape, value, x.dtype)
+    out = target.empty(shape, x.dtype)
+    target.launch(f"reduce_{name}", x, out, dims(x.shape), reduced)
+    return out
+
+
+def argmax(target: Target, x: Tensor, axis: int, keep: bool) -> Tensor:
+    axis = axis_of(axis, x.ndim)
+    out = target.empty(_reduced_shape(x, [axis], keep), np.int64)
+    if out.size:
+        target.launch("argmax", x, out, dims(x.shape), axis)
+    return out
+
+
+def softmax(target: Target, x: Tensor, axis: int) -> Tensor:
+    out = target.empty(x.shape, x.dtype)
+    if out.size:
+        target.launch("softmax", x, out, dims(x.shape), axis_of(axis, x.ndim))
+    return out
+
+
+def log_softmax(target: Target, x: Tensor, axis: int) -> Tensor:
+    """Not the log of `softmax`, which underflows."""
+    shifted = binary(target, "sub", x, reduce(target, "max", x, [axis], keep=True))
+    total = reduce(target, "sum", unary(target, "exp", shifted), [axis], keep=True)
+    return binary(target, "sub", shifted, unary(target, "log", total, out=total), out=shifted)
+
+
+def _reduced_shape(x: Tensor, reduced: list[int], keep: bool) -> list[int]:
+    return [1 if axis in reduced else size for axis, size in enumerate(x.shape) if keep or axis not in reduced]

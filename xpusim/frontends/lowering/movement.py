@@ -1,0 +1,98 @@
+"""Operators that only move data."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xpusim.frontends.lowering.target import Target, axis_of, broadcast_shapes, dims
+from xpusim.ops.tensor import Tensor
+
+
+def full(target: Target, shape: Sequence[int], value: Any, dtype: Any, out: Tensor | None = None) -> Tensor:
+    out = out or target.empty(shape, dtype)
+    if out.size:
+        target.launch("constant", out, out.size, value)
+    return out
+
+
+def reshape(target: Target, x: Tensor, shape: Sequence[int]) -> Tensor:
+    return target.bounded_by(x.view(shape), x)
+
+
+def transpose(target: Target, x: Tensor, order: Sequence[int]) -> Tensor:
+    """One that moves only axes of size 1 is a view."""
+    shape = [x.shape[axis] for axis in order]
+    moved = [axis for axis in order if x.shape[axis] != 1]
+    if moved == sorted(moved) or not x.size:
+        return reshape(target, x, shape)
+    out = target.empty(shape, x.dtype)
+    target.launch("transpose", x, out, x.shape, order)
+    return target.bounded_by(out, x)
+
+
+def expand(target: Target, x: Tensor, shape: Sequence[int]) -> Tensor:
+    if x.size == math.prod(shape):
+        return reshape(target, x, shape)
+    out = target.empty(shape, x.dtype)
+    if out.size:
+        target.launch("broadcast", x, out, dims(x.shape), dims(shape))
+    return target.bounded_by(out, x)
+
+
+def concat(target: Target, parts: Sequence[Tensor], axis: int) -> Tensor:
+    first = parts[0]
+    axis = axis_of(axis, first.ndim)
+    out = target.empty(
+        (*first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :]), first.dtype
+    )
+    if filled := [part for part in parts if part.size]:
+        target.launch("concat", filled, out, [part.shape for part in filled], axis)
+    return out
+
+
+def split(target: Target, x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+    axis = axis_of(axis, x.ndim)
+    parts = [target.empty((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype) for size in sizes]
+    if filled := [part for part in parts if part.size]:
+        target.launch("split", x, filled, x.shape, [part.shape[axis] for part in filled], axis)
+    return [target.bounded_by(part, x) for part in parts]
+
+
+def take_ranges(target: Target, x: Tensor, ranges: Sequence[range]) -> Tensor:
+    """A range of positions for each axis."""
+    if all(each == range(size) for each, size in zip(ranges, x.shape)):
+        return x
+    out = target.empty([len(each) for each in ranges], x.dtype)
+    if out.size:
+        steps = [each.step if len(each) > 1 else 1 for each in ranges]
+        ends = [each[-1] + (1 if step > 0 else -1) for each, step in zip(ranges, steps)]
+        target.launch("strided_slice", x, out, x.shape, [each[0] for each in ranges], ends, steps)
+    return out
+
+
+def pad(target: Target, x: Tensor, before: Sequence[int], after: Sequence[int], value: Any = 0) -> Tensor:
+    shape = [sum(sizes) for sizes in zip(before, x.shape, after)]
+    if not x.size:
+        return full(target, shape, value, x.dtype)
+    out = target.empty(shape, x.dtype)
+    if out.size:
+        target.launch("pad", x, out, x.shape, before, after, value)
+    return out
+
+
+def gather(target: Target, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """As `np.take`, but no index may be negative."""
+    axis = axis_of(axis, x.ndim)
+    out = target.empty((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
+    if out.size:
+        target.launch("gather", x, indices, out, dims(x.shape), indices.size, axis)
+    return out
+
+
+def where(target: Target, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    shape = broadcast_shapes(condition.shape, x.shape, y.shape)
+    out = target.empty(shape, x.dtype)
+    if out.size:
+        chosen = expand(target, x, shape), expand(target, y, shape)
+        target.launch("select", condition, *chosen, out, dims(condition.shape), dims(shape))
+    return out

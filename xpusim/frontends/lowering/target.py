@@ -1,0 +1,76 @@
+"""How a front end wants its operators run: the arithmetic, where results go, and whether maxima are passed on."""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from xpusim.device_api.context import default_context
+from xpusim.device_api.library import operators
+from xpusim.ops.calling import launch
+from xpusim.ops.tensor import Tensor, empty
+from xpusim.schema.errors import InvalidArgument
+
+Shape = tuple[int, ...]
+_OPERATORS = operators()
+
+
+@dataclass
+class Target:
+    tgemm: Any = np.int16
+    passes_maxima: bool = False
+    """Only for a front end whose tensors never change once they are written."""
+    _maxima: "weakref.WeakKeyDictionary[Tensor, Tensor]" = field(default_factory=weakref.WeakKeyDictionary)
+
+    def empty(self, shape: Sequence[int], dtype: Any) -> Tensor:
+        """Every result comes from here, so a subclass can place them."""
+        return empty(shape, dtype)
+
+    def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
+        try:
+            launch(_OPERATORS[name][types] if types else _OPERATORS[name], *arguments)
+        except TypeError as error:  # The model's fault, not the program's: a type that the operator lacks.
+            raise InvalidArgument(str(error)) from None
+
+    def product_types(self, x: Tensor, w: Tensor) -> tuple[Any, ...]:
+        return x.dtype, w.dtype, x.dtype, self.tgemm
+
+    def max_of(self, tensor: Tensor) -> Tensor | None:
+        """A max pointer that bounds the tensor, if one is known."""
+        return self._maxima.get(tensor)
+
+    def new_max(self, result: Tensor) -> Tensor | None:
+        """Where the operator that is about to write `result` should put its max."""
+        if not self.passes_maxima:
+            return None
+        return self.set_max(result, self.empty([default_context().max_ptr_size()], np.float32))
+
+    def set_max(self, tensor: Tensor, maximum: Tensor | None) -> Tensor | None:
+        if maximum is not None:
+            self._maxima[tensor] = maximum
+        return maximum
+
+    def bounded_by(self, result: Tensor, source: Tensor) -> Tensor:
+        """`result` holds only values of `source`, or smaller ones, so the same max serves."""
+        self.set_max(result, self.max_of(source))
+        return result
+
+
+def dims(shape: Sequence[int]) -> Shape:
+    """A shape as xdnn takes it, which for a scalar is [1]."""
+    return tuple(shape) or (1,)
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -max(rank, 1) <= axis < max(rank, 1):
+        raise InvalidArgument(f"axis {axis} is out of range for {rank} dimensions")
+    return axis % max(rank, 1)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise InvalidArgument(f"the shapes {', '.join(map(str, shapes))} do not broadcast") from None
