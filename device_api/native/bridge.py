@@ -2,8 +2,8 @@
 
 import functools
 import sys
-from array import array
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from xpusim.device import sites, state
 from xpusim.device.addresses import owner_of, slot_of
@@ -14,7 +14,7 @@ from xpusim.device_api.native.symbols import site_of
 from xpusim.schema.errors import XpuError
 from xpusim.schema.text import printable
 
-Handler = Callable[[list[int]], int]
+Handler = Callable[[Sequence[Any]], int]
 _BAD_INPUT = 2
 
 _outcome = Outcome()
@@ -23,14 +23,14 @@ _failed_sites: set[str] = set()
 _broken = False
 
 
-def enter(name: str, return_address: int, slots: bytes, failure: int) -> int:
+def enter(name: str, return_address: int, arguments: tuple[Any, ...], failure: int) -> int:
     """`failure` is what the function returns if it cannot be run at all. The loader deals with Ctrl-C."""
     global _broken
     outer_site = sites.foreign.site
     try:
         sites.foreign.site = site = site_of(return_address)
         failures = failure_count()
-        result = _handler(name)(array("q", slots).tolist())
+        result = _handler(name)(arguments)
         if failure_count() != failures and site not in _failed_sites:
             _failed_sites.add(site)
             _explain(site)
@@ -70,7 +70,7 @@ def _say(line: str) -> None:
         print(f"xpusim: {printable(line)}", file=sys.stderr, flush=True)
 
 
-def _finish(slots: Sequence[int]) -> int:
+def _finish(arguments: Sequence[int]) -> int:
     """The exit status for a program that would exit 0."""
     found_errors = _outcome.report()
     if _outcome.keeps_exit_status():
@@ -95,5 +95,5 @@ def _explain_crash(registers: Sequence[int]) -> int:
 _OWN: dict[str, Handler] = {
     "exit": _finish,
     "crash": _explain_crash,
-    "xpusim_last_error": lambda slots: runtime_calls.lend_string("last_error", last_error()),
+    "xpusim_last_error": lambda arguments: runtime_calls.lend_string("last_error", last_error()),
 }

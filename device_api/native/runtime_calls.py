@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ class _PerThread(threading.local):
 _thread = _PerThread()
 
 
-def read_string(address: int) -> str | None:
+def read_string(address: int | None) -> str | None:
     return ctypes.string_at(address).decode(errors="replace") if address else None
 
 
@@ -55,12 +55,12 @@ _READERS: dict[str, Callable[[int], Any]] = {
 }
 
 
-def handler(name: str) -> Callable[[list[int]], int]:
+def handler(name: str) -> Callable[[Sequence[int]], int]:
     function = _extension(name) if name in EXTENSIONS else _runtime_function(name)
     inputs = [(i, _READERS.get(p.type, int)) for i, p in enumerate(FUNCTIONS[name]) if not p.is_output]
     outputs = [(index, parameter) for index, parameter in enumerate(FUNCTIONS[name]) if parameter.is_output]
 
-    def call(slots: list[int]) -> int:
+    def call(slots: Sequence[int]) -> int:
         for index, parameter in outputs:
             if not slots[index] or owner_of(slots[index]) is not None:
                 set_last_error(f"{name}: {parameter.name} must point to host memory for the result")

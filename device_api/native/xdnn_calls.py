@@ -1,19 +1,17 @@
-"""The operator library, called with the slots that `sources/packing.h.in` makes of C++ arguments."""
+"""The operator library, called with C++ arguments: the context's handle and stream, any types, then the rest."""
 
 import ctypes
 import functools
 import itertools
-import struct
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device_api import context as contexts
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context, Device
-from xpusim.device_api.declare import Operator
-from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
+from xpusim.device_api.declare.parameters import ValueParameter
 from xpusim.device_api.dtypes import int_with_ll_t, storage_type, tfloat32
 from xpusim.device_api.enums import Activation_t, DeviceType
 from xpusim.device_api.guard import ctx_guard
@@ -22,8 +20,8 @@ from xpusim.device_api.native.prototypes import CPP_TYPES, KEPT_CONTEXTS
 from xpusim.device_api.native.runtime_calls import lend_string, read_string
 from xpusim.device_api.workspace import BufferMgr
 
-Slots = Iterator[int]
-Reader = Callable[[Slots], Any]
+Slots = Iterator[Any]
+Action = Callable[[Slots], Any]
 
 _TYPE_NAMES = dict(enumerate(CPP_TYPES))
 _handles = itertools.count(1)
@@ -36,10 +34,10 @@ class _UnknownContext(Exception):
     pass
 
 
-def handler(name: str) -> Callable[[list[int]], int]:
+def handler(name: str) -> Callable[[Sequence[Any]], int]:
     action = _MEMBERS.get(name) or _operator_call(name)
 
-    def call(slots: list[int]) -> int:
+    def call(slots: Sequence[Any]) -> int:
         try:
             return action(iter(slots)) or 0
         except _UnknownContext:
@@ -59,55 +57,42 @@ def _context(slots: Slots) -> Any:
         return None
     if (context := _contexts.get(handle)) is None:
         raise _UnknownContext
-    context.xpu_stream = stream or None
+    context.xpu_stream = stream
     return context
 
 
-def _real(slots: Slots) -> float:
-    return struct.unpack("d", struct.pack("q", next(slots)))[0]
-
-
-def _vector(slots: Slots) -> tuple[int, ...]:
-    return tuple(itertools.islice(slots, next(slots)))
-
-
-_VALUE_READERS: dict[str, Reader] = {
-    "float": _real,
-    "vector": _vector,
-    "vectors": lambda slots: [_vector(slots) for _ in range(next(slots))],
-    "Activation_t": lambda slots: Activation_t(next(slots), _real(slots)),
-}
-
-
-def _reader(parameter: Parameter, types: dict[Any, Any]) -> Reader:
-    if isinstance(parameter, PointerParameter):
-        return _vector if parameter.is_list else next
-    if isinstance(parameter, TypedValueParameter):
-        return _real if "float" in types[parameter.type] else next
-    return _VALUE_READERS.get(parameter.kind.label, next)
-
-
-def _operator_call(name: str) -> Reader:
+def _operator_call(name: str) -> Action:
     function = operators()[name]
     template_count = len(function.templates)
+    activations = [
+        index
+        for index, parameter in enumerate(function.parameters)
+        if isinstance(parameter, ValueParameter) and parameter.kind.label == "Activation_t"
+    ]
 
     @functools.cache
-    def specialised(codes: tuple[int, ...]) -> tuple[Operator, list[Reader]] | str:
-        types: dict[Any, Any] = {}
+    def specialised(*codes: int) -> Callable[..., int]:
+        types = []
         for (template, allowed), code in zip(function.templates.items(), codes):
-            types[template] = str(code) if allowed[0].isdecimal() else _TYPE_NAMES.get(code, "that type")
-            if types[template] not in allowed:
-                return f"{name}: {template.__name__} cannot be {types[template]}, only one of {', '.join(allowed)}"
-        return function[tuple(map(_python_type, types.values()))], [_reader(p, types) for p in function.parameters]
+            chosen = str(code) if allowed[0].isdecimal() else _TYPE_NAMES.get(code, "that type")
+            if chosen not in allowed:
+                reason = f"{name}: {template.__name__} cannot be {chosen}, only one of {', '.join(allowed)}"
+                return functools.partial(_not_implemented, reason)
+            types.append(_python_type(chosen))
+        return function[tuple(types)]
 
     def call(slots: Slots) -> int:
-        context, found = _context(slots), specialised(tuple(itertools.islice(slots, template_count)))
-        if isinstance(found, str):
-            set_last_error(found)
-            return Error_t.NOT_IMPLEMENT
-        return found[0](context, *[read(slots) for read in found[1]])
+        context, typed, arguments = _context(slots), specialised(*itertools.islice(slots, template_count)), [*slots]
+        for index in activations:
+            arguments[index] = Activation_t(*arguments[index])
+        return typed(context, *arguments)
 
     return call
+
+
+def _not_implemented(reason: str, *arguments: Any) -> int:
+    set_last_error(reason)
+    return Error_t.NOT_IMPLEMENT
 
 
 def _python_type(name: str) -> Any:
@@ -167,7 +152,7 @@ def _plain_member(method: str, slots: Slots) -> int:
 _PLAIN_MEMBERS = (
     "max_ptr_size nsdnn ncluster set_nsdnn set_ncluster set_stream debug_level set_debug_level unset_overload_alloc"
 )
-_MEMBERS: dict[str, Reader] = {
+_MEMBERS: dict[str, Action] = {
     **{f"Context.{method}": functools.partial(_plain_member, method) for method in _PLAIN_MEMBERS.split()},
     **{
         f"ctx_guard.{method}": functools.partial(_allocate, method)

@@ -6,11 +6,13 @@
 
 #include "loader.h"
 
-enum { EXPLAIN_SECONDS = 20 };
+enum { EXPLAIN_SECONDS = 20, MOST_REGISTERS = 31 };
 
 static void explain(const void* instruction, const void* registers, int count) {
+  struct xpusim_slot slots[1 + MOST_REGISTERS] = {{count, XPUSIM_LIST}};
+  for (int i = 0; i < count; i++) slots[1 + i].bits = ((const int64_t*)registers)[i];
   alarm(EXPLAIN_SECONDS); /* Python is not safe in a signal handler, and might never return. */
-  xpusim_enter("crash", (const char*)instruction + 1, registers, count, 0);
+  xpusim_enter("crash", (const char*)instruction + 1, slots, 0);
 }
 
 static void on_fault(int number, siginfo_t* information, void* context) {
@@ -19,7 +21,7 @@ static void on_fault(int number, siginfo_t* information, void* context) {
   /* An address that no process could map is reported with no address, so the registers have to tell. */
   if (information->si_code == SI_KERNEL) explain((const void*)machine->gregs[REG_RIP], machine->gregs, REG_RSP);
 #elif defined(__aarch64__)
-  if ((uint64_t)information->si_addr >> 55 & 1) explain((const void*)machine->pc, machine->regs, 31);
+  if ((uint64_t)information->si_addr >> 55 & 1) explain((const void*)machine->pc, machine->regs, MOST_REGISTERS);
 #endif
   raise(number);
 }

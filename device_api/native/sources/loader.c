@@ -116,16 +116,29 @@ static void connect_to_bridge(void) {
   usable = entry != NULL;
 }
 
+static void* unpack(const struct xpusim_slot** next) {
+  const struct xpusim_slot slot = *(*next)++;
+  if (slot.kind == XPUSIM_INTEGER) return PyLong_FromLongLong(slot.bits);
+  if (slot.kind == XPUSIM_NULL) return Py_BuildValue("");
+  if (slot.kind == XPUSIM_REAL) {
+    double real;
+    memcpy(&real, &slot.bits, sizeof real);
+    return Py_BuildValue("d", real);
+  }
+  void* tuple = PyTuple_New(slot.bits);
+  for (ssize_t i = 0; tuple && i < slot.bits; i++) PyTuple_SetItem(tuple, i, unpack(next));
+  return tuple;
+}
+
 /* A host Python may be raising an exception, or have a Ctrl-C to act on. Both wait until it is back in control. */
-static int64_t call_bridge(const char* name, const void* site, const int64_t* slots, int count, int failure) {
+static int64_t call_bridge(const char* name, const void* site, const struct xpusim_slot* slots, int failure) {
   const int gil = PyGILState_Ensure();
   int interrupted = PyOS_InterruptOccurred();
   void *type, *error, *traceback, *returned = NULL;
   PyErr_Fetch(&type, &error, &traceback);
   if (!entry) connect_to_bridge();
   if (entry) {
-    void* packed = PyBytes_FromStringAndSize(slots, count * sizeof *slots);
-    returned = PyObject_CallFunction(entry, "snNi", name, (ssize_t)site, packed, failure);
+    returned = PyObject_CallFunction(entry, "snNi", name, (ssize_t)site, slots ? unpack(&slots) : PyTuple_New(0), failure);
     if (!returned) interrupted |= PyErr_ExceptionMatches(*(void**)dlsym(RTLD_DEFAULT, "PyExc_KeyboardInterrupt"));
   }
   const int64_t result = returned ? PyLong_AsLongLong(returned) : failure;
@@ -144,13 +157,13 @@ static int is_clean_up(const char* name) {
   return 0;
 }
 
-int64_t xpusim_enter(const char* name, const void* return_address, const int64_t* slots, int count, int failure) {
+int64_t xpusim_enter(const char* name, const void* return_address, const struct xpusim_slot* slots, int failure) {
   int64_t result = failure;
   depth++;
   pthread_once(&once, start);
   if (usable && Py_IsInitialized()) {
     if (!thread_is_known) know_thread();
-    result = call_bridge(name, return_address, slots, count, failure);
+    result = call_bridge(name, return_address, slots, failure);
   } else if (usable && is_clean_up(name)) {
     result = 0;
   }
@@ -165,7 +178,7 @@ static int exit_status, exit_steps;
 static void finish(void) {
   if (++exit_steps < 2 || !attempted || (entry && !started_python)) return;
   fflush(stdout); /* The program's output comes before the summary. */
-  const int status = (int)xpusim_enter("exit", NULL, NULL, 0, BAD_SETUP);
+  const int status = (int)xpusim_enter("exit", NULL, NULL, BAD_SETUP);
   if (status && !(exit_status & 0xFF)) fflush(NULL), _exit(status);
 }
 

@@ -13,7 +13,10 @@
   F(void*, PyObject_GetAttrString, void*, const char*)        \
   F(void*, PyObject_CallFunction, void*, const char*, ...)    \
   F(void*, PyObject_Repr, void*)                              \
-  F(void*, PyBytes_FromStringAndSize, const void*, ssize_t)   \
+  F(void*, Py_BuildValue, const char*, ...)                   \
+  F(void*, PyTuple_New, ssize_t)                              \
+  F(int, PyTuple_SetItem, void*, ssize_t, void*)              \
+  F(void*, PyLong_FromLongLong, long long)                    \
   F(const char*, PyUnicode_AsUTF8, void*)                     \
   F(long long, PyLong_AsLongLong, void*)                      \
   F(void, PyErr_Fetch, void**, void**, void**)                \
