@@ -65,7 +65,7 @@ def handler(name: str) -> Callable[[Sequence[int]], int]:
             if not slots[index] or owner_of(slots[index]) is not None:
                 set_last_error(f"{name}: {parameter.name} must point to host memory for the result")
                 return RUNTIME_CODES.invalid_parameter
-        returned = function(*[read(slots[index]) for index, read in inputs])
+        returned: Any = function(*[read(slots[index]) for index, read in inputs])
         if not outputs:
             return returned
         for (index, parameter), value in zip(outputs, returned[1:]):

@@ -127,11 +127,12 @@ def _compile_libraries(sdk: Path, scratch: Path, compiler: list[str], libpython:
 
 def _install(staged: Path, folder: Path) -> None:
     files = [path.relative_to(staged) for path in staged.rglob("*") if path.is_file()]
+    paths = [*files, *map(Path, _LINKS)]
     if not (folder / _MARK).exists():
-        for path in (*files, *_LINKS):
+        for path in paths:
             if os.path.lexists(folder / path):
                 raise InvalidArgument(printable(f"cannot build the SDK in {folder}: it would overwrite {path}"))
-    for parent in {parent for path in (*files, *map(Path, _LINKS)) for parent in path.parents}:
+    for parent in {parent for path in paths for parent in path.parents}:
         if os.path.lexists(folder / parent) and not (folder / parent).is_dir():
             raise InvalidArgument(printable(f"cannot build the SDK in {folder}: {folder / parent} is not a folder"))
     for path in files:

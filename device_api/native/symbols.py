@@ -31,7 +31,7 @@ class _Symboliser:
         # The shell leaves it behind as an orphan, so the program's own wait() never sees it. It ends with the socket.
         command = ["sh", "-c", '"$@" <&1 &', "sh", "addr2line", "--addresses", "-f", "-i", "-C", "-e", binary]
         with theirs:
-            subprocess.run(command, stdout=theirs, stderr=subprocess.DEVNULL, start_new_session=True)
+            subprocess.run(command, stdout=theirs.fileno(), stderr=subprocess.DEVNULL, start_new_session=True)
 
     def frames(self, offset: int) -> list[tuple[str, str]]:
         """Each function and its "file:line", from the innermost inlined one out."""

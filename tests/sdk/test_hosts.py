@@ -35,6 +35,11 @@ def test_the_program_keeps_its_signal_handler_and_locale(scenarios):
     succeed(scenarios, "keeps_its_process", LC_ALL="C.UTF-8")
 
 
+def test_a_sanitizer_finds_no_leak_of_pythons(sdk, scenarios_object, tmp_path):
+    program = build(sdk, scenarios_object, tmp_path / "app", "-fsanitize=address", "-pthread")
+    assert succeed(program, "rectify").stderr == ""
+
+
 @pytest.mark.parametrize("cold", [False, True])
 def test_a_static_destructor_runs_an_operator(scenarios, tmp_path, cold):
     """With a warm cache LLVM is loaded before exit() begins; with a cold one it also has to compile after that."""

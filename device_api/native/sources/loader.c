@@ -157,9 +157,14 @@ static int is_clean_up(const char* name) {
   return 0;
 }
 
+/* Python's memory lasts to the end, and a program built with LeakSanitizer must not fail for that. */
+__attribute__((weak)) void __lsan_disable(void);
+__attribute__((weak)) void __lsan_enable(void);
+
 int64_t xpusim_enter(const char* name, const void* return_address, const struct xpusim_slot* slots, int failure) {
   int64_t result = failure;
   depth++;
+  if (__lsan_disable) __lsan_disable();
   pthread_once(&once, start);
   if (usable && Py_IsInitialized()) {
     if (!thread_is_known) know_thread();
@@ -167,6 +172,7 @@ int64_t xpusim_enter(const char* name, const void* return_address, const struct 
   } else if (usable && is_clean_up(name)) {
     result = 0;
   }
+  if (__lsan_enable) __lsan_enable();
   depth--;
   return result;
 }
