@@ -1,6 +1,5 @@
 """Element-wise operators against PyTorch CPU, on 16M float32 elements."""
 
-import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 
 import xpusim
-from benchmarks.harness import THREADS, Case, compare, normal
+from benchmarks.harness import Case, normal
 from xpusim import xdnn
 
 FLOOR = 0.6
@@ -44,14 +43,3 @@ def cases() -> Iterator[Case]:
     yield case("broadcast_less_than", xdnn.broadcast_less_than, torch.lt, [x, y], x.shape, y.shape, dtype=bool)
     for dtype in ("int32", "float16"):
         yield case(f"cast to {dtype}", xdnn.cast, lambda source, out: out.copy_(source), [x], SIZE, dtype=dtype)
-
-
-def main() -> None:
-    torch.set_num_threads(THREADS)
-    with xpusim.simulate("r200", threads=THREADS):
-        ratios = compare(cases(), rounds=3, calls=3)
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}x (target 1x)")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,13 +1,12 @@
 """Data movement of 16M float32 elements against PyTorch CPU. Both sides write into outputs that already exist."""
 
-import statistics
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
 import xpusim
-from benchmarks.harness import THREADS, Case, compare
+from benchmarks.harness import Case
 from benchmarks.paddle import both
 from xpusim import xdnn
 
@@ -58,11 +57,3 @@ def global_pool() -> Case:
         lambda: torch.nn.functional.adaptive_avg_pool2d(peer_x, 1),
         1,
     )
-
-
-def main() -> None:
-    torch.set_num_threads(THREADS)
-    with xpusim.simulate("r200", threads=THREADS):
-        ratios = compare(cases(), rounds=3, calls=3)
-        print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}x (target 1x)\n")
-        compare([global_pool()])

@@ -1,6 +1,5 @@
 """Reductions, softmax and the norms against PyTorch CPU, on 16M float32 elements."""
 
-import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 from torch.nn import functional
 
 import xpusim
-from benchmarks.harness import THREADS, Case, compare, normal
+from benchmarks.harness import Case, normal
 from xpusim import xdnn
 
 FLOOR = 0.6
@@ -61,14 +60,3 @@ def cases() -> Iterator[Case]:
         infer = partial(peer_norm, training=False, out=(target, torch.empty(0), torch.empty(0)))
         yield case(f"batch_norm, {layout}", train, xdnn.batch_norm, *image, 1e-5, 0.9, weight, weight, *saved, is_nchw)
         yield case(f"batch_norm_infer, {layout}", infer, xdnn.batch_norm_infer, *image, 1e-5, *[weight] * 4, is_nchw)
-
-
-def main() -> None:
-    torch.set_num_threads(THREADS)
-    with xpusim.simulate("r200", threads=THREADS):
-        ratios = compare(cases(), rounds=3, calls=3)
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}x (target 1x)")
-
-
-if __name__ == "__main__":
-    main()

@@ -59,6 +59,8 @@ def host_bytes(call: Call, name: str, pointer: HostPointer, size: int, *, writab
     if isinstance(pointer, HostAddress):
         require(size <= _ADDRESS_SPACE, f"size is {size}, which no host buffer has")
         return np.frombuffer((ctypes.c_uint8 * size).from_address(pointer), np.uint8)
+    if isinstance(pointer, ctypes.c_void_p | ctypes.c_char_p | ctypes._Pointer):
+        pointer = ctypes.cast(pointer, ctypes.c_void_p).value or 0  # Its buffer is the address, not the data.
     if isinstance(pointer, int | np.integer) or hasattr(pointer, "ptr"):
         if owner_of(as_address(name, pointer)) is None:
             raise Refused(f"{name} is a bare address, whose length is unknown; pass the host buffer itself")

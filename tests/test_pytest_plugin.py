@@ -78,3 +78,23 @@ def test_other_projects_do_not_import_numpy_or_numba(tmp_path):
         "-m", "pytest", "-p", "no:hypothesispytest", write_script(tmp_path, source, "test_x.py"), cwd=tmp_path
     )
     assert result.returncode == 0, result.stdout
+
+
+def test_a_marker_holds_where_pytest_cannot_parametrize(tmp_path):
+    source = """
+    import unittest, pytest, xpusim
+    def on_k200(): assert xpusim.current_simulation().profile.name == "k200"
+
+    @pytest.mark.xpu("k200")
+    @pytest.mark.usefixtures("xpu")
+    class TestCase(unittest.TestCase):
+        def test_method(self): on_k200()
+    @pytest.mark.parametrize("case", [pytest.param(1, marks=pytest.mark.xpu("k200"))])
+    def test_case(xpu, case): on_k200()
+    @pytest.mark.xpu(["k200"])
+    def test_late(request): request.getfixturevalue("xpu"); on_k200()
+    @pytest.mark.parametrize("xpu", ["k200"], indirect=True)
+    def test_own_parameter(xpu): on_k200()
+    """
+    result = python("-m", "pytest", "--xpu-device", "p800", write_script(tmp_path, source, "test_x.py"), cwd=tmp_path)
+    assert "4 passed" in result.stdout and result.returncode == 0, result.stdout

@@ -1,6 +1,7 @@
 """The `xpu` fixture. Every pytest run in the environment loads this file, so it imports the emulator only on use."""
 
 import inspect
+import re
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -29,13 +30,37 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "xpu(*devices, **settings): the profiles and settings of the xpu fixture.")
 
 
+def _marked_devices(node: pytest.Item) -> list[Any]:
+    """The profiles that the closest marker to name any names."""
+    for marker in node.iter_markers("xpu"):
+        named = [*marker.args, *filter(None, [marker.kwargs.get("device")])]
+        if devices := [device for each in named for device in (each if isinstance(each, list | tuple) else [each])]:
+            return devices
+    return []
+
+
+def _asked_devices(config: pytest.Config) -> list[Any]:
+    return [name for option in config.getoption("xpu_device") for name in option.split(",") if name]
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "xpu" in metafunc.fixturenames:
-        marked = (marker.args or marker.kwargs.get("device") for marker in metafunc.definition.iter_markers("xpu"))
-        asked = [name for option in metafunc.config.getoption("xpu_device") for name in option.split(",") if name]
-        if devices := next(filter(None, marked), asked):
-            listed = devices if isinstance(devices, list | tuple) else [devices]
-            metafunc.parametrize("xpu", listed, indirect=True, ids=lambda device: str(getattr(device, "name", device)))
+        parameters = (marker.args[0] for marker in metafunc.definition.iter_markers("parametrize") if marker.args)
+        if any("xpu" in (re.split(r"[, ]+", names) if isinstance(names, str) else names) for names in parameters):
+            return
+        if devices := _marked_devices(metafunc.definition) or _asked_devices(metafunc.config):
+            metafunc.parametrize("xpu", devices, indirect=True, ids=lambda device: str(getattr(device, "name", device)))
+
+
+def _device(request: pytest.FixtureRequest) -> Any:
+    """A case's own marker, a unittest class and `getfixturevalue` all come without a parameter for it."""
+    marked, parameter = _marked_devices(request.node), getattr(request, "param", None)
+    if parameter is not None and (not marked or parameter in marked):
+        return parameter
+    devices = marked or _asked_devices(request.config) or [None]
+    if len(devices) > 1:
+        pytest.fail(f"pytest cannot run this test once for each of {devices}; mark it with one profile", pytrace=False)
+    return devices[0]
 
 
 @pytest.fixture
@@ -48,7 +73,7 @@ def xpu(request: pytest.FixtureRequest) -> "Iterator[CheckedSimulation]":
     settings: dict[str, Any] = {}
     for marker in request.node.iter_markers("xpu"):
         settings = marker.kwargs | settings
-    with simulate(**settings | {"device": getattr(request, "param", None)}):
+    with simulate(**settings | {"device": _device(request)}):
         simulation = request.node.stash[_SIMULATION] = CheckedSimulation(current_state())
         yield simulation
     del request.node.stash[_SIMULATION]

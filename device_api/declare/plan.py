@@ -46,10 +46,8 @@ class Plan:
         self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
 
         self.tgemm = launch.work.tgemm or "float32"
-        types = (self.operands[index] for index in self.touched if self.operands[index].use != "carry")
-        self.loses_precision = not self.carried and (
-            self.tgemm != "float32" or any(operand.type in HALVES or operand.scale for operand in types)
-        )
+        narrow = where(lambda operand: operand.use != "none" and (operand.type in HALVES or operand.scale))
+        self.loses_precision = bool(self.inputs and not self.carried and (self.tgemm != "float32" or narrow))
         self._kernel = launch.kernel
         self._arguments = [None if isinstance(argument, Operand) else argument for argument in launch.arguments]
         self._array_slots, self._null_max_slots = [], []

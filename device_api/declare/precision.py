@@ -9,6 +9,7 @@ from xpusim.device.calls import Call
 from xpusim.device.precision import Loss
 from xpusim.device_api.declare.maxima import Max, MaxOut, dequantise
 from xpusim.device_api.declare.plan import Plan
+from xpusim.device_api.dtypes import HALVES, storage_type
 
 _FLOAT16_MAX = 65504.0
 
@@ -22,7 +23,10 @@ def run_in_float32(plan: Plan, arrays: Sequence[Any]) -> Exact:
     """It runs before the call itself, which may overwrite its own inputs."""
     twins: list[Any] = [Max(array.value, "float32") if isinstance(array, Max) else array for array in arrays]
     for index in plan.outputs:
-        twins[index] = arrays[index].copy()
+        operand = plan.operands[index]
+        # A cast's kernel takes a half output as bits, and does the rounding itself.
+        is_rounded = operand.type in HALVES and arrays[index].itemsize == 2
+        twins[index] = np.empty(operand.shape, np.float32) if is_rounded else arrays[index].copy()
     plan.run_kernel(twins, "float32")
 
     saturated = {}
@@ -47,7 +51,7 @@ def measure_loss(call: Call, plan: Plan, views: Sequence[Any], arrays: Sequence[
         scale = arrays[plan.scales[index]] if index in plan.scales else None
         if scale or operand.type == "float16":
             saturated[operand.name] = _share_above(want, scale.value if scale else _FLOAT16_MAX)
-        stored = dequantise(views[index], scale) if scale else views[index]
+        stored = dequantise(views[index], scale) if scale else views[index].view(storage_type(operand.type))
         finite = np.isfinite(want)
         want = want[finite].astype(np.float64)
         errors = np.nan_to_num(np.abs(stored[finite].astype(np.float64) - want), nan=np.inf, posinf=np.inf)

@@ -6,7 +6,8 @@ import numpy as np
 
 from xpusim.device_api.declare.maxima import Max, dequantise
 from xpusim.device_api.declare.operands import Operand
-from xpusim.device_api.dtypes import QUANTISED_LIMITS
+from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
+from xpusim.kernels.elementwise import convert_half
 from xpusim.kernels.matrix import quantise
 from xpusim.kernels.movement import strided_copy
 
@@ -17,6 +18,9 @@ def load(operand: Operand[Any], view: np.ndarray, scale: Max | None) -> np.ndarr
         return np.empty(view.shape, operand.kernel_dtype)
     if scale is not None:
         return dequantise(view, scale)
+    if operand.type in HALVES and view.dtype != operand.kernel_dtype:
+        halves = view if view.flags.c_contiguous and view.flags.aligned else _contiguous(view)
+        return convert_half(operand.type, halves, np.empty(view.shape, np.float32))
     return _contiguous(view).astype(operand.kernel_dtype, copy=False)
 
 
@@ -27,7 +31,9 @@ def store(view: np.ndarray, values: np.ndarray, scale: Max | None) -> None:
         values = scale.quantised.integers
     elif view.dtype.kind == "i" and values.dtype.kind == "f":
         values = np.clip(np.rint(values), np.iinfo(view.dtype).min, np.iinfo(view.dtype).max)
-    with np.errstate(over="ignore", invalid="ignore"):
+    elif view.dtype != values.dtype:
+        values = convert_half(view.dtype.name, values, np.empty(view.shape, view.dtype))
+    with np.errstate(invalid="ignore"):
         _copy(values.astype(view.dtype, copy=False), view)
 
 

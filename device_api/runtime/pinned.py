@@ -1,5 +1,7 @@
 """Pinned host memory, which copies cross the host link from at its full rate."""
 
+import os
+
 import numpy as np
 
 from xpusim.device.buffer import UNWRITTEN_BYTE, aligned_bytes
@@ -11,7 +13,8 @@ from xpusim.device_api.codes import XPUError_t
 from xpusim.device_api.runtime.entry import failure, returns_code, returns_value
 from xpusim.device_api.runtime.memory import byte_count
 
-_MOST_BYTES = 1 << 46
+# Pinned pages are all touched, so asking for more than the host has would end the process.
+_MOST_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
 
 
 def _pin(call: Call, memory: np.ndarray) -> None:
@@ -44,8 +47,8 @@ def xpu_host_alloc(call: Call, size: int, flags: int = 0) -> np.ndarray:
     """Pinned memory as an array of bytes, which start as 0xFF. Use `view` for another type."""
     size = byte_count(size)
     _check_flags(flags)
-    if size > _MOST_BYTES:
-        raise MemoryError
+    if size + call.state.host.allocated_bytes > _MOST_BYTES:
+        raise failure(XPUError_t.XPUERR_NOCPUMEM, f"{size} more bytes would pin over half of the host's memory")
     # Through a memoryview, so that every view of this array keeps this very array alive.
     memory = np.frombuffer(aligned_bytes(size).data, np.uint8)
     memory[:] = UNWRITTEN_BYTE

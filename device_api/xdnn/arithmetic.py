@@ -7,8 +7,8 @@ import numpy as np
 
 from xpusim.device_api.declare import Max, MaxIn, MaxOut, Operand, require
 from xpusim.device_api.declare.maxima import dequantise
-from xpusim.device_api.dtypes import FLOATS, HALVES, QUANTISED_LIMITS, TGEMM, TGEMMS, TW, TX, TY, storage_type
-from xpusim.kernels import matrix
+from xpusim.device_api.dtypes import FLOATS, HALVES, QUANTISED_LIMITS, TGEMM, TGEMMS, TW, TX, TY
+from xpusim.kernels import elementwise, matrix
 from xpusim.schema.work import Product, Work
 
 _DATA_TYPES = (*FLOATS, *QUANTISED_LIMITS)
@@ -35,8 +35,8 @@ def as_tgemm(values: np.ndarray, maximum: Max) -> Any:
     if tgemm == "tfloat32":
         return (values.view(np.uint32) & _TFLOAT32_BITS).view(np.float32)
     if tgemm in HALVES:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return values.astype(storage_type(tgemm)).astype(np.float32)
+        rounded = elementwise.convert_half(tgemm, values, np.empty(values.shape, np.uint16))
+        return elementwise.convert_half(tgemm, rounded, np.empty_like(values))
     return values
 
 

@@ -178,7 +178,7 @@ def _convolve_depthwise(x: matrix.Operand, w: matrix.Operand, y: np.ndarray, win
         with np.errstate(all="ignore"):
             np.multiply(sums, product_scale(x, w), out=y, dtype=np.float32, casting="same_kind")
     else:
-        windows.depthwise(np.asarray(x), np.reshape(w, filters), y, window, False)
+        windows.depthwise(np.asarray(x), np.asarray(w).reshape(filters), y, window, False)
 
 
 def _differentiate(

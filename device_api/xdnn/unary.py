@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xpusim.device_api.declare import In, Launch, Operator, Out, Size, Value, older_name, operator, vector_work
-from xpusim.device_api.dtypes import ALL_TYPES, FLOATS, NUMBERS, TX, TY, T
+from xpusim.device_api.dtypes import ALL_TYPES, FLOATS, HALVES, NUMBERS, TX, TY, T
 from xpusim.kernels import elementwise
 
 
@@ -67,6 +67,10 @@ def cast(x: In[TX], y: Out[TY], len: Size) -> Launch:
     y.writes(len=len)
     if x.dtype.itemsize == y.dtype.itemsize:
         y.may_coincide_with(x)
+    for half, other in ((x, y), (y, x)):
+        if half.type in HALVES and other.type == "float32":
+            half.as_bits()
+            return Launch(vector_work(len), elementwise.convert_half, half.type, x, y)
     return Launch(vector_work(len), elementwise.cast, x, y)
 
 

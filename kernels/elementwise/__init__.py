@@ -4,12 +4,13 @@ from xpusim.kernels.elementwise.broadcast import binary
 from xpusim.kernels.elementwise.gradients import left_gradient, right_gradient
 from xpusim.kernels.elementwise.maps import finish, unary
 from xpusim.kernels.elementwise.memory import copy, fill
-from xpusim.kernels.elementwise.values import cast, constant, scale, sequence
+from xpusim.kernels.elementwise.values import cast, constant, convert_half, scale, sequence
 
 __all__ = [
     "binary",
     "cast",
     "constant",
+    "convert_half",
     "copy",
     "fill",
     "finish",

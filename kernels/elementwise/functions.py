@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.elementwise import halves
 from xpusim.kernels.elementwise.transcendental import (
     clamp,
     cos,
     erf,
     exp,
     expm1,
+    gelu,
     log,
     normal_cdf,
     power,
     sigmoid,
     sin,
+    swish,
     tanh,
     wide_exp,
 )
@@ -92,10 +95,10 @@ UNARY: dict[str, Callable[..., Any]] = {
     "elu": lambda x, alpha: alpha * expm1(x) if x < 0 else x,
     "hard_sigmoid": lambda x, slope: clamp(np.float64(x) * slope + 0.5, 0.0, 1.0),
     "hard_swish": lambda x: _gated(x, clamp(x + 3.0, 0.0, 6.0) * (1 / 6)),
-    "gelu": lambda x: _gated(x, normal_cdf(x)),
+    "gelu": lambda x: gelu(x),
     "approximate_gelu": lambda x: _gated(x, sigmoid(_TWICE_GELU_SLOPE * x * (1 + 0.044715 * x * x))),
     "quick_gelu": lambda x: _gated(x, sigmoid(1.702 * x)),
-    "swish": lambda x: _gated(x, sigmoid(x)),
+    "swish": lambda x: swish(x),
     "mish": _mish,
     "sigmoid": lambda x: sigmoid(x),
     "tanh": lambda x: tanh(x),
@@ -125,6 +128,10 @@ UNARY: dict[str, Callable[..., Any]] = {
     "clip": lambda x, low, high: clamp(x, low, high),
     "scale": lambda x, before, factor, after: (x + before) * factor + after,
     "scale_integers": lambda x, before, factor, after, low, high: _saturated((x + before) * factor + after, low, high),
+    "to_float16": lambda x: halves.to_float16(x),
+    "from_float16": lambda bits: halves.from_float16(bits),
+    "to_bfloat16": lambda x: halves.to_bfloat16(x),
+    "from_bfloat16": lambda bits: halves.from_bfloat16(bits),
     "identity": lambda x: x,
     "saturate": lambda x, low, high: _saturated(x, low, high),
     "is_nonzero": lambda x: x != 0,

@@ -1,5 +1,6 @@
 """Scalar operations that Numba lacks, and that LLVM can vectorise."""
 
+import functools
 from typing import Any
 
 from numba import types
@@ -29,14 +30,19 @@ def fma(_: Any, x: Any, factor: Any, addend: Any) -> Any:
 def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     """Horner's rule in x's type. The constant term comes first."""
 
+    def horner(builder: Any, at: Any, terms: list[Any]) -> Any:
+        return functools.reduce(lambda total, term: _emit_fma(builder, total, at, term), reversed(terms))
+
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        total, *rest = (
+        terms = [
             context.cast(builder, builder.extract_value(values[1], power), coefficients.dtype, x)
-            for power in reversed(range(coefficients.count))
-        )
-        for coefficient in rest:
-            total = _emit_fma(builder, total, values[0], coefficient)
-        return total
+            for power in range(coefficients.count)
+        ]
+        if x == types.float32:
+            return horner(builder, values[0], terms)
+        # Even and odd powers apart halve the chain of dependent steps. Only float64 has the digits to spare.
+        square = builder.fmul(values[0], values[0])
+        return _emit_fma(builder, horner(builder, square, terms[1::2]), values[0], horner(builder, square, terms[::2]))
 
     return x(x, coefficients), emit
 

@@ -55,9 +55,9 @@ def clamp(x: float, low: float, high: float) -> float:
 
 
 @inline
-def exp(x: float) -> float:
-    """In float32 throughout, which is twice as fast as `wide_exp`."""
-    x = clamp(np.float32(x), np.float32(-105), np.float32(89))
+def _times_exp(factor: float, x: float) -> float:
+    """All in float32, which is twice as fast as `wide_exp`. The product rounds well where exp(x) is subnormal."""
+    x = clamp(np.float32(x), np.float32(-110), np.float32(89))
     rounded = fma(x, 1 / _LN2, _ROUNDER_32)
     doublings = rounded - _ROUNDER_32
     rest = fma(doublings, _LN2_HIGH - _LN2, fma(doublings, -_LN2_HIGH, x))
@@ -65,7 +65,18 @@ def exp(x: float) -> float:
     exponent = np.int32(reinterpret(rounded) - reinterpret(_ROUNDER_32))
     half = exponent >> 1
     first, second = reinterpret(np.int32((half + 127) << 23)), reinterpret(np.int32((exponent - half + 127) << 23))
-    return polynomial(rest, _EXP) * first * second
+    return polynomial(rest, _EXP) * factor * first * second
+
+
+@inline
+def exp(x: float) -> float:
+    return _times_exp(np.float32(1), x)
+
+
+@inline
+def swish(x: float) -> float:
+    negative = _times_exp(max(x, np.float32(-110)), -abs(x))
+    return (negative if x < 0 else x) / (np.float32(1) + exp(-abs(x)))
 
 
 @inline
@@ -134,6 +145,18 @@ def normal_cdf(x: float) -> float:
     nearness = 4 / (4 + distance)
     tail = wide_exp(-0.5 * distance * distance) * nearness * polynomial(nearness, _NORMAL_TAIL)
     return 1 - tail if x > 0 else tail
+
+
+@inline
+def gelu(x: float) -> float:
+    """x * normal_cdf(x), with the exponential in float32."""
+    distance = clamp(abs(x), np.float32(0), np.float32(15))
+    square = distance * distance
+    nearness = 4 / (4 + np.float64(distance))
+    # What rounding took from the square would grow into many ulp.
+    correction = 1 - 0.5 * fma(distance, distance, -square)
+    factor = np.float32(distance * nearness * correction * polynomial(nearness, _NORMAL_TAIL))
+    return (x if x > 0 else np.float32(0)) - _times_exp(factor, np.float32(-0.5) * square)
 
 
 @inline

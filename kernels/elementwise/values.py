@@ -27,6 +27,17 @@ def cast(x: np.ndarray, y: np.ndarray) -> None:
         unary("identity", x, y)
 
 
+def convert_half(half: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """From float32 to the half type or back, as the item sizes say, on contiguous arrays of any rank."""
+    if x.itemsize == y.itemsize:
+        y[...] = x
+    elif x.itemsize == 4:
+        unary(f"to_{half}", x.reshape(-1), y.reshape(-1).view(np.uint16))
+    else:
+        unary(f"from_{half}", x.reshape(-1).view(np.uint16), y.reshape(-1))
+    return y
+
+
 def scale(x: np.ndarray, y: np.ndarray, factor: float, bias: float, bias_after: bool) -> None:
     # Adding -0.0 changes nothing, not even the sign of a zero.
     steps = (-0.0, factor, bias) if bias_after else (bias, factor, -0.0)

@@ -36,6 +36,12 @@ def test_the_layer_that_saturates_comes_first():
     assert sim.summary().index("fc in clipped") < sim.summary().index("fc in int16")
 
 
+def test_a_cast_to_half_precision_is_measured():
+    with xpusim.simulate(precision=True) as sim:
+        ok(xdnn.cast(xdnn.Context(), to_device(F32([1 + 2**-12])), empty(1, np.float16), 1))
+    assert [(loss.call, loss.max_error) for loss in sim.precision] == [("cast", 2**-12)]
+
+
 def test_the_precision_flag(tmp_path):
     source = """
     import numpy as np, xpusim

@@ -252,3 +252,23 @@ def test_scale_clip_and_loss(ctx):
 def test_constant_and_range(ctx, dtype, value):
     assert run(ctx, xdnn.constant, [], 3, value, shape=[3], dtype=dtype).tolist() == [value] * 3
     assert run(ctx, xdnn.range, [], value, -2, 3, shape=[3], dtype=dtype).tolist() == [value, value - 2, value - 4]
+
+
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+def test_every_half_value_and_every_tie_converts_as_numpy_does(sim, ctx, half):
+    dtype = getattr(xdnn, half)
+    halves = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    wide = xpusim.empty(halves.shape)
+    ok(xdnn.cast(ctx, xpusim.to_device(halves), wide, wide.size))
+    with np.errstate(all="ignore"):
+        want = halves.astype(np.float32)
+        np.testing.assert_array_equal(wide.numpy().view(np.uint32)[want == want], want.view(np.uint32)[want == want])
+        assert np.isnan(wide.numpy()[want != want]).all()
+
+        ties = (want[:-1] / 2 + want[1:] / 2).astype(np.float32)
+        values = np.concatenate(
+            [want, ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties), [65520, 1e30, 3.4e38]], dtype=np.float32
+        )
+        narrow = xpusim.empty(values.shape, dtype)
+        ok(xdnn.cast(ctx, xpusim.to_device(values), narrow, narrow.size))
+        np.testing.assert_array_equal(narrow.numpy().astype(np.float32), values.astype(dtype).astype(np.float32))

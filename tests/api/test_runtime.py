@@ -82,7 +82,8 @@ def test_no_mode_touches_host_memory_that_is_not_its_own(checks):
     with xpusim.simulate(checks=checks):
         pointer, host = upload(np.arange(8)), np.zeros(8, np.float32)
         objects = np.array([None] * 8)
-        for target in (host[:4], host[::2], host.ctypes.data, bytes(32), objects, None, pointer):
+        addresses = host.ctypes.data_as(ctypes.c_void_p), host.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+        for target in (*addresses, host[:4], host[::2], host.ctypes.data, bytes(32), objects, None, pointer):
             assert runtime.xpu_memcpy(target, pointer, 32, XPU_DEVICE_TO_HOST) == -707
         assert not host.any()
 

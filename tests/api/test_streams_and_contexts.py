@@ -36,7 +36,7 @@ def test_pinned_memory_copies_faster(sim):
     assert cycles() < pageable / 2
     ok(runtime.xpu_host_unregister(host))
     assert cycles() == pageable
-    assert runtime.xpu_host_alloc(1 << 60) == (-706, None)
+    assert runtime.xpu_host_alloc(1 << 60) == runtime.xpu_host_alloc(1 << 44) == (-706, None)
 
 
 def test_a_peer_copy_waits_for_both_default_streams():

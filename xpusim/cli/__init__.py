@@ -1,5 +1,7 @@
 """The `xpusim` command. Exit status: 0 clean, 1 a finding of error severity, 2 bad usage or input."""
 
+import os
+import signal
 import sys
 from typing import Annotated
 
@@ -40,8 +42,13 @@ def _options(
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["report"], ["diff"], ["estimate"], ["devices"]):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # So that `| head` ends these as it does any other command.
     try:
         app(prog_name="xpusim")
     except XpuError as error:
         print(f"xpusim: {error}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:
+        print(f"xpusim: {error.filename or 'cannot write the output'}: {error.strerror}", file=sys.stderr, flush=True)
+        os._exit(2)  # An ordinary exit would try the same write again.

@@ -55,6 +55,7 @@ class Transfer:
 
 class HostMemory:
     def __init__(self) -> None:
+        self.allocated_bytes = 0
         self._pinned: RangeMap[Pinned] = RangeMap()
         self._transfers: dict[tuple[int, int, int, bool], Transfer] = {}
         self._changed_early: list[Transfer] = []
@@ -63,11 +64,13 @@ class HostMemory:
         address = host_address(memory)
         block = Pinned(address, call, site, memory)
         self._pinned.assign(address, address + len(memory), block)
+        self.allocated_bytes += len(memory) * (call == "xpu_host_alloc")
         return block
 
     def unpin(self, block: Pinned, site: str) -> None:
         assert block.memory is not None
         if block.call == "xpu_host_alloc":
+            self.allocated_bytes -= len(block.memory)
             # Python may keep the freed array alive, and for just that long its address still means this block.
             block.remains, block.freed_at = weakref.ref(block.memory), site
         else:

@@ -35,7 +35,11 @@ def refuse_pointer(call: Call, argument: str, address: int) -> NoReturn:
         what = "a host buffer" if address == HOST_BUFFER else f"{address:#x}, which is not in device memory"
         call.refuse("host-pointer", argument, f"{argument} must be a device pointer, but is {what}")
     if owner != call.state.id:
-        call.refuse("invalid-handle", argument, f"{argument} points into the memory of another simulation")
+        call.refuse(
+            "invalid-handle",
+            argument,
+            f"{argument} points into the memory of another simulation, or of one that has ended",
+        )
     call.refuse("use-after-free", argument, f"{argument} points into a freed buffer", *memory.history(address))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -60,6 +60,9 @@ class Tensor:
             xpu_set_device(current)
             check(code)
         return host
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Tensor cannot be copied or pickled; use its numpy(), and xpusim.to_device")
 
     def __repr__(self) -> str:
         return f"Tensor(shape={self.shape}, dtype={self.dtype}, ptr={self.ptr:#x})"

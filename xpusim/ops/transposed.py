@@ -113,6 +113,7 @@ def conv2d_transpose(
     out = empty(shape, x.dtype)
     if not out.size:
         return out
+    expect(x.size, f"x has shape {x.shape}, so there is nothing to make an output of {shape} from")
 
     size = x.shape[2:] if shape == inferred else shape[2:]
     arguments = (x, filter, out, *x.shape[:2], *size, shape[1], *window, groups, None, None, None)

@@ -160,5 +160,5 @@ class Profile(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         for key in ("name", "description"):
-            if not getattr(self, key).isprintable():
+            if not getattr(self, key).replace("\N{NO-BREAK SPACE}", " ").isprintable():
                 raise ValueError(f"{key}: must be one line of printable text")
