@@ -13,6 +13,7 @@ from xpusim.cli.demo import demo
 from xpusim.cli.devices import devices
 from xpusim.cli.diff import diff
 from xpusim.cli.estimate import estimate
+from xpusim.cli.model import RunCommand
 from xpusim.cli.report import report
 from xpusim.cli.run import run
 from xpusim.cli.sdk import sdk
@@ -21,7 +22,7 @@ from xpusim.schema.errors import XpuError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
-app.command(context_settings={"allow_interspersed_args": False})(run)
+app.command(cls=RunCommand, context_settings={"allow_interspersed_args": False})(run)
 for command in (report, diff, sweep, estimate, calibrate, devices, sdk):
     app.command()(command)
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from xpusim.cli import model
 from xpusim.cli.options import Device, TraceOutput, writable
 from xpusim.schema.errors import InvalidArgument
 
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 
 
 def run(
-    target: Annotated[Path, typer.Argument(help="A Python script, or an executable built against `xpusim sdk`.")],
+    target: Annotated[
+        Path, typer.Argument(help="A Python script, an ONNX model, or an executable built against `xpusim sdk`.")
+    ],
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The target's own.")] = None,
     device: Device = None,
     device_count: Annotated[int | None, typer.Option(metavar="N", help="How many devices.")] = None,
@@ -40,8 +43,14 @@ def run(
         list[str] | None, typer.Option(metavar="KIND[:CALL][@FILE[:LINE]]", help="Ignore these findings.")
     ] = None,
     findings: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the findings there as JSON.")] = None,
+    inputs: model.Inputs = None,
+    dimensions: model.Dimensions = None,
+    seed: model.Seed = None,
+    output: model.Output = None,
+    compare: model.Compare = False,
+    tgemm: model.Tgemm = None,
 ) -> None:
-    """Run a program on the emulated device. Its findings and summary go to stderr."""
+    """Run a program or a model on the emulated device. Its findings and summary go to stderr."""
     from xpusim.device import settings, state
     from xpusim.device.findings import as_json
 
@@ -49,6 +58,9 @@ def run(
         target = Path(on_path)
     if not target.is_file():
         raise InvalidArgument(f"cannot run {target}: {'it is a directory' if target.is_dir() else 'no such file'}")
+    model_flags, is_model = model.ModelFlags(inputs, dimensions, seed, output, compare, tgemm), model.is_model(target)
+    if not is_model and model_flags != model.ModelFlags():
+        raise InvalidArgument("--input, --dim, --seed, --output, --compare and --tgemm are for an .onnx model")
     given = {"device": device, "device_count": device_count, "checks": checks, "timing_only": timing_only or None}
     given |= {"faults": ",".join(fault or ()) or None, "suppress": ",".join(suppress or ()) or None}
     given["precision"] = precision or None
@@ -61,7 +73,7 @@ def run(
     findings = findings and writable("findings", findings)
     if trace:
         flags["trace"] = str(writable("trace", trace))
-    if target.suffix != ".py":
+    if target.suffix != ".py" and not is_model:
         outputs = {"XPUSIM_SUMMARY": "1", "XPUSIM_TRACE": flags.get("trace"), "XPUSIM_FINDINGS": findings}
         os.environ.update({name: str(value) for name, value in outputs.items() if value})
         raise typer.Exit(_run_executable(target, arguments or []))
@@ -70,7 +82,7 @@ def run(
 
     simulations: list[State] = []
     state.observers.append(simulations.append)
-    status = _run_script(target, arguments or [])
+    status = model.run_model(target, arguments or [], model_flags) if is_model else _run_script(target, arguments or [])
     state.close_all()
     _report(simulations, flags, asked)
     found = [finding for simulation in simulations for finding in simulation.findings.all()]

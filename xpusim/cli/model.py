@@ -1,0 +1,117 @@
+"""`xpusim run model.onnx`"""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+from typer.core import TyperCommand
+
+from xpusim.cli.options import writable
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.text import printable
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="[NAME=]FILE", help="ONNX: a .npy or .npz file. Inputs left out are random."),
+]
+Dimensions = Annotated[
+    list[str] | None, typer.Option("--dim", metavar="NAME=N", help="ONNX: the size of a dynamic dimension.")
+]
+Seed = Annotated[int | None, typer.Option(min=0, metavar="N", help="ONNX: the seed of random inputs (default 0).")]
+Output = Annotated[Path | None, typer.Option(metavar="FILE", help="ONNX: write the outputs to a .npz or .npy file.")]
+Compare = Annotated[bool, typer.Option("--compare", help="ONNX: report each output's error against onnxruntime.")]
+Tgemm = Annotated[str | None, typer.Option(metavar="TYPE", help="ONNX: the arithmetic of products (default int16).")]
+
+
+class ModelFlags(NamedTuple):
+    inputs: list[str] | None = None
+    dimensions: list[str] | None = None
+    seed: int | None = None
+    output: Path | None = None
+    compare: bool = False
+    tgemm: str | None = None
+
+
+class RunCommand(TyperCommand):
+    """What follows a program is its own. A model takes no arguments, so flags may follow it too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        target = self.make_parser(ctx).parse_args(list(args))[0].get("target")
+        ctx.allow_interspersed_args = is_model(Path(str(target)))
+        return super().parse_args(ctx, args)
+
+
+def is_model(target: Path) -> bool:
+    return target.suffix.lower() == ".onnx"
+
+
+def run_model(path: Path, arguments: list[str], flags: ModelFlags) -> int:
+    if arguments:
+        raise InvalidArgument(printable(f"a model takes no arguments, but got {arguments[0]!r}: see --input"))
+    _require("onnx", "an ONNX model", 'pip install ".[onnx]"')
+    if flags.compare:
+        _require("onnxruntime", "--compare", "pip install onnxruntime")
+    from xpusim.device.session import current_simulation
+    from xpusim.device.settings import resolve_settings
+    from xpusim.frontends.onnx import files, prepare
+
+    timing_only = resolve_settings({"trace": ""}, None).timing_only
+    if timing_only and (flags.compare or flags.output):
+        raise InvalidArgument("--compare and --output need data, which a timing-only run does not hold")
+    model = prepare(files.read_model(path), tgemm=flags.tgemm or "int16")
+    if flags.output:
+        files.check_output_file(writable("outputs", flags.output), model.graph.outputs)
+    feeds = files.gather_inputs(model.graph.inputs, flags.inputs or [], flags.dimensions or [], flags.seed or 0)
+    if timing_only:
+        current_simulation().suppress("no-data")  # No value is shown.
+    outputs = dict(zip(model.graph.outputs, model.run(feeds)))
+    if flags.output:
+        files.write_outputs(flags.output, outputs)
+    expected = _from_onnxruntime(path, feeds) if flags.compare else {}
+    for name, array in outputs.items():
+        comparison = f"; {_comparison(array, expected[name])}" if expected else ""
+        print(printable(f"{name}: {array.dtype} {list(array.shape)}{comparison}"))
+    sys.stdout.flush()
+    print(f"Inference: {_inference_us():.1f} us (estimated), with the weights already on the device", file=sys.stderr)
+    return 0
+
+
+def _require(module: str, user: str, command: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise InvalidArgument(f"{user} needs the {module} package: {command}")
+
+
+def _inference_us() -> float:
+    from xpusim.device.state import current_state
+    from xpusim.frontends.onnx.program import inference_us
+
+    return inference_us(current_state().trace.records(), current_state().profile)
+
+
+def _from_onnxruntime(path: Path, feeds: "dict[str, np.ndarray]") -> "dict[str, np.ndarray]":
+    import onnxruntime  # type: ignore[import-untyped]
+
+    onnxruntime.set_default_logger_severity(4)
+    try:
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        return dict(zip((each.name for each in session.get_outputs()), session.run(None, feeds)))
+    except Exception as error:  # Its errors share no narrower base.
+        raise InvalidArgument(printable(f"onnxruntime cannot run {path}: {' '.join(str(error).split())}")) from None
+
+
+def _comparison(ours: "np.ndarray", theirs: "np.ndarray") -> str:
+    import numpy as np
+
+    if ours.shape != theirs.shape:
+        return f"onnxruntime's shape is {list(theirs.shape)}"
+    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+    differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+    error = np.abs(ours[differs] - theirs[differs]).max(initial=0)
+    largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+    share = f" ({error / largest:.2g} of the largest value)" if largest else ""
+    return f"largest difference from onnxruntime {error:.3g}{share}"

@@ -1,0 +1,11 @@
+"""ONNX models on the emulated device. This module is an `onnx.backend`: `prepare(model).run(inputs)`."""
+
+from xpusim.frontends.onnx.backend import Backend, PreparedModel
+
+__all__ = ["Backend", "PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

@@ -1,0 +1,86 @@
+"""The `onnx.backend` interface."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from xpusim import xdnn
+from xpusim.frontends.onnx.graph import read_graph
+from xpusim.frontends.onnx.planner import Plan, plan, refuse_unsupported
+from xpusim.ops.calling import expect
+from xpusim.schema.errors import InvalidArgument
+
+_TGEMMS = {
+    kind.__name__: kind
+    for kind in (np.int16, np.int8, np.int32, np.float32, np.float16, xdnn.bfloat16, xdnn.tfloat32, xdnn.int_with_ll_t)
+}
+
+
+class PreparedModel(base.BackendRep):
+    """The first run plans the model and loads its weights. So does one with other shapes, or in another simulation."""
+
+    def __init__(self, model: onnx.ModelProto, tgemm: Any = np.int16) -> None:
+        name = getattr(tgemm, "__name__", str(tgemm))
+        expect(name in _TGEMMS, f"tgemm is {name!r}; it must be one of {', '.join(_TGEMMS)}")
+        self._tgemm = _TGEMMS[name]
+        self.graph = read_graph(model)
+        refuse_unsupported(self.graph)
+        self._plan: Plan | None = None
+        self._outputs = base.namedtupledict("Outputs", self.graph.outputs)
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """`inputs` is one array, a list in the model's order, or a dict. The result indexes by position or name."""
+        feeds = self._named(inputs)
+        if self._plan is None or not self._plan.serves(feeds):
+            self._plan = None  # The old weights make room for the new.
+            self._plan = plan(self.graph, feeds, self._tgemm)
+        return self._outputs(*self._plan.program.run(feeds))
+
+    def _named(self, inputs: Any) -> dict[str, np.ndarray]:
+        names = [each.name for each in self.graph.inputs]
+        if not isinstance(inputs, Mapping):
+            listed = inputs if isinstance(inputs, Sequence) else [inputs]
+            expect(len(listed) == len(names), f"the model's inputs are {names}, but {len(listed)} were given")
+            inputs = dict(zip(names, listed))
+        expect(set(inputs) == set(names), f"the model's inputs are {names}, not {list(inputs)}")
+        return {each.name: each.checked(np.asarray(inputs[each.name])) for each in self.graph.inputs}
+
+
+class Backend(base.Backend):
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        """ONNX's tools know only "CPU" and "CUDA", so the first of those means the emulated device too."""
+        return device.partition(":")[0].upper() in ("CPU", "XPU")
+
+    @classmethod
+    def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        try:
+            cls.prepare(model, device, **kwargs)
+        except InvalidArgument:
+            return False
+        return True
+
+    @classmethod
+    def prepare(
+        cls, model: onnx.ModelProto, device: str = "CPU", tgemm: Any = np.int16, **kwargs: Any
+    ) -> PreparedModel:
+        """`tgemm` is a type or its name. Other options are ignored, as ONNX's test runner passes its own."""
+        expect(cls.supports_device(device), f'device is {device!r}; it must be "CPU" or "XPU"')
+        return PreparedModel(model, tgemm)
+
+    @classmethod
+    def run_node(
+        cls, node: onnx.NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **kwargs: Any
+    ) -> tuple[Any, ...]:
+        feeds = dict(zip(filter(None, node.input), map(np.asarray, inputs)))
+        declared = [
+            onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in feeds.items()
+        ]
+        results = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        opset = onnx.helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
+        model = onnx.helper.make_model(onnx.helper.make_graph([node], "node", declared, results), opset_imports=[opset])
+        return cls.prepare(model, device, **kwargs).run(feeds)
