@@ -31,11 +31,10 @@ _ERF_OVER_X = (
     4.1008053337247297e-11, -1.7253462109289978e-12, 5.4356114580041245e-14, -1.199308265569007e-15,
     1.6461896637029003e-17, -1.0548464992056326e-19,
 )
-# Chebyshev interpolant of P(X > x) exp(x² / 2) / t in t = 4 / (4 + x), for a standard normal X and x up to 15.
-_NORMAL_TAIL = (
-    0.09972510607535642, 0.09998733105342965, 0.09084061526808566, 0.09733265017748997,
-    -0.0005823580033106259, 0.21241124786929716, -0.27969965775601185, 0.3685724297553289,
-    -0.2710515532770808, 0.0956626781922723, -0.013198489206946539,
+# The minimax ratio for P(X > x) exp(x² / 2), for a standard normal X and x up to 15. It is good to 7e-9.
+_TAIL_NUMERATOR = (0.5, 0.4385730081710292, 0.18341470932633638, 0.040686038787962606, 0.004121827967061481)
+_TAIL_DENOMINATOR = (
+    1.0, 1.6750308787889059, 1.2033065525554274, 0.4699376798984664, 0.10199101997245333, 0.010331776192251577,
 )
 # 1 / pi modulo 2, 2^-26, 2^-52 and 2^-78, each as a sum of two floats.
 _INVERSE_PI = (
@@ -141,9 +140,9 @@ def erf(x: float) -> float:
 
 @inline
 def normal_cdf(x: float) -> float:
-    distance = abs(np.float64(x))
-    nearness = 4 / (4 + distance)
-    tail = wide_exp(-0.5 * distance * distance) * nearness * polynomial(nearness, _NORMAL_TAIL)
+    distance = clamp(abs(np.float64(x)), 0.0, 30.0)
+    ratio = polynomial(distance, _TAIL_NUMERATOR) / polynomial(distance, _TAIL_DENOMINATOR)
+    tail = wide_exp(-0.5 * distance * distance) * ratio
     return 1 - tail if x > 0 else tail
 
 
@@ -151,11 +150,10 @@ def normal_cdf(x: float) -> float:
 def gelu(x: float) -> float:
     """x * normal_cdf(x), with the exponential in float32."""
     distance = clamp(abs(x), np.float32(0), np.float32(15))
-    square = distance * distance
-    nearness = 4 / (4 + np.float64(distance))
+    wide, square = np.float64(distance), distance * distance
     # What rounding took from the square would grow into many ulp.
-    correction = 1 - 0.5 * fma(distance, distance, -square)
-    factor = np.float32(distance * nearness * correction * polynomial(nearness, _NORMAL_TAIL))
+    corrected = fma(wide, np.float32(-0.5) * fma(distance, distance, -square), wide)
+    factor = np.float32(corrected * polynomial(wide, _TAIL_NUMERATOR)) / np.float32(polynomial(wide, _TAIL_DENOMINATOR))
     return (x if x > 0 else np.float32(0)) - _times_exp(factor, np.float32(-0.5) * square)
 
 
