@@ -7,17 +7,17 @@ from pathlib import Path
 
 from xpusim.device.findings import Finding, as_json
 from xpusim.device.session import Simulation
+from xpusim.device.settings import SWITCH
 from xpusim.device.state import open_states
 from xpusim.schema.errors import InvalidArgument
 from xpusim.trace.output import write_whole
 
 
 def _switch(variable: str) -> bool:
-    on, off = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
     value = os.environ.get(variable) or "0"
-    if value.lower() not in on + off:
-        raise InvalidArgument(f"{variable} is {value!r}; it must be one of {', '.join(on + off)}")
-    return value.lower() in on
+    if value.lower() not in SWITCH:
+        raise InvalidArgument(f"{variable} is {value!r}; it must be one of {', '.join(SWITCH)}")
+    return SWITCH[value.lower()]
 
 
 class Outcome:

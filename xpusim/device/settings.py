@@ -20,7 +20,7 @@ MAX_DEVICE_NUM = 64
 MAX_THREADS = 1024
 _INHERITED = ("device", "device_count", "checks", "timing_only", "threads", "faults", "suppress", "precision")
 _CHECKS: dict[str, Checks] = {"strict": "strict", "warn": "warn", "off": "off"}
-_SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
 # The process that XPUSIM_TRACE is meant for. Any other is a child, which has inherited the variable.
 TRACE_OWNER = "XPUSIM_TRACE_OWNER"
@@ -81,7 +81,7 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
     faults = tuple(map(parse_fault, specs("faults")))
     profile = with_smaller_memory(load_profile(chosen.get("device", DEFAULT_DEVICE)), faults)
     device_count = count("device_count", profile.api.devices_per_card, MAX_DEVICE_NUM)
-    timing_only, precision = (choice(name, "no", _SWITCH) for name in ("timing_only", "precision"))
+    timing_only, precision = (choice(name, "no", SWITCH) for name in ("timing_only", "precision"))
     if timing_only and precision:
         raise InvalidArgument("the precision report needs data, which a timing-only run does not hold")
     return Settings(
