@@ -79,6 +79,7 @@ class Simulation:
             lines.append("Timing-only run: no kernel ran, and checks on values were skipped.")
         if self._state.settings.precision:
             lines += ["", precision_table(self.precision)]
+        lines.extend(self._state.notes.values())
         for trigger in self._state.triggers:
             outcome = f"fired {trigger.firings} time(s), first at {trigger.first_site}"
             never = f"never fired: {trigger.calls} call(s) matched"

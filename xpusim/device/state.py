@@ -64,6 +64,8 @@ class State:
         """What the layers above keep for the life of the simulation, each under a key of its own."""
         self.plans: dict[tuple[Any, ...], Any] = {}
         """The operator library's cache, which is good for one profile."""
+        self.notes: dict[object, str] = {}
+        """What the layers above add to the summary, each under a key of its own."""
         self.losses = LossLog()
         self.open_spans: dict[int, str] = {}
         self.span_ids = itertools.count(1)
