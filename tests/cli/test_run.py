@@ -1,8 +1,9 @@
 import json
+import re
 
 import pytest
 
-from tests.support import command, write_script
+from tests.support import command, python, write_script
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Copy
 from xpusim.trace.file import read_trace
@@ -78,3 +79,43 @@ def test_faults_suppressions_and_findings_as_json(tmp_path):
     result = run(tmp_path, body, "--fault", "fail:xpu_malloc", "--suppress", "out-of-bounds", "--findings", "f.json")
     assert (result.returncode, result.stdout) == (0, "-705 0\n")
     assert [finding["kind"] for finding in json.loads((tmp_path / "f.json").read_text())] == ["leak"]
+
+
+LATE_CLEAN_UP = """
+import atexit
+from concurrent.futures import ThreadPoolExecutor
+held = []
+atexit.register(lambda: print(runtime.xpu_free(held[0])))
+held.append(runtime.xpu_malloc(8)[1])
+class Owner:
+    def __init__(self): self.pointer = runtime.xpu_malloc(8)[1]
+    def __del__(self): runtime.xpu_free(self.pointer)
+owner, forgotten = Owner(), runtime.xpu_malloc(77)
+pool = ThreadPoolExecutor(1)
+pool.submit(upload).result()
+"""
+
+
+@pytest.mark.parametrize("runner", [(), ("-m", "xpusim", "run")], ids=["python", "run"])
+def test_clean_up_at_exit_is_part_of_the_run(tmp_path, runner):
+    result = python(*runner, write_script(tmp_path, UPLOAD + LATE_CLEAN_UP), timeout=60)
+    assert (result.returncode, result.stdout) == (0, "0\n")
+    assert "error:" not in result.stderr and re.findall(r"buffer of (\d+) bytes", result.stderr) == ["77"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_an_error_in_a_child_process_fails_the_run(tmp_path, method):
+    body = f"""
+if __name__ == "__main__":
+    import multiprocessing
+    with multiprocessing.get_context("{method}").Pool(1) as pool:
+        pool.map(upload, [9])
+"""
+    result = run(tmp_path, body, "--findings", "f.json")
+    assert result.returncode == 1, result.stderr
+    assert [finding["kind"] for finding in json.loads((tmp_path / "f.json").read_text())] == ["out-of-bounds"]
+
+
+def test_an_output_cannot_be_the_script_itself(tmp_path):
+    assert run(tmp_path, "upload()", "--trace", "app.py").returncode == 2
+    assert "upload()" in (tmp_path / "app.py").read_text()

@@ -138,3 +138,8 @@ def test_finalizers_may_free_in_the_middle_of_a_call(sim):
 def test_importing_xpusim_loads_neither_numpy_nor_numba():
     result = python("-c", "import sys, xpusim; print({'numpy', 'numba'} & set(sys.modules))")
     assert result.stdout == "set()\n"
+
+
+def test_two_open_simulations_cannot_share_a_trace(tmp_path):
+    with xpusim.simulate(trace=tmp_path / "t"), pytest.raises(xpusim.InvalidArgument, match="an open simulation"):
+        xpusim.simulate(trace=tmp_path / "t")

@@ -1,13 +1,12 @@
 """`xpusim run`"""
 
+import contextlib
 import os
-import runpy
 import shutil
 import signal
 import subprocess
 import sys
-import threading
-import traceback
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +15,7 @@ import typer
 
 from xpusim.cli import model
 from xpusim.cli.options import Device, TraceOutput, writable
+from xpusim.cli.script import run_script
 from xpusim.schema.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def run(
 ) -> None:
     """Run a program or a model on the emulated device. Its findings and summary go to stderr."""
     from xpusim.device import settings, state
-    from xpusim.device.findings import as_json
+    from xpusim.device.findings import CHILD_FINDINGS, as_json, read_child_findings
 
     if not target.exists() and (on_path := shutil.which(target)):
         target = Path(on_path)
@@ -70,6 +70,9 @@ def run(
     os.environ.update({settings.variable_for(name): value for name, value in flags.items()})
     if device and os.path.exists(device):
         os.environ[settings.variable_for("device")] = os.path.abspath(device)
+    for path in (trace, findings):
+        if path and path.exists() and path.samefile(target):
+            raise InvalidArgument(f"cannot write to {path}: it is the program itself")
     findings = findings and writable("findings", findings)
     if trace:
         flags["trace"] = str(writable("trace", trace))
@@ -82,10 +85,20 @@ def run(
 
     simulations: list[State] = []
     state.observers.append(simulations.append)
-    status = model.run_model(target, arguments or [], model_flags) if is_model else _run_script(target, arguments or [])
+    from_children = tempfile.TemporaryFile()  # noqa: SIM115
+    os.environ[CHILD_FINDINGS] = f"{os.getpid()}:/proc/{os.getpid()}/fd/{from_children.fileno()}"
+    status = model.run_model(target, arguments or [], model_flags) if is_model else run_script(target, arguments or [])
     state.close_all()
     _report(simulations, flags, asked)
     found = [finding for simulation in simulations for finding in simulation.findings.all()]
+    if in_children := read_child_findings(from_children):
+        print(
+            "\nFindings in child processes:",
+            *(f"  {each.headline()}" for each in in_children),
+            sep="\n",
+            file=sys.stderr,
+        )
+        found += in_children
     if findings:
         findings.write_text(as_json(found) + "\n")
     raise typer.Exit(status or int(any(finding.severity == "error" for finding in found)))
@@ -105,37 +118,13 @@ def _run_executable(program: Path, arguments: list[str]) -> int:
     return status if status >= 0 else 128 - status
 
 
-def _run_script(script: Path, arguments: list[str]) -> int:
-    """Run it as `python` would, and return its exit status."""
-    sys.argv = [str(script), *arguments]
-    sys.path.insert(0, str(script.resolve().parent))
-    try:
-        runpy.run_path(str(script), run_name="__main__")
-    except SystemExit as stop:
-        if stop.code is None or isinstance(stop.code, int):
-            return stop.code or 0
-        print(stop.code, file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    except Exception as error:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_code.co_filename != str(script):
-            frames = frames.tb_next
-        traceback.print_exception(type(error), error, frames)
-        return 1
-    for thread in threading.enumerate():
-        if not thread.daemon and thread is not threading.current_thread():
-            thread.join()
-    return 0
-
-
 def _report(simulations: "list[State]", flags: Mapping[str, str], asked: "Settings") -> None:
     from xpusim.device.session import Simulation
 
-    sys.stdout.flush()
+    with contextlib.suppress(OSError, ValueError):  # The script may have closed it.
+        sys.stdout.flush()
     if not simulations:
-        print("xpusim: the program made no device calls", file=sys.stderr)
+        print("xpusim: the program made no device calls in its own process", file=sys.stderr)
     for number, state in enumerate(simulations, 1):
         lines = [f"\nSimulation {number} of {len(simulations)}" if len(simulations) > 1 else ""]
         for name, value in flags.items():

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from xpusim.device.faults import fired
 from xpusim.device.sites import user_site
-from xpusim.device.state import LOCK, State, current_state
+from xpusim.device.state import LOCK, State, current_state, has_exited
 
 
 class Refused(Exception):
@@ -105,6 +105,8 @@ def perform(
     may_postpone: bool = False,
 ) -> tuple[int, Any]:
     """Run `action(call, *arguments)` as the host call `name`, and return its code and its result."""
+    if may_postpone and has_exited():
+        return 0, None  # Clean-up that outlived every simulation.
     site = user_site()
     with LOCK:
         call = Call(state or current_state(), name, site)

@@ -1,13 +1,17 @@
 """What the checks found."""
 
+import contextlib
 import fnmatch
 import json
 import linecache
+import os
 import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import IO, Any, Literal
+
+import msgspec
 
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
@@ -28,6 +32,9 @@ ERROR_KINDS = (
     "invalid-handle",
 )
 WARNING_KINDS = ("leak", "bad-max", "no-data")
+
+CHILD_FINDINGS = "XPUSIM_CHILD_FINDINGS"
+"""Set by `xpusim run` to its process id and a file that any other process adds its findings to."""
 
 _PLACE = re.compile(r"(.+?):(\d+)(?: \(.*\))?", re.DOTALL)
 
@@ -118,6 +125,7 @@ class FindingLog:
         else:
             self._distinct[key] = finding
             print(finding, file=sys.stderr)
+            _tell_parent(finding)
         return True
 
     def all(self) -> list[Finding]:
@@ -126,3 +134,15 @@ class FindingLog:
 
 def as_json(findings: Iterable[Finding]) -> str:
     return json.dumps([finding.as_dict() for finding in findings], indent=2)
+
+
+def _tell_parent(finding: Finding) -> None:
+    """At once, because a worker process often ends with no clean-up."""
+    parent, _, path = os.environ.get(CHILD_FINDINGS, "").partition(":")
+    if path and parent != str(os.getpid()):
+        with contextlib.suppress(OSError), open(path, "ab") as shared:
+            shared.write(json.dumps(msgspec.to_builtins(finding)).encode() + b"\n")
+
+
+def read_child_findings(shared: IO[bytes]) -> list[Finding]:
+    return [msgspec.convert(json.loads(line), Finding) for line in shared]

@@ -55,7 +55,10 @@ class Simulation:
     def reset_device(self, device: int | None = None) -> None:
         """Let a device work again after a kernel exception. It defaults to this thread's current one."""
         with LOCK:
-            self._state.failures.pop(self._state.thread.device if device is None else device, None)
+            chosen, count = self._state.thread.device if device is None else device, self._state.settings.device_count
+            if chosen not in range(count):
+                raise InvalidArgument(f"device is {device}, but there are {count} device(s)")
+            self._state.failures.pop(chosen, None)
 
     @property
     def precision(self) -> list[Loss]:

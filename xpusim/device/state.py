@@ -3,9 +3,11 @@
 import atexit
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from xpusim.device.buffer import Buffer
@@ -17,6 +19,7 @@ from xpusim.device.memory import DeviceMemory
 from xpusim.device.precision import LossLog
 from xpusim.device.settings import Settings, resolve_settings
 from xpusim.device.streams import Stream
+from xpusim.schema.errors import InvalidArgument
 from xpusim.trace.file import TraceWriter
 
 # One lock for the process: host calls are ordered as they enter the emulator.
@@ -122,7 +125,13 @@ class State:
 def start_block(arguments: dict[str, Any]) -> State:
     """Start a simulation that is current until it closes, or another starts inside it."""
     with LOCK:
-        _blocks.append(State(resolve_settings(arguments, _blocks[-1].settings if _blocks else None)))
+        settings = resolve_settings(arguments, _blocks[-1].settings if _blocks else None)
+        taken = [
+            state.trace.path.resolve() for state in open_states() if state.trace.path and state.trace.path.is_file()
+        ]
+        if settings.trace and Path(settings.trace.replace("%p", str(os.getpid()))).resolve() in taken:
+            raise InvalidArgument(f"cannot write the trace {settings.trace}: an open simulation is writing it")
+        _blocks.append(State(settings))
         return _blocks[-1]
 
 
@@ -146,11 +155,31 @@ def close_all() -> None:
         state.close()
 
 
+class _Exit:
+    """Ends the open simulations as late as Python allows, so that what a program frees on its way out is no leak."""
+
+    over = False
+
+    def __del__(self) -> None:
+        _Exit.over = True
+        close_all()
+
+
+def has_exited() -> bool:
+    return _Exit.over
+
+
+def _close_after_the_main_module() -> None:
+    """Exit handlers run first. Then the main module's variables are dropped, oldest first, and this is the newest."""
+    if open_states() and not observers:  # An observer reports on the simulations, and so closes them itself.
+        vars(sys.modules["__main__"])["_xpusim_exit"] = _Exit()
+
+
 def _continue_in_child() -> None:
     LOCK.release()
     for state in open_states():
         state.trace.fork()
 
 
-atexit.register(close_all)
+atexit.register(_close_after_the_main_module)
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_continue_in_child)
