@@ -1,0 +1,167 @@
+"""Memory, saving, settings, errors and what reaches the trace."""
+
+import copy
+import io
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import xpusim
+from tests.support import kinds, python, write_script
+from xpusim.frontends.torch import configure, module_spans
+from xpusim.schema.records import SpanBegin
+from xpusim.trace.file import read_trace
+
+
+def span_names(path):
+    return [record.name for record in read_trace(path).records() if isinstance(record, SpanBegin)]
+
+
+def small_model():
+    return nn.Sequential(nn.Linear(4, 8), nn.Sequential(nn.BatchNorm1d(8), nn.ReLU()))
+
+
+def test_memory_is_the_allocators_and_lasts_as_long_as_a_view(sim):
+    view = torch.ones(1 << 20, device="xpusim")[5:7]
+    assert sim.memory_stats().used == 4 << 20
+    assert view.tolist() == [1, 1]
+    del view
+    assert sim.memory_stats().used == 0
+
+
+def test_exhaustion_raises_torchs_error(sim):
+    with pytest.raises(torch.OutOfMemoryError, match="out of memory"):
+        torch.empty(sim.memory_stats().capacity, device="xpusim")
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.ones(1 << 20, 1, device="xpusim") + torch.ones(1 << 20, device="xpusim")
+
+
+def test_saving_loading_and_copying():
+    model = small_model()
+    on_device, file = copy.deepcopy(copy.deepcopy(model).to("xpusim")), io.BytesIO()
+    torch.save(on_device.state_dict(), file)
+    for location in (None, "cpu"):
+        state = torch.load(io.BytesIO(file.getvalue()), map_location=location)
+        assert state["0.weight"].device.type == (location or "xpusim")
+        restored = small_model().to("xpusim")
+        restored.load_state_dict(state)
+        torch.testing.assert_close(restored.cpu().state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.float16, torch.uint8, torch.bool])
+def test_a_type_survives_the_round_trip(dtype):
+    values = (torch.rand(3, 5) * 3).to(dtype)
+    assert torch.equal(values.to("xpusim").cpu(), values)
+    assert torch.equal(values.T.to("xpusim")[1:, ::2].cpu(), values.T[1:, ::2])
+
+
+def test_printing_shows_the_values():
+    assert repr(torch.tensor([1.5, 2.0], device="xpusim")) == "tensor([1.5000, 2.0000], device='xpusim:0')"
+
+
+def test_a_result_never_shares_its_inputs_memory():
+    x = torch.ones(1, 3, device="xpusim")
+    for result in (x.flip(0), x.cumsum(0), x.clone()):
+        result.zero_()
+    assert x.tolist() == [[1, 1, 1]]
+
+
+def test_growing_keeps_the_values():
+    assert torch.arange(3, device="xpusim").resize_(9)[:3].tolist() == [0, 1, 2]
+
+
+def test_a_tensor_can_be_filled_a_column_at_a_time():
+    x = torch.empty(3, 2, device="xpusim")
+    x[:, 0], x[:, 1] = 1, 2
+    assert (x + 1).tolist() == [[2, 3]] * 3
+
+
+def test_empty_tensors_launch_nothing(sim):
+    x, w = torch.ones(0, 3, 5, 5, device="xpusim"), torch.ones(2, 3, 3, 3).to("xpusim")
+    assert nn.functional.conv2d(x.relu() + x * 2, w).mT.softmax(1).cpu().shape == (0, 2, 3, 3)
+    assert (x > 0).shape == (0, 3, 5, 5)
+    assert sim.launches == []
+
+
+def test_tgemm_can_be_chosen():
+    x = torch.randn(16, 64)
+
+    def error(tgemm):
+        with configure(tgemm=tgemm):
+            return ((x.to("xpusim") @ x.to("xpusim").T).cpu() - x.double() @ x.double().T).abs().max()
+
+    assert error(torch.float32) < error(np.int16) / 10 < error("tfloat32") / 10 < error("int8") / 10
+    with pytest.raises(ValueError, match="tgemm is 'int4'"):
+        configure(tgemm="int4")
+
+
+def test_a_missing_operator_or_type_is_named():
+    x = torch.ones(3, device="xpusim")
+    with pytest.raises(NotImplementedError, match="aten::lgamma"):
+        x.lgamma()
+    with pytest.raises(NotImplementedError, match=r"aten::exp .*float64"):
+        torch.ones(3, dtype=torch.float64).to("xpusim").exp()
+
+
+def test_the_fallback_is_listed_and_its_copies_are_traced(tmp_path):
+    values = torch.rand(5, 3) + 1
+    with xpusim.simulate(trace=tmp_path / "trace") as simulation, configure(cpu_fallback=True):
+        x = values.to("xpusim")
+        before = simulation.elapsed_us
+        assert x.lgamma().device.type == "xpusim"
+        assert simulation.elapsed_us > before
+        assert simulation.launches == []
+        for each in (x, values):
+            each[:, 1].lgamma_()
+            each[each > 1.5] = 0
+        assert torch.equal(x.cpu(), values)
+        assert torch.equal(x[x > 1].cpu(), values[values > 1])
+    assert simulation.findings == []
+    assert "aten::lgamma: 2 call(s)" in simulation.summary()
+    assert "CPU fallback: aten::lgamma" in span_names(tmp_path / "trace")
+    assert "aten::index: 1 call(s)" in simulation.summary()
+
+
+def test_module_names_become_spans(tmp_path):
+    with xpusim.simulate(trace=tmp_path / "trace"):
+        model = small_model().to("xpusim")
+        with module_spans(model):
+            model(torch.ones(2, 4, device="xpusim"))
+        model(torch.ones(2, 4, device="xpusim"))
+    assert span_names(tmp_path / "trace") == ["Sequential", "0", "1", "1.0", "1.1"]
+
+
+def test_devices_cannot_be_mixed():
+    with pytest.raises(RuntimeError, match="one is on cpu"):
+        torch.ones(3, device="xpusim") + torch.ones(3)
+    with pytest.raises(RuntimeError, match="no xpusim:1"):
+        torch.ones(3, device="xpusim:1")
+
+
+def test_findings_name_the_users_line():
+    with xpusim.simulate() as simulation, pytest.raises(xpusim.XpuError):
+        torch.empty(3, device="xpusim").exp()
+    assert kinds(simulation) == ["uninitialized-read"]
+    assert __file__ in simulation.findings[0].location
+
+
+def test_an_index_is_checked_against_its_own_axis():
+    with xpusim.simulate() as simulation, pytest.raises(xpusim.XpuError):
+        torch.ones(2, 3, device="xpusim")[[0], [3]]
+    assert kinds(simulation) == ["out-of-bounds"]
+
+
+def test_an_exception_in_a_backward_hook_reaches_the_caller(tmp_path):
+    source = """
+        import torch, xpusim.frontends.torch
+        x = torch.ones(3).to("xpusim").requires_grad_()
+        x.register_hook(lambda gradient: 1 / 0)
+        try:
+            x.backward(x.detach())
+        except ZeroDivisionError:
+            print("caught")
+    """
+    result = python(write_script(tmp_path, source))
+    assert (result.returncode, result.stdout) == (0, "caught\n"), result.stderr

@@ -1,0 +1,119 @@
+"""Each operator and its gradient against torch's CPU kernel, with no fallback."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+
+def ints(x, *values):
+    return torch.tensor(values, device=x.device)
+
+
+def matrix_loss(function, **options):
+    return lambda x, y: function(x[0, 0], ints(x, 1, 5, 0, 2), **options)
+
+
+def assign(x, y):
+    x = x.clone()
+    x[:, [2, 0], [1, -1]] = y[0, :2, 0]
+    x[y[..., 0] > 0] = 7
+    x[..., [1]] = y[:1, :1, :1, :1]
+    return x
+
+
+UNARY = "abs neg sign floor ceil relu reciprocal exp erf sigmoid tanh sin cos atan isnan isfinite tril triu"
+ACTIVATIONS = "silu gelu hardswish hardsigmoid relu6 leaky_relu logsigmoid hardtanh"
+BINARY = "add sub mul div maximum minimum eq ne lt le gt ge logical_and logical_xor rsub"
+REDUCTIONS = "sum mean amax amin max min argmax argmin prod all any var std cumsum softmax log_softmax sort"
+
+# Each takes two tensors of shape [2, 3, 4, 6].
+CASES = {
+    **{name: lambda x, y, name=name: getattr(torch, name)(x) for name in UNARY.split()},
+    **{name: lambda x, y, name=name: getattr(F, name)(x * 3) for name in ACTIVATIONS.split()},
+    **{name: lambda x, y, name=name: getattr(torch, name)(x, y[0, :, :1]) for name in BINARY.split()},
+    **{name: lambda x, y, name=name: getattr(torch, name)(x, dim=-2) for name in REDUCTIONS.split()},
+    "whole reductions": lambda x, y: (x.sum(), x.mean(), x.max(), x.argmin(), (x > 0).sum(), (x > 0).any()),
+    "norms": lambda x, y: (x.norm(), x.norm(1, 1), x.norm(math.inf)),
+    "roots and logs": lambda x, y: (x.abs().sqrt(), x.abs().rsqrt(), x.abs().log(), (x.abs() * 1e-9).log1p() * 1e9),
+    "numbers": lambda x, y: (2 - x, x / 3, 2 / x, x**3, x**2, 2**x, x + torch.tensor(2.0), x.sub(y, alpha=2)),
+    "promotion": lambda x, y: (x.long() + 0.5, x.int() * y, x.long() / 2, (x > 0) + (y > 0), (x > 0) * 3),
+    "integers": lambda x, y: ((x * 9).long() // 4, (x * 9).long() % 4, ~x.long(), ~(x > 0) & (y > 0)),
+    "in place": lambda x, y: x.clone().mul_(y).add_(1).clamp_(-1, 2).addcmul_(x, y, value=2).lerp_(y, 0.3),
+    "out": lambda x, y: torch.add(x.detach(), 1, out=x.new_empty(0)),
+    "tanh gelu": lambda x, y: F.gelu(x, approximate="tanh"),
+    "choosing": lambda x, y: (torch.where(x > 0, y, 2.0), x.masked_fill(y[0] > 0, -1), x.clamp(min=0.1)),
+    "topk": lambda x, y: x.topk(2, 1),
+    "joining": lambda x, y: (torch.cat([x, y[:, :1], x.new_empty(0)], 1), torch.stack([x, y], 2), x.repeat(1, 2, 1, 1)),
+    "views": lambda x, y: (x.permute(2, 0, 3, 1) * 2, x[1, ::2, 1:, 3:] * 2, x.diagonal(0, 2, 3) * 2, x.flip(1, 3)),
+    "writes": lambda x, y: x.slice_scatter(y[..., :2], 3, 1, 5, 2),
+    "pad": lambda x, y: F.pad(x, (1, -2, 0, 3), value=2),
+    "gather": lambda x, y: x.gather(2, ints(x, 3, 0, 3).view(1, 1, 3, 1).expand(2, 2, 3, 5)),
+    "index_select": lambda x, y: x.index_select(1, ints(x, 2, 2, 0)),
+    "index": lambda x, y: (x[:, ints(x, -1, 0)], x[[1, 0], :, [[2], [-3]]], x[:, [1, 0], [3, 3]]),
+    "scatter": lambda x, y: (x.scatter(1, y.argmax(1, True), y[:, :1]), x.scatter(3, y.argmax(3, True), 5)),
+    "assignment": assign,
+    "upsampling": lambda x, y: F.interpolate(x.detach(), scale_factor=2),
+    "embedding": lambda x, y: F.embedding(ints(x, 1, 3, 1, 0), x[0, 0], padding_idx=0),
+    "products": lambda x, y: (x @ y.mT, x.mT @ y[0, 0], x[0, 0] @ y[0, 0, 0], x[0, 0, 0] @ y[0, 0, 0]),
+    "linear": lambda x, y: F.linear(x, y[0, 0], y[1, 0, 0, :4]),
+    "addmm": lambda x, y: torch.addmm(y[1, 0, :, :4], x[0, 0], y[0, 0].T, beta=2, alpha=3),
+    "attention": lambda x, y: F.scaled_dot_product_attention(x, y, x * y, is_causal=True),
+    "conv1d": lambda x, y: F.conv1d(x[0], y[0, :2, :, :3], y[1, 0, 0, :2], 2, 1),
+    "conv2d": lambda x, y: F.conv2d(x, y[0, :, None, :2, :3], y[1, 0, 0, :3], (1, 2), (2, 1), (2, 1), 3),
+    "conv3d": lambda x, y: F.conv3d(x[:, None], y[:, None, :2, :2, :2], padding=1),
+    "conv_transpose2d": lambda x, y: F.conv_transpose2d(x, y.transpose(0, 1), y[0, 0, 0, :2], 2, (1, 0), 1),
+    "max_pool2d": lambda x, y: F.max_pool2d(x, 3, 2, ceil_mode=True, return_indices=True),
+    "avg_pool2d": lambda x, y: (F.avg_pool2d(x[0], 2), F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
+    "other pools": lambda x, y: (F.adaptive_avg_pool2d(x, (3, 4)), F.max_pool3d(x, 2), F.avg_pool3d(x, 2)),
+    "frozen batch norm": lambda x, y: F.batch_norm(x, x.new_ones(3), x.new_ones(3) * 2, y[0, :, 0, 0], y[1, :, 0, 0]),
+    "batch norm": lambda x, y: F.batch_norm(x[0], None, None, training=True),
+    "layer norm": lambda x, y: (F.layer_norm(x, (4, 6), y[0, 0], y[1, 1]), F.layer_norm(x, (6,))),
+    "group norm": lambda x, y: F.group_norm(x.mT.transpose(1, 2).contiguous(), 2, y[0, 0, 0], y[1, 0, 0]),
+    "cross entropy": matrix_loss(F.cross_entropy, ignore_index=2),
+    "cross entropy, unreduced": matrix_loss(F.cross_entropy, reduction="none"),
+    "cross entropy of pixels": lambda x, y: F.cross_entropy(x, (y[:, 0] > 0).long(), ints(x, 1.0, 2.0, 3.0)),
+    "losses": lambda x, y: (F.mse_loss(x, y), F.smooth_l1_loss(x, y), F.binary_cross_entropy_with_logits(x, y)),
+    "random": lambda x, y: (F.dropout(x, 0.3), torch.rand_like(x), torch.randint(9, (5,), device=x.device)),
+    "factories": lambda x, y: (torch.arange(0.5, 3, 0.3, device=x.device), x.new_full((2,), 7), x.new_zeros(3).bool()),
+}
+
+
+def outputs_and_gradients(name, device):
+    torch.manual_seed(1)
+    inputs = [torch.randn(2, 3, 4, 6).to(device).requires_grad_() for _ in range(2)]
+    result = CASES[name](*inputs)
+    outputs = list(result) if isinstance(result, tuple) else [result]
+    if tracked := [each for each in outputs if each.requires_grad]:
+        torch.autograd.backward(tracked, [torch.randn(each.shape).to(device) for each in tracked])
+    return outputs + [each.grad for each in inputs if each.grad is not None]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_operator_and_its_gradient(name):
+    got = outputs_and_gradients(name, "xpusim")
+    assert {each.device.type for each in got} == {"xpusim"}
+    torch.testing.assert_close([each.cpu() for each in got], outputs_and_gradients(name, "cpu"), rtol=1e-4, atol=1e-5)
+
+
+@st.composite
+def layouts(draw):
+    axes = draw(st.lists(st.tuples(st.integers(1, 4), st.sampled_from([0, 1, 2, 3, 4, 6, 12, 24])), max_size=4))
+    offset = draw(st.integers(0, 9))
+    length = offset + 1 + sum((size - 1) * stride for size, stride in axes) + draw(st.integers(0, 9))
+    return length, ([size for size, _ in axes], [stride for _, stride in axes], offset)
+
+
+@given(layouts())
+def test_any_strided_view_can_be_read_and_written(layout):
+    length, view = layout
+    want = torch.arange(length, dtype=torch.float32)
+    got, values = want.to("xpusim"), want.as_strided(*view).clone()
+    assert torch.equal(got.as_strided(*view).cpu(), values)
+    if values.unique().numel() == values.numel():
+        for memory in (got, want):
+            memory.as_strided(*view).mul_(-2)
+        assert torch.equal(got.cpu(), want)

@@ -1,0 +1,136 @@
+"""Operators that are written in terms of other torch operators, each of which launches on the device."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+
+from xpusim.frontends.torch.dispatch import exactly, kernel, overload
+
+Tensor = torch.Tensor
+_NONE, _MEAN = 0, 1
+
+# torch's own definitions serve for these.
+_DECOMPOSED = (
+    *("leaky_relu_backward", "hardtanh_backward", "hardswish_backward", "hardsigmoid_backward"),
+    *("_log_softmax_backward_data", "nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward"),
+    *("mse_loss", "mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward", "baddbmm"),
+    *("native_group_norm_backward", "upsample_nearest2d"),
+)
+
+
+@kernel("addcmul")
+def addcmul(x: Tensor, first: Tensor, second: Tensor, *, value: Any = 1) -> Tensor:
+    return torch.add(x, first * second, alpha=value)
+
+
+@kernel("addcdiv")
+def addcdiv(x: Tensor, first: Tensor, second: Tensor, *, value: Any = 1) -> Tensor:
+    return torch.add(x, first / second, alpha=value)
+
+
+@kernel("lerp.Scalar", "lerp.Tensor")
+def lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
+    return start + (end - start) * weight
+
+
+@kernel("rsub.Tensor")
+def rsub(x: Tensor, y: Any, *, alpha: Any = 1) -> Tensor:
+    return x * -alpha + y
+
+
+@kernel("isnan")
+def isnan(x: Tensor) -> Tensor:
+    return x != x
+
+
+@kernel("isin.Tensor_Tensor")
+def isin(x: Tensor, candidates: Tensor, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    found = (x[..., None] == candidates.reshape(-1)).any(-1)
+    return ~found if invert else found
+
+
+@exactly("equal")
+def equal(x: Tensor, y: Tensor) -> bool:
+    return x.shape == y.shape and bool((x == y).all())
+
+
+@kernel("dot")
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    return torch.mm(x[None], y[:, None]).reshape(())
+
+
+@kernel("mv")
+def mv(matrix: Tensor, vector: Tensor) -> Tensor:
+    return torch.mm(matrix, vector[:, None]).reshape(-1)
+
+
+@kernel("var.correction")
+def var(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False) -> Tensor:
+    squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim)
+    count = x.numel() // max(squares.numel(), 1)
+    return squares / max(count - (1 if correction is None else correction), 0)
+
+
+@kernel("std.correction")
+def std(x: Tensor, dim: Any = None, **options: Any) -> Tensor:
+    return var(x, dim, **options).sqrt_()
+
+
+@kernel("var_mean.correction")
+def var_mean(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False) -> tuple[Any, ...]:
+    return var(x, dim, correction=correction, keepdim=keepdim), x.mean(dim, keepdim)
+
+
+def _reduced(losses: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
+    losses = losses if weight is None else losses * weight
+    return losses if reduction == _NONE else losses.mean() if reduction == _MEAN else losses.sum()
+
+
+@kernel("binary_cross_entropy")
+def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = _MEAN) -> Tensor:
+    log_yes, log_no = (each.log().clamp_min_(-100) for each in (x, 1 - x))
+    return _reduced((target - 1) * log_no - target * log_yes, weight, reduction)
+
+
+@kernel("log_sigmoid_forward")
+def log_sigmoid(x: Tensor) -> tuple[Tensor, Tensor]:
+    return x.clamp_max(0) - log1p((-x.abs()).exp_()), x.new_empty(0)
+
+
+@kernel("log_sigmoid_backward")
+def log_sigmoid_backward(gradient: Tensor, x: Tensor, buffer: Tensor) -> Tensor:
+    return gradient * (-x).sigmoid_()
+
+
+@kernel("log1p")
+def log1p(x: Tensor) -> Tensor:
+    """The quotient makes up for what rounding 1 + x loses."""
+    total = x + 1.0
+    kept = total - 1
+    return torch.where(kept == 0, x, total.log() * torch.where(kept == x, 1.0, x / kept))
+
+
+@kernel("nll_loss_backward", "nll_loss2d_backward")
+def nll_loss_backward(gradient: Tensor, x: Tensor, target: Tensor, *attributes: Any) -> Tensor:
+    weight, reduction, ignored, total_weight = attributes
+    axis = min(x.ndim - 1, 1)
+    per_class = (-1, *[1] * (x.ndim - 1 - axis))
+    target = target.unsqueeze(axis) if x.ndim > 1 else target
+    if reduction == _MEAN:
+        gradient = gradient / total_weight
+    elif reduction == _NONE and x.ndim > 1:
+        gradient = gradient.unsqueeze(axis)
+    if weight is not None:
+        gradient = gradient * weight.view(per_class)
+    classes = torch.arange(x.shape[axis], device=x.device).view(per_class)
+    return torch.where((classes == target) & (target != ignored), -gradient, 0)
+
+
+def _decomposed(name: str, *arguments: Any, **keywords: Any) -> Any:
+    return decomposition_table[overload(name)](*arguments, **keywords)
+
+
+for _name in _DECOMPOSED:
+    kernel(_name)(partial(_decomposed, _name))

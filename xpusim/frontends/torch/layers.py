@@ -1,0 +1,210 @@
+"""Products, convolutions, pools and norms, with their gradients."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from xpusim.frontends.lowering import arithmetic, layers, movement
+from xpusim.frontends.torch.dispatch import exactly, kernel
+from xpusim.frontends.torch.options import TARGET, require
+from xpusim.frontends.torch.storage import adopt, dense, numpy_type, optional, store
+from xpusim.ops.attributes import Sliding
+from xpusim.ops.calling import expect
+from xpusim.ops.tensor import Tensor
+
+Ints = Sequence[int]
+Maybe = torch.Tensor | None
+Gradients = tuple[Tensor | None, ...]
+
+
+def _matrices(x: torch.Tensor, w: torch.Tensor, rank: int) -> tuple[Tensor, Tensor, tuple[bool, bool]]:
+    """The operands, and for each whether it is stored transposed, which xdnn takes with no copy."""
+    expect(x.ndim == w.ndim == rank, f"the operands must be {rank}-D, not {tuple(x.shape)} and {tuple(w.shape)}")
+    expect(x.dtype == w.dtype, f"the operands must have one type, not {x.dtype} and {w.dtype}")
+    require(x.is_floating_point(), "products take floats")
+    x_flipped, w_flipped = (not each.is_contiguous() and each.mT.is_contiguous() for each in (x, w))
+    return dense(x.mT if x_flipped else x), dense(w.mT if w_flipped else w), (x_flipped, w_flipped)
+
+
+@kernel("mm")
+def mm(x: torch.Tensor, w: torch.Tensor, bias: Maybe = None, alpha: float = 1) -> Tensor:
+    left, right, transposed = _matrices(x, w, 2)
+    return layers.linear(TARGET, left, right, optional(bias), transposed=transposed, alpha=alpha)
+
+
+@kernel("addmm")
+def addmm(bias: torch.Tensor, x: torch.Tensor, w: torch.Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
+    if not beta or (beta == 1 and bias.shape == w.shape[1:]):
+        return mm(x, w, bias if beta else None, alpha)
+    return adopt(mm(x, w, alpha=alpha)).add_(bias, alpha=beta)
+
+
+@kernel("bmm")
+def bmm(x: torch.Tensor, w: torch.Tensor) -> Tensor:
+    return layers.matmul(TARGET, *_matrices(x, w, 3))
+
+
+def _window(rank: int, ksize: Ints, stride: Ints, padding: Ints, dilation: Ints) -> Sliding:
+    """One value serves every axis, and no stride is the window's size."""
+    ksize, stride, padding, dilation = (
+        tuple(each) * (rank if len(each) == 1 else 1) for each in (ksize, stride or ksize, padding, dilation)
+    )
+    return Sliding(tuple(ksize), tuple(stride), tuple(side for side in padding for _ in range(2)), tuple(dilation))
+
+
+def _wanted(mask: Sequence[bool], *likes: tuple[Ints, Any]) -> list[Tensor | None]:
+    return [TARGET.empty(*like) if wanted else None for wanted, like in zip(mask, likes)]
+
+
+@kernel("convolution_overrideable")
+def convolution(x: torch.Tensor, w: torch.Tensor, bias: Maybe, *attributes: Any) -> Tensor:
+    stride, padding, dilation, transposed, extra, groups = attributes
+    expect(x.dtype == w.dtype, f"the input and the filter must have one type, not {x.dtype} and {w.dtype}")
+    require(x.is_floating_point(), "convolutions take floats")
+    layer = dense(x), dense(w), optional(bias), _window(x.ndim - 2, w.shape[2:], stride, padding, dilation), groups
+    return layers.transposed_convolution(TARGET, *layer, extra) if transposed else layers.convolution(TARGET, *layer)
+
+
+@kernel("convolution_backward_overrideable")
+def convolution_backward(gradient: torch.Tensor, x: torch.Tensor, w: torch.Tensor, *attributes: Any) -> Gradients:
+    stride, padding, dilation, transposed, _, groups, mask = attributes
+    inputs, filters, incoming = dense(x), dense(w), dense(gradient)
+    dx, dw = _wanted(mask, (x.shape, inputs.dtype), (w.shape, filters.dtype))
+    if dx or dw:
+        name = f"conv{x.ndim - 2}d{'_transpose' if transposed else ''}_grad"
+        sizes = *x.shape, *(gradient.shape[1:] if transposed else gradient.shape[1:2])
+        window = _window(x.ndim - 2, w.shape[2:], stride, padding, dilation)
+        arguments = inputs, filters, incoming, dx, dw, *sizes, *window, groups, *[None] * 5, True
+        TARGET.launch(name, *arguments, types=TARGET.product_types(inputs, filters))
+    return dx, dw, arithmetic.reduce(TARGET, "sum", incoming, [0, *range(2, x.ndim)], False) if mask[2] else None
+
+
+def _batched(x: torch.Tensor, rank: int) -> Tensor:
+    """torch's pools take an input with or without the batch axis."""
+    return dense(x if x.ndim == rank + 2 else x[None])
+
+
+def _unbatched(result: Tensor, x: torch.Tensor) -> Tensor:
+    return result.view(result.shape[-x.ndim :])
+
+
+def _max_window(
+    x: Tensor, ksize: Ints, stride: Ints = (), padding: Ints = (0,), dilation: Ints = (1,), ceil_mode: bool = False
+) -> Sliding:
+    require(set(dilation) == {1}, "dilated pooling")
+    window = _window(x.ndim - 2, ksize, stride, padding, dilation)
+    return layers.with_ceiling(window, x.shape[2:]) if ceil_mode else window
+
+
+def _pool_gradient(name: str, x: torch.Tensor, rank: int, inputs: Sequence[Tensor | None], *geometry: Any) -> Tensor:
+    dx = TARGET.empty(x.shape, numpy_type(x.dtype))
+    if dx.size:
+        TARGET.launch(f"{name}{rank}d_grad", *inputs, dx, *(1, *x.shape)[-rank - 2 :], *geometry, True)
+    return dx
+
+
+def _register_pools(rank: int) -> None:
+    @kernel(f"max_pool{rank}d_with_indices")
+    def max_pool(x: torch.Tensor, *attributes: Any) -> tuple[Tensor, Tensor]:
+        values = _batched(x, rank)
+        window = _max_window(values, *attributes)
+        indices = TARGET.empty((*values.shape[:2], *window.output_size(values.shape[2:])), np.int64)
+        return _unbatched(layers.max_pool(TARGET, values, window, indices), x), _unbatched(indices, x)
+
+    @kernel(f"max_pool{rank}d_with_indices_backward")
+    def max_pool_backward(gradient: torch.Tensor, x: torch.Tensor, *attributes: Any) -> Tensor:
+        window = _max_window(_batched(x, rank), *attributes[:-1])
+        return _pool_gradient("max_pool", x, rank, (None, None, dense(attributes[-1]), dense(gradient)), *window[:3])
+
+    @kernel(f"avg_pool{rank}d")
+    def average_pool(
+        x: torch.Tensor,
+        ksize: Ints,
+        stride: Ints = (),
+        padding: Ints = (0,),
+        ceil_mode: bool = False,
+        count_padding: bool = True,
+        divisor: int | None = None,
+    ) -> Tensor:
+        require(divisor is None, "divisor_override")
+        window = _window(rank, ksize, stride, padding, [1])
+        return _unbatched(layers.average_pool(TARGET, _batched(x, rank), window, count_padding, ceil_mode), x)
+
+    @kernel(f"avg_pool{rank}d_backward")
+    def average_pool_backward(gradient: torch.Tensor, x: torch.Tensor, *attributes: Any) -> Tensor:
+        ksize, stride, padding, ceil_mode, count_padding, divisor = attributes
+        require(divisor is None and not ceil_mode, "divisor_override or ceil_mode")
+        inputs = (None, None, dense(gradient)) if rank == 2 else (dense(gradient),)
+        window = _window(rank, ksize, stride, padding, [1])
+        return _pool_gradient("avg_pool", x, rank, inputs, *window[:3], count_padding)
+
+    @kernel(f"_adaptive_avg_pool{rank}d")
+    def adaptive_pool(x: torch.Tensor, size: Ints) -> Tensor:
+        values = _batched(x, rank)
+        result = TARGET.empty((*x.shape[:-rank], *size), values.dtype)
+        if result.size:
+            TARGET.launch(f"adaptive_avg_pool{rank}d", values, result, *values.shape, *size, True)
+        return result
+
+    @kernel(f"_adaptive_avg_pool{rank}d_backward")
+    def adaptive_pool_backward(gradient: torch.Tensor, x: torch.Tensor) -> Tensor:
+        return _pool_gradient("adaptive_avg_pool", x, rank, [dense(gradient)], *gradient.shape[-rank:])
+
+
+_register_pools(2)
+_register_pools(3)
+
+
+def _floats(*tensors: Maybe) -> list[Any]:
+    """xdnn keeps a norm's parameters and statistics in float32."""
+    return [optional(tensor, torch.float32) for tensor in tensors]
+
+
+@exactly("native_batch_norm")
+def batch_norm(x: torch.Tensor, weight: Maybe, bias: Maybe, *attributes: Any) -> tuple[torch.Tensor, ...]:
+    *running, training, momentum, eps = attributes
+    values, (scale, shift, mean, variance) = dense(x), _floats(weight, bias, *running)
+    saved = [TARGET.empty([x.shape[1] if training else 0], np.float32) for _ in range(2)]
+    if not training:
+        return tuple(map(adopt, (layers.batch_norm(TARGET, values, scale, shift, mean, variance, eps), *saved)))
+    result = TARGET.empty(x.shape, values.dtype)
+    parameters = eps, 1 - momentum, scale, shift, *saved, mean, variance, True, True
+    TARGET.launch("batch_norm", values, result, *layers.as_channels(x.shape), *parameters)
+    for updated, tensor in zip((mean, variance), running):
+        if updated:
+            store(updated, tensor)
+    return tuple(map(adopt, (result, *saved)))
+
+
+@kernel("native_batch_norm_backward")
+def batch_norm_backward(gradient: torch.Tensor, x: torch.Tensor, weight: Maybe, *attributes: Any) -> Gradients:
+    mean, variance, saved_mean, saved_inverse, training, eps, mask = attributes
+    values, per_channel = dense(x), (x.shape[1:2], np.float32)
+    dx, dscale, dbias = _wanted(mask, (x.shape, values.dtype), per_channel, per_channel)
+    saved = _floats(weight, saved_mean, saved_inverse) if training else _floats(weight, None, None)
+    running = (None, None) if training else _floats(mean, variance)
+    sizes = layers.as_channels(x.shape)
+    TARGET.launch("batch_norm_grad", values, dense(gradient), dx, *sizes, *saved, dscale, dbias, True, *running, eps)
+    return dx, dscale, dbias
+
+
+@kernel("native_layer_norm")
+def layer_norm(x: torch.Tensor, shape: Ints, weight: Maybe, bias: Maybe, eps: float) -> tuple[Tensor, ...]:
+    axis = x.ndim - len(shape)
+    expect(x.shape[axis:] == tuple(shape), f"a tensor of shape {tuple(x.shape)} does not end with {tuple(shape)}")
+    return layers.layer_norm(TARGET, dense(x), axis, optional(weight), optional(bias), eps)
+
+
+@kernel("native_layer_norm_backward")
+def layer_norm_backward(gradient: torch.Tensor, x: torch.Tensor, shape: Ints, *attributes: Any) -> Gradients:
+    mean, inverse, weight, _, mask = attributes
+    values, width = dense(x), math.prod(shape)
+    dx, dscale, dbias = _wanted(mask, (x.shape, values.dtype), (shape, np.float32), (shape, np.float32))
+    if not values.size:
+        return tuple(each and movement.full(TARGET, each.shape, 0, each.dtype, each) for each in (dx, dscale, dbias))
+    arguments = values, dense(gradient), dx, values.size // width, width, 0.0, *_floats(weight, mean, inverse)
+    TARGET.launch("layer_norm_grad", *arguments, dscale, dbias, True, types=(values.dtype, np.float32))
+    return dx, dscale, dbias

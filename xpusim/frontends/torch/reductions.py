@@ -1,0 +1,114 @@
+"""Reductions, ranking and softmax."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from xpusim.frontends.lowering import arithmetic, movement
+from xpusim.frontends.lowering.target import axis_of, dims
+from xpusim.frontends.torch.dispatch import kernel
+from xpusim.frontends.torch.options import TARGET
+from xpusim.frontends.torch.storage import adopt, dense
+from xpusim.ops.calling import expect
+from xpusim.ops.tensor import Tensor
+
+
+def reduce(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """No `dim`, or an empty list, is every axis."""
+    axes = [dim] if isinstance(dim, int) else dim or range(x.ndim)
+    if name in ("max", "min"):
+        expect(all(x.size(axis) for axis in axes if x.ndim), f"an empty axis has no {name}")
+        name = {"max": "any", "min": "all"}[name] if x.dtype == torch.bool else name
+    if name in ("sum", "prod"):
+        dtype = dtype or _accumulated(x)
+    expect(name != "mean" or (dtype or x.dtype).is_floating_point, f"a mean takes floats, not {dtype or x.dtype}")
+    return arithmetic.reduce(TARGET, name, dense(x, dtype), axes, keepdim)
+
+
+def _accumulated(x: torch.Tensor) -> torch.dtype:
+    return x.dtype if x.is_floating_point() else torch.int64
+
+
+def position(name: str, x: torch.Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    values = dense(x, _accumulated(x))
+    if name == "min":
+        values = arithmetic.unary(TARGET, "neg", values)
+    if dim is None:
+        return arithmetic.argmax(TARGET, values.view([values.size]), 0, False).view([1] * x.ndim * keepdim)
+    return arithmetic.argmax(TARGET, values, dim, keepdim)
+
+
+def extreme(name: str, x: torch.Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    return reduce(name, x, dim, keepdim), position(name, x, dim, keepdim)
+
+
+@kernel("linalg_vector_norm")
+def norm(x: torch.Tensor, order: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    if order == 2:
+        return reduce("L2", x, dim, keepdim, dtype=dtype)
+    sizes = x.to(dtype or x.dtype).abs()
+    if math.isinf(order):
+        return reduce("max" if order > 0 else "min", sizes, dim, keepdim)
+    if order == 0:
+        return reduce("sum", sizes != 0, dim, keepdim, dtype=sizes.dtype)
+    return (sizes**order).sum(dim, keepdim) ** (1 / order)
+
+
+@kernel("cumsum")
+def cumsum(x: torch.Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+    """xdnn has no scan, so this adds shifted copies, doubling the shift."""
+    total, axis, shift = dense(x, dtype or _accumulated(x)), axis_of(dim, x.ndim), 1
+    while shift < dims(x.shape)[axis]:
+        before = [shift * (each == axis) for each in range(x.ndim)]
+        shifted = movement.pad(TARGET, total, before, [-each for each in before])
+        total, shift = arithmetic.binary(TARGET, "add", total, shifted), shift * 2
+    return total
+
+
+@kernel("topk")
+def topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, ordered: bool = True) -> tuple[Any, ...]:
+    rows = dense(x.transpose(dim, -1))
+    *leading, width = dims(rows.shape)
+    expect(0 <= k <= width, f"cannot take {k} of {width} values")
+    best, indices = (TARGET.empty((*leading, k)[: x.ndim], dtype) for dtype in (rows.dtype, np.int64))
+    if best.size:
+        TARGET.launch("sorted_topk", rows, best, indices, rows.size // width, width, k, largest)
+    return tuple(adopt(each).transpose(dim, -1).contiguous() for each in (best, indices))
+
+
+@kernel("sort.stable")
+def sort(x: torch.Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False) -> tuple[Any, ...]:
+    return topk(x, dims(x.shape)[dim], dim, descending)
+
+
+@kernel("_softmax")
+def softmax(x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return arithmetic.softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim)
+
+
+@kernel("_log_softmax")
+def log_softmax(x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return arithmetic.log_softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim)
+
+
+@kernel("_softmax_backward_data")
+def softmax_backward(gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype) -> Tensor:
+    values = dense(y, dtype)
+    result = TARGET.empty(values.shape, values.dtype)
+    if result.size:
+        TARGET.launch("softmax_grad", values, dense(gradient, dtype), result, dims(y.shape), axis_of(dim, y.ndim))
+    return result
+
+
+kernel("sum.dim_IntList")(partial(reduce, "sum"))
+kernel("mean.dim")(partial(reduce, "mean"))
+kernel("prod", "prod.dim_int")(partial(reduce, "prod"))
+for _name in ("max", "min"):
+    kernel(_name, f"a{_name}")(partial(reduce, _name))
+    kernel(f"arg{_name}")(partial(position, _name))
+    kernel(f"{_name}.dim")(partial(extreme, _name))
+for _name in ("all", "any"):
+    kernel(_name, f"{_name}.dim", f"{_name}.dims")(partial(reduce, _name, dtype=torch.bool))

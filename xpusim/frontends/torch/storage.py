@@ -1,0 +1,142 @@
+"""torch's tensors in the emulated allocator, and their conversion to and from the dense tensors that xdnn takes."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+
+from xpusim.device.addresses import slot_of
+from xpusim.frontends.lowering import strided
+from xpusim.frontends.lowering.arithmetic import cast, unary
+from xpusim.frontends.lowering.movement import expand, full
+from xpusim.frontends.lowering.target import broadcast_shapes
+from xpusim.frontends.torch.options import TARGET, require
+from xpusim.ops.calling import expect
+from xpusim.ops.tensor import Tensor
+
+NAME = "xpusim"
+METADATA_ONLY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+"""The CPU's kernels for views touch no data, so they serve this device too."""
+
+_NAMES = ("float64", "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
+_TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES} | {torch.bfloat16: np.dtype(ml_dtypes.bfloat16)}
+_TO_TORCH = {ours: theirs for theirs, ours in _TO_NUMPY.items()}
+_SET_STORAGE = torch.ops.aten.set_.source_Storage_storage_offset
+
+_blocks: dict[int, Tensor] = {}
+"""The memory of each live storage, by its slot."""
+
+
+def numpy_type(dtype: torch.dtype) -> np.dtype:
+    if dtype not in _TO_NUMPY:
+        require(False, f"there is no type {dtype}")
+    return _TO_NUMPY[dtype]
+
+
+def on_device(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.device.type == NAME
+
+
+def check_index(device: torch.device | None) -> None:
+    if device is not None and device.index:
+        raise RuntimeError(f"there is no {device}: torch sees one emulated device, {NAME}:0")
+
+
+def new_storage(nbytes: int) -> torch.UntypedStorage:
+    return _storage_of(TARGET.empty([nbytes], np.uint8))
+
+
+def _storage_of(block: Tensor) -> torch.UntypedStorage:
+    storage: Any = torch._C._construct_storage_from_data_pointer(block.ptr, torch.device(NAME, 0), block.nbytes)
+    if block.ptr:
+        _blocks[slot_of(block.ptr)] = block
+        # torch keeps the Python object for as long as any view or saved activation uses the storage.
+        weakref.finalize(storage, _blocks.pop, slot_of(block.ptr)).atexit = False
+    return storage
+
+
+def tensor_on(storage: Any, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int] = ()) -> torch.Tensor:
+    """With no strides it is contiguous."""
+    return set_storage(torch._C._acc.create_empty_tensor((0,), dtype), storage, 0, shape, strides)
+
+
+def set_storage(
+    tensor: torch.Tensor, storage: Any, offset: int, shape: Sequence[int], strides: Sequence[int] = ()
+) -> torch.Tensor:
+    _SET_STORAGE.redispatch(METADATA_ONLY, tensor, storage, offset, shape, strides)
+    return tensor
+
+
+def adopt(values: Tensor) -> torch.Tensor:
+    """A result as a torch tensor with memory of its own."""
+    if slot_of(values.ptr) in _blocks:
+        values = unary(TARGET, "copy", values)
+    return tensor_on(_storage_of(values), _TO_TORCH[values.dtype], values.shape)
+
+
+def dense(value: Any, dtype: torch.dtype | None = None) -> Tensor:
+    """A tensor or a number in row-major order, converted to `dtype`. It is the tensor's own memory if it can be."""
+    if is_number(value):
+        element = numpy_type(dtype or value.dtype)
+        return full(TARGET, (), as_element(value, element), element)
+    values = direct(value) or strided.read(TARGET, _strided(value))
+    return values if dtype in (None, value.dtype) else cast(TARGET, values, numpy_type(dtype))
+
+
+def optional(tensor: torch.Tensor | None, dtype: torch.dtype | None = None) -> Tensor | None:
+    return None if tensor is None else dense(tensor, dtype)
+
+
+def is_number(value: Any) -> bool:
+    """torch lets a CPU tensor with no dimensions stand for a number."""
+    return not isinstance(value, torch.Tensor) or (value.is_cpu and not value.ndim)
+
+
+def number(value: Any) -> Any:
+    return value.item() if isinstance(value, torch.Tensor) else value
+
+
+def as_element(value: Any, dtype: np.dtype) -> Any:
+    return {"b": bool, "i": int, "u": int}.get(dtype.kind, float)(number(value))
+
+
+def direct(tensor: torch.Tensor) -> Tensor | None:
+    """The tensor's own memory, if that is in row-major order."""
+    if not on_device(tensor):
+        raise RuntimeError(f"expected all tensors to be on {NAME}, but one is on {tensor.device}")
+    if not tensor.is_contiguous():
+        return None
+    if not tensor.numel():
+        return TARGET.empty(tensor.shape, numpy_type(tensor.dtype))
+    block = _blocks[slot_of(tensor.data_ptr())]
+    return block.view(tensor.shape, numpy_type(tensor.dtype), tensor.data_ptr() - block.ptr)
+
+
+def reusable(out: torch.Tensor | None, shape: Sequence[int], dtype: Any) -> Tensor | None:
+    """The memory of `out`, if a kernel can put a result of this shape and NumPy type straight there."""
+    return direct(out) if out is not None and out.shape == shape and numpy_type(out.dtype) == dtype else None
+
+
+def store(values: Tensor, out: torch.Tensor) -> None:
+    """Write to `out`, converting and broadcasting."""
+    memory, shape = direct(out), tuple(out.shape)
+    if memory and (memory.ptr, memory.shape, memory.dtype) == (values.ptr, values.shape, values.dtype):
+        return
+    expect(broadcast_shapes(values.shape, shape) == shape, f"a result of shape {values.shape} does not fit in {shape}")
+    if memory and memory.size == values.size and slot_of(memory.ptr) != slot_of(values.ptr):
+        unary(TARGET, "copy" if memory.dtype == values.dtype else "cast", values, out=memory)
+    elif out.numel():
+        strided.write(TARGET, _strided(out), expand(TARGET, cast(TARGET, values, numpy_type(out.dtype)), shape))
+
+
+def torch_type(values: Tensor) -> torch.dtype:
+    return _TO_TORCH[values.dtype]
+
+
+def _strided(tensor: torch.Tensor) -> strided.Strided:
+    block = _blocks[slot_of(tensor.data_ptr())]
+    memory = block.view([block.nbytes // tensor.itemsize], numpy_type(tensor.dtype))
+    return strided.Strided(memory, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride())
