@@ -58,7 +58,7 @@ def host_bytes(call: Call, name: str, pointer: HostPointer, size: int, *, writab
         raise Refused(f"{name} is null")
     if isinstance(pointer, HostAddress):
         require(size <= _ADDRESS_SPACE, f"size is {size}, which no host buffer has")
-        return np.frombuffer((ctypes.c_uint8 * size).from_address(pointer), np.uint8)
+        return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(pointer)), np.uint8)
     if isinstance(pointer, ctypes.c_void_p | ctypes.c_char_p | ctypes._Pointer):
         pointer = ctypes.cast(pointer, ctypes.c_void_p).value or 0  # Its buffer is the address, not the data.
     if isinstance(pointer, int | np.integer) or hasattr(pointer, "ptr"):

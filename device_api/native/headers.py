@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from xpusim import __version__, runtime
+from xpusim import __version__
 from xpusim.device_api import enums
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.declare import Operator
@@ -14,6 +14,7 @@ from xpusim.device_api.declare.parameters import Parameter, PointerParameter, Ty
 from xpusim.device_api.library import operators
 from xpusim.device_api.native import prototypes
 from xpusim.device_api.native.prototypes import CPP_TYPES
+from xpusim.device_api.runtime import public as runtime
 
 SOURCES = Path(__file__).with_name("sources")
 

@@ -76,7 +76,7 @@ def _truncated_quotient(x: int, y: int) -> int:
     return x // y + (x % y != 0 and (x < 0) != (y < 0))
 
 
-def _integer_power(x: int, y: int) -> int:
+def _integer_power(x: int, y: int) -> Any:
     if y < 0 and x != 1 and x != -1:
         return 0
     result, factor, remaining = np.int64(1), np.int64(x), np.int64(y if y >= 0 else y & 1)

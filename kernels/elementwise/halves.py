@@ -12,7 +12,7 @@ _ONE_HALF = 0x3F000000
 
 
 @inline
-def _rounded_off(bits: int, count: int) -> int:
+def _rounded_off(bits: int, count: int) -> np.int32:
     """Without the low bits, to nearest even."""
     return np.int32(bits + (1 << count - 1) - 1 + (bits >> count & 1)) >> count
 

@@ -20,7 +20,7 @@ class _Use(msgspec.Struct, gc=False):
     """One range around all of a stream's unfinished reads, or writes, of a buffer."""
 
     start: int
-    stop: float
+    stop: int
     tick: int
 
 
