@@ -6,11 +6,12 @@ from xpusim.schema.profile import Clusters, Dma, Host, Kernel, Matrix, MemoryPoo
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Copy, Launch
 from xpusim.schema.work import Product, Work
+from xpusim.timing.calibration import unfitted
 
 SITE = "model.py:7"
 
 ROUND = replace(
-    load_profile("r200"),
+    unfitted(load_profile("r200")),
     name="round",
     clock_mhz=1000.0,
     memory=MemoryPool(regions=(1 << 30,), page_bytes=4096, bandwidth_gbs=100.0),

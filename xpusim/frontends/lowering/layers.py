@@ -23,9 +23,10 @@ def linear(
     *,
     transposed: tuple[bool, bool] = (False, False),
     alpha: float = 1.0,
+    branch: Tensor | None = None,
     activation: Any = Activation_t.LINEAR,
 ) -> Tensor:
-    """activation(alpha * x w + bias) of two matrices."""
+    """activation(alpha * x w + bias + branch) of two matrices."""
     (m, k), (depth, n) = (each.shape[::-1] if flip else each.shape for each, flip in zip((x, w), transposed))
     expect(k == depth, f"matrices of {m}x{k} and {depth}x{n} have no product")
     if not k:
@@ -33,7 +34,9 @@ def linear(
     out = target.empty((m, n), x.dtype)
     if out.size:
         maxima = target.max_of(x), target.max_of(w), target.new_max(out)
-        fusion = x.shape[1], w.shape[1], n, alpha, 0.0, _per_channel(target, bias, n), activation
+        if branch:
+            target.launch("copy", branch, out, out.size)
+        fusion = x.shape[1], w.shape[1], n, alpha, 1.0 if branch else 0.0, _per_channel(target, bias, n), activation
         target.launch("fc_fusion", x, w, out, m, n, k, *transposed, *maxima, *fusion, types=target.product_types(x, w))
     return out
 

@@ -72,7 +72,7 @@ def take_ranges(target: Target, x: Tensor, ranges: Sequence[range]) -> Tensor:
 
 def pad(target: Target, x: Tensor, before: Sequence[int], after: Sequence[int], value: Any = 0) -> Tensor:
     shape = [sum(sizes) for sizes in zip(before, x.shape, after)]
-    if not x.size:
+    if any(size + min(first, 0) + min(last, 0) <= 0 for first, size, last in zip(before, x.shape, after)):
         return full(target, shape, value, x.dtype)
     out = target.empty(shape, x.dtype)
     if out.size:

@@ -39,16 +39,17 @@ def _merge(head: Node, tail: Node, values: Values) -> Node | None:
         return None
     if head.op == "MatMul" and len(values[head.inputs[1]].shape) != 2:
         return None
-    if head.op == "Gemm" and any(head.inputs[2:]) and not _is_per_channel(values[head.inputs[2]], result, 1):
-        return None
-    if head.op != "BatchNormalization" and (activation := activation_of(tail, values)):
+    is_norm = head.op == "BatchNormalization"
+    if not is_norm and (activation := activation_of(tail, values)):
         return replace(head, attributes=head.attributes | {"activation": activation})
-    if len(head.inputs) > 3 and head.op == "Conv":
+    if len(head.inputs) > 3 and not is_norm:
         return None
-    axis = result.ndim - 1 if head.op == "MatMul" else 1
+    axis = result.ndim - 1 if head.op in ("Gemm", "MatMul") else 1
+    if head.op == "Gemm" and any(head.inputs[2:]) and not _is_per_channel(values[head.inputs[2]], result, axis):
+        return None
     if (affine := _as_affine(tail, values, result, axis)) and not _on_device(head.inputs[1:], values):
         return _with_affine(head, affine, values)
-    if head.op == "Conv" and tail.op in ("Add", "Sum") and len(tail.inputs) == 2:
+    if not is_norm and tail.op in ("Add", "Sum") and len(tail.inputs) == 2:
         (branch,) = set(tail.inputs) - {head.outputs[0]}
         if values[branch].shape == result.shape:
             return replace(head, inputs=[*[*head.inputs, ""][:3], branch])
@@ -84,9 +85,8 @@ def _with_affine(head: Node, affine: Affine, values: Values) -> Node:
     scale, shift = affine
     x, factor_name, bias_name, *rest = [*head.inputs, ""][: max(len(head.inputs), 3)]
     attributes = dict(head.attributes)
-    if bias_name:
-        shift = shift + values[bias_name].ravel() * scale * attributes.pop("beta", 1.0)
-    attributes.pop("beta", None)
+    if (beta := attributes.pop("beta", 1.0)) and bias_name:
+        shift = shift + values[bias_name].ravel() * scale * beta
     if np.any(scale != 1):
         factor = values[factor_name]
         by_column = head.op in ("Gemm", "MatMul") and not attributes.get("transB")

@@ -77,6 +77,7 @@ def read_graph(model: onnx.ModelProto) -> Graph:
         graph = (onnx.inliner.inline_local_functions(model) if model.functions else model).graph
         initializers = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
         nodes = [_node(proto, index) for index, proto in enumerate(graph.node)]
+    with blaming("the model's inputs"):
         inputs = [_input(each) for each in graph.input if each.name not in initializers]
     outputs = [each.name for each in graph.output]
     defined = {"", *initializers, *(each.name for each in inputs)}
@@ -104,7 +105,7 @@ def _attribute(proto: onnx.AttributeProto) -> Any:
 
 
 def _input(proto: onnx.ValueInfoProto) -> Input:
-    expect(proto.type.HasField("tensor_type"), f"input {proto.name!r} is not a tensor")
+    expect(proto.type.HasField("tensor_type"), f"{proto.name!r} is not a tensor")
     tensor = proto.type.tensor_type
     shape = tuple(
         each.dim_value if each.HasField("dim_value") and each.dim_value >= 0 else each.dim_param or UNNAMED

@@ -11,6 +11,7 @@ from xpusim.frontends.onnx.fusion import fuse
 from xpusim.frontends.onnx.graph import Graph, Node, blaming
 from xpusim.frontends.onnx.operators import LOWERINGS
 from xpusim.frontends.onnx.operators.call import Call, Scope
+from xpusim.frontends.onnx.patterns import as_one_activation
 from xpusim.frontends.onnx.program import Program, Recorder
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
@@ -56,7 +57,9 @@ def plan(graph: Graph, feeds: Mapping[str, np.ndarray], tgemm: Any) -> Plan:
     """A first pass folds the constants and finds every shape, which fusion needs. A second records what is left."""
     first = Scope(Recorder(tgemm), graph.opset, feeds, graph.initializers)
     on_device = [node for node in _contributing(graph.nodes, graph.outputs) if not _evaluate(node, first)]
-    nodes = fuse(_contributing(on_device, graph.outputs), first.values, graph.outputs)
+    makers = {node.outputs[0]: node for node in on_device}
+    nodes = _contributing([as_one_activation(node, makers, first.values) for node in on_device], graph.outputs)
+    nodes = fuse(nodes, first.values, graph.outputs)
     constants = {name: value for name, value in first.values.items() if not isinstance(value, Tensor)}
     second = Scope(Recorder(tgemm), graph.opset, feeds, constants)
     for node in nodes:

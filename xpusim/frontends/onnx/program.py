@@ -120,10 +120,21 @@ class Program:
             for node, steps in itertools.groupby(enumerate(self._steps), lambda numbered: numbered[1].node):
                 with span(node):
                     for index, step in steps:
-                        self._launch(step, live, may_use_l3=True)
+                        if self._copies_a_dying_buffer(step, last_uses[index]):
+                            source, copy = step.buffers()
+                            live[copy] = live[source]
+                        else:
+                            self._launch(step, live, may_use_l3=True)
                         for buffer in last_uses[index]:
                             del live[buffer]
             return [_placed(each, live).numpy() if isinstance(each, Tensor) else each.copy() for each in self._outputs]
+
+    def _copies_a_dying_buffer(self, step: Step, freed: list[int]) -> bool:
+        """Then the buffer itself serves as the copy, which lets a product add to its residual in place."""
+        if step.function != "copy":
+            return False
+        source, copy = step.buffers()
+        return source in freed and source not in self._weights and self._sizes[source] == self._sizes[copy]
 
     def _load(self) -> None:
         self._weights, self._loaded_in = {}, None

@@ -123,10 +123,16 @@ def _elu(call: Call) -> Tensor:
     return _where_negative(call, scale(call, unary(call.target, "exp", call[0]), alpha, -alpha))
 
 
+def log1p(call: Call, x: Tensor) -> Tensor:
+    """log(1 + x), which the device lacks, as asinh((x + x / (1 + x)) / 2). That keeps the digits of a small x."""
+    both = binary(call, "add", x, binary(call, "div", x, scale(call, x, 1, 1)))
+    return unary(call.target, "asinh", scale(call, both, 0.5))
+
+
 def _softplus(call: Call) -> Tensor:
     """max(x, 0) + log(1 + exp(-|x|)), which cannot overflow."""
     decay = unary(call.target, "exp", unary(call.target, "neg", unary(call.target, "abs", call[0])))
-    return binary(call, "add", unary(call.target, "relu", call[0]), unary(call.target, "log", scale(call, decay, 1, 1)))
+    return binary(call, "add", unary(call.target, "relu", call[0]), log1p(call, decay))
 
 
 def _reduce(call: Call) -> Tensor:

@@ -1,5 +1,6 @@
-"""Products, convolutions, pools and norms. Fusion may add an `activation`, a MatMul's bias and a Conv's branch."""
+"""Products, convolutions, pools and norms. Fusion may add an `activation`, a bias, and a branch as input 3."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -8,34 +9,44 @@ import numpy as np
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, layers
 from xpusim.frontends.lowering.arithmetic import cast
-from xpusim.frontends.lowering.movement import expand, reshape
-from xpusim.frontends.lowering.target import Target, axis_of
+from xpusim.frontends.lowering.movement import expand, gather, pad, reshape, transpose
+from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.onnx.operators.call import Call, Lowerings
-from xpusim.frontends.onnx.operators.elementwise import binary, scale
+from xpusim.frontends.onnx.operators.elementwise import binary, log1p, scale
 from xpusim.ops.attributes import Sliding, integers
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
 
 def _gemm(call: Call) -> Tensor:
-    x, w, addend = call[0], call.weight(1), call.optional(2)
-    expect(x.ndim == w.ndim == 2, f"it takes matrices, not {x.shape} and {w.shape}")
-    flips = bool(call.get("transA")), bool(call.get("transB"))
-    addend = addend and scale(call, addend, call.get("beta", 1.0))
-    bias = None
-    if addend and math.prod(addend.shape[:-1]) == 1:
-        bias, addend = expand(call.target, addend, (1, w.shape[0 if flips[1] else 1])), None
-    activation = call.get("activation", Activation_t.LINEAR)
-    out = layers.linear(call.target, x, w, bias, transposed=flips, alpha=call.get("alpha", 1.0), activation=activation)
-    return binary(call, "add", out, addend) if addend else out
+    """Also a MatMul by a matrix, which is a Gemm with no attributes."""
+    target, x, w, beta = call.target, call[0], call.weight(1), call.get("beta", 1.0)
+    expect(x.ndim and w.ndim == 2, f"tensors of shapes {x.shape} and {w.shape} have no product")
+    flips = bool(call.get("transA")) and x.ndim == 2, bool(call.get("transB"))
+    if call.get("transA") and x.ndim > 2:
+        x = transpose(target, x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+    shape = (*(x.shape[1:] if flips[0] else x.shape[:-1]), w.shape[0 if flips[1] else 1])
+    bias, branch = scale(call, call[2], beta) if call.has(2) and beta else None, call.optional(3)
+    if bias and math.prod(bias.shape[:-1]) != 1:
+        bias, branch = None, expand(target, bias, shape)
+    rows = reshape(target, x, (math.prod(x.shape[:-1]), x.shape[-1]))
+    out = layers.linear(
+        target,
+        rows,
+        w,
+        bias and expand(target, bias.view((bias.size,)), shape[-1:]),
+        transposed=flips,
+        alpha=call.get("alpha", 1.0),
+        branch=branch,
+        activation=call.get("activation", Activation_t.LINEAR),
+    )
+    return reshape(target, out, shape)
 
 
 def _matmul(call: Call) -> Tensor:
     target, x, w = call.target, call[0], call.weight(1)
     if w.ndim == 2:
-        rows = reshape(target, x, (math.prod(x.shape[:-1]), x.shape[-1]))
-        out = layers.linear(target, rows, w, call.optional(2), activation=call.get("activation", Activation_t.LINEAR))
-        return reshape(target, out, (*x.shape[:-1], w.shape[1]))
+        return _gemm(call)
     left = reshape(target, x, (1, *x.shape)) if x.ndim == 1 else x
     out = layers.matmul(target, left, reshape(target, w, (*w.shape, 1)) if w.ndim == 1 else w)
     return reshape(target, out, (*out.shape[:-2], *x.shape[-2:-1], *(w.shape[-1:] if w.ndim > 1 else ())))
@@ -89,23 +100,52 @@ def _conv_transpose(call: Call) -> Tensor:
     return layers.transposed_convolution(call.target, *layer)
 
 
+def _undilated(call: Call, x: Tensor, window: Sliding, fill: float) -> tuple[Tensor, Sliding]:
+    """The device has no dilated pooling, so the windows' elements are gathered to lie side by side."""
+    counts = window.output_size(x.shape[2:])
+    x = pad(call.target, x, (0, 0, *window.pad[::2]), (0, 0, *window.pad[1::2]), fill)
+    for axis, positions in enumerate(_window_positions(window, counts), 2):
+        x = gather(call.target, x, call.constant(positions.ravel(), np.int64), axis)
+    return x, Sliding(window.ksize, window.ksize, (0,) * len(window.pad), (1,) * len(counts))
+
+
+def _window_positions(window: Sliding, counts: Sequence[int]) -> list[np.ndarray]:
+    """For each axis, a row for each window: where its elements lie in the padded input."""
+    axes = zip(counts, window.stride, window.ksize, window.dilation)
+    return [np.add.outer(np.arange(count) * step, np.arange(taps) * gap) for count, step, taps, gap in axes]
+
+
 def _max_pool(call: Call) -> Tensor | tuple[Tensor, Tensor]:
     target, x, window = call.target, call[0], _padded_window(call, call.get("kernel_shape"))
     if call.get("ceil_mode"):
         window = layers.with_ceiling(window, x.shape[2:])
-    source = cast(target, x, np.float32) if x.dtype == np.uint8 else x
+    source = cast(target, x, np.float32) if x.dtype.kind in "iu" else x
     if not call.wants(1):
+        if max(window.dilation) > 1:
+            source, window = _undilated(call, source, window, -np.inf)
         return cast(target, layers.max_pool(target, source, window), x.dtype)
-    expect(not call.get("storage_order"), "the device has no column-major indices")
     indices = target.empty((*x.shape[:2], *window.output_size(x.shape[2:])), np.int64)
     out = cast(target, layers.max_pool(target, source, window, indices), x.dtype)
+    if call.get("storage_order"):
+        column_major = np.arange(math.prod(x.shape[2:])).reshape(x.shape[2:], order="F")
+        indices = gather(target, call.constant(column_major.ravel(), np.int64), indices, 0)
     planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * (x.ndim - 2))
     return out, binary(call, "add", indices, call.constant(planes * math.prod(x.shape[2:]), np.int64))
 
 
 def _average_pool(call: Call) -> Tensor:
-    window = _padded_window(call, call.get("kernel_shape"))
-    return layers.average_pool(call.target, call[0], window, bool(call.get("count_include_pad")), call.get("ceil_mode"))
+    x, window = call[0], _padded_window(call, call.get("kernel_shape"))
+    count_padding = bool(call.get("count_include_pad"))
+    if max(window.dilation) == 1:
+        return layers.average_pool(call.target, x, window, count_padding, call.get("ceil_mode"))
+    enlarged = layers.with_ceiling(window, x.shape[2:]) if call.get("ceil_mode") else window
+    out = layers.average_pool(call.target, *_undilated(call, x, enlarged, 0), count_padding=True)
+    shares = []  # Along each axis, the part of each window that counts.
+    for axis, positions in enumerate(_window_positions(enlarged, out.shape[2:])):
+        size, before, after = x.shape[2 + axis], *window.pad[2 * axis : 2 * axis + 2]
+        start, end = (0, before + size + after) if count_padding else (before, before + size)
+        shares.append(((start <= positions) & (positions < end)).mean(axis=1))
+    return binary(call, "div", out, call.constant(functools.reduce(np.multiply.outer, shares), x.dtype))
 
 
 def _global_pool(call: Call, name: str) -> Tensor:
@@ -134,20 +174,38 @@ def _group_norm(call: Call, groups: int) -> Tensor:
 
 def _lrn(call: Call) -> Tensor:
     """The mean square over neighbouring channels is an average pool, with the channels as rows."""
-    x, size = call[0], call.get("size")
+    x, size = _at_least_float32(call, call[0]), call.get("size")
     squares = arithmetic.unary(call.target, "square", x).view((x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])))
     window = Sliding((size, 1), (1, 1), ((size - 1) // 2, size // 2, 0, 0), (1, 1))
     mean = layers.average_pool(call.target, squares, window, count_padding=True).view(x.shape)
     base = scale(call, mean, call.get("alpha", 1e-4), call.get("bias", 1.0))
-    return binary(call, "mul", x, binary(call, "pow", base, -call.get("beta", 0.75)))
+    out = binary(call, "mul", x, binary(call, "pow", base, -call.get("beta", 0.75)))
+    return cast(call.target, out, call[0].dtype)
 
 
-def _softmax(call: Call, function: Callable[[Target, Tensor, int], Tensor]) -> Tensor:
+def _at_least_float32(call: Call, x: Tensor) -> Tensor:
+    return cast(call.target, x, np.float32) if x.dtype.itemsize < 4 else x
+
+
+def _log_softmax(call: Call, x: Tensor, axis: int) -> Tensor:
+    """ONNX wants a result near zero to keep its digits, so the largest element's 1 stays out of the sum."""
+    target, wide = call.target, _at_least_float32(call, x)
+    shifted = binary(call, "sub", wide, arithmetic.reduce(target, "max", wide, [axis], keep=True))
+    terms = arithmetic.unary(target, "exp", shifted)
+    ones = arithmetic.unary(target, "floor", terms)
+    ties, rest = (
+        arithmetic.reduce(target, "sum", each, [axis], True) for each in (ones, binary(call, "sub", terms, ones))
+    )
+    logarithm = log1p(call, binary(call, "add", rest, scale(call, ties, 1, -1)))
+    return cast(target, binary(call, "sub", shifted, logarithm), x.dtype)
+
+
+def _softmax(call: Call, function: Callable[[Tensor, int], Tensor]) -> Tensor:
     x = call[0]
     if call.opset >= 13:
-        return function(call.target, x, call.get("axis", -1))
+        return function(x, call.get("axis", -1))
     axis = axis_of(call.get("axis", 1), x.ndim)
-    return function(call.target, x.view((math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))), 1).view(x.shape)
+    return function(x.view((math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))), 1).view(x.shape)
 
 
 LOWERINGS: Lowerings = {
@@ -164,6 +222,6 @@ LOWERINGS: Lowerings = {
     "InstanceNormalization": lambda call: _group_norm(call, call.shape(0)[1]),
     "GroupNormalization": lambda call: _group_norm(call, call.get("num_groups")),
     "LRN": _lrn,
-    "Softmax": lambda call: _softmax(call, arithmetic.softmax),
-    "LogSoftmax": lambda call: _softmax(call, arithmetic.log_softmax),
+    "Softmax": lambda call: _softmax(call, functools.partial(arithmetic.softmax, call.target)),
+    "LogSoftmax": lambda call: _softmax(call, functools.partial(_log_softmax, call)),
 }

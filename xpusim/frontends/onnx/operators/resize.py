@@ -61,7 +61,7 @@ def _sources(call: Call, size: int, count: int, factor: float) -> np.ndarray:
         "half_pixel_symmetric": centred + size / 2 * (1 - count / exact),
         "pytorch_half_pixel": centred * (count > 1),
         "tf_half_pixel_for_nn": centred + 0.5,
-        "align_corners": steps * (size - 1) / (exact - 1 or 1),
+        "align_corners": steps * (size - 1) / (count - 1 or 1),
     }
     mode = call.get("coordinate_transformation_mode", "asymmetric" if call.opset < 11 else "half_pixel")
     expect(mode in by_mode, f"the mode {mode} is not supported")

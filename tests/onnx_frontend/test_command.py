@@ -1,0 +1,95 @@
+import json
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.onnx_frontend.models import Builder, cnn, encoder, images, reference, tokens
+from tests.support import assert_close, command, python
+from xpusim import InvalidArgument
+from xpusim.frontends.onnx import files, prepare
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(cnn(), "cnn.onnx")
+    np.save("images.npy", images()["images"])
+    np.save("doubles.npy", np.zeros((1, 3, 16, 16)))
+    np.save("small.npy", np.zeros((1, 3, 8, 8), np.float32))
+    np.savez("tokens.npz", **tokens())
+    (tmp_path / "text.onnx").write_text("not a model")
+
+
+def test_flags_work_on_both_sides_of_the_model():
+    pytest.importorskip("onnxruntime")
+    done = command("run", "--tgemm", "float32", "--compare", "cnn.onnx", "--input", "images.npy", "--output", "y.npz")
+    assert done.returncode == 0, done.stderr
+    assert_close(np.load("y.npz")["batchnormalization15"], reference(cnn(), images())[0])
+    assert float(re.search(r"\((\S+) of the largest value", done.stdout)[1]) < 1e-5
+    assert "conv2d_fusion" in done.stderr
+
+
+def test_node_names_and_the_inference_reach_the_report():
+    done = command("run", "cnn.onnx", "--dim", "batch=4", "--timing-only", "--trace", "run.jsonl")
+    assert (done.returncode, done.stdout) == (0, "batchnormalization15: float32 [4, 10]\n"), done.stderr
+    spans = json.loads(command("report", "run.jsonl", "--json").stdout)["spans"]
+    assert {"conv0", "gemm14"} < set(spans)
+    assert f"Inference: {spans['inference']['elapsed_us']:.1f} us" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("text.onnx", "as an ONNX model"),
+        ("cnn.onnx", "--dim batch=N"),
+        ("cnn.onnx --tgemm int4", "tgemm is 'int4'"),
+        ("cnn.onnx --timing-only --output y.npz", "timing-only"),
+        ("cnn.onnx images.npy", "see --input"),
+        ("--seed 1 images.npy", "for an .onnx model"),
+    ],
+)
+def test_bad_usage_is_one_line(arguments, cause):
+    done = command("run", *arguments.split())
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert cause in done.stderr
+
+
+def test_a_missing_extra_names_its_install_command():
+    done = python("-c", "import sys; sys.modules['onnx'] = None; import xpusim.cli as c; c.main()", "run", "cnn.onnx")
+    assert done.returncode == 2
+    assert 'pip install ".[onnx]"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("inputs", "dimensions", "cause"),
+    [
+        (["missing.npy"], [], "cannot read the input missing.npy"),
+        (["text.onnx"], [], "cannot read the input text.onnx"),
+        (["doubles.npy"], [], "is float64, but the model takes float32"),
+        (["small.npy"], [], r"has shape \[1, 3, 8, 8\]"),
+        (["tokens.npz"], [], "no input 'ids'"),
+        (["images.npy", "images=images.npy"], [], "given twice"),
+        (["images.npy"], ["batch=3"], "batch = 2, but it is 3"),
+        ([], ["batch=-1"], "1 or more"),
+        ([], ["size=1"], "no dynamic dimension 'size'"),
+        ([], [f"batch={10**12}"], "is over"),
+    ],
+)
+def test_bad_inputs_are_refused(inputs, dimensions, cause):
+    with pytest.raises(InvalidArgument, match=cause):
+        files.gather_inputs(prepare(cnn()).graph.inputs, inputs, dimensions, 0)
+
+
+def test_an_input_that_is_left_out_takes_its_sizes_from_the_others():
+    feeds = files.gather_inputs(prepare(encoder()).graph.inputs, ["ids=tokens.npz"], [], 0)
+    assert np.array_equal(feeds["ids"], tokens()["ids"])
+    assert feeds["mask"].shape == (2, 7)
+
+
+def test_the_seed_decides_random_inputs():
+    net = Builder()
+    declared = prepare(net.model(net.Neg(net.input("x", None)))).graph.inputs
+    first, again, other = (files.gather_inputs(declared, [], ["?=5"], seed)["x"].tolist() for seed in (1, 1, 2))
+    assert first == again != other

@@ -1,0 +1,138 @@
+import numpy as np
+import onnx
+import pytest
+
+import xpusim
+from benchmarks.onnx_models import LIGHT_MODELS, PUBLISHED_US, measurement
+from tests.onnx_frontend.models import Builder, cnn, encoder, images, reference, tokens
+from tests.support import assert_close
+from xpusim.frontends import onnx as backend
+from xpusim.schema.profile_files import load_profile
+
+
+def assert_matches(model, feeds, tgemm="float32", tolerance=1e-5):
+    for got, want in zip(backend.run_model(model, feeds, tgemm=tgemm), reference(model, feeds), strict=True):
+        assert_close(got, want, tolerance)
+
+
+@pytest.mark.parametrize(("tgemm", "tolerance"), [("float32", 1e-5), (np.int16, 1e-3)])
+@pytest.mark.parametrize(("build", "feeds"), [(cnn, images), (encoder, tokens)])
+def test_models_match_onnxruntime(sim, build, feeds, tgemm, tolerance):
+    assert_matches(build(), feeds(), tgemm, tolerance)
+    assert not sim.findings
+
+
+TAILS = {
+    "leaky": lambda net, y, x: net.LeakyRelu(y, alpha=0.3),
+    "hard sigmoid": lambda net, y, x: net.HardSigmoid(y, alpha=0.4),
+    "hard swish": lambda net, y, x: net.HardSwish(y),
+    "sigmoid": lambda net, y, x: net.Sigmoid(y),
+    "swish": lambda net, y, x: net.Mul(net.Sigmoid(y), y),
+    "gelu": lambda net, y, x: net.Mul(net.Mul(0.5, y), net.Add(1.0, net.Erf(net.Mul(y, 0.5**0.5)))),
+    "almost gelu": lambda net, y, x: net.Mul(net.Mul(0.5, y), net.Add(1.0, net.Erf(net.Mul(y, 0.7)))),
+    "other clip": lambda net, y, x: net.Clip(y, "", 0.5),
+    "by channel": lambda net, y, x: net.Add(net.Mul(y, net.normal(4, 1, 1)), net.normal(1, 4, 1, 1)),
+    "by column": lambda net, y, x: net.Add(net.Mul(y, net.normal(4)), net.normal(4)),
+    "norm": lambda net, y, x: net.norm(net.Mul(y, 3.0), 4),
+    "norm after activation": lambda net, y, x: net.norm(net.Relu(y), 4),
+    "norm after residual": lambda net, y, x: net.norm(net.Add(y, x), 4),
+    "residual": lambda net, y, x: net.Relu(net.Add(x, y)),
+    "residual used again": lambda net, y, x: net.Sub(net.Add(x, y), x),
+    "constant residual": lambda net, y, x: net.Add(y, net.normal(2, 4, 4, 4)),
+    "broadcast residual": lambda net, y, x: net.Add(y, net.GlobalAveragePool(x)),
+    "read twice": lambda net, y, x: net.Add(net.Relu(y), y),
+    "doubled": lambda net, y, x: net.Add(y, y),
+}
+HEADS = {
+    "conv": lambda net, x: net.Conv(x, net.normal(4, 4, 1, 1), net.normal(4)),
+    "matmul": lambda net, x: net.MatMul(x, net.normal(4, 4)),
+    "norm": lambda net, x: net.norm(x, 4),
+}
+
+
+@pytest.mark.parametrize("tail", TAILS)
+@pytest.mark.parametrize("head", HEADS)
+def test_fusion_keeps_the_result_run_after_run(sim, head, tail):
+    net = Builder()
+    x = net.input("x", 2, 4, 4, 4)
+    model = net.model(TAILS[tail](net, HEADS[head](net, net.Neg(x)), x))
+    prepared = backend.prepare(model, tgemm="float32")
+    for _ in range(2):
+        feeds = {"x": net.normal(2, 4, 4, 4, scale=3)}
+        assert_close(prepared.run(feeds)[0], reference(model, feeds)[0])
+    assert not sim.findings
+
+
+def test_an_output_in_the_middle_of_a_chain_is_not_fused_away(sim):
+    net = Builder()
+    y = net.Conv(net.input("images", 2, 3, 16, 16), net.normal(4, 3, 1, 1))
+    assert_matches(net.model(y, net.Relu(y)), images())
+
+
+def test_one_prepared_model_serves_other_shapes_and_simulations():
+    prepared = backend.prepare(encoder(), tgemm="float32")
+    for lengths in (7, 5), (5,):
+        with xpusim.simulate() as sim:
+            for length in lengths:
+                assert_close(prepared.run(tokens(length))[0], reference(encoder(), tokens(length))[0])
+        assert not sim.findings
+
+
+def test_an_input_that_is_a_shape_may_change(sim):
+    net = Builder()
+    prepared = backend.prepare(
+        net.model(net.Reshape(net.input("x", 6), net.input("to", 2, dtype=onnx.TensorProto.INT64)))
+    )
+    for shape in (2, 3), (3, 2):
+        assert prepared.run([np.zeros(6, np.float32), np.array(shape)])["reshape0"].shape == shape
+
+
+def test_run_node(sim):
+    (result,) = backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [np.float32([1, -2])])
+    assert result.tolist() == [-1, 2]
+
+
+def test_unsupported_operators_are_listed_together_unless_they_fold(sim):
+    net = Builder()
+    x = net.Add(net.input("x", 2, 2), net.Det(np.eye(2, dtype=np.float32) * 2))
+    assert backend.run_model(net.model(x), [np.ones((2, 2), np.float32)])[0].tolist() == [[5, 5], [5, 5]]
+    model = net.model(net.Hardmax(net.Mine(net.Hardmax(net.NonZero(x)), domain="example")))
+    assert not backend.is_compatible(model)
+    with pytest.raises(xpusim.InvalidArgument, match=r"operators: Hardmax, NonZero, example\.Mine$"):
+        backend.prepare(model)
+
+
+def test_a_faulty_node_is_named_before_anything_runs(sim):
+    net = Builder()
+    model = net.model(net.MatMul(net.Relu(net.input("x", 2, 3)), net.normal(4, 5)))
+    with pytest.raises(xpusim.InvalidArgument, match=r"matmul1.*2x3 and 4x5"):
+        backend.run_model(model, [net.normal(2, 3)])
+    assert not sim.launches
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bvlc_alexnet",
+        "densenet121",
+        "inception_v1",
+        "inception_v2",
+        "resnet50",
+        "shufflenet",
+        "squeezenet",
+        "vgg19",
+        "zfnet512",
+    ],
+)
+def test_light_models_give_their_published_output(sim, name):
+    ramp = np.linspace(0, 1, 3 * 224 * 224, endpoint=False, dtype=np.float32).reshape(1, 3, 224, 224)
+    (got,) = backend.run_model(onnx.load(LIGHT_MODELS / f"light_{name}.onnx"), [ramp])
+    want = onnx.numpy_helper.to_array(onnx.load_tensor(LIGHT_MODELS / f"light_{name}_output_0.pb"))
+    assert_close(got, want, 2e-3)
+    assert not sim.findings
+
+
+@pytest.mark.parametrize("name", PUBLISHED_US)
+def test_r200_is_within_a_fifth_of_the_published_latency(name):
+    predict, published = measurement(name)
+    assert predict(load_profile("r200")) == pytest.approx(published, rel=0.2)
