@@ -13,6 +13,8 @@ from tests.torch_frontend.models import resnet50
 def main() -> None:
     torch.set_num_threads(THREADS)
     model, images = resnet50().eval(), torch.randn(8, 3, 224, 224)
+    # With the default statistics the signal fades from layer to layer, unlike that of a trained model.
+    torch.optim.swa_utils.update_bn([images[:2]], model)
     with xpusim.simulate("r200", threads=THREADS, checks="strict"), torch.no_grad():
         on_device = copy.deepcopy(model).to("xpusim")
         case = Case(

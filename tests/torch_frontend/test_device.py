@@ -124,6 +124,22 @@ def test_the_fallback_is_listed_and_its_copies_are_traced(tmp_path):
     assert "aten::index: 1 call(s)" in simulation.summary()
 
 
+def test_a_float64_model_trains_through_the_fallback():
+    model, x = nn.Sequential(nn.Conv2d(2, 3, 2), nn.BatchNorm2d(3), nn.Tanh()), torch.randn(2, 2, 4, 4).double()
+    with configure(cpu_fallback=True):
+        on_device = copy.deepcopy(model).to("xpusim").double()
+        on_device(x.to("xpusim")).sum().backward()
+    model.double()(x).sum().backward()
+    torch.testing.assert_close(on_device[0].weight.grad.cpu(), model[0].weight.grad)
+    torch.testing.assert_close(on_device.cpu().state_dict(), model.state_dict())
+
+
+def test_an_empty_batch_gives_zero_gradients():
+    model = nn.Sequential(nn.Conv2d(2, 3, 2), nn.BatchNorm2d(3), nn.MaxPool2d(2), nn.LayerNorm(2), nn.Linear(2, 2))
+    model.to("xpusim")(torch.ones(0, 2, 5, 5, device="xpusim")).sum().backward()
+    assert not any(parameter.grad.any() for parameter in model.parameters())
+
+
 def test_module_names_become_spans(tmp_path):
     with xpusim.simulate(trace=tmp_path / "trace"):
         model = small_model().to("xpusim")
@@ -138,6 +154,11 @@ def test_devices_cannot_be_mixed():
         torch.ones(3, device="xpusim") + torch.ones(3)
     with pytest.raises(RuntimeError, match="no xpusim:1"):
         torch.ones(3, device="xpusim:1")
+
+
+def test_a_batched_product_does_not_broadcast():
+    with pytest.raises(ValueError, match="batches"):
+        torch.ones(2, 3, 3, device="xpusim").bmm(torch.ones(1, 3, 3, device="xpusim"))
 
 
 def test_findings_name_the_users_line():

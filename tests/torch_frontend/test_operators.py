@@ -26,7 +26,7 @@ def assign(x, y):
 
 
 UNARY = "abs neg sign floor ceil relu reciprocal exp erf sigmoid tanh sin cos atan isnan isfinite tril triu"
-ACTIVATIONS = "silu gelu hardswish hardsigmoid relu6 leaky_relu logsigmoid hardtanh"
+ACTIVATIONS = "silu gelu hardswish hardsigmoid relu6 leaky_relu logsigmoid hardtanh softplus"
 BINARY = "add sub mul div maximum minimum eq ne lt le gt ge logical_and logical_xor rsub"
 REDUCTIONS = "sum mean amax amin max min argmax argmin prod all any var std cumsum softmax log_softmax sort"
 
@@ -42,6 +42,7 @@ CASES = {
     "numbers": lambda x, y: (2 - x, x / 3, 2 / x, x**3, x**2, 2**x, x + torch.tensor(2.0), x.sub(y, alpha=2)),
     "promotion": lambda x, y: (x.long() + 0.5, x.int() * y, x.long() / 2, (x > 0) + (y > 0), (x > 0) * 3),
     "integers": lambda x, y: ((x * 9).long() // 4, (x * 9).long() % 4, ~x.long(), ~(x > 0) & (y > 0)),
+    "masks": lambda x, y: ((x * 9).long() & (y > 0), torch.isin((x * 3).long(), ints(x, 1, -2), invert=True)),
     "in place": lambda x, y: x.clone().mul_(y).add_(1).clamp_(-1, 2).addcmul_(x, y, value=2).lerp_(y, 0.3),
     "out": lambda x, y: torch.add(x.detach(), 1, out=x.new_empty(0)),
     "tanh gelu": lambda x, y: F.gelu(x, approximate="tanh"),
@@ -49,6 +50,11 @@ CASES = {
     "topk": lambda x, y: x.topk(2, 1),
     "joining": lambda x, y: (torch.cat([x, y[:, :1], x.new_empty(0)], 1), torch.stack([x, y], 2), x.repeat(1, 2, 1, 1)),
     "views": lambda x, y: (x.permute(2, 0, 3, 1) * 2, x[1, ::2, 1:, 3:] * 2, x.diagonal(0, 2, 3) * 2, x.flip(1, 3)),
+    "roll": lambda x, y: (x.roll((1, -2), (1, 3)), x.roll(5)),
+    "bernoulli": lambda x, y: (x > 0).mul(0.75).bernoulli(),
+    "halves": lambda x, y: ((x.detach() * 1e3).half() / 2**17, x.detach().bfloat16() + y.detach().bfloat16()),
+    "lstm": lambda x, y: torch.nn.LSTM(6, 5).to(x.device)(x[0])[0],
+    "gru": lambda x, y: torch.nn.GRU(6, 5).to(x.device)(x[0])[0],
     "writes": lambda x, y: x.slice_scatter(y[..., :2], 3, 1, 5, 2),
     "pad": lambda x, y: F.pad(x, (1, -2, 0, 3), value=2),
     "gather": lambda x, y: x.gather(2, ints(x, 3, 0, 3).view(1, 1, 3, 1).expand(2, 2, 3, 5)),

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 
-from xpusim.frontends.torch.dispatch import exactly, kernel, overload
+from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel, overload
 
 Tensor = torch.Tensor
 _NONE, _MEAN = 0, 1
@@ -16,7 +16,7 @@ _DECOMPOSED = (
     *("leaky_relu_backward", "hardtanh_backward", "hardswish_backward", "hardsigmoid_backward"),
     *("_log_softmax_backward_data", "nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward"),
     *("mse_loss", "mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward", "baddbmm"),
-    *("native_group_norm_backward", "upsample_nearest2d"),
+    *("native_group_norm_backward", "upsample_nearest2d", "softplus", "softplus_backward"),
 )
 
 
@@ -54,6 +54,15 @@ def isin(x: Tensor, candidates: Tensor, *, assume_unique: bool = False, invert: 
 @exactly("equal")
 def equal(x: Tensor, y: Tensor) -> bool:
     return x.shape == y.shape and bool((x == y).all())
+
+
+@kernel("roll")
+def roll(x: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
+    if not dims:
+        return roll(x.flatten(), shifts, [0]).view(x.shape)
+    for shift, dim in zip(shifts, dims, strict=True):
+        x = torch.cat(x.tensor_split([-shift % max(x.shape[dim], 1)], dim)[::-1], dim)
+    return x
 
 
 @kernel("dot")
@@ -126,6 +135,29 @@ def nll_loss_backward(gradient: Tensor, x: Tensor, target: Tensor, *attributes: 
         gradient = gradient * weight.view(per_class)
     classes = torch.arange(x.shape[axis], device=x.device).view(per_class)
     return torch.where((classes == target) & (target != ignored), -gradient, 0)
+
+
+def _biased(gates: Tensor, bias: Tensor | None) -> Tensor:
+    return gates if bias is None else gates + bias
+
+
+# torch sends recurrent layers on any accelerator to these two. The last result is scratch for its own gradients.
+@differentiable("_thnn_fused_lstm_cell")
+def lstm_cell(
+    inputs: Tensor, hidden: Tensor, cell: Tensor, input_bias: Tensor | None = None, hidden_bias: Tensor | None = None
+) -> tuple[Tensor, ...]:
+    admit, forget, candidate, emit = (_biased(inputs, input_bias) + _biased(hidden, hidden_bias)).chunk(4, 1)
+    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * cell.tanh(), cell, cell.new_empty(0)
+
+
+@differentiable("_thnn_fused_gru_cell")
+def gru_cell(
+    inputs: Tensor, hidden: Tensor, state: Tensor, input_bias: Tensor | None = None, hidden_bias: Tensor | None = None
+) -> tuple[Tensor, ...]:
+    reset, update, new = zip(_biased(inputs, input_bias).chunk(3, 1), _biased(hidden, hidden_bias).chunk(3, 1))
+    candidate = (new[0] + torch.add(*reset).sigmoid() * new[1]).tanh()
+    return candidate.lerp(state, torch.add(*update).sigmoid()), state.new_empty(0)
 
 
 def _decomposed(name: str, *arguments: Any, **keywords: Any) -> Any:

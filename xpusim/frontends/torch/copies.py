@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from xpusim.device_api.runtime.constants import XPUMemcpyKind
@@ -19,7 +20,16 @@ from xpusim.ops.tensor import Tensor
 
 _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "set_.source_Tensor", "set_.source_Storage", "is_set_to")
 _RANDOM = (
-    *("normal_", "uniform_", "bernoulli_.float", "exponential_", "log_normal_", "cauchy_", "geometric_"),
+    *(
+        "normal_",
+        "uniform_",
+        "bernoulli_.float",
+        "bernoulli_.Tensor",
+        "exponential_",
+        "log_normal_",
+        "cauchy_",
+        "geometric_",
+    ),
     *("random_", "random_.from", "random_.to"),
 )
 
@@ -101,6 +111,9 @@ def item(x: torch.Tensor) -> Any:
 def fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
     if on_device(value):
         return x.copy_(value)
+    if x.dtype == torch.float64:
+        fill(x.detach().view(torch.int64), np.float64(storage.number(value)).view(np.int64))
+        return x
     dtype = numpy_type(x.dtype)
     store(full(TARGET, x.shape, storage.as_element(value, dtype), dtype, direct(x)), x)
     return x
@@ -117,7 +130,8 @@ def arange(start: float, end: float, step: float = 1, *, out: torch.Tensor) -> t
 
 def _draw(operator: Any, x: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tensor:
     """The host draws, so a seed gives the same numbers as on the CPU."""
-    return x.copy_(operator(torch.empty_like(x, device="cpu"), *arguments, **keywords))
+    parameters = (each.cpu() if on_device(each) else each for each in arguments)
+    return x.copy_(operator(torch.empty_like(x, device="cpu"), *parameters, **keywords))
 
 
 @exactly("randperm.generator_out")

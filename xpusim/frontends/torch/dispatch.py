@@ -19,8 +19,16 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 # A library's registrations last only as long as the object.
 _ATEN = torch.library.Library("aten", "IMPL")
 _EVERY_OPERATOR = torch.library.Library("_", "IMPL")
-# These have a default kernel that throws, and the CPU knows them by another name.
-_ON_THE_CPU = {torch.ops.aten.convolution_overrideable.default: torch.ops.aten.convolution.default}
+# Only other backends have these, and the CPU does the same under another name.
+_ON_THE_CPU: dict[str, Callable[..., Any]] = {
+    "aten::_copy_from": lambda source, out, *_: out.copy_(source),
+    "aten::convolution_overrideable": torch.ops.aten.convolution,
+    "aten::convolution_backward_overrideable": lambda gradient, x, w, *rest: torch.ops.aten.convolution_backward(
+        gradient, x, w, gradient.shape[1:2], *rest
+    ),
+}
+# The arguments that an operator writes although its schema does not say so.
+_HIDDEN_WRITES = {"aten::_copy_from": ["dst"], "aten::native_batch_norm": ["running_mean", "running_var"]}
 
 
 def overload(name: str) -> Any:
@@ -45,6 +53,17 @@ def exactly(*names: str) -> Callable[[Kernel], Kernel]:
     def decorate(function: Kernel) -> Kernel:
         for name in names:
             register(overload(name), function)
+        return function
+
+    return decorate
+
+
+def differentiable(name: str) -> Callable[[Kernel], Kernel]:
+    """Register a function made of torch operators, and let autograd work out its gradient from theirs."""
+
+    def decorate(function: Kernel) -> Kernel:
+        for key in ("AutogradPrivateUse1", "PrivateUse1"):
+            _ATEN.impl(overload(name), function, key)
         return function
 
     return decorate
@@ -115,7 +134,9 @@ def _writing(operator: Any, function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _fall_back(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], reason: str = "") -> Any:
     name = operator._schema.name
-    if not TARGET.cpu_fallback or name in ("aten::_copy_from", "aten::empty", "aten::empty_strided"):
+    if name in ("aten::empty", "aten::empty_strided"):
+        raise NotImplementedError(f"the {NAME} device cannot hold a tensor{reason}")
+    if not TARGET.cpu_fallback:
         raise NotImplementedError(
             f"the {NAME} device cannot run {name}{reason}. "
             "xpusim.frontends.torch.configure(cpu_fallback=True) runs such operators on the CPU"
@@ -131,22 +152,21 @@ def _fall_back(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, An
 
 
 def _run_on_cpu(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    parameters = operator._schema.arguments
+    name, parameters = operator._schema.name, operator._schema.arguments
     given = dict(zip((each.name for each in parameters), arguments)) | keywords
     written = [each for each in parameters if each.alias_info and each.alias_info.is_write]
-    unread = {id(leaf) for each in written if each.is_out for leaf in tree_leaves(given[each.name])}
-    unread -= {id(leaf) for leaf in tree_leaves(arguments)}
+    # Copying an output that was never written would be a finding.
+    inputs = [given.get(each.name) for each in parameters if not each.is_out]
+    read = {id(leaf) for leaf in tree_leaves(arguments[0] if name == "aten::_copy_from" else inputs)}
     copies: dict[int, torch.Tensor] = {}
 
     def to_host(value: Any) -> Any:
         if on_device(value) and id(value) not in copies:
-            copies[id(value)] = torch.empty_like(value, device="cpu") if id(value) in unread else value.cpu()
+            copies[id(value)] = value.cpu() if id(value) in read else torch.empty_like(value, device="cpu")
         return torch.device("cpu") if isinstance(value, torch.device) else copies.get(id(value), value)
 
-    result = _ON_THE_CPU.get(operator, operator)(*tree_map(to_host, arguments), **tree_map(to_host, keywords))
-    changed = [given.get(each.name) for each in written]
-    if operator is torch.ops.aten.native_batch_norm.default:  # Its schema hides that it updates the statistics.
-        changed += arguments[3:5]
+    result = _ON_THE_CPU.get(name, operator)(*tree_map(to_host, arguments), **tree_map(to_host, keywords))
+    changed = [given.get(each.name) for each in written] + [given[each] for each in _HIDDEN_WRITES.get(name, ())]
     originals = {id(copies[id(tensor)]): tensor for tensor in tree_leaves(changed) if on_device(tensor)}
     for tensor in originals.values():
         tensor.resize_(copies[id(tensor)].shape).copy_(copies[id(tensor)])

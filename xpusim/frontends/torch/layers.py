@@ -44,6 +44,7 @@ def addmm(bias: torch.Tensor, x: torch.Tensor, w: torch.Tensor, *, beta: float =
 
 @kernel("bmm")
 def bmm(x: torch.Tensor, w: torch.Tensor) -> Tensor:
+    expect(x.shape[:1] == w.shape[:1], f"the batches of {tuple(x.shape)} and {tuple(w.shape)} differ")
     return layers.matmul(TARGET, *_matrices(x, w, 3))
 
 
@@ -57,6 +58,11 @@ def _window(rank: int, ksize: Ints, stride: Ints, padding: Ints, dilation: Ints)
 
 def _wanted(mask: Sequence[bool], *likes: tuple[Ints, Any]) -> list[Tensor | None]:
     return [TARGET.empty(*like) if wanted else None for wanted, like in zip(mask, likes)]
+
+
+def _clear(*gradients: Tensor | None) -> Gradients:
+    """What an empty batch gives."""
+    return tuple(each and movement.full(TARGET, each.shape, 0, each.dtype, each) for each in gradients)
 
 
 @kernel("convolution_overrideable")
@@ -73,7 +79,9 @@ def convolution_backward(gradient: torch.Tensor, x: torch.Tensor, w: torch.Tenso
     stride, padding, dilation, transposed, _, groups, mask = attributes
     inputs, filters, incoming = dense(x), dense(w), dense(gradient)
     dx, dw = _wanted(mask, (x.shape, inputs.dtype), (w.shape, filters.dtype))
-    if dx or dw:
+    if not incoming.size:
+        _clear(dx, dw)
+    elif dx or dw:
         name = f"conv{x.ndim - 2}d{'_transpose' if transposed else ''}_grad"
         sizes = *x.shape, *(gradient.shape[1:] if transposed else gradient.shape[1:2])
         window = _window(x.ndim - 2, w.shape[2:], stride, padding, dilation)
@@ -204,7 +212,7 @@ def layer_norm_backward(gradient: torch.Tensor, x: torch.Tensor, shape: Ints, *a
     values, width = dense(x), math.prod(shape)
     dx, dscale, dbias = _wanted(mask, (x.shape, values.dtype), (shape, np.float32), (shape, np.float32))
     if not values.size:
-        return tuple(each and movement.full(TARGET, each.shape, 0, each.dtype, each) for each in (dx, dscale, dbias))
+        return _clear(dx, dscale, dbias)
     arguments = values, dense(gradient), dx, values.size // width, width, 0.0, *_floats(weight, mean, inverse)
     TARGET.launch("layer_norm_grad", *arguments, dscale, dbias, True, types=(values.dtype, np.float32))
     return dx, dscale, dbias

@@ -21,12 +21,21 @@ _KEEP_TYPE = {name: name for name in ("abs", "neg", "sign", "floor", "ceil", "re
 _GIVE_FLOATS = {
     **{name: name for name in ("reciprocal", "sqrt", "rsqrt", "exp", "log", "erf", "sigmoid", "tanh")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "asinh", "acosh", "atanh")},
-    "asin": "arcsin", "acos": "arccos", "atan": "arctan", "silu": "swish", "hardswish": "hard_swish",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "silu": "swish",
+    "hardswish": "hard_swish",
 }
 _COMPARISONS = dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), arithmetic.COMPARISONS))
 _BINARY = {
-    "maximum": "max", "minimum": "min", "pow.Tensor_Tensor": "pow", "pow.Scalar": "pow",
-    "remainder.Tensor": "mod", "remainder.Scalar": "mod", "floor_divide": "floordiv",
+    "maximum": "max",
+    "minimum": "min",
+    "pow.Tensor_Tensor": "pow",
+    "pow.Scalar": "pow",
+    "remainder.Tensor": "mod",
+    "remainder.Scalar": "mod",
+    "floor_divide": "floordiv",
     **{f"{name}.{other}": ours for name, ours in _COMPARISONS.items() for other in ("Tensor", "Scalar")},
 }
 _ON_BOOLS = {"add": "logical_or", "max": "logical_or", "mul": "logical_and", "min": "logical_and"}
@@ -59,7 +68,7 @@ def binary(name: str, x: Any, y: Any, *, dtype: torch.dtype | None = None, out: 
 
 def _scales(x: Any, y: Any) -> bool:
     """Whether one `scale` launch does, with no constant to make."""
-    return is_number(y) and not is_number(x) and x.is_floating_point()
+    return is_number(y) and not is_number(x) and x.is_floating_point() and torch.result_type(x, y) == x.dtype
 
 
 @kernel("add.Tensor")
@@ -84,6 +93,8 @@ def mul(x: Any, y: Any, *, out: Out = None) -> Tensor:
 @kernel("div.Tensor", "div.Tensor_mode")
 def div(x: Any, y: Any, *, rounding_mode: str | None = None, out: Out = None) -> Tensor:
     dtype = torch.result_type(x, y)
+    if dtype.itemsize == 2 and not rounding_mode and _scales(x, y) and y:
+        return mul(x, 1 / number(y), out=out)  # The divisor may be too large for a half type.
     require(rounding_mode != "trunc" or not dtype.is_floating_point, "floats cannot be rounded towards zero")
     name = "floordiv" if rounding_mode == "floor" else "div"
     return binary(name, x, y, dtype=dtype if rounding_mode else floating(dtype), out=out)
@@ -97,6 +108,8 @@ def power(x: torch.Tensor, exponent: Any, *, out: Out = None) -> Tensor:
 
 
 def bitwise(name: str, x: Any, y: Any, *, out: Out = None) -> Tensor:
+    if name == "logical_and" and getattr(y, "dtype", None) == torch.bool and x.dtype in (torch.int32, torch.int64):
+        return binary("mul", x % 2, y, out=out)  # Text generation masks its unfinished sequences this way.
     require(torch.result_type(x, y) == torch.bool, "bitwise operators take bool only")
     return binary(name, x, y, out=out)
 

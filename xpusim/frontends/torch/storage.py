@@ -13,7 +13,7 @@ from xpusim.frontends.lowering import strided
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import expand, full
 from xpusim.frontends.lowering.target import broadcast_shapes
-from xpusim.frontends.torch.options import TARGET, require
+from xpusim.frontends.torch.options import TARGET, Unsupported
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
@@ -32,7 +32,7 @@ _blocks: dict[int, Tensor] = {}
 
 def numpy_type(dtype: torch.dtype) -> np.dtype:
     if dtype not in _TO_NUMPY:
-        require(False, f"there is no type {dtype}")
+        raise Unsupported(f"there is no type {dtype}")
     return _TO_NUMPY[dtype]
 
 
