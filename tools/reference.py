@@ -18,8 +18,8 @@ _INTRODUCTION = """# API reference
 
 Generated from the source by `make generate`. What is listed here is public, and keeps working in later releases.
 
-An operator is shown as C++ declares it. Each takes `ctx` first and returns an `Error_t`; `?` marks a pointer that may
-be null. The first type listed for a template parameter is its default in Python.
+Each operator takes `ctx` first and returns an `Error_t`; `?` marks a pointer that may be null.
+The first type listed for a template parameter is its default in Python.
 """
 # Members that the rest of xpusim needs, and programs do not.
 _INTERNAL = {"launch_stream", "roll_back", "resize", "allocate", "detach", "carve", "headline", "take_failures"}

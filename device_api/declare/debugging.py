@@ -1,17 +1,21 @@
 """What `XPUAPI_DEBUG` asks for. Each hexadecimal digit of the level turns one thing on."""
 
+import contextlib
 import itertools
 import os
 import re
 import sys
 import zlib
+from typing import Any
 
 import numpy as np
 
-from xpusim.device.calls import Call, Refused
+from xpusim.device.calls import Call, Refused, last_error
+from xpusim.device.pointers import Claim, unwritten_runs
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context
 from xpusim.device_api.declare.binding import Binding
+from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.dtypes import storage_type
 
@@ -36,7 +40,7 @@ def log_call(call: Call, context: Context, plan: Plan, binding: Binding, *, fini
             () if call.state.settings.timing_only else plan.outputs if finished else plan.inputs + plan.carried
         ):
             operand = plan.operands[index]
-            values = _in_memory_order(binding.views[index]).view(storage_type(operand.type))
+            values = _as_in_memory(operand, binding.claims[index], binding.views[index])
             if level & CHECKSUMS:
                 lines.append(f"{call.name} {side} {operand.name}: {_checksum(values)}")
             if level & DUMPS and call.name in only:
@@ -57,9 +61,18 @@ def log_call(call: Call, context: Context, plan: Plan, binding: Binding, *, fini
         print(f"xpusim: XPUAPI_DEBUG cannot write {error.filename}: {error.strerror}", file=sys.stderr)
 
 
-def _in_memory_order(view: np.ndarray) -> np.ndarray:
-    outermost_first = np.argsort([-stride for stride in view.strides], kind="stable")
-    return np.ascontiguousarray(view.transpose(outermost_first))
+def log_refusal(context: Context, name: str, code: int) -> None:
+    if context.debug & CALLS:
+        with contextlib.suppress(OSError):
+            _write(
+                f"xdnn #{next(_numbers)}: {name} returns {code}: {last_error()}\n", context.get_option("XDNN_LOG_FILE")
+            )
+
+
+def _as_in_memory(operand: Operand[Any], claim: Claim, view: np.ndarray) -> np.ndarray:
+    claim.buffer.poison(unwritten_runs(claim))
+    values = np.moveaxis(view, 1, -1) if operand.is_channels_last else view
+    return np.ascontiguousarray(values).view(storage_type(operand.type))
 
 
 def _checksum(values: np.ndarray) -> str:

@@ -58,6 +58,7 @@ class Operand(Generic[T]):
         self.shape: tuple[int, ...] = ()
         self.strides: tuple[int, ...] | None = None
         """In elements, for each axis of `shape`; None if memory holds it as the kernel takes it."""
+        self.is_channels_last = False
         self.in_place: set[Operand[Any]] = set()
         self.index_check: Callable[[np.ndarray], str | None] | None = None
         self.scale: Operand[Any] | None = None
@@ -109,6 +110,7 @@ class Operand(Generic[T]):
     def channels_last(self, in_memory: bool) -> Self:
         """Memory holds axis 1 last. The kernel still gets it channels first."""
         if in_memory:
+            self.is_channels_last = True
             outer, channels, *inner = self.shape
             inner_strides = (channels * math.prod(inner[axis + 1 :]) for axis in range(len(inner)))
             self.strides = (self.size // outer, 1, *inner_strides)

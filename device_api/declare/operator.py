@@ -12,6 +12,7 @@ from xpusim.device.calls import XDNN_CODES, Call, Refused, perform
 from xpusim.device_api.arguments import as_address
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context, usable_context
+from xpusim.device_api.declare.debugging import log_refusal
 from xpusim.device_api.declare.execute import execute
 from xpusim.device_api.declare.launch import Launch
 from xpusim.device_api.declare.parameters import (
@@ -125,7 +126,10 @@ class Operator:
             arguments = bound.args
         elif omitted:
             arguments += self._defaults[-omitted:]
-        return perform(self.name, XDNN_CODES, self._run, arguments[0], arguments[1:])[0]
+        code, _ = perform(self.name, XDNN_CODES, self._run, arguments[0], arguments[1:])
+        if code and isinstance(arguments[0], Context):
+            log_refusal(arguments[0], self.name, code)
+        return code
 
     def _run(self, call: Call, context: Context, arguments: tuple[Any, ...]) -> None:
         # A plan depends on every argument, but of a pointer only on whether it is null and on a tensor's type.

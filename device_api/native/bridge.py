@@ -23,12 +23,12 @@ _failed_sites: set[str] = set()
 _broken = False
 
 
-def enter(name: str, return_address: int, arguments: tuple[Any, ...], failure: int) -> int:
+def enter(name: str, return_address: int, caller: int, arguments: tuple[Any, ...], failure: int) -> int:
     """`failure` is what the function returns if it cannot be run at all. The loader deals with Ctrl-C."""
     global _broken
     outer_site = sites.foreign.site
     try:
-        sites.foreign.site = site = site_of(return_address)
+        sites.foreign.site = site = site_of(return_address) or site_of(caller) or f"{caller:#x}"
         failures = failure_count()
         result = _handler(name)(arguments)
         if failure_count() != failures and site not in _failed_sites:

@@ -56,9 +56,8 @@ def cpp_function(function: Operator) -> str:
         else:
             heads.append(f"typename {name} = {CPP_TYPES[allowed[0]]}")
             optional = [p.name for p in pointers if p.pointee is template and _is_any_pointer(p, deduced_from)]
-            type_slots.append(
-                "".join(f"{each}.address ? {each}.type : " for each in optional) + f"xpusim::code<{name}>()"
-            )
+            code = f"xpusim::code<{name}>()"
+            type_slots.append(f"xpusim::common_type({code}, {{{', '.join(optional)}}})" if optional else code)
 
     defaults = function.__signature__.parameters
     declared = [

@@ -15,6 +15,7 @@ _RTLD_DL_LINKMAP = 2
 _ANSWER_SECONDS = 120
 # The SDK's own functions are inlined into the user's, and come first in the chain.
 _SDK_HEADER = re.compile(r"/xpu/(xdnn\.h|xpusim/\w+\.h):")
+_SDK_FUNCTION = re.compile(r"([\w*]+ )*baidu::xpu::api::")
 
 
 class _LinkMap(ctypes.Structure):
@@ -60,6 +61,7 @@ os.register_at_fork(after_in_child=_forget_in_child)
 
 @functools.cache
 def site_of(return_address: int) -> str:
+    """It is empty if the address lies in one of the SDK's own functions."""
     information, link_map = (ctypes.c_void_p * 4)(), ctypes.POINTER(_LinkMap)()
     if not ctypes.CDLL(None).dladdr1(
         ctypes.c_void_p(return_address), information, ctypes.byref(link_map), _RTLD_DL_LINKMAP
@@ -67,7 +69,11 @@ def site_of(return_address: int) -> str:
         return f"{return_address:#x}"
     binary = os.fsdecode(link_map.contents.path) or os.readlink("/proc/self/exe")
     offset = return_address - 1 - link_map.contents.bias  # Inside the call instruction, which is on the right line.
-    function, place = next((frame for frame in _frames(binary, offset) if not _SDK_HEADER.search(frame[1])), ("??", ""))
+    frames = _frames(binary, offset) or [("??", "")]
+    users = [frame for frame in frames if not _SDK_FUNCTION.match(frame[0]) and not _SDK_HEADER.search(frame[1])]
+    if not users:
+        return ""
+    function, place = users[0]
     located = re.match(r"(.+:[1-9]\d*)( \(.*\))?$", place)
     site = located[1] if located else f"{os.path.basename(binary)}+{offset:#x}"
     return printable(site if function == "??" else f"{site} ({_without_parameters(function)})")

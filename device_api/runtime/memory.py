@@ -60,7 +60,7 @@ def xpu_free(call: Call, ptr: Pointer) -> None:
     elif address != buffer.address:
         inside = f"ptr is {address - buffer.address} bytes from the start of its buffer"
         call.flag("invalid-free", "ptr", inside, buffer.describe())
-    elif buffer.what != "buffer":
+    elif buffer.what not in ("buffer", "workspace"):  # Programs free a default workspace to put in their own.
         call.flag("invalid-free", "ptr", f"ptr is the {buffer.what}, which its context frees", buffer.describe())
     else:
         if buffer.device != state.thread.device:

@@ -27,6 +27,13 @@ from xpusim.device_api.xdnn.fusion import Fusion, activation_kernel
 from xpusim.device_api.xdnn.geometry import make_window
 from xpusim.device_api.xdnn.layer import layer_over
 
+
+def _scaled_branch(branch: OptionalIn[TY], branch_max: MaxIn) -> OptionalIn[TY]:
+    if not branch.scaled_by(branch_max).scale:
+        branch_max.ignores()
+    return branch
+
+
 # fmt: off
 
 
@@ -59,7 +66,7 @@ def conv2d_fusion(
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xh=xh, xw=xw), dict(f=f), window, group, not is_nchw, tgemm)
     y_max.may_coincide_with(branch_max)
-    fusion = Fusion(scale, bias, branch.scaled_by(branch_max), activation_kernel(act))
+    fusion = Fusion(scale, bias, _scaled_branch(branch, branch_max), activation_kernel(act))
     return layer.forward((x, x_max), (w, w_max), (y, y_max), fusion)
 
 
@@ -99,7 +106,7 @@ def conv3d_fusion(
     window = make_window(3, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xd=xd, xh=xh, xw=xw), dict(f=f), window, group, not is_ncdhw, tgemm)
     y_max.may_coincide_with(branch_max)
-    fusion = Fusion(None, bias, branch.scaled_by(branch_max), activation_kernel(act))
+    fusion = Fusion(None, bias, _scaled_branch(branch, branch_max), activation_kernel(act))
     return layer.forward((x, x_max), (w, w_max), (y, y_max), fusion)
 
 

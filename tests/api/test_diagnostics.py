@@ -71,3 +71,14 @@ def test_debug_levels_print_calls_and_checksums_and_dump_files(sim, monkeypatch,
     dumps = {path.stem.split("_", 3)[3]: np.load(path).tolist() for path in tmp_path.glob("*.npy")}
     assert dumps == {"relu_in_x": [-1, 2, 3], "relu_out_y": [0, 2, 3]}
     assert (tmp_path / "xdnn.log").read_text().count("takes an estimated") == 2 and capsys.readouterr().err == ""
+
+
+def test_debug_shows_refusals_unwritten_bytes_and_the_layout_in_memory(sim, ctx, capsys):
+    ctx.set_debug_level(0x11)
+    x, y = to_device(np.ones(12, F32)), empty(12)
+    assert xdnn.relu(ctx, x, y, 0) == 1
+    ok(xdnn.max_pool2d(ctx, x, y, None, 1, 3, 2, 2, [1], [1], [0], False))
+    ok(xdnn.copy(ctx, empty(4), y, 4))
+    log = capsys.readouterr().err
+    assert "relu returns 1: relu: len is 0" in log and "in x: float32[1, 2, 2, 3]" in log
+    assert "copy in x: float32[4] sum=nan" in log and "copy out y: float32[4] sum=nan" in log

@@ -74,3 +74,16 @@ def test_guards_reuse_a_workspace_from_one_stream_to_the_next(ctx):
             ok(xdnn.memset(ctx, guard.alloc_l3(64), 0, 256))
     ok(ctx._l3_mgr.set(None, 0))
     ok(xdnn.memset(xdnn.Context(), l3, 0, 256))
+
+
+def test_the_default_workspace_is_freed_and_replaced():
+    """As Paddle-Lite sets up its contexts."""
+    ctx, own = xdnn.create_context(), empty(64)
+    ok(runtime.xpu_free(ctx._gm_mgr.get_ptr()))
+    ok(ctx._gm_mgr.set(own, own.nbytes))
+    xdnn.destroy_context(ctx)
+
+
+def test_a_branch_max_without_a_branch_is_not_read(ctx):
+    layer = (1, 1, 1, 1, 1, [1], [1], [0], [1], 1, None, None, None, True)
+    ok(xdnn.conv2d_fusion(ctx, ones(1), ones(1), empty(1), *layer, None, None, 0, empty(6)))

@@ -11,7 +11,7 @@ import pytest
 import xpusim
 from tests.api.calls import CALLS
 from tests.api.test_every_operator import PAGE, function_named, with_pointers
-from tests.sdk.building import PROGRAMS, STRICT, build, succeed
+from tests.sdk.building import PROGRAMS, STRICT, build, run, succeed
 from tests.support import malloc
 from xpusim import runtime, xdnn
 from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter
@@ -163,3 +163,10 @@ def test_half_conversions_match_numpy(conversions, half):
         # Every half and every tie between two is among these, and so is the float on each side of it.
         grid = np.arange(1 << 20, dtype=np.uint32) << 12
         check("to", np.concatenate([grid - 1, grid, grid + 1]).view(np.float32), half)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-Og", "-O1", "-O2"])
+def test_function_pointers_and_sites_at_every_optimisation_level(sdk, tmp_path, level):
+    result = run(build(sdk, PROGRAMS / "habits.cc", tmp_path / "habits", "-g", level), XPUSIM_TIMING_ONLY=1)
+    assert result.stdout == "1 0 4\n"
+    assert "habits.cc:18 (main): error: out-of-bounds in constant" in result.stderr

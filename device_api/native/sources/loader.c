@@ -131,14 +131,16 @@ static void* unpack(const struct xpusim_slot** next) {
 }
 
 /* A host Python may be raising an exception, or have a Ctrl-C to act on. Both wait until it is back in control. */
-static int64_t call_bridge(const char* name, const void* site, const struct xpusim_slot* slots, int failure) {
+static int64_t call_bridge(const char* name, const void* site, const void* caller, const struct xpusim_slot* slots,
+                           int failure) {
   const int gil = PyGILState_Ensure();
   int interrupted = PyOS_InterruptOccurred();
   void *type, *error, *traceback, *returned = NULL;
   PyErr_Fetch(&type, &error, &traceback);
   if (!entry) connect_to_bridge();
   if (entry) {
-    returned = PyObject_CallFunction(entry, "snNi", name, (ssize_t)site, slots ? unpack(&slots) : PyTuple_New(0), failure);
+    returned = PyObject_CallFunction(entry, "snnNi", name, (ssize_t)site, (ssize_t)caller,
+                                     slots ? unpack(&slots) : PyTuple_New(0), failure);
     if (!returned) interrupted |= PyErr_ExceptionMatches(*(void**)dlsym(RTLD_DEFAULT, "PyExc_KeyboardInterrupt"));
   }
   const int64_t result = returned ? PyLong_AsLongLong(returned) : failure;
@@ -161,14 +163,15 @@ static int is_clean_up(const char* name) {
 __attribute__((weak)) void __lsan_disable(void);
 __attribute__((weak)) void __lsan_enable(void);
 
-int64_t xpusim_enter(const char* name, const void* return_address, const struct xpusim_slot* slots, int failure) {
+int64_t xpusim_enter(const char* name, const void* return_address, const void* caller, const struct xpusim_slot* slots,
+                     int failure) {
   int64_t result = failure;
   depth++;
   if (__lsan_disable) __lsan_disable();
   pthread_once(&once, start);
   if (usable && Py_IsInitialized()) {
     if (!thread_is_known) know_thread();
-    result = call_bridge(name, return_address, slots, failure);
+    result = call_bridge(name, return_address, caller, slots, failure);
   } else if (usable && is_clean_up(name)) {
     result = 0;
   }
@@ -184,7 +187,7 @@ static int exit_status, exit_steps;
 static void finish(void) {
   if (++exit_steps < 2 || !attempted || (entry && !started_python)) return;
   fflush(stdout); /* The program's output comes before the summary. */
-  const int status = (int)xpusim_enter("exit", NULL, NULL, BAD_SETUP);
+  const int status = (int)xpusim_enter("exit", NULL, NULL, NULL, BAD_SETUP);
   if (status && !(exit_status & 0xFF)) fflush(NULL), _exit(status);
 }
 

@@ -1,8 +1,10 @@
 #include "xpu/xpusim/slot.h"
 
-/* Run the function `name` for the code at `return_address`. `slots` is the list of its arguments, or null for none.
+/* Run the function `name` for the code at `return_address`. If that lies in a function of the SDK's headers that was
+   not inlined, `caller` is where that one returns to. `slots` is the list of its arguments, or null for none.
    Returns its result, or `failure` if it cannot be run. */
-int64_t xpusim_enter(const char* name, const void* return_address, const struct xpusim_slot* slots, int failure);
+int64_t xpusim_enter(const char* name, const void* return_address, const void* caller, const struct xpusim_slot* slots,
+                     int failure);
 
 /* Whether this thread is inside a call, in a Python that this library started. */
 int xpusim_in_own_python(void);
