@@ -8,7 +8,7 @@ demo: $(VENV)/.with-test
 	$(BIN)/xpusim demo
 
 test: $(VENV)/.with-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
