@@ -45,11 +45,12 @@ def latencies() -> None:
 def speed() -> None:
     import onnxruntime
     import torch
-    import transformers
+
+    from tests.torch_frontend.models import resnet50
 
     torch.set_num_threads(THREADS)
     torch.manual_seed(0)
-    network = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000)).eval()
+    network = resnet50().eval()
     images = normal(BATCH, 3, 224, 224)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS

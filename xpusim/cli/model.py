@@ -1,5 +1,6 @@
 """`xpusim run model.onnx`"""
 
+import gc
 import importlib.util
 import sys
 from pathlib import Path
@@ -56,9 +57,14 @@ def run_model(path: Path, arguments: list[str], flags: ModelFlags) -> int:
     _require("onnx", "an ONNX model", 'pip install ".[onnx]"')
     if flags.compare:
         _require("onnxruntime", "--compare", "pip install onnxruntime")
+    # The imports make many objects that never die. Searching them for garbage would take a tenth of a short run.
+    gc.disable()
     from xpusim.device.session import current_simulation
     from xpusim.device.settings import resolve_settings
     from xpusim.frontends.onnx import files, prepare
+
+    gc.freeze()
+    gc.enable()
 
     timing_only = resolve_settings({"trace": ""}, None).timing_only
     if timing_only and (flags.compare or flags.output):

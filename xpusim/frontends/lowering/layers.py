@@ -128,7 +128,7 @@ def transposed_convolution(
 
 def with_ceiling(window: Sliding, image: Sequence[int]) -> Sliding:
     """The padding under which the floor size is the frameworks' ceiling one: no window starts past the input."""
-    sides = []
+    sides: list[int] = []
     for axis, (size, count, overhang) in enumerate(zip(image, window.output_size(image, True), window.overhangs())):
         step, before, after = window.stride[axis], *window.pad[2 * axis : 2 * axis + 2]
         count -= (count - 1) * step >= size + before

@@ -46,7 +46,7 @@ def check_output_file(path: Path, names: Sequence[str]) -> None:
 def write_outputs(path: Path, outputs: Mapping[str, np.ndarray]) -> None:
     try:
         if path.suffix == ".npy":
-            np.save(path, *outputs.values())
+            np.save(path, next(iter(outputs.values())))
             return
         with zipfile.ZipFile(path, "w") as archive:  # np.savez would take an output named "file" for its own argument.
             for name, array in outputs.items():

@@ -97,10 +97,8 @@ def _fold(call: Call) -> Any:
     from onnx.reference import ReferenceEvaluator  # Slow to load, and many models never need it.
 
     feeds = {name: call.scope.values[name] for name in node.inputs if name}
-    declared = (
-        [onnx.helper.make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.proto.output)
-    )
-    evaluator = ReferenceEvaluator(onnx.helper.make_graph([node.proto], "fold", *declared), opsets={"": call.opset})
+    inputs, outputs = (list(map(onnx.helper.make_empty_tensor_value_info, each)) for each in (feeds, node.proto.output))
+    evaluator = ReferenceEvaluator(onnx.helper.make_graph([node.proto], "fold", inputs, outputs), {"": call.opset})
     with np.errstate(all="ignore"):
         return [np.asarray(result) for result in evaluator.run(None, feeds)]
 

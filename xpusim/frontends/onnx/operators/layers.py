@@ -26,9 +26,11 @@ def _gemm(call: Call) -> Tensor:
     if call.get("transA") and x.ndim > 2:
         x = transpose(target, x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
     shape = (*(x.shape[1:] if flips[0] else x.shape[:-1]), w.shape[0 if flips[1] else 1])
-    bias, branch = scale(call, call[2], beta) if call.has(2) and beta else None, call.optional(3)
+    bias = scale(call, call[2], beta) if call.has(2) and beta else None
+    branch = call.optional(3)
     if bias and math.prod(bias.shape[:-1]) != 1:
-        bias, branch = None, expand(target, bias, shape)
+        branch = expand(target, bias, shape)
+        bias = None
     rows = reshape(target, x, (math.prod(x.shape[:-1]), x.shape[-1]))
     out = layers.linear(
         target,

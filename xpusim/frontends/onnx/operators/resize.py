@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from xpusim.frontends.onnx.operators.elementwise import binary
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),
     "round_prefer_ceil": lambda position: np.floor(position + 0.5),
     "floor": np.floor,
