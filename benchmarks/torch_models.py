@@ -20,7 +20,7 @@ def main() -> None:
         case = Case(
             "ResNet-50, batch 8", lambda: on_device(images.to("xpusim")).cpu(), lambda: model(images), round(1 / 1.3, 2)
         )
-        compare([case], rounds=4, calls=2)
+        compare([case], rounds=5, calls=2)
 
 
 if __name__ == "__main__":
