@@ -55,6 +55,14 @@ def _dropout(call: Call) -> list[Tensor]:
     return [call[0], full(call.target, call.shape(0), 1, mask_type)] if call.wants(1) else [call[0]]
 
 
+def _concat(call: Call) -> Tensor:
+    parts = call.tensors()
+    axis = axis_of(call.get("axis"), parts[0].ndim)
+    others = {(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}
+    expect(len(others) == 1, f"the shapes {[part.shape for part in parts]} do not join along axis {axis}")
+    return movement.concat(call.target, parts, axis)
+
+
 def _split(call: Call) -> list[Tensor]:
     axis, count = call.get("axis", 0), len(call.node.outputs)
     size = call.shape(0)[axis]
@@ -166,7 +174,7 @@ LOWERINGS: Lowerings = {
     "Squeeze": _squeeze,
     "Unsqueeze": _unsqueeze,
     "Transpose": _transpose,
-    "Concat": lambda call: movement.concat(call.target, call.tensors(), call.get("axis")),
+    "Concat": _concat,
     "Split": _split,
     "Slice": _slice,
     "Gather": _gather,
