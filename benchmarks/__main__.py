@@ -1,7 +1,18 @@
 import argparse
 import importlib
 
-SUITES = ("paddle", "overheads", "sanitizer", "products", "vectors", "sdk", "report", "accuracy")
+SUITES = (
+    "paddle",
+    "overheads",
+    "sanitizer",
+    "products",
+    "vectors",
+    "sdk",
+    "onnx_models",
+    "torch_models",
+    "report",
+    "accuracy",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time xpusim beside its peers.")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
