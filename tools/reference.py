@@ -17,6 +17,7 @@ from xpusim.device_api.library import operators
 _INTRODUCTION = """# API reference
 
 Generated from the source by `make generate`. What is listed here is public, and keeps working in later releases.
+So do the names on the pages for [ONNX](onnx.md), [PyTorch](pytorch.md) and [C and C++](sdk.md).
 
 Each operator takes `ctx` first and returns an `Error_t`; `?` marks a pointer that may be null.
 The first type listed for a template parameter is its default in Python.

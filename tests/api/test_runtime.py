@@ -156,3 +156,8 @@ def test_what_c_would_not_compile_raises(sim):
     for call in (lambda: runtime.xpu_malloc("8"), lambda: runtime.xpu_free("p"), runtime.xpu_malloc):
         with pytest.raises(TypeError):
             call()
+
+
+def test_a_new_buffer_is_unwritten_even_in_an_earlier_ones_host_memory(sim):
+    ok(runtime.xpu_free(upload(np.ones(MIB))))
+    assert np.isnan(download(malloc(4 * MIB), MIB)).all()

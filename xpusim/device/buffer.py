@@ -61,12 +61,13 @@ class Buffer:
     written: ByteSet = field(default_factory=ByteSet)
     histories: dict[Stream, StreamHistory] = field(default_factory=dict)
     blocks: RangeMap[Block] | None = None
-    _contents: np.ndarray | None = None
+    backing: np.ndarray | None = None
+    """The host memory, once something has needed it."""
 
     def contents(self) -> np.ndarray:
-        if self._contents is None:
-            self._contents = aligned_bytes(self.size)
-        return self._contents
+        if self.backing is None:
+            self.backing = aligned_bytes(self.size)
+        return self.backing
 
     def back_whole_pages(self) -> None:
         """Make room for an overrun into the slack of the last page. Earlier views of the contents go stale."""
@@ -74,7 +75,7 @@ class Buffer:
             pages = aligned_bytes(self.reserved)
             for start, stop in self.written.runs():
                 pages[start:stop] = self.contents()[start:stop]
-            self._contents = pages
+            self.backing = pages
 
     def poison(self, gaps: Iterable[Range]) -> None:
         """Make unwritten bytes read as NaN. They stay unwritten."""

@@ -4,6 +4,8 @@ import itertools
 from collections import OrderedDict
 from typing import Any
 
+import numpy as np
+
 from xpusim.device.addresses import new_address, slot_of
 from xpusim.device.buffer import Buffer
 from xpusim.schema.allocator import PageAllocator
@@ -12,6 +14,9 @@ from xpusim.schema.records import Allocate, Free, Memory
 from xpusim.trace.file import TraceWriter
 
 REMEMBERED_FREES = 10_000
+# A little freed host memory is kept for the next buffer of its size, since paging in new memory can outlast a kernel.
+_SPARE_BYTES = 128 << 20
+_SMALLEST_SPARE = 1 << 20
 
 
 class DeviceMemory:
@@ -26,6 +31,7 @@ class DeviceMemory:
             for device in range(device_count)
             for memory, pool in (("main", profile.memory), ("l3", profile.l3))
         }
+        self.spares: list[np.ndarray] = []
         self._simulation = simulation
         self._trace = trace
         self._ids = itertools.count(1)
@@ -41,6 +47,9 @@ class DeviceMemory:
         reserved = allocator.pages(size) * allocator.page_bytes
         buffer = Buffer(next(self._ids), address, size, reserved, place, device, memory, site, may_leak, what)
         self.live[slot_of(address)] = buffer
+        if size >= _SMALLEST_SPARE:
+            fitting = [index for index, spare in enumerate(self.spares) if len(spare) == size]
+            buffer.backing = self.spares.pop(fitting[-1]) if fitting else None
         self._trace.append(Allocate(buffer.id, device, memory, size, reserved, site))
         return buffer
 
@@ -48,6 +57,10 @@ class DeviceMemory:
         slot = slot_of(buffer.address)
         del self.live[slot]
         self.bindings.clear()
+        if buffer.backing is not None and _SMALLEST_SPARE <= buffer.size <= _SPARE_BYTES:
+            self.spares.append(buffer.backing)
+            while sum(map(len, self.spares)) > _SPARE_BYTES:
+                del self.spares[0]
         self.allocators[buffer.device, buffer.memory].release(buffer.place, buffer.size)
         self.freed[slot] = (buffer.describe(), f"it was {how} at {site}")
         if len(self.freed) > REMEMBERED_FREES:

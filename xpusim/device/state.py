@@ -112,6 +112,7 @@ class State:
             self.open = False
             self.report_leaks(self.unreturned())
             self.memory.live.clear()
+            self.memory.spares.clear()
             self.attachments.clear()
             self.plans.clear()
             self.host = HostMemory()
