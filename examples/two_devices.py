@@ -12,3 +12,4 @@ for device, half in enumerate(images):
     out = ops.pool2d(xpusim.to_device(half), pooling_type="max", ksize=2, strides=2)
     assert runtime.xpu_memcpy_peer(0, gathered.ptr + device * out.nbytes, device, out, out.nbytes) == 0
 print(f"the largest value is {gathered.numpy().max():.3f}")
+del gathered, out
