@@ -10,7 +10,8 @@ demo: $(VENV)/.with-test
 test: $(VENV)/.with-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-lint: $(VENV)/.with-lint
+# mypy needs the packages that the optional parts import.
+lint: $(VENV)/.with-test $(VENV)/.with-lint extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

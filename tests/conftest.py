@@ -56,7 +56,8 @@ def pytest_sessionfinish(session):
     """CI installs every extra, compiler and browser, so there a test that skips for want of one is a failure."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if os.environ.get("XPUSIM_TEST_ALL") and reporter:
-        skipped = [report for report in reporter.stats.get("skipped", []) if NO_DATA not in str(report.longrepr)]
-        for report in skipped:
+        for report in reporter.stats.get("skipped", []):
+            if NO_DATA in str(report.longrepr) or "no hub answers" in str(report.longrepr):
+                continue
             reporter.write_line(f"not allowed to skip: {report.nodeid}: {report.longrepr[2]}")
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
