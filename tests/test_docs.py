@@ -1,5 +1,6 @@
 """Every `python` block in the manual runs as written. Fragments are fenced as `py`."""
 
+import importlib.util
 import re
 from pathlib import Path
 
@@ -17,6 +18,9 @@ SAMPLES = {
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_sample_runs(name, tmp_path):
+    for extra in re.findall(r"^import (onnx|torch)\b", SAMPLES[name], re.MULTILINE):
+        if not importlib.util.find_spec(extra):
+            pytest.skip(f"needs the {extra} extra")
     script = tmp_path / "sample.py"
     script.write_text(SAMPLES[name])
     result = python(*(["-m", "pytest"] if "def test_" in SAMPLES[name] else []), script, cwd=tmp_path)
