@@ -70,7 +70,7 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
 
 
 def caveat(profile: Profile) -> str:
-    state = "fitted to a few measurements" if profile.calibration.unfitted else "not calibrated"
+    state = "calibrated to a few measurements" if profile.calibration.unfitted else "not calibrated"
     return f"All times are estimates, not measurements. The profile {profile.name} is {state}."
 
 
