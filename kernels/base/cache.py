@@ -22,7 +22,7 @@ from numba.core.runtime import rtsys
 from xpusim.kernels.base.target import instruction_set
 
 KERNELS = Path(__file__).resolve().parent.parent
-_IMPORTED_FAMILIES = {"reduction": ("elementwise",)}
+_IMPORTED_FAMILIES = {"reduction": ("elementwise",), "cluster": ("elementwise",)}
 
 
 def cache_directory() -> Path:
