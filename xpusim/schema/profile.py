@@ -104,6 +104,15 @@ class Clusters(_Table, frozen=True):
     """For each cluster."""
     ops_per_cycle: Rate = 4.0
     """Element operations that one core sustains."""
+    scalar_ops_per_cycle: Rate = 1.0
+    """Only cluster kernels use this key and those below."""
+    dma_issue_cycles: Delay = 10.0
+    """For a core to start one DMA."""
+    dma_latency_cycles: Delay = 500.0
+    """For a DMA to come back, apart from the time of its bytes."""
+    dma_bytes_per_cycle: Rate = 8.0
+    """For one core."""
+    barrier_cycles: Delay = 100.0
 
 
 class Dma(_Table, frozen=True):
