@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from xpusim.schema.profile import Clusters, Dma, Host, Kernel, Matrix, MemoryPool
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Copy, Launch
-from xpusim.schema.work import Product, Work
+from xpusim.schema.work import ClusterWork, CoreWork, Product, Work
 from xpusim.timing.calibration import unfitted
 
 SITE = "model.py:7"
@@ -36,3 +36,16 @@ def launch(time_us, stream=0, device=0, name="relu", work=None, **limits):
 
 def copy(size, direction="host_to_device", stream=0, blocking=False, pinned=False):
     return Copy("xpu_memcpy", 0, stream, SITE, direction, size, (), blocking, pinned)
+
+
+def cluster_kernel(clusters=4, cores=5, busy=None, local=256, shared=0, memory="main", stream=0, **counts):
+    """A kernel whose busy cores all do the same, and which reads half of its bytes from x and writes half to y.
+
+    On ROUND, in ns: a scalar operation 1, a vector instruction 8, a DMA 10, a byte 1/8, a wait 500, a barrier 100.
+    """
+    busy = clusters * cores if busy is None else busy
+    total = CoreWork(**{field: count * busy for field, count in counts.items()})
+    work = Work(cluster=ClusterWork(clusters, cores, busy, local, shared, CoreWork(**counts), total))
+    half = total.dma_bytes // 2
+    operands = (Access("x", 1, half, "read", memory=memory), Access("y", 2, half, "write", memory=memory))
+    return Launch("scale", 0, stream, SITE, work, operands, cycles=0, bandwidth_gbs=0.0)

@@ -1,8 +1,28 @@
 """The time of a cluster kernel's cores. docs/cost-model.md gives the formulas."""
 
+import math
+from operator import mul
+from typing import Literal, NamedTuple
+
+from msgspec.structs import astuple
+
 from xpusim.schema.profile import Profile
+from xpusim.schema.work import ClusterWork, CoreWork
 
 LANES = 16
+CoreBound = Literal["scalar", "vector", "dma", "barrier", "memory"]
+
+
+class CoreTime(NamedTuple):
+    """The slowest path through a kernel. Its parts follow one another."""
+
+    scalar_us: float
+    vector_us: float
+    dma_issue_us: float
+    dma_wait_us: float
+    barrier_us: float
+    total_us: float
+    bound: CoreBound
 
 
 def cycle_weights(profile: Profile) -> tuple[float, ...]:
@@ -18,3 +38,39 @@ def cycle_weights(profile: Profile) -> tuple[float, ...]:
         0.0,
         clusters.barrier_cycles,
     )
+
+
+def own_cycles(profile: Profile, work: CoreWork) -> float:
+    """A measure of load: the work with nothing overlapped, and without the barriers that every core meets."""
+    return float(sum(map(mul, cycle_weights(profile)[:-1], astuple(work))))
+
+
+def waves(profile: Profile, kernel: ClusterWork) -> int:
+    """How many turns the launch's clusters and cores need on this device."""
+    return math.ceil(kernel.clusters / profile.clusters.count) * math.ceil(kernel.cores / profile.clusters.cores)
+
+
+def core_time(profile: Profile, kernel: ClusterWork, traffic_us: float) -> CoreTime:
+    """`traffic_us` is the time that the memories need for the whole launch's bytes."""
+    path, scale = kernel.slowest, waves(profile, kernel) / profile.clock_mhz
+    scalar_op_us, instruction_us, issue_us, byte_us, latency_us, _, _, barrier_us = (
+        cycles * scale for cycles in cycle_weights(profile)
+    )
+    scalar_us, vector_us = path.scalar_ops * scalar_op_us, path.vector_instructions * instruction_us
+    issuing_us, barriers_us = path.dmas * issue_us, path.barriers * barrier_us
+    latencies_us, own_bytes_us = path.dma_waits * latency_us, path.dma_bytes * byte_us
+
+    in_flight_us = latencies_us + max(own_bytes_us, traffic_us)
+    overlapped_us = path.overlapped_scalar_ops * scalar_op_us + path.overlapped_vector_instructions * instruction_us
+    wait_us = max(in_flight_us - min(overlapped_us, scalar_us + vector_us), 0.0)
+
+    # DMAs that arithmetic hides only in part still set the pace, so all of their time counts against the other causes.
+    moving: CoreBound = "memory" if wait_us and traffic_us > max(own_bytes_us, issuing_us + latencies_us) else "dma"
+    causes: dict[CoreBound, float] = {
+        "scalar": scalar_us,
+        "vector": vector_us,
+        moving: issuing_us + (in_flight_us if wait_us else 0.0),
+        "barrier": barriers_us,
+    }
+    parts = scalar_us, vector_us, issuing_us, wait_us, barriers_us
+    return CoreTime(*parts, sum(parts), max(causes, key=causes.__getitem__))

@@ -5,17 +5,22 @@ from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from xpusim.schema.profile import Matrix, Profile
 from xpusim.schema.records import Access, Copy
 from xpusim.schema.work import Product, Work
+from xpusim.timing.cores import core_time
 from xpusim.timing.traffic import Traffic, is_thin, reading_us
 
-Bound = Literal["matrix", "vector", "memory", "l3", "link", "dma", "launch"]
+Bound = Literal["matrix", "vector", "memory", "l3", "link", "dma", "launch", "scalar", "barrier"]
 
 
 class Terms(msgspec.Struct, frozen=True, gc=False):
-    """The parts of an estimate. The first four follow one another; the rest overlap, so the longest counts."""
+    """The parts of an estimate. The first four follow one another; the rest overlap, so the longest counts.
+
+    In a cluster kernel, `vector_us` and the last four follow one another too, and overlap the rest as one term.
+    """
 
     launch_us: float
     floor_us: float = 0.0
@@ -28,6 +33,11 @@ class Terms(msgspec.Struct, frozen=True, gc=False):
     memory_us: float = 0.0
     l3_us: float = 0.0
     transfer_us: float = 0.0
+    scalar_us: float = 0.0
+    dma_issue_us: float = 0.0
+    dma_wait_us: float = 0.0
+    """The part of the DMAs' latency and bytes that the core's arithmetic does not hide."""
+    barrier_us: float = 0.0
 
 
 class Estimate(msgspec.Struct, frozen=True, gc=False):
@@ -73,8 +83,9 @@ def estimate_launch(
 
     units_used = clusters_used = 0
     matrix_us = vector_us = 0.0
-    if work.products:
+    if work.products or work.macs:
         units_used = min(matrix_units or matrix.units, matrix.units)
+        matrix_us = work.macs * matrix.units / (units_used * peak_macs_per_us(profile, work.tgemm) * matrix.efficiency)
         rate = _rate(matrix, work.tgemm)
         for product in work.products:
             cycles = array_cycles(matrix, product, rate, units_used)
@@ -85,8 +96,10 @@ def estimate_launch(
                 floor_us += matrix.thin_us
             matrix_us += cycles / (matrix.efficiency * profile.clock_mhz)
             traffic.add_product(product, units_used)
-    if work.vector_ops or not work.products:
-        available = profile.clusters
+    available = profile.clusters
+    if work.cluster:
+        clusters_used = min(work.cluster.clusters, available.count)
+    elif work.vector_ops or not units_used:
         clusters_used = min(clusters or available.count, available.count)
         vector_us = work.vector_ops / (clusters_used * available.cores * available.ops_per_cycle * profile.clock_mhz)
 
@@ -94,6 +107,20 @@ def estimate_launch(
     ramp_us = _ramp_us(profile, matrix_us, max(memory_us, l3_us))
     fixed_us = kernel.launch_us + floor_us
     longest_us, bound = _longest(matrix_us, vector_us, memory_us, l3_us)
+    terms = Terms(kernel.launch_us, floor_us, scan_us, ramp_us, matrix_us, vector_us, memory_us, l3_us)
+    if work.cluster:
+        cores = core_time(profile, work.cluster, max(memory_us, l3_us))
+        terms = replace(
+            terms,
+            scalar_us=cores.scalar_us,
+            vector_us=cores.vector_us,
+            dma_issue_us=cores.dma_issue_us,
+            dma_wait_us=cores.dma_wait_us,
+            barrier_us=cores.barrier_us,
+        )
+        if cores.total_us > longest_us:
+            longest_us = cores.total_us
+            bound = "l3" if cores.bound == "memory" and l3_us > memory_us else cores.bound
     time_us = fixed_us + scan_us + ramp_us + longest_us
     return Estimate(
         math.ceil(time_us * profile.clock_mhz),
@@ -101,7 +128,7 @@ def estimate_launch(
         traffic.operand_bytes,
         bandwidth_gbs(traffic.operand_bytes, time_us),
         "launch" if fixed_us + scan_floors_us > longest_us else bound,
-        Terms(kernel.launch_us, floor_us, scan_us, ramp_us, matrix_us, vector_us, memory_us, l3_us),
+        terms,
         units_used,
         clusters_used,
         round(traffic.moved["main"]),

@@ -14,9 +14,11 @@ from xpusim.schema.text import printable
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.timeline import BOOKKEEPING, Activity, finish_us, replay
+from xpusim.trace.changes import Run
+from xpusim.trace.cluster_kernels import cluster_kernels
 from xpusim.trace.critical_path import critical_path, is_host_wait
 from xpusim.trace.file import Trace
-from xpusim.trace.hints import Run, find_hints
+from xpusim.trace.hints import find_hints
 from xpusim.trace.memory import memory_uses
 from xpusim.trace.operators import OperatorTotals, multiply_adds, operator_name
 from xpusim.trace.portability import obstacles
@@ -49,6 +51,7 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
     if profile != header.profile:
         warnings += map(printable, obstacles(records, memory, header.profile, profile))
     run = Run(profile, header.device_count, records, timed, on_path, elapsed_us)
+    commands = list(_commands(timed, on_path))
     return Report(
         trace=str(trace.path).encode(errors="replace").decode(),
         profile=profile,
@@ -56,10 +59,11 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
         caveat=caveat(profile),
         device_count=header.device_count,
         elapsed_us=elapsed_us,
-        commands=list(_commands(timed, on_path)),
+        commands=commands,
         host_waits=waits,
         span_instances=spans,
         operators=totals.operators(),
+        cluster_kernels=cluster_kernels(commands, profile),
         spans=span_totals(spans),
         devices=device_uses(timed, waits, profile, elapsed_us),
         critical_path=path,

@@ -1,22 +1,21 @@
 """Finds changes to one source line that would shorten a run, and measures each by replaying the changed records."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from xpusim.schema.profile import Profile
 from xpusim.schema.records import Allocate, Copy, Launch, Record, Wait
-from xpusim.timing.cost import Estimate
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.timeline import Activity, finish_us, replay
+from xpusim.timing.timeline import finish_us, replay
+from xpusim.trace.changes import Candidate, Change, Run
+from xpusim.trace.cluster_hints import cluster_candidates
 from xpusim.trace.dependencies import droppable_waits
 from xpusim.trace.formatting import byte_size
 from xpusim.trace.memory import first_misfit
-from xpusim.trace.report import Hint, HintKind
+from xpusim.trace.report import Hint
 
 _MOST_HINTS = 5
 _LEAST_SHARE = 0.002
@@ -29,46 +28,11 @@ _REFUSAL_COST = 0.5
 """Finding that a change is unsafe takes up to this share of a replay's time."""
 
 
-class Run(NamedTuple):
-    """A trace and its replay as it stands."""
-
-    profile: Profile
-    device_count: int
-    records: list[Record]
-    activities: list[Activity]
-    """Of the records that take time, in program order."""
-    critical: set[int]
-    elapsed_us: float
-
-    def critical_commands(self) -> Iterator[tuple[Launch | Copy, Estimate]]:
-        """Making any other command shorter saves nothing."""
-        for activity in self.activities:
-            if activity.index in self.critical and activity.estimate and isinstance(activity.record, (Launch, Copy)):
-                yield activity.record, activity.estimate
-
-
-class _Change(NamedTuple):
-    kind: HintKind
-    advice: str
-    size: int
-    """How many calls or buffers."""
-    edits: Mapping[int, Record | None]
-    """By index, what takes a record's place."""
-
-
-class _Candidate(NamedTuple):
-    guess_us: float
-    """A rough saving, which only decides what is tried first."""
-    site: str
-    change: Callable[[Run, str], _Change | None]
-    """None if it is not safe."""
-
-
 def find_hints(run: Run) -> list[Hint]:
     """Largest saving first. A longer trace gets fewer replays."""
     least_us = _LEAST_SHARE * run.elapsed_us
     replays_left: float = _affordable_replays(run)
-    candidates = chain(_command_candidates(run), _wait_candidates(run), _l3_candidates(run))
+    candidates = chain(_command_candidates(run), _wait_candidates(run), _l3_candidates(run), cluster_candidates(run))
     hints = []
     for guess_us, site, make_change in sorted(candidates, key=lambda candidate: -candidate.guess_us):
         if replays_left <= 0 or guess_us <= least_us:
@@ -86,25 +50,25 @@ def _affordable_replays(run: Run) -> int:
     return min(max(_CALLS_TO_REPLAY // (calls or 1), 1), _MOST_REPLAYS)
 
 
-def _elapsed_with(run: Run, change: _Change) -> float:
+def _elapsed_with(run: Run, change: Change) -> float:
     unchanged = {id(activity.record): activity.estimate for activity in run.activities}
     estimator = Estimator(run.profile, warn=lambda already_given: None)
     records = filter(None, (change.edits.get(activity.index, activity.record) for activity in run.activities))
     return finish_us(replay(records, run.profile, lambda record: unchanged.get(id(record)) or estimator(record)))
 
 
-def _command_candidates(run: Run) -> Iterator[_Candidate]:
+def _command_candidates(run: Run) -> Iterator[Candidate]:
     dma = run.profile.dma
-    guesses: defaultdict[tuple[str, Callable[[Run, str], _Change]], float] = defaultdict(float)
+    guesses: defaultdict[tuple[str, Callable[[Run, str], Change]], float] = defaultdict(float)
     for command, estimate in run.critical_commands():
         if isinstance(command, Launch):
             guesses[command.site, _pass_max_pointers] += estimate.terms.scan_us
         elif _is_pageable(command):
             guesses[command.site, _pin] += command.bytes * (1 / dma.pageable_gbs - 1 / dma.pinned_gbs) / 1e3
-    return (_Candidate(guess_us, site, change) for (site, change), guess_us in guesses.items())
+    return (Candidate(guess_us, site, change) for (site, change), guess_us in guesses.items())
 
 
-def _pass_max_pointers(run: Run, site: str) -> _Change:
+def _pass_max_pointers(run: Run, site: str) -> Change:
     scanning = {
         index: record
         for index, record in enumerate(run.records)
@@ -114,23 +78,23 @@ def _pass_max_pointers(run: Run, site: str) -> _Change:
     calls = ", ".join(dict.fromkeys(launch.name for launch in scanning.values()))
     advice = f"Pass {calls} a max pointer for {operands}. A null one costs an extra pass to find the max."
     edits = {index: replace(launch, work=replace(launch.work, scanned=())) for index, launch in scanning.items()}
-    return _Change("max-pointer", advice, len(edits), edits)
+    return Change("max-pointer", advice, len(edits), edits)
 
 
 def _is_pageable(copy: Copy) -> bool:
     return not copy.pinned and copy.direction in ("host_to_device", "device_to_host")
 
 
-def _pin(run: Run, site: str) -> _Change:
+def _pin(run: Run, site: str) -> Change:
     edits = {
         index: replace(record, pinned=True)
         for index, record in enumerate(run.records)
         if type(record) is Copy and record.site == site and _is_pageable(record)
     }
-    return _Change("pinned", "Keep the host's side of this copy in pinned memory (xpu_host_alloc).", len(edits), edits)
+    return Change("pinned", "Keep the host's side of this copy in pinned memory (xpu_host_alloc).", len(edits), edits)
 
 
-def _wait_candidates(run: Run) -> Iterator[_Candidate]:
+def _wait_candidates(run: Run) -> Iterator[Candidate]:
     host = run.profile.host
     # With several streams, another could have run for as long as the host was blocked.
     several_streams = len({getattr(activity.record, "stream", None) for activity in run.activities} - {None}) > 1
@@ -139,20 +103,20 @@ def _wait_candidates(run: Run) -> Iterator[_Candidate]:
         if type(wait := activity.record) is Wait and wait.name == "xpu_wait":
             blocked_us = activity.end_us - activity.called_us if several_streams else host.wait_us
             guesses[wait.site] += blocked_us + host.dispatch_us
-    return (_Candidate(guess_us, site, _drop_waits) for site, guess_us in guesses.items())
+    return (Candidate(guess_us, site, _drop_waits) for site, guess_us in guesses.items())
 
 
-def _drop_waits(run: Run, site: str) -> _Change | None:
+def _drop_waits(run: Run, site: str) -> Change | None:
     dropped, kept = droppable_waits(run.records, site, run.device_count)
     if not dropped:
         return None
     advice = "Drop this xpu_wait: no other stream and no copy to or from the host depends on it."
     if kept:
         advice = "Keep this xpu_wait only for each stream's last pass: nothing depends on the earlier ones."
-    return _Change("drop-wait", advice, len(dropped), dict.fromkeys(dropped))
+    return Change("drop-wait", advice, len(dropped), dict.fromkeys(dropped))
 
 
-def _l3_candidates(run: Run) -> Iterator[_Candidate]:
+def _l3_candidates(run: Run) -> Iterator[Candidate]:
     main, l3 = run.profile.memory, run.profile.l3
     gains: defaultdict[int, float] = defaultdict(float)
     for command, estimate in run.critical_commands():
@@ -169,16 +133,16 @@ def _l3_candidates(run: Run) -> Iterator[_Candidate]:
     room = max(l3.regions)
     for site, allocations in by_site.items():
         guess_us = sum(gains[allocation.buffer] for allocation in allocations if allocation.bytes <= room)
-        yield _Candidate(guess_us, site, partial(_move_to_l3, _selections(allocations, gains, room)))
+        yield Candidate(guess_us, site, partial(_move_to_l3, _selections(allocations, gains, room)))
 
 
-def _move_to_l3(selections: Iterator[tuple[list[Allocate], str]], run: Run, site: str) -> _Change | None:
+def _move_to_l3(selections: Iterator[tuple[list[Allocate], str]], run: Run, site: str) -> Change | None:
     for allocations, which in selections:
         moved = {allocation.buffer: replace(allocation, memory="l3") for allocation in allocations}
         records = (moved.get(record.buffer, record) if type(record) is Allocate else record for record in run.records)
         if first_misfit(records, "l3", run.profile.l3) is None:
             advice = f"Keep {which} in L3 (XPU_MEM_L3), which has room."
-            return _Change("l3", advice, len(moved), dict(_commands_using_l3(run, moved)))
+            return Change("l3", advice, len(moved), dict(_commands_using_l3(run, moved)))
     return None
 
 

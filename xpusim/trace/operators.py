@@ -20,7 +20,7 @@ def operator_name(record: Launch | Copy) -> str:
 
 
 def multiply_adds(work: Work) -> int:
-    return sum([product.m * product.n * product.k * product.count for product in work.products])
+    return work.macs + sum([product.m * product.n * product.k * product.count for product in work.products])
 
 
 @dataclass(slots=True)
@@ -82,7 +82,7 @@ class OperatorTotals:
     def _add_work(self, row: _Totals, launch: Launch, estimate: Estimate) -> None:
         work = launch.work
         row.vector_ops += work.vector_ops
-        if work.products:
+        if work.products or work.macs:
             row.macs_by_tgemm[work.tgemm] += multiply_adds(work)
         in_l3 = 0
         for operand in launch.operands:

@@ -33,8 +33,24 @@ def obstacles(records: Sequence[Record], uses: list[MemoryUse], recorded: Profil
         if greedy := next((launch for launch in launches if (getattr(launch, field) or 0) > count), None):
             asked = f"{greedy.name} at {greedy.site} asks for {getattr(greedy, field)}"
             yield f"{profile.name} has {count} {label}, and {asked}; assuming {count}"
+    yield from _cluster_obstacles(launches, profile)
     if profile.api.max_elements < recorded.api.max_elements and (oversized := _oversized(launches, profile)):
         yield oversized
+
+
+def _cluster_obstacles(launches: list[Launch], profile: Profile) -> Iterator[str]:
+    kernels = [(launch, launch.work.cluster) for launch in launches if launch.work.cluster]
+    for field, label, assumption in (
+        ("cores", "cores in a cluster", "that they take turns"),
+        ("local_bytes", "bytes of local memory", "room"),
+        ("shared_bytes", "bytes of shared memory", "room"),
+    ):
+        limit = getattr(profile.clusters, field)
+        for launch, kernel in kernels:
+            if (used := getattr(kernel, field)) > limit:
+                user = f"{launch.name} at {launch.site}"
+                yield f"{profile.name} has {limit} {label}, and {user} uses {used}; assuming {assumption}"
+                break
 
 
 def _oversized(launches: list[Launch], profile: Profile) -> str | None:

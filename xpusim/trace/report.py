@@ -13,7 +13,7 @@ from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound, Terms
 
 IdleCause = Literal["copy", "event", "host wait", "dispatch"]
-HintKind = Literal["max-pointer", "l3", "drop-wait", "pinned"]
+HintKind = Literal["max-pointer", "l3", "drop-wait", "pinned", "merge-dmas", "spread", "double-buffer", "vectorise"]
 
 
 class _Data(msgspec.Struct, frozen=True, gc=False):
@@ -118,6 +118,29 @@ class Operator(_Data, frozen=True):
     """None without operations or without bytes."""
 
 
+class ClusterKernel(_Data, frozen=True):
+    """All the launches of one cluster kernel in one shape."""
+
+    name: str
+    clusters: int
+    cores: int
+    calls: int
+    busy_cores: int
+    """The mean over the calls."""
+    imbalance: float
+    """The slowest path's load over the mean of the cores that were launched."""
+    dmas: int
+    mean_dma_bytes: int
+    local_bytes: int
+    """The most in any call, as is `shared_bytes`."""
+    shared_bytes: int
+    time_us: float
+    split_us: dict[str, float]
+    """`time_us` by cause: "fixed", "scalar", "vector", "dma_issue", "dma_wait" and "barrier"."""
+    bound: Bound
+    """What bounds the calls that take most of the time."""
+
+
 class Idle(_Data, frozen=True):
     """Time in which a device ran no kernel."""
 
@@ -201,7 +224,8 @@ class Report(_Data, frozen=True):
     host_waits: list[HostWait]
     span_instances: list[Span]
     operators: list[Operator]
-    """Longest first, as are `spans` and `critical_path`."""
+    """Longest first, as are `cluster_kernels`, `spans` and `critical_path`."""
+    cluster_kernels: list[ClusterKernel]
     spans: dict[str, SpanTotal]
     devices: list[DeviceUse]
     """Those that ran something."""

@@ -22,7 +22,7 @@ _IDLE_CAUSES = {
 
 def render_text(report: Report) -> str:
     sections = [_heading(report), ["Time by operator", *operator_table(report.operators)]]
-    sections += [_spans(report), _roofline(report)]
+    sections += [_spans(report), _roofline(report), _kernel_use(report), _kernel_time(report)]
     for use in report.devices:
         sections += [_utilisation(use), _idle(use, report.elapsed_us)]
     sections += [_critical_path(report), *map(_memory, report.memory), _hints(report)]
@@ -70,6 +70,44 @@ def _roofline(report: Report) -> list[str]:
         if (place := operator.roofline)
     ]
     return _section("Roofline", ("operator", "ops/byte", "achieved", "roof", "set by", "of roof", ""), rows)
+
+
+def _kernel_use(report: Report) -> list[str]:
+    device = report.profile.clusters
+    rows = [
+        (
+            kernel.name,
+            f"{kernel.clusters}x{kernel.cores}",
+            f"{kernel.calls:,}",
+            f"{kernel.busy_cores:,}",
+            f"{kernel.imbalance:.2f}",
+            f"{kernel.dmas:,}",
+            *map(byte_size, (kernel.mean_dma_bytes, kernel.local_bytes, kernel.shared_bytes)),
+            "",
+        )
+        for kernel in report.cluster_kernels
+    ]
+    title = (
+        f"Cluster kernels (the device has {device.count * device.cores:,} cores, "
+        f"{byte_size(device.local_bytes)} local and {byte_size(device.shared_bytes)} shared)"
+    )
+    headings = ("kernel", "launch", "calls", "busy", "slowest/mean", "DMAs", "mean DMA", "local", "shared", "")
+    return _section(title, headings, rows)
+
+
+def _kernel_time(report: Report) -> list[str]:
+    rows = [
+        (
+            kernel.name,
+            f"{kernel.clusters}x{kernel.cores}",
+            duration(kernel.time_us / kernel.calls),
+            *(percent(time_us, kernel.time_us) for time_us in kernel.split_us.values()),
+            kernel.bound,
+        )
+        for kernel in report.cluster_kernels
+    ]
+    headings = ("kernel", "launch", "each", "fixed", "scalar", "vector", "DMA issue", "DMA wait", "barrier", "bound")
+    return _section("Cluster kernels: where the time goes", headings, rows)
 
 
 def _utilisation(use: DeviceUse) -> list[str]:
@@ -125,7 +163,7 @@ def _hints(report: Report) -> list[str]:
 
 
 def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]], most: int = _MOST_ROWS) -> list[str]:
-    """The last column holds bars."""
+    """The last column is aligned to the left, for bars or words."""
     if not rows:
         return []
     rest = [f"... and {len(rows) - most:,} more, which --json lists"] if len(rows) > most else []
