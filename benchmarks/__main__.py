@@ -7,6 +7,7 @@ SUITES = (
     "sanitizer",
     "products",
     "vectors",
+    "cluster",
     "sdk",
     "onnx_models",
     "torch_models",

@@ -28,6 +28,7 @@ def no_inherited_settings(monkeypatch):
         "FAULTS",
         "SUPPRESS",
         "PRECISION",
+        "PLAIN_KERNELS",
     ):
         monkeypatch.delenv(f"XPUSIM_{name}", raising=False)
 

@@ -12,6 +12,7 @@ __all__ = [
     "Tensor",
     "XpuError",
     "clear_blocks",
+    "cluster",
     "current_simulation",
     "empty",
     "last_error",
@@ -27,7 +28,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from xpusim import ops, runtime, testing, xdnn
+    from xpusim import cluster, ops, runtime, testing, xdnn
     from xpusim.device.calls import last_error
     from xpusim.device.findings import Finding
     from xpusim.device.session import Simulation, current_simulation, simulate, span

@@ -151,7 +151,9 @@ class Operator:
             if len(plans) >= _CACHED_PLANS:
                 plans.clear()
             plans[tuple(key)] = plan
-        execute(call, usable_context(call, context), plan, addresses)
+        self._execute(call, usable_context(call, context), plan, addresses)
+
+    _execute = staticmethod(execute)
 
     def _plan(self, arguments: tuple[Any, ...], profile: Profile) -> Plan:
         types = self._deduce_types(arguments)

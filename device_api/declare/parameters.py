@@ -23,6 +23,8 @@ Size = Annotated[int, "positive"]
 Vector = tuple[int, ...]
 Shape = Annotated[Vector, "positive"]
 Shapes = tuple[Shape, ...]
+Number = int | float
+"""Whichever the caller passes."""
 Types = Mapping[Any, str]
 
 
@@ -65,6 +67,10 @@ def _real(name: str, value: Any) -> float:
         raise TypeError(f"{name} must be a number, not {value!r}")
     with np.errstate(over="ignore"):
         return float(np.float32(value))
+
+
+def _number(name: str, value: Any) -> int | float:
+    return _integer(name, value) if isinstance(value, numbers.Integral) else _real(name, value)
 
 
 def _sequence(name: str, value: Any, most: int) -> Any:
@@ -115,6 +121,7 @@ _VALUE_KINDS: dict[Any, ValueKind] = {
     Size: ValueKind("int", _size),
     bool: ValueKind("bool", lambda name, value: as_integer(name, value) != 0),
     float: ValueKind("float", _real, repr),
+    Number: ValueKind("number", _number, repr),
     Vector: ValueKind("vector", _vector, tuple),
     Shape: ValueKind("vector", _shape, tuple),
     Shapes: ValueKind("vectors", _shapes, lambda shapes: tuple(map(tuple, shapes))),

@@ -49,6 +49,7 @@ class Plan:
         narrow = where(lambda operand: operand.use != "none" and (operand.type in HALVES or operand.scale))
         self.loses_precision = bool(self.inputs and not self.carried and (self.tgemm != "float32" or narrow))
         self._kernel = launch.kernel
+        self.arguments = launch.arguments
         self._arguments = [None if isinstance(argument, Operand) else argument for argument in launch.arguments]
         self._array_slots, self._null_max_slots = [], []
         for slot, argument in enumerate(launch.arguments):

@@ -30,8 +30,13 @@ ERROR_KINDS = (
     "overlap",
     "race",
     "invalid-handle",
+    "over-capacity",
+    "bad-size",
+    "address-space",
+    "barrier-mismatch",
+    "endless-kernel",
 )
-WARNING_KINDS = ("leak", "bad-max", "no-data")
+WARNING_KINDS = ("leak", "bad-max", "no-data", "missing-fence")
 
 CHILD_FINDINGS = "XPUSIM_CHILD_FINDINGS"
 """Set by `xpusim run` to its process id and a file that any other process adds its findings to."""

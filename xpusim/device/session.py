@@ -120,6 +120,7 @@ def simulate(
     threads: int | None = None,
     suppress: str | Sequence[str] | None = None,
     precision: bool | None = None,
+    plain_kernels: bool | None = None,
 ) -> Simulation:
     """Start a fresh simulation, which is current for the whole process until its `with` block ends.
 
@@ -137,6 +138,7 @@ def simulate(
             "threads": threads,
             "suppress": suppress,
             "precision": precision,
+            "plain_kernels": plain_kernels,
         }
     )
     set_last_error("")

@@ -18,7 +18,17 @@ Checks = Literal["strict", "warn", "off"]
 DEFAULT_DEVICE = "r200"
 MAX_DEVICE_NUM = 64
 MAX_THREADS = 1024
-_INHERITED = ("device", "device_count", "checks", "timing_only", "threads", "faults", "suppress", "precision")
+_INHERITED = (
+    "device",
+    "device_count",
+    "checks",
+    "timing_only",
+    "threads",
+    "faults",
+    "suppress",
+    "precision",
+    "plain_kernels",
+)
 _CHECKS: dict[str, Checks] = {"strict": "strict", "warn": "warn", "off": "off"}
 SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
@@ -34,6 +44,7 @@ class Settings:
     checks: Checks
     timing_only: bool
     precision: bool
+    plain_kernels: bool
     trace: str | None
     threads: int
     faults: tuple[Fault, ...]
@@ -93,6 +104,7 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
         checks=choice("checks", "strict", _CHECKS),
         timing_only=timing_only,
         precision=precision,
+        plain_kernels=choice("plain_kernels", "no", SWITCH),
         threads=count("threads", len(os.sched_getaffinity(0)), MAX_THREADS),
         trace=os.fspath(trace) if trace is not None else _trace_from_environment(),
         chosen=chosen,

@@ -5,7 +5,15 @@ import threading
 from types import FrameType
 
 # Frames of these modules are on the way to the device, and never the user's.
-_ON_THE_WAY = ("xpusim.device", "xpusim.ops", "xpusim.frontends", "xpusim.testing", "contextlib", "torch.")
+_ON_THE_WAY = (
+    "xpusim.device",
+    "xpusim.ops",
+    "xpusim.cluster",
+    "xpusim.frontends",
+    "xpusim.testing",
+    "contextlib",
+    "torch.",
+)
 
 
 class _Foreign(threading.local):

@@ -1,0 +1,68 @@
+"""The example cluster kernels, with checks on, beside the same work in Numba's CUDA simulator."""
+
+import importlib
+import os
+
+import numba
+import numpy as np
+
+import xpusim
+from benchmarks.harness import Case, compare, normal
+from examples.reduction import cluster_sums
+from examples.vector_add import vector_add
+
+os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+numba.config.reload_config()
+cuda = importlib.import_module("numba.cuda")
+
+SIZE, CLUSTERS, CORES = 1 << 16, 8, 64
+
+
+# One thread for each core, looping over its share. A thread for each element takes the simulator fifty times as long.
+@cuda.jit
+def cuda_add(x, y, z):
+    for i in range(cuda.grid(1), len(z), cuda.gridsize(1)):
+        z[i] = x[i] + y[i]
+
+
+@cuda.jit
+def cuda_sums(x, sums):
+    partial, thread = cuda.shared.array(CORES, np.float32), cuda.threadIdx.x
+    total = np.float32(0)
+    for i in range(cuda.grid(1), len(x), cuda.gridsize(1)):
+        total += x[i]
+    partial[thread] = total
+    cuda.syncthreads()
+    stride = CORES // 2
+    while stride > 0:
+        if thread < stride:
+            partial[thread] += partial[thread + stride]
+        cuda.syncthreads()
+        stride //= 2
+    if thread == 0:
+        sums[cuda.blockIdx.x] = partial[0]
+
+
+def main() -> None:
+    x, y = normal(SIZE), normal(SIZE)
+    host = [x, y, np.zeros(SIZE, np.float32), np.zeros(CLUSTERS, np.float32)]
+    with xpusim.simulate("r200", checks="strict") as sim:
+        (our_x, our_y, our_z, our_sums), (x_, y_, z_, sums_) = map(xpusim.to_device, host), map(cuda.to_device, host)
+        cases = [
+            Case(
+                "vector add, 64K",
+                lambda: vector_add[CLUSTERS, CORES](our_x, our_y, our_z, SIZE),
+                lambda: cuda_add[CLUSTERS, CORES](x_, y_, z_),
+                200,
+            ),
+            Case(
+                "reduction, 64K",
+                lambda: cluster_sums[CLUSTERS, CORES](our_x, our_sums, SIZE),
+                lambda: cuda_sums[CLUSTERS, CORES](x_, sums_),
+                200,
+            ),
+        ]
+        compare(cases, peer="CUDASIM", rounds=3, calls=3)
+        np.testing.assert_array_equal(our_z.numpy(), z_.copy_to_host())
+        np.testing.assert_allclose(our_sums.numpy().sum(), sums_.copy_to_host().sum(), rtol=1e-3)
+    assert not sim.findings

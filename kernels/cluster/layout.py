@@ -1,0 +1,196 @@
+"""The state of a running launch, as records that Python and compiled code both read."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+Record = Any
+
+LANES = 16
+ALL_LANES = (1 << LANES) - 1
+VECTOR_BYTES = 64
+REGISTER_WORDS = 32
+"""A register holds its lanes, then a mask of those that came from unwritten memory, then padding."""
+
+MAX_CLUSTERS = 1 << 12
+MAX_CORES = 1 << 10
+MAX_SITES = 1 << 14
+MAX_IN_FLIGHT = 4096
+MAX_INCIDENTS = 64
+
+# Buffer 0 is what null points to. The kernel's arguments follow it.
+FIRST_SHARED, FIRST_LOCAL, BUFFER_IDS = 256, 512, 768
+
+# A pointer is one integer: the byte offset into its buffer, the buffer's id, and an `Element`.
+BUFFER_SHIFT, OFFSET_SHIFT = 5, 16
+ELEMENT_MASK = (1 << BUFFER_SHIFT) - 1
+BUFFER_MASK = (1 << OFFSET_SHIFT - BUFFER_SHIFT) - 1
+
+
+class Element(IntEnum):
+    """The low two bits are the log of the size, and the floats come first."""
+
+    float16 = 1
+    float32 = 2
+    bfloat16 = 5
+    int8 = 8
+    int16 = 9
+    int32 = 10
+    int64 = 11
+    uint8 = 12
+    uint16 = 13
+    uint32 = 14
+    bool = 16
+
+
+class Space(IntEnum):
+    """Also the index of a memory. Each allocation that a kernel is given is one more, from GLOBAL up."""
+
+    LOCAL = 0
+    SHARED = 1
+    GLOBAL = 2
+
+
+class Use(IntEnum):
+    READ = 1
+    WRITE = 2
+    ATOMIC = 3
+
+
+# The flags of one byte. The first two say that it holds nothing: nobody wrote it, or it came from such global memory.
+NEVER_WRITTEN, CARRIED = 1, 2
+UNWRITTEN = NEVER_WRITTEN | CARRIED
+INCOMING, OUTGOING = 4, 8
+IN_FLIGHT = INCOMING | OUTGOING
+LOADED, STORED = 16, 32
+"""By the core itself, since its last fence."""
+
+
+class Status(IntEnum):
+    READY = 0
+    AT_BARRIER = 1
+    RETURNED = 2
+
+
+class Problem(IntEnum):
+    """From NO_ROOM on, no core can go further."""
+
+    RACE = 0
+    IN_FLIGHT = 1
+    UNFENCED = 2
+    UNWRITTEN = 3
+    OVERRUN = 4
+    BARRIERS_DIFFER = 5
+    NO_ROOM = 6
+    BAD_COUNT = 7
+    SIZES_DIFFER = 8
+    BAD_LENGTH = 9
+    WRONG_SPACE = 10
+    NO_BUFFER = 11
+    OUT_OF_RANGE = 12
+    MISALIGNED = 13
+    UNDECLARED_USE = 14
+    ENDLESS = 15
+
+
+# In the order of `CoreWork`'s fields.
+SCALAR_OPS, VECTOR_OPS, DMAS, DMA_BYTES, DMA_WAITS, OVERLAPPED_SCALAR_OPS, OVERLAPPED_VECTOR_OPS, BARRIERS = range(8)
+COUNTERS = 8
+
+_JUMP_BUFFER = ("context", np.int64, 64)
+
+
+def _record(*fields: str | tuple[str, type, int]) -> np.dtype:
+    """A bare name is a 64-bit integer."""
+    return np.dtype([(field, np.int64) if isinstance(field, str) else field for field in fields], align=True)
+
+
+MEMORY = _record(
+    # Addresses: of the bytes, their flags, what they held before the launch, and who last wrote and read each cell.
+    "data",
+    "flags",
+    "undo",
+    "writers",
+    "readers",
+    "size",
+    "grain",  # The log of a cell's bytes.
+    "low",  # With `high`, the bytes that have been touched lie within.
+    "high",
+    "has_carried",  # Whether unwritten bytes were copied into it.
+)
+
+BUFFER = _record(
+    "memory",
+    "start",
+    "size",
+    "slack",  # How far an overrun goes unnoticed on the card.
+    "uses",  # The `Use` bits that are allowed. None is, if it does not exist.
+    "below",  # The local buffer that was declared before it.
+    "bytes_read",
+    "bytes_written",
+)
+
+TRANSFER = _record("site", "incoming", "space", "position", "size", "global_memory", "global_position", "global_size")
+
+INCIDENT = _record("problem", "site", "cluster", "core", "use", "pointer", "size", "buffer_size", "other")
+
+CORE = _record(
+    ("registers", np.int32, 4 * REGISTER_WORDS),
+    "machine",
+    "index",
+    "status",
+    "site",  # Of the barrier or the loop where it last stopped.
+    "stamp",
+    "is_busy",
+    "passes_left",
+    "steps",
+    "buffers",  # The address of its local ones.
+    "newest_buffer",
+    "unfenced_low",
+    "unfenced_high",
+    "transfers",  # The address of those in flight.
+    "in_flight",
+    ("counts", np.int64, COUNTERS),  # Since the last barrier.
+    ("counts_at_issue", np.int64, 2),
+    "first_context",  # The address of where its stack starts, until it has.
+    _JUMP_BUFFER,
+)
+
+MACHINE = _record(
+    # Addresses.
+    "cores",
+    "memories",
+    "buffers",
+    "arguments",
+    "incidents",
+    "entry",  # Of the compiled kernel, or 0 for plain Python.
+    # The launch.
+    "cluster_count",
+    "core_count",
+    "local_bytes",
+    "shared_count",
+    "max_steps",
+    ("weights", np.float64, COUNTERS),
+    # Its progress.
+    "cluster",
+    "epoch",
+    "running",
+    "steps",
+    "steps_before_cluster",
+    "shared_used",
+    "is_halted",
+    "incident_count",
+    ("path", np.int64, COUNTERS),
+    # What it has cost.
+    ("slowest", np.int64, COUNTERS),
+    ("total", np.int64, COUNTERS),
+    "busy_cores",
+    "local_peak",
+    "shared_peak",
+    _JUMP_BUFFER,
+)
+
+
+def field_offset(record: Any, field: str) -> int:
+    return record.fields[field][1]

@@ -1,0 +1,249 @@
+"""Runs the clusters one after another, and each one's cores in turn from barrier to barrier."""
+
+from enum import IntEnum
+
+from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.cluster.buffers import release_down_to
+from xpusim.kernels.cluster.dma import FULL_FENCE, complete, count_overlap, outlast_barrier
+from xpusim.kernels.cluster.incidents import report
+from xpusim.kernels.cluster.layout import (
+    BARRIERS,
+    CORE,
+    COUNTERS,
+    DMA_BYTES,
+    DMA_WAITS,
+    DMAS,
+    FIRST_SHARED,
+    MACHINE,
+    SCALAR_OPS,
+    VECTOR_OPS,
+    Problem,
+    Record,
+    Space,
+    Status,
+    field_offset,
+)
+from xpusim.kernels.cluster.races import forget_accesses, stamp_for
+from xpusim.kernels.cluster.raw import (
+    Service,
+    address_of,
+    buffer_at,
+    core_at,
+    int64_at,
+    machine_of,
+    memory_at,
+    subroutine,
+)
+from xpusim.kernels.cluster.stacks import call_address, switch_to_new, switch_to_saved
+
+FINISHED = -1
+_PASSES_BETWEEN_PAUSES = 4096
+_STEPS_PER_SLICE = 1 << 25
+"""After so many, Python gets a turn, in which it can see Ctrl-C."""
+_CORE_CONTEXT, _MACHINE_CONTEXT = field_offset(CORE, "context"), field_offset(MACHINE, "context")
+
+
+class Identity(IntEnum):
+    core_id = 0
+    core_num = 1
+    cluster_id = 2
+    cluster_num = 3
+
+
+@Service
+def identity(core: Record, site: int, which: int) -> int:
+    machine = machine_of(core)
+    return (core.index, machine.core_count, machine.cluster, machine.cluster_count)[which]
+
+
+@Service
+def argument(core: Record, site: int, index: int) -> int:
+    return int64_at(machine_of(core).arguments)[index]
+
+
+@Service
+def pointer_argument(core: Record, site: int, index: int, like: int) -> int:
+    """`like` tells only the compiler whether its elements are floats."""
+    return int64_at(machine_of(core).arguments)[index]
+
+
+@Service
+def count_scalar_ops(core: Record, site: int, count: int) -> int:
+    core.counts[SCALAR_OPS] += count
+    return 0
+
+
+@inline
+def _pause(core: Record, site: int) -> int:
+    """A compiled core goes back to the scheduler. A plain one has to do that itself, when this returns 1."""
+    core.site = site
+    if machine_of(core).entry:
+        switch_to_saved(address_of(core) + _CORE_CONTEXT, core.machine + _MACHINE_CONTEXT)
+    return 1
+
+
+@Service
+def loop_pass(core: Record, site: int, scalar_ops: int) -> int:
+    core.counts[SCALAR_OPS] += scalar_ops
+    core.passes_left -= 1
+    return _pause(core, site) if core.passes_left < 0 else 0
+
+
+@Service
+def loop_step(core: Record, site: int, step: int) -> int:
+    """In C a step of 0 never ends, where Python's `range` would raise."""
+    if not step:
+        report(core, site, Problem.ENDLESS, 0, 0, 0, 0)
+    return step or 1
+
+
+@Service
+def barrier(core: Record, site: int) -> int:
+    core.counts[BARRIERS] += 1
+    core.status = Status.AT_BARRIER
+    return _pause(core, site)
+
+
+@inline
+def _end_core(core: Record) -> None:
+    core.counts[DMA_WAITS] += complete(core, FULL_FENCE)
+    release_down_to(core, 0)
+    core.status = Status.RETURNED
+
+
+@Service
+def end_core(core: Record) -> int:
+    _end_core(core)
+    return 0
+
+
+@Service
+def serve_forever(core: Record) -> int:
+    """The bottom of a compiled core's stack."""
+    while True:
+        call_address(machine_of(core).entry, address_of(core))
+        _end_core(core)
+        _pause(core, core.site)
+
+
+@inline
+def _cycles(machine: Record, counts: list[int]) -> float:
+    cycles = 0.0
+    for counter in range(COUNTERS):
+        cycles += machine.weights[counter] * counts[counter]
+    return cycles
+
+
+@subroutine
+def _end_phase(machine: Record) -> bool:
+    """Add up the work since the last barrier, and say whether any core waits at another."""
+    slowest = first_waiting = core_at(machine.cores, 0)
+    most_cycles = -1.0
+    for index in range(machine.core_count):
+        core = core_at(machine.cores, index)
+        count_overlap(core)
+        cycles = _cycles(machine, core.counts)
+        if cycles > most_cycles:
+            slowest, most_cycles = core, cycles
+        if first_waiting.status != Status.AT_BARRIER:
+            first_waiting = core
+        elif core.status == Status.AT_BARRIER and core.site != first_waiting.site:
+            report(core, core.site, Problem.BARRIERS_DIFFER, 0, 0, first_waiting.index, first_waiting.site)
+    for counter in range(COUNTERS):
+        machine.path[counter] += slowest.counts[counter]
+    for index in range(machine.core_count):
+        core = core_at(machine.cores, index)
+        for counter in range(COUNTERS):
+            machine.total[counter] += core.counts[counter]
+            core.counts[counter] = 0
+        core.counts_at_issue[0] = core.counts_at_issue[1] = core.steps = 0
+    return first_waiting.status == Status.AT_BARRIER
+
+
+@subroutine
+def _begin_phase(machine: Record, is_first: bool) -> None:
+    machine.epoch += 1
+    for index in range(machine.core_count):
+        core = core_at(machine.cores, index)
+        if is_first or core.status == Status.AT_BARRIER:
+            core.status = Status.READY
+            core.stamp = stamp_for(machine.epoch, machine.cluster, index)
+            outlast_barrier(core)
+
+
+@subroutine
+def _end_cluster(machine: Record) -> None:
+    is_slowest = _cycles(machine, machine.path) > _cycles(machine, machine.slowest)
+    for counter in range(COUNTERS):
+        if is_slowest:
+            machine.slowest[counter] = machine.path[counter]
+        machine.path[counter] = 0
+    for index in range(machine.core_count):
+        core = core_at(machine.cores, index)
+        machine.busy_cores += core.is_busy
+        core.is_busy = False
+    for index in range(machine.shared_count):
+        buffer_at(machine.buffers, FIRST_SHARED + index).uses = 0
+    forget_accesses(memory_at(machine.memories, Space.SHARED))
+    machine.shared_used = machine.epoch = 0
+    machine.steps_before_cluster = machine.steps
+    machine.cluster += 1
+
+
+@inline
+def _count_steps(machine: Record, core: Record) -> None:
+    """Steps are in rough proportion to the time that emulating them takes, whatever the profile."""
+    counts = core.counts
+    steps = (
+        counts[SCALAR_OPS] + 4 * counts[VECTOR_OPS] + 32 * (counts[DMAS] + counts[BARRIERS]) + counts[DMA_BYTES] // 16
+    )
+    machine.steps += steps - core.steps
+    core.steps = steps
+    if machine.steps - machine.steps_before_cluster > machine.max_steps and core.status != Status.RETURNED:
+        report(core, core.site, Problem.ENDLESS, 0, 0, machine.max_steps, 0)
+
+
+@subroutine
+def _next_core(machine: Record) -> int:
+    if machine.epoch:
+        _count_steps(machine, core_at(machine.cores, machine.running))
+    while machine.cluster < machine.cluster_count:
+        if not machine.epoch:
+            _begin_phase(machine, True)
+        while machine.running < machine.core_count and not machine.is_halted:
+            core = core_at(machine.cores, machine.running)
+            if core.status == Status.READY:
+                core.passes_left = _PASSES_BETWEEN_PAUSES
+                return machine.running
+            machine.running += 1
+        machine.running = 0
+        if _end_phase(machine) and not machine.is_halted:
+            _begin_phase(machine, False)
+        else:
+            _end_cluster(machine)
+            if machine.is_halted:
+                break
+    return FINISHED
+
+
+@Service
+def next_core(any_core: Record) -> int:
+    """For plain Python: the index of the core that runs next, or FINISHED."""
+    return _next_core(machine_of(any_core))
+
+
+@Service
+def run_slice(any_core: Record) -> int:
+    """Run a compiled kernel for a moment. Returns FINISHED if it has."""
+    machine = machine_of(any_core)
+    here, last_step = address_of(machine) + _MACHINE_CONTEXT, machine.steps + _STEPS_PER_SLICE
+    while machine.steps < last_step:
+        if _next_core(machine) == FINISHED:
+            return FINISHED
+        core = core_at(machine.cores, machine.running)
+        if core.first_context:
+            first_context, core.first_context = core.first_context, 0
+            switch_to_new(here, first_context)
+        else:
+            switch_to_saved(here, address_of(core) + _CORE_CONTEXT)
+    return 0

@@ -1,0 +1,220 @@
+"""Vectors of 16 lanes. Operands arrive in the core's registers, in order, and the result is left in the first.
+
+Kernels load whole vectors past their valid data, so a lane may be unwritten. That is no error: the lane is marked,
+and so is whatever is computed or stored from it.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.cluster.access import data_of, flags_of, read_bits, touch, touch_element, write_bits
+from xpusim.kernels.cluster.buffers import is_reachable
+from xpusim.kernels.cluster.dma import change_flags
+from xpusim.kernels.cluster.layout import (
+    ALL_LANES,
+    ELEMENT_MASK,
+    LANES,
+    NEVER_WRITTEN,
+    REGISTER_WORDS,
+    UNWRITTEN,
+    VECTOR_BYTES,
+    VECTOR_OPS,
+    Element,
+    Record,
+    Use,
+)
+from xpusim.kernels.cluster.numbers import decode, encode
+from xpusim.kernels.cluster.raw import (
+    Service,
+    address_of,
+    buffer_of,
+    copy_bytes,
+    element_bytes,
+    element_of,
+    float32_at,
+    int32_at,
+    moved,
+    offset_of,
+    subroutine,
+)
+from xpusim.kernels.elementwise.scalars import fma
+
+
+class Operation(IntEnum):
+    add = 0
+    sub = 1
+    mul = 2
+    mac = 3
+    max = 4
+    min = 5
+    and_ = 6
+    or_ = 7
+    xor = 8
+    eq = 9
+    neq = 10
+    lt = 11
+    le = 12
+
+
+class Masking(IntEnum):
+    """What becomes of a lane whose bit is clear in the mask."""
+
+    ZERO = 0
+    HOLD = 1
+
+
+@inline
+def _register(core: Record, index: int) -> int:
+    return address_of(core) + 4 * REGISTER_WORDS * index
+
+
+@inline
+def _as_lanes(pointer: int, converts: int) -> int:
+    """A pointer to the lanes as memory holds them: raw words, or floats that are converted."""
+    return pointer if converts and element_of(pointer) < Element.int8 else pointer & ~ELEMENT_MASK | Element.float32
+
+
+@inline
+def _lanes_through_last(mask: int) -> int:
+    count = LANES
+    while count and not mask >> count - 1 & 1:
+        count -= 1
+    return count
+
+
+@Service
+def load_vector(core: Record, site: int, space: int, converts: int, pointer: int, mask: int) -> int:
+    core.counts[VECTOR_OPS] += 1
+    pointer, mask, lanes = _as_lanes(pointer, converts), mask & ALL_LANES, int32_at(_register(core, 0))
+    size = element_bytes(pointer)
+    # It only has to start inside its buffer.
+    if not is_reachable(core, site, Use.READ, pointer, size if mask else 0, space, LANES * size):
+        return 0
+    data = data_of(core, pointer)
+    inside = (buffer_of(core, pointer).size - offset_of(pointer)) // size
+    is_whole = mask == ALL_LANES and size == 4 and inside >= LANES
+    lanes[LANES] = 0
+    if is_whole and not touch(core, site, Use.READ, pointer, VECTOR_BYTES) & UNWRITTEN:
+        copy_bytes(_register(core, 0), data, VECTOR_BYTES)
+        return 0
+    for lane in range(LANES):
+        if not mask >> lane & 1:
+            lanes[lane] = 0
+        elif lane >= inside or touch_element(core, site, Use.READ, moved(pointer, lane * size), size) & UNWRITTEN:
+            lanes[lane] = -1
+            lanes[LANES] |= 1 << lane
+        else:
+            lanes[lane] = decode(pointer, read_bits(data + lane * size, size))
+    return 0
+
+
+@Service
+def store_vector(core: Record, site: int, space: int, converts: int, masking: int, pointer: int, mask: int) -> int:
+    core.counts[VECTOR_OPS] += 1
+    pointer, mask, lanes = _as_lanes(pointer, converts), mask & ALL_LANES, int32_at(_register(core, 0))
+    size, stored = element_bytes(pointer), mask if masking == Masking.HOLD else ALL_LANES
+    if not is_reachable(core, site, Use.WRITE, pointer, _lanes_through_last(stored) * size, space, LANES * size):
+        return 0
+    data = data_of(core, pointer)
+    if mask == ALL_LANES and size == 4 and not lanes[LANES]:
+        touch(core, site, Use.WRITE, pointer, VECTOR_BYTES)
+        copy_bytes(data, _register(core, 0), VECTOR_BYTES)
+        return 0
+    for lane in range(LANES):
+        if stored >> lane & 1:
+            touch_element(core, site, Use.WRITE, moved(pointer, lane * size), size)
+            write_bits(data + lane * size, size, encode(pointer, 1, lanes[lane]) if mask >> lane & 1 else 0)
+            if (lanes[LANES] & mask) >> lane & 1:
+                change_flags(flags_of(core, pointer) + lane * size, size, -1, NEVER_WRITTEN)
+    return 0
+
+
+@inline
+def _arithmetic(operation: int, left: np.ndarray, right: np.ndarray) -> None:
+    if operation == Operation.add:
+        for lane in range(LANES):
+            left[lane] += right[lane]
+    elif operation == Operation.sub:
+        for lane in range(LANES):
+            left[lane] -= right[lane]
+    elif operation == Operation.mul:
+        for lane in range(LANES):
+            left[lane] *= right[lane]
+    elif operation == Operation.max:
+        for lane in range(LANES):
+            left[lane] = right[lane] if right[lane] > left[lane] or left[lane] != left[lane] else left[lane]
+    else:
+        for lane in range(LANES):
+            left[lane] = right[lane] if right[lane] < left[lane] or left[lane] != left[lane] else left[lane]
+
+
+@inline
+def _comparison(operation: int, left: np.ndarray, right: np.ndarray) -> int:
+    equal = less = 0
+    for lane in range(LANES):
+        equal |= (left[lane] == right[lane]) << lane
+        less |= (left[lane] < right[lane]) << lane
+    if operation == Operation.eq or operation == Operation.neq:
+        return equal if operation == Operation.eq else ALL_LANES ^ equal
+    return less if operation == Operation.lt else less | equal
+
+
+@subroutine
+def _compute(core: Record, element: int, operation: int, masking: int, mask: int) -> int:
+    core.counts[VECTOR_OPS] += 1
+    first, second, third = _register(core, 0), _register(core, 1), _register(core, 2)
+    left, right, is_float = int32_at(first), int32_at(second), element == Element.float32
+    if operation >= Operation.eq:
+        if is_float:
+            return _comparison(operation, float32_at(first), float32_at(second))
+        return _comparison(operation, left, right)
+    left[LANES] |= right[LANES]
+    if operation == Operation.mac:
+        left[LANES] |= int32_at(third)[LANES]
+        for lane in range(LANES):
+            float32_at(first)[lane] = fma(float32_at(first)[lane], float32_at(second)[lane], float32_at(third)[lane])
+    elif operation >= Operation.and_:
+        for lane in range(LANES):
+            both, one = left[lane] & right[lane], left[lane] ^ right[lane]
+            left[lane] = both if operation == Operation.and_ else one if operation == Operation.xor else both | one
+    elif is_float:
+        _arithmetic(operation, float32_at(first), float32_at(second))
+    else:
+        _arithmetic(operation, left, right)
+    if mask & ALL_LANES != ALL_LANES:
+        held = int32_at(third)
+        for lane in range(LANES):
+            if not mask >> lane & 1:
+                left[lane] = held[lane] if masking == Masking.HOLD else 0
+        left[LANES] = left[LANES] & mask | (held[LANES] & ~mask if masking == Masking.HOLD else 0)
+    return 0
+
+
+@inline
+def _fill_first(core: Record, bits: int) -> None:
+    lanes = int32_at(_register(core, 0))
+    for lane in range(LANES):
+        lanes[lane] = bits
+    lanes[LANES] = 0
+
+
+@Service
+def vector_with_vector(core: Record, site: int, element: int, operation: int, masking: int, mask: int) -> int:
+    return _compute(core, element, operation, masking, mask)
+
+
+@Service
+def scalar_with_vector(
+    core: Record, site: int, element: int, operation: int, masking: int, is_float: int, word: int, mask: int
+) -> int:
+    _fill_first(core, encode(element, is_float, word))
+    return _compute(core, element, operation, masking, mask)
+
+
+@Service
+def fill_vector(core: Record, site: int, element: int, value: int) -> int:
+    core.counts[VECTOR_OPS] += 1
+    _fill_first(core, encode(element, 0, value))
+    return 0

@@ -1,0 +1,204 @@
+"""Compiles a lowered kernel with Numba, and keeps it in the disk cache."""
+
+import ast
+import functools
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import NumbaError, TypingError
+from numba.core.imputils import lower_constant
+from numba.extending import intrinsic, models, register_model, typeof_impl
+
+from xpusim.cluster.instruction import VECTORS, CompileError, Instruction, Kind, Parameter, compile_error, fits
+from xpusim.cluster.lowering import Program, define, is_library
+from xpusim.cluster.values import FARTHEST_MOVE, OPERATORS, Pointer, result_kind
+from xpusim.kernels.base.cache import family_fingerprint
+from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm
+from xpusim.kernels.cluster.layout import BUFFER_SHIFT, LANES, OFFSET_SHIFT, REGISTER_WORDS
+from xpusim.kernels.cluster.raw import compile_for_c, subroutine
+
+_REGISTER = ir.VectorType(INT32, LANES + 1)
+# Marks our own explanation in the pages of text that Numba wraps round it.
+_OURS = re.compile("«(.*?)»")
+
+
+class ValueType(types.Type):
+    """A pointer or a vector. A pointer's exact element type is part of its value."""
+
+    def __init__(self, kind: Kind, is_float: bool) -> None:
+        self.kind, self.is_float = kind, is_float
+        super().__init__(kind.value if kind in VECTORS else f"a pointer to {'floats' if is_float else 'integers'}")
+
+
+@register_model(ValueType)
+class _ValueModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, value_type: ValueType) -> None:
+        super().__init__(manager, value_type, _REGISTER if value_type.kind in VECTORS else INT64)
+
+
+@typeof_impl.register(Pointer)
+def _type_of_pointer(pointer: Pointer, _: Any) -> ValueType:
+    return ValueType(Kind.POINTER, pointer.is_float)
+
+
+@lower_constant(ValueType)
+def _constant_pointer(context: Any, builder: Any, _: Any, pointer: Pointer) -> Any:
+    return INT64(int(pointer.word))
+
+
+def _kind_of(numba_type: Any) -> Kind | str:
+    if isinstance(numba_type, ValueType):
+        return numba_type.kind
+    if isinstance(numba_type, types.Integer | types.Boolean | types.Float):
+        return Kind.FLOAT if isinstance(numba_type, types.Float) else Kind.INTEGER
+    return "a tuple" if isinstance(numba_type, types.BaseTuple) else Kind.NOTHING
+
+
+def _type_for(kind: Kind, is_float: bool) -> Any:
+    if kind is Kind.POINTER or kind in VECTORS:
+        return ValueType(kind, is_float if kind is Kind.POINTER else kind is Kind.FLOAT_VECTOR)
+    if kind is Kind.FLOAT or (kind is Kind.NUMBER and is_float):
+        return types.float32
+    return types.none if kind is Kind.NOTHING else types.int64
+
+
+def _widened(numba_type: Any) -> Any:
+    kind = _kind_of(numba_type)
+    return types.int64 if kind is Kind.INTEGER else types.float32 if kind is Kind.FLOAT else numba_type
+
+
+def _register(builder: Any, core: Any, index: int) -> Any:
+    words = builder.bitcast(core, INT32.as_pointer())
+    return builder.bitcast(builder.gep(words, [INT32(index * REGISTER_WORDS)]), _REGISTER.as_pointer())
+
+
+def _symbol(instruction: Instruction) -> str:
+    return f"xpusim_cluster_{instruction.service.name}"
+
+
+def _emit_instruction(instruction: Instruction, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    core, site, *passed = cgutils.unpack_tuple(builder, values[0])
+    words, arguments = [builder.ptrtoint(core, INT64), site], iter(passed)
+    for operand in instruction.operands:
+        if not isinstance(operand, Parameter):
+            words.append(INT64(int(operand)))
+        elif operand.kind in VECTORS:
+            builder.store(next(arguments), _register(builder, core, instruction.register_of(operand)), align=4)
+        elif operand.kind is Kind.NUMBER:
+            number = next(arguments)
+            is_float = number.type == FLOAT32
+            words += [INT64(int(is_float)), builder.sext(builder.bitcast(number, INT32), INT64) if is_float else number]
+        else:
+            words.append(next(arguments))
+    word = call_llvm(builder, _symbol(instruction), INT64, *words)
+    if instruction.result in VECTORS:
+        return builder.load(_register(builder, core, 0), align=4)
+    if signature.return_type == types.float32:
+        return builder.bitcast(builder.trunc(word, INT32), FLOAT32)
+    return context.get_dummy_value() if instruction.result is Kind.NOTHING else word
+
+
+@functools.cache
+def _instruction(instruction: Instruction) -> Any:
+    llvmlite.binding.add_symbol(_symbol(instruction), instruction.service.compiled.address)
+
+    @intrinsic
+    def call_service(_: Any, *arguments: Any) -> Any:
+        core, _, *passed = arguments
+        for parameter, given in zip(instruction.parameters, passed):
+            if not fits(parameter.kind, _kind_of(given)):
+                raise TypingError(f"«{instruction.mismatch(parameter, _kind_of(given))}»")
+        is_float = next((given.is_float for given in passed if _kind_of(given) is Kind.POINTER), False)
+        packed = types.StarArgTuple.from_types([core, types.int64, *map(_widened, passed)])
+        return _type_for(instruction.result, is_float)(packed), functools.partial(_emit_instruction, instruction)
+
+    return call_service
+
+
+def _emit_operator(symbol: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    left, right = values
+    if symbol == "is":
+        left, right = (builder.ashr(word, INT64(BUFFER_SHIFT)) for word in values)
+        return builder.zext(builder.icmp_signed("==", left, right), INT64)
+    if isinstance(signature.return_type, ValueType):
+        pointer, count = (left, right) if isinstance(signature.args[0], ValueType) else (right, left)
+        count = call_llvm(builder, "llvm.smin.i64", INT64, count, INT64(FARTHEST_MOVE))
+        count = call_llvm(builder, "llvm.smax.i64", INT64, count, INT64(-FARTHEST_MOVE))
+        distance = builder.shl(count, builder.add(builder.and_(pointer, INT64(3)), INT64(OFFSET_SHIFT)))
+        return builder.sub(pointer, distance) if symbol == "-" else builder.add(pointer, distance)
+    if signature.return_type == types.int64 and symbol in ("+", "-", "*"):
+        # Numba's own tell LLVM that they never overflow.
+        return {"+": builder.add, "-": builder.sub, "*": builder.mul}[symbol](left, right)
+    if symbol in ("<<", ">>"):
+        right = builder.and_(right, INT64(63))
+    return context.get_function(OPERATORS[symbol], signature)(builder, (left, right))
+
+
+@functools.cache
+def _operator(symbol: str) -> Any:
+    @intrinsic
+    def operate(_: Any, left: Any, right: Any) -> Any:
+        try:
+            kind = result_kind(symbol, _kind_of(left), _kind_of(right))
+        except TypeError as error:
+            raise TypingError(f"«{error}»") from None
+        operands = [types.float32] * 2 if kind is Kind.FLOAT else [_widened(left), _widened(right)]
+        is_float = any(getattr(operand, "is_float", False) for operand in operands)
+        return _type_for(kind, is_float)(*operands), functools.partial(_emit_operator, symbol)
+
+    return operate
+
+
+@functools.cache
+def _compiler_fingerprint() -> bytes:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return family_fingerprint("cluster").encode() + b"".join(source.read_bytes() for source in sources)
+
+
+def compile_program(program: Program) -> Any:
+    """The cache's key is the lowered source, which has every constant and helper in it, but no line numbers."""
+    *helpers, kernel = program.functions.values()
+    trees = "".join(ast.dump(function.tree) for function in program.functions.values())
+    fingerprint = hashlib.sha256(_compiler_fingerprint() + trees.encode()).hexdigest()
+    namespace: dict[str, Any] = {"__name__": __name__}
+    for name, thing in program.used.items():
+        is_operator, is_instruction = isinstance(thing, str), isinstance(thing, Instruction)
+        namespace[name] = _operator(thing) if is_operator else _instruction(thing) if is_instruction else thing
+    for function in (*helpers, kernel):
+        defined = define(function, namespace)
+        # The linker would take one cached function for another of the same name.
+        defined.__qualname__ = f"{function.name}_{fingerprint[:16]}"
+        namespace[function.name] = defined if function is kernel else subroutine(defined)
+    try:
+        return compile_for_c(namespace[kernel.name], types.void, fingerprint, kernel.source.__name__)
+    except (NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
+        raise _shortened(str(error), program) from None
+
+
+def _shortened(message: str, program: Program) -> CompileError:
+    """Numba names the innermost line first."""
+    sources = [function.source for function in program.functions.values() if not is_library(function.source)]
+    files = {Path(source.file).resolve(): source.file for source in sources}
+    message = re.sub(r"\x1b\[[0-9;]*m", "", message)
+    places = re.findall(r'File "(.*?)", line (\d+)', message)
+    lines = [(files[path], int(line)) for file, line in places if (path := Path(file).resolve()) in files]
+    if ours := _OURS.search(message):
+        problem = ours[1]
+    elif clash := re.search(r"Cannot unify (.*?) and (.*?) for '([^'.]*)", message):
+        subject = {"_result": "the result", "$": "the value"}.get(
+            clash[3][:1] if "$" in clash[3] else clash[3], clash[3]
+        )
+        problem = f"{subject} is {clash[1]} on one path and {clash[2]} on another; it must keep one type"
+    elif call := re.search(r"No implementation of function.*?>>> (.*?)\n", message, re.DOTALL):
+        problem = f"a core has no {call[1]}"
+    else:
+        problem = next(line for line in message.splitlines() if line.strip() and not line.startswith("Failed in"))
+    file, line = lines[0] if lines else (sources[-1].file, sources[-1].first_line)
+    return compile_error(file, line, re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", problem))

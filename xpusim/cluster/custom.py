@@ -1,0 +1,226 @@
+"""`@custom_operator`: a user's kernel or function, declared to the mechanism behind the built-in operators."""
+
+import copy
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from xpusim.cluster.instruction import Kind
+from xpusim.cluster.kernels import Kernel, declared_type, launch_on_values
+from xpusim.cluster.launch import Grid
+from xpusim.cluster.machine import Window
+from xpusim.cluster.sizes import Formula, Sizes
+from xpusim.device.buffer import UNWRITTEN_BYTE
+from xpusim.device.calls import Call, require
+from xpusim.device.health import check_launchable
+from xpusim.device.pointers import check_written
+from xpusim.device_api.codes import Error_t
+from xpusim.device_api.context import Context
+from xpusim.device_api.declare import In, Launch, Operand, Operator, Out
+from xpusim.device_api.declare.binding import bind
+from xpusim.device_api.declare.execute import execute
+from xpusim.device_api.declare.parameters import Number
+from xpusim.device_api.declare.plan import Plan
+from xpusim.device_api.dtypes import ALL_TYPES, TGEMM, T, storage_type
+from xpusim.kernels.cluster.layout import MAX_CORES, Element, Use
+from xpusim.schema.work import Work
+
+_USES = {"read": Use.READ, "write": Use.WRITE, "update": Use.READ | Use.WRITE}
+
+
+class DeclaredPointer(NamedTuple):
+    use: str
+    sizes: Sizes
+    element: Element | None
+    """None if it is of the operator's type `T`."""
+
+
+class CustomOperator:
+    """Called as an xdnn function is: `op(ctx, ...)` returns an `Error_t`, and `op[dtype]` gives its type."""
+
+    def __init__(
+        self,
+        implementation: Any,
+        extents: Mapping[str, Mapping[str, Formula]],
+        counts: Mapping[str, Formula | None],
+        in_place: bool,
+    ) -> None:
+        is_kernel = isinstance(implementation, Kernel)
+        function = implementation.__wrapped__ if is_kernel else getattr(implementation, "py_func", implementation)
+        functools.update_wrapper(self, function, updated=())
+        parameters = inspect.signature(function, eval_str=True).parameters
+        uses = _uses_by_pointer(function.__name__, extents, parameters)
+        self._scalars = {name: parameter for name, parameter in parameters.items() if name not in uses}
+        self._pointers: dict[str, DeclaredPointer] = {}
+        for name in (name for name in parameters if name in uses):
+            sizes, element = Sizes(f"the extent of {name}", extents[uses[name]][name], self._scalars), None
+            if isinstance(declared := declared_type(parameters[name]), Element):
+                element = declared
+            self._pointers[name] = DeclaredPointer(uses[name], sizes, element)
+        self._counts = {name: Sizes(name, count, self._scalars) for name, count in counts.items() if count is not None}
+        self._in_place = in_place
+        self._implementation = (
+            implementation if is_kernel else functools.partial(_run_function, _checked(implementation))
+        )
+
+        def declaration(tgemm: str | None = None, **values: Any) -> Launch:
+            return self._declare(values, tgemm)
+
+        declared_parameters = [self._annotated(parameter) for parameter in parameters.values()]
+        templates: dict[Any, Sequence[str]] = {T: ALL_TYPES}
+        if "macs" in self._counts and not is_kernel:
+            templates[TGEMM] = ("int16", "int8", "int32", "float32", "tfloat32", "float16", "bfloat16")
+            declared_parameters.append(inspect.Parameter("tgemm", inspect.Parameter.KEYWORD_ONLY))
+        vars(declaration)["__signature__"] = inspect.Signature(declared_parameters)
+        operator = _Operator(function.__name__, declaration, templates)
+        operator.kernel = implementation if is_kernel else None
+        self._operator: Operator = operator
+        self.__name__ = operator.name
+        self.__signature__ = self._operator.__signature__
+
+    def __repr__(self) -> str:
+        return f"<custom operator {self._operator.name}{self.__signature__}>"
+
+    def __call__(self, ctx: Context, *arguments: Any, **keywords: Any) -> int:
+        return self._operator(ctx, *arguments, **keywords)
+
+    def __getitem__(self, types: Any) -> "CustomOperator":
+        specialised = copy.copy(self)
+        specialised._operator = self._operator[types]
+        return specialised
+
+    def _annotated(self, parameter: inspect.Parameter) -> inspect.Parameter:
+        """As the built-in mechanism reads a declaration's parameters."""
+        annotation: Any
+        if pointer := self._pointers.get(parameter.name):
+            role: Any = In if pointer.use == "read" else Out
+            annotation = role[T if pointer.element is None else storage_type(pointer.element.name).type]
+        else:
+            declared = declared_type(parameter)
+            if isinstance(declared, Element) or declared is Kind.POINTER:
+                raise TypeError(f"{parameter.name} is a pointer, so list it in reads, writes or updates")
+            formulas = [*(pointer.sizes for pointer in self._pointers.values()), *self._counts.values()]
+            is_size = any(parameter.name in formula.names for formula in formulas)
+            annotation = float if declared is Kind.FLOAT else int if declared or is_size else Number
+        return parameter.replace(annotation=annotation, kind=parameter.POSITIONAL_OR_KEYWORD)
+
+    def _declare(self, values: dict[str, Any], tgemm: str | None) -> Launch:
+        operands: list[Operand[Any]] = [values[name] for name in self._pointers]
+        for operand, pointer in zip(operands, self._pointers.values()):
+            shape, what = pointer.sizes.shape(values), pointer.sizes.description
+            require(min(shape, default=1) > 0, f"the extent of {operand.name}, {what}, is {list(shape)}")
+            getattr(operand, f"{pointer.use}s")(**{what: shape})
+            if self._in_place:
+                operand.may_coincide_with(*operands)
+        counts = {name: math.prod(count.shape(values)) for name, count in self._counts.items()}
+        require(min(counts.values(), default=0) >= 0, f"a count is negative: {counts}")
+        macs = counts.get("macs", 0)
+        if isinstance(self._implementation, Kernel):
+            return Launch(Work(vector_ops=counts.get("elements", 0) + 2 * macs), None, *values.values())
+        elements = counts.get("elements", 0 if macs else sum(each.size for each in operands if each.use != "read"))
+        uses = [value.use if isinstance(value, Operand) else None for value in values.values()]
+        return Launch(Work(tgemm=tgemm, vector_ops=elements, macs=macs), self._implementation, uses, *values.values())
+
+
+def _uses_by_pointer(
+    function: str, extents: Mapping[str, Mapping[str, Formula]], parameters: Mapping[str, inspect.Parameter]
+) -> dict[str, str]:
+    uses: dict[str, str] = {}
+    for use, listed in extents.items():
+        for name in listed:
+            if name not in parameters:
+                raise TypeError(f"{use}s lists {name}, but the arguments of {function} are {', '.join(parameters)}")
+            if uses.setdefault(name, use) != use:
+                raise TypeError(f"{name} is listed twice; a pointer that is both read and written belongs in updates")
+    if reserved := {"ctx", "tgemm"} & {*parameters}:
+        raise TypeError(f"{function} cannot have an argument named {reserved.pop()}: the operator takes that itself")
+    return uses
+
+
+def _checked(function: Any) -> Callable[..., Any]:
+    """Numba checks no index unless it is asked to, and a wrong one would overwrite the host's memory."""
+    if not numba.extending.is_jitted(function):
+        return function
+    return numba.jit(locals=function.locals, **function.targetoptions | {"boundscheck": True})(function.py_func)
+
+
+class _BadIndex(Exception):
+    pass
+
+
+def _run_function(function: Callable[..., Any], uses: Sequence[str | None], *values: Any) -> None:
+    """It works on copies of the outputs, so a failure writes nothing, and an element that it skips is NaN."""
+    arguments = list(values)
+    for index, use in enumerate(uses):
+        if use == "read":
+            arguments[index] = values[index].view()
+            arguments[index].flags.writeable = False
+        elif use:
+            arguments[index] = values[index].copy()
+            if use == "write":
+                arguments[index].reshape(-1).view(np.uint8)[:] = UNWRITTEN_BYTE
+    try:
+        function(*arguments)
+    except IndexError as error:
+        raise _BadIndex(error) from error
+    for target, result, use in zip(values, arguments, uses):
+        if use in ("write", "update"):
+            target[...] = result
+
+
+class _Operator(Operator):
+    kernel: Kernel | None = None
+
+    def _execute(self, call: Call, context: Context, plan: Plan, addresses: Sequence[int]) -> None:
+        if self.kernel:
+            _launch_kernel(call, context, self.kernel, plan, addresses)
+            return
+        try:
+            execute(call, context, plan, addresses)
+        except _BadIndex as error:
+            extents = ", ".join(f"{operand.name} {list(operand.shape)}" for operand in plan.operands)
+            call.refuse("out-of-bounds", None, f"its function went outside an array ({error})", f"they are {extents}")
+
+
+def _launch_kernel(call: Call, context: Context, kernel: Kernel, plan: Plan, addresses: Sequence[int]) -> None:
+    """On all that the context allows, with each pointer held to its declared extent and use."""
+    stream = context.launch_stream(call)
+    claims = bind(call, plan, addresses, context).claims
+    check_launchable(call, stream.device, Error_t.RUNTIME_ERROR)
+    if stream.device not in call.state.failures:
+        for index in plan.inputs:
+            check_written(call, claims[index])
+    windows = {}
+    for operand, claim in zip(plan.operands, claims):
+        bounds, slack = (claim.offset, claim.offset, claim.stop), claim.buffer.reserved - claim.stop
+        windows[operand] = Window(
+            operand.name, Element[operand.type], claim.buffer, *bounds, slack, _USES[claim.extent.use]
+        )
+    values = [windows[argument] if isinstance(argument, Operand) else argument for argument in plan.arguments]
+    grid = Grid(context.ncluster(), min(call.state.profile.clusters.cores, MAX_CORES), stream)
+    launch_on_values(call, kernel, grid, values, plan.work)
+
+
+def custom_operator(
+    *,
+    reads: Mapping[str, Formula] | None = None,
+    writes: Mapping[str, Formula] | None = None,
+    updates: Mapping[str, Formula] | None = None,
+    macs: Formula | None = None,
+    elements: Formula | None = None,
+    in_place: bool = False,
+) -> Callable[[Any], CustomOperator]:
+    """Make a cluster kernel, or a Numba or NumPy function of arrays, an operator with checks, cost and trace.
+
+    `reads`, `writes` and `updates` give each pointer's shape in elements. A size or a count is a number, an argument's
+    name or a function of arguments by name. With `in_place`, an output may coincide exactly with an input.
+    """
+    extents = {"read": reads or {}, "write": writes or {}, "update": updates or {}}
+    return lambda implementation: CustomOperator(
+        implementation, extents, {"macs": macs, "elements": elements}, in_place
+    )

@@ -1,0 +1,192 @@
+"""The host memory behind a launch: the cores, their stacks and on-chip memories, and the global memory in reach."""
+
+import ctypes
+import functools
+import mmap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from xpusim.device.buffer import Buffer
+from xpusim.device_api.dtypes import storage_type
+from xpusim.kernels.cluster import layout, scheduler
+from xpusim.kernels.cluster.layout import Element, Space
+from xpusim.kernels.cluster.races import COARSEST_GRAIN, touched_edges
+from xpusim.kernels.cluster.raw import Service
+from xpusim.kernels.cluster.stacks import STACK_BYTES, prepare_stack
+from xpusim.schema.work import ClusterWork, CoreWork
+
+_MAP_NORESERVE = 0x4000
+_LOCAL_BUFFERS = layout.BUFFER_IDS - layout.FIRST_LOCAL
+
+
+@dataclass(slots=True)
+class Window:
+    """The bytes of an allocation that one pointer argument may reach, and where in them it points."""
+
+    name: str
+    element: Element
+    buffer: Buffer
+    offset: int
+    start: int
+    stop: int
+    slack: int
+    uses: int
+    """`Use` bits."""
+
+
+Argument = Window | int
+"""An integer is the word that the kernel gets."""
+
+
+@functools.cache
+def callable_from_python(service: Service) -> Callable[..., int]:
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * service.arity)(service.compiled.address)
+
+
+def _address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def _untouched(size: int) -> np.ndarray:
+    """Zeros that cost nothing until they are written. Most never are."""
+    try:
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    except OSError as error:
+        raise MemoryError from error
+    return np.frombuffer(pages, np.uint8)
+
+
+class Memory:
+    """Bytes, with a flag for each and room for the race check's stamps."""
+
+    def __init__(self, data: np.ndarray, flags: np.ndarray, undo: np.ndarray | None = None) -> None:
+        self.data, self.flags, self.undo = data, flags, undo
+        self._stamp_bytes = 8 * (len(data) + (1 << COARSEST_GRAIN))
+        self._stamps = _untouched(2 * self._stamp_bytes)
+
+    def record(self) -> tuple[int, ...]:
+        undo, writers, size = 0 if self.undo is None else _address(self.undo), _address(self._stamps), len(self.data)
+        addresses = _address(self.data), _address(self.flags), undo, writers, writers + self._stamp_bytes
+        return (*addresses, size, COARSEST_GRAIN, size, 0, False)
+
+
+class GlobalMemory(Memory):
+    """The part of one allocation that the arguments in it cover."""
+
+    def __init__(self, index: int, windows: Sequence[Window]) -> None:
+        self.index, self.windows, self.buffer = index, windows, windows[0].buffer
+        self.start = min(window.start for window in windows)
+        stop = max(window.stop for window in windows)
+        flags = np.zeros(stop - self.start, np.uint8)
+        for gap_start, gap_stop in self.buffer.written.gaps(self.start, stop):
+            flags[gap_start - self.start : gap_stop - self.start] = layout.CARRIED
+        super().__init__(self.buffer.contents()[self.start : stop], flags, np.empty_like(flags))
+
+
+class Machine:
+    """It serves one launch at a time. After a trap its stacks are in the middle of a kernel, so it serves no more."""
+
+    def __init__(self, core_count: int, local_bytes: int, shared_bytes: int) -> None:
+        self.shape = core_count, local_bytes, shared_bytes
+        self._state = np.zeros(1, layout.MACHINE)
+        self.state = self._state[0]
+        self.address = _address(self._state)
+        self.cores = np.zeros(core_count, layout.CORE)
+        self.first_core = _address(self.cores)
+        self._buffers = np.zeros(layout.FIRST_LOCAL, layout.BUFFER)
+        self._local_buffers = np.zeros((core_count, _LOCAL_BUFFERS), layout.BUFFER)
+        self._incidents = np.zeros(layout.MAX_INCIDENTS, layout.INCIDENT)
+        self._arguments = np.zeros(layout.FIRST_SHARED, np.int64)
+        self._memory_records = np.zeros(Space.GLOBAL + layout.FIRST_SHARED, layout.MEMORY)
+        self._on_chip = [
+            Memory(_untouched(size), _untouched(size)) for size in (core_count * local_bytes, shared_bytes)
+        ]
+        self._memory_records[: Space.GLOBAL] = [memory.record() for memory in self._on_chip]
+        self.globals: list[GlobalMemory] = []
+
+        transfer_bytes = layout.MAX_IN_FLIGHT * layout.TRANSFER.itemsize
+        self._transfers, self._stacks = _untouched(core_count * transfer_bytes), _untouched(core_count * STACK_BYTES)
+        indices = np.arange(core_count)
+        self.cores["machine"], self.cores["index"] = self.address, indices
+        self.cores["buffers"] = _address(self._local_buffers) + indices * self._local_buffers.strides[0]
+        self.cores["transfers"] = _address(self._transfers) + indices * transfer_bytes
+        self.cores["first_context"] = _address(self._stacks) + indices * STACK_BYTES
+        for index, stack in enumerate(self.cores["first_context"].tolist()):
+            core = self.first_core + index * layout.CORE.itemsize
+            prepare_stack(stack, scheduler.serve_forever.compiled.address, core)
+
+        tables = {"memories": self._memory_records, "buffers": self._buffers, "arguments": self._arguments}
+        for name, table in (tables | {"cores": self.cores, "incidents": self._incidents}).items():
+            self.state[name] = _address(table)
+        self.state["local_bytes"] = local_bytes
+        self._idle_state = self._state.tobytes()
+
+    def load(self, arguments: Sequence[Argument], **launch: object) -> None:
+        """`launch` gives the fields of `layout.MACHINE` that describe one."""
+        self._state.view(np.uint8)[:] = memoryview(self._idle_state)
+        for name, value in launch.items():
+            self.state[name] = value
+        by_buffer: dict[Buffer, list[Window]] = {}
+        for argument in arguments:
+            if isinstance(argument, Window):
+                by_buffer.setdefault(argument.buffer, []).append(argument)
+        self.globals = [GlobalMemory(index, windows) for index, windows in enumerate(by_buffer.values(), Space.GLOBAL)]
+        memories = {memory.buffer: memory for memory in self.globals}
+        for memory in self.globals:
+            self._memory_records[memory.index] = memory.record()
+        for index, argument in enumerate(arguments):
+            if isinstance(argument, Window):
+                memory, size = memories[argument.buffer], argument.stop - argument.start
+                place = memory.index, argument.start - memory.start, size, argument.slack
+                self._buffers[index + 1] = (*place, argument.uses, 0, 0, 0)
+                offset = argument.offset - argument.start
+                argument = offset << layout.OFFSET_SHIFT | index + 1 << layout.BUFFER_SHIFT | argument.element
+            self._arguments[index] = argument
+
+    def run_compiled(self) -> None:
+        run_slice = callable_from_python(scheduler.run_slice)
+        while run_slice(self.first_core) != scheduler.FINISHED:
+            pass
+
+    def incidents(self) -> np.ndarray:
+        return self._incidents[: self.state["incident_count"]]
+
+    def work(self) -> ClusterWork:
+        state = self.state
+        clusters, cores, busy_cores = int(state["cluster_count"]), int(state["core_count"]), int(state["busy_cores"])
+        slowest, total = CoreWork(*state["slowest"].tolist()), CoreWork(*state["total"].tolist())
+        return ClusterWork(
+            clusters, cores, busy_cores, int(state["local_peak"]), int(state["shared_peak"]), slowest, total
+        )
+
+    def bytes_moved(self, argument_index: int) -> tuple[int, int]:
+        """Read and written through one pointer argument."""
+        return self._buffers[argument_index + 1].item()[-2:]
+
+    def touched(self, memory: GlobalMemory, written: bool) -> np.ndarray:
+        """A row of start and stop for each run of the memory's bytes."""
+        return touched_edges(_address(self._memory_records), memory.index, written).reshape(-1, 2)
+
+    def has_carried(self, memory: GlobalMemory) -> bool:
+        return bool(self._memory_records[memory.index]["has_carried"])
+
+    def undo_writes(self) -> None:
+        for memory in self.globals:
+            assert memory.undo is not None
+            for start, stop in self.touched(memory, written=True).tolist():
+                memory.data[start:stop] = memory.undo[start:stop]
+
+    def peek(self, names: Mapping[int, str], core: int, pointer: int) -> tuple[str, np.ndarray]:
+        """Where a pointer points, and a copy of its buffer from there on. Unwritten elements read as all ones."""
+        buffer_id, offset = pointer >> layout.BUFFER_SHIFT & layout.BUFFER_MASK, pointer >> layout.OFFSET_SHIFT
+        is_local = buffer_id >= layout.FIRST_LOCAL
+        buffer = self._local_buffers[core, buffer_id - layout.FIRST_LOCAL] if is_local else self._buffers[buffer_id]
+        dtype, memory = storage_type(Element(pointer & layout.ELEMENT_MASK).name), buffer["memory"]
+        count = max(buffer["size"] - offset, 0) // dtype.itemsize if offset >= 0 and buffer["uses"] else 0
+        part = slice(buffer["start"] + offset, buffer["start"] + offset + count * dtype.itemsize)
+        holder = [*self._on_chip, *self.globals][memory]
+        contents = np.where(holder.flags[part] & layout.UNWRITTEN, np.uint8(0xFF), holder.data[part]).view(dtype)
+        space = Space(min(memory, Space.GLOBAL)).name.lower()
+        return f"{space} {dtype} {names.get(buffer_id, 'null')} + {offset // dtype.itemsize}", contents
