@@ -6,6 +6,7 @@ from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import ON_CHIP, is_reachable
 from xpusim.kernels.cluster.dma import change_flags, flags_within, report_flagged
 from xpusim.kernels.cluster.layout import (
+    FIRST_LOCAL,
     IN_FLIGHT,
     INCOMING,
     LOADED,
@@ -21,6 +22,8 @@ from xpusim.kernels.cluster.numbers import as_float, decode, encode, word_of
 from xpusim.kernels.cluster.races import note_access
 from xpusim.kernels.cluster.raw import (
     Service,
+    buffer_at,
+    buffer_id_of,
     buffer_of,
     element_bytes,
     element_of,
@@ -54,6 +57,31 @@ def flags_of(core: Record, pointer: int) -> int:
 
 
 @inline
+def _note_local(core: Record, position: int, size: int) -> None:
+    core.is_busy = True
+    core.unfenced_low = min(core.unfenced_low, position) if core.unfenced_high else position
+    core.unfenced_high = max(core.unfenced_high, position + size)
+
+
+@inline
+def touch_quickly(core: Record, use: int, pointer: int, size: int) -> int:
+    """The usual access: local, aligned to its size, and with nothing to report. Returns its address, or 0 if not."""
+    buffer_id, offset = buffer_id_of(pointer), offset_of(pointer)
+    if buffer_id < FIRST_LOCAL:
+        return 0
+    buffer, memory = buffer_at(core.buffers, buffer_id - FIRST_LOCAL), memory_of(core, Space.LOCAL)
+    if not buffer.uses or offset < 0 or offset + size > buffer.size or offset & size - 1:
+        return 0
+    position = buffer.start + offset
+    flags, data = memory.flags + position, memory.data + position
+    if flags_within(flags, size) & (INCOMING | UNWRITTEN if use == Use.READ else IN_FLIGHT):
+        return 0
+    _note_local(core, position, size)
+    change_flags(flags, size, ~UNWRITTEN, LOADED if use == Use.READ else STORED)
+    return data
+
+
+@subroutine
 def touch(core: Record, site: int, use: int, pointer: int, size: int) -> int:
     """Check and note an access to bytes that are in range, and return the flags that any of them had."""
     buffer = buffer_of(core, pointer)
@@ -62,22 +90,15 @@ def touch(core: Record, site: int, use: int, pointer: int, size: int) -> int:
     in_flight = INCOMING if use == Use.READ else IN_FLIGHT
     if seen & in_flight:
         report_flagged(core, site, Problem.IN_FLIGHT, use, pointer, in_flight)
-    core.is_busy = True
     kept = ~UNWRITTEN if use == Use.WRITE else -1
     if buffer.memory == Space.LOCAL:
         change_flags(memory.flags + position, size, kept, LOADED if use == Use.READ else STORED)
-        core.unfenced_low = min(core.unfenced_low, position) if core.unfenced_high else position
-        core.unfenced_high = max(core.unfenced_high, position + size)
+        _note_local(core, position, size)
     else:
+        core.is_busy = True
         change_flags(memory.flags + position, size, kept, 0)
         note_access(core, site, use, pointer, memory, position, position + size)
     return seen
-
-
-@subroutine
-def touch_element(core: Record, site: int, use: int, pointer: int, size: int) -> int:
-    # With the size known, the loops over flags become single instructions.
-    return touch(core, site, use, pointer, 4) if size == 4 else touch(core, site, use, pointer, size)
 
 
 @inline
@@ -99,27 +120,39 @@ def write_bits(address: int, size: int, bits: int) -> None:
         uint8_at(address)[0] = bits
 
 
-@inline
+@subroutine
 def _read(core: Record, site: int, use: int, pointer: int) -> int:
-    if touch_element(core, site, use, pointer, element_bytes(pointer)) & UNWRITTEN:
+    if touch(core, site, use, pointer, element_bytes(pointer)) & UNWRITTEN:
         report_flagged(core, site, Problem.UNWRITTEN, use, pointer, UNWRITTEN)
         return decode(pointer, -1)
     return decode(pointer, read_bits(data_of(core, pointer), element_bytes(pointer)))
 
 
+@inline
+def _is_word(pointer: int) -> bool:
+    return element_of(pointer) == Element.float32 or element_of(pointer) == Element.int32
+
+
 @Service
 def load(core: Record, site: int, pointer: int) -> int:
+    address = touch_quickly(core, Use.READ, pointer, 4) if _is_word(pointer) else 0
+    if address:
+        return int32_at(address)[0]
     size = element_bytes(pointer)
-    return (
-        _read(core, site, Use.READ, pointer) if is_reachable(core, site, Use.READ, pointer, size, ON_CHIP, size) else 0
-    )
+    if not is_reachable(core, site, Use.READ, pointer, size, ON_CHIP, size):
+        return 0
+    return _read(core, site, Use.READ, pointer)
 
 
 @Service
 def store(core: Record, site: int, is_float: int, word: int, pointer: int) -> int:
     size = element_bytes(pointer)
-    if is_reachable(core, site, Use.WRITE, pointer, size, ON_CHIP, size):
-        touch_element(core, site, Use.WRITE, pointer, size)
+    needs_no_conversion = element_of(pointer) == (Element.float32 if is_float else Element.int32)
+    address = touch_quickly(core, Use.WRITE, pointer, 4) if needs_no_conversion else 0
+    if address:
+        int32_at(address)[0] = word
+    elif is_reachable(core, site, Use.WRITE, pointer, size, ON_CHIP, size):
+        touch(core, site, Use.WRITE, pointer, size)
         write_bits(data_of(core, pointer), size, encode(pointer, is_float, word))
     return 0
 

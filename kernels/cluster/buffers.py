@@ -1,6 +1,5 @@
 """Declaring local and shared buffers, and checking a pointer against its buffer."""
 
-from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
     BUFFER_SHIFT,
@@ -112,7 +111,7 @@ def size_of(core: Record, site: int, like: int) -> int:
     return element_bytes(like)
 
 
-@inline
+@subroutine
 def is_reachable(core: Record, site: int, use: int, pointer: int, size: int, space: int, alignment: int) -> bool:
     """Whether `size` bytes at the pointer lie in a buffer of that space, or in its slack. If not, the kernel halts."""
     buffer, offset = buffer_of(core, pointer), offset_of(pointer)

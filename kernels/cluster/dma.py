@@ -1,5 +1,9 @@
 """DMA and fences. The bytes move at once, and stay flagged as in flight until a fence."""
 
+from typing import Any
+
+import numpy as np
+
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import is_reachable
 from xpusim.kernels.cluster.incidents import report
@@ -48,11 +52,11 @@ _TRANSFER_BYTES = TRANSFER.itemsize
 
 
 @inline
-def flags_within(address: int, size: int) -> int:
-    flags, seen = uint8_at(address), uint8_at(address)[0]
+def flags_within(address: int, size: int) -> Any:
+    flags, seen = uint8_at(address), np.uint8(0)
     for byte in range(size):
-        seen |= flags[byte]
-    return seen
+        seen = np.uint8(seen | flags[byte])
+    return np.int64(seen)
 
 
 @inline

@@ -8,7 +8,7 @@ import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
 from xpusim.kernels.cluster.incidents import report
-from xpusim.kernels.cluster.layout import MAX_CLUSTERS, MAX_CORES, MAX_SITES, Problem, Record, Use
+from xpusim.kernels.cluster.layout import MAX_CLUSTERS, MAX_CORES, MAX_SITES, Problem, Record, Space, Use
 from xpusim.kernels.cluster.raw import copy_bytes, int64_at, memory_at, subroutine
 
 COARSEST_GRAIN = 12
@@ -124,3 +124,9 @@ def touched_edges(memories: int, index: int, written: bool) -> np.ndarray:
             edges[count] = min(cell << memory.grain, memory.size)
             count += 1
     return edges[:count]
+
+
+@kernel
+def forget_global_accesses(memories: int, count: int) -> None:
+    for index in range(count):
+        forget_accesses(memory_at(memories, Space.GLOBAL + index))

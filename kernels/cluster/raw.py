@@ -128,7 +128,7 @@ def subroutine(function: Callable[..., Any]) -> Any:
 def compile_for_c(function: Callable[..., Any], result: Any, fingerprint: str, label: str) -> Any:
     """`function(core, *integers)` with C's calling convention, from the disk cache if it is there."""
     parameters = (CORE_TYPE, *[types.int64] * (function.__code__.co_argcount - 1))
-    compiled: Any = CFunc(function, (parameters, result), {}, OPTIONS)
+    compiled: Any = CFunc(function, (parameters, result), {}, OPTIONS | {"forceinline": True})
     compiled._cache = KernelCache(f"{function.__module__}.{function.__qualname__}", fingerprint)
     compile_uncached = compiled._compile_uncached
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline
-from xpusim.kernels.cluster.access import data_of, flags_of, read_bits, touch, touch_element, write_bits
+from xpusim.kernels.cluster.access import data_of, flags_of, read_bits, touch, touch_quickly, write_bits
 from xpusim.kernels.cluster.buffers import is_reachable
 from xpusim.kernels.cluster.dma import change_flags
 from xpusim.kernels.cluster.layout import (
@@ -23,6 +23,7 @@ from xpusim.kernels.cluster.layout import (
     VECTOR_OPS,
     Element,
     Record,
+    Space,
     Use,
 )
 from xpusim.kernels.cluster.numbers import decode, encode
@@ -84,50 +85,74 @@ def _lanes_through_last(mask: int) -> int:
     return count
 
 
-@Service
-def load_vector(core: Record, site: int, space: int, converts: int, pointer: int, mask: int) -> int:
-    core.counts[VECTOR_OPS] += 1
-    pointer, mask, lanes = _as_lanes(pointer, converts), mask & ALL_LANES, int32_at(_register(core, 0))
-    size = element_bytes(pointer)
+@subroutine
+def _load_lanes(core: Record, site: int, space: int, pointer: int, mask: int) -> None:
+    lanes, size = int32_at(_register(core, 0)), element_bytes(pointer)
     # It only has to start inside its buffer.
     if not is_reachable(core, site, Use.READ, pointer, size if mask else 0, space, LANES * size):
-        return 0
-    data = data_of(core, pointer)
-    inside = (buffer_of(core, pointer).size - offset_of(pointer)) // size
+        return
+    data, inside = data_of(core, pointer), (buffer_of(core, pointer).size - offset_of(pointer)) // size
     is_whole = mask == ALL_LANES and size == 4 and inside >= LANES
-    lanes[LANES] = 0
     if is_whole and not touch(core, site, Use.READ, pointer, VECTOR_BYTES) & UNWRITTEN:
         copy_bytes(_register(core, 0), data, VECTOR_BYTES)
-        return 0
+        return
     for lane in range(LANES):
         if not mask >> lane & 1:
             lanes[lane] = 0
-        elif lane >= inside or touch_element(core, site, Use.READ, moved(pointer, lane * size), size) & UNWRITTEN:
+        elif lane >= inside or touch(core, site, Use.READ, moved(pointer, lane * size), size) & UNWRITTEN:
             lanes[lane] = -1
             lanes[LANES] |= 1 << lane
         else:
             lanes[lane] = decode(pointer, read_bits(data + lane * size, size))
+
+
+@subroutine
+def _store_lanes(core: Record, site: int, space: int, masking: int, pointer: int, mask: int) -> None:
+    lanes, size = int32_at(_register(core, 0)), element_bytes(pointer)
+    stored = mask if masking == Masking.HOLD else ALL_LANES
+    if not is_reachable(core, site, Use.WRITE, pointer, _lanes_through_last(stored) * size, space, LANES * size):
+        return
+    data = data_of(core, pointer)
+    if mask == ALL_LANES and size == 4 and not lanes[LANES]:
+        touch(core, site, Use.WRITE, pointer, VECTOR_BYTES)
+        copy_bytes(data, _register(core, 0), VECTOR_BYTES)
+        return
+    for lane in range(LANES):
+        if stored >> lane & 1:
+            touch(core, site, Use.WRITE, moved(pointer, lane * size), size)
+            write_bits(data + lane * size, size, encode(pointer, 1, lanes[lane]) if mask >> lane & 1 else 0)
+            if (lanes[LANES] & mask) >> lane & 1:
+                change_flags(flags_of(core, pointer) + lane * size, size, -1, NEVER_WRITTEN)
+
+
+@inline
+def _is_usual(space: int, pointer: int, mask: int) -> bool:
+    return space == Space.LOCAL and element_bytes(pointer) == 4 and mask == ALL_LANES
+
+
+@Service
+def load_vector(core: Record, site: int, space: int, converts: int, pointer: int, mask: int) -> int:
+    core.counts[VECTOR_OPS] += 1
+    pointer, mask = _as_lanes(pointer, converts), mask & ALL_LANES
+    int32_at(_register(core, 0))[LANES] = 0
+    address = touch_quickly(core, Use.READ, pointer, VECTOR_BYTES) if _is_usual(space, pointer, mask) else 0
+    if address:
+        copy_bytes(_register(core, 0), address, VECTOR_BYTES)
+    else:
+        _load_lanes(core, site, space, pointer, mask)
     return 0
 
 
 @Service
 def store_vector(core: Record, site: int, space: int, converts: int, masking: int, pointer: int, mask: int) -> int:
     core.counts[VECTOR_OPS] += 1
-    pointer, mask, lanes = _as_lanes(pointer, converts), mask & ALL_LANES, int32_at(_register(core, 0))
-    size, stored = element_bytes(pointer), mask if masking == Masking.HOLD else ALL_LANES
-    if not is_reachable(core, site, Use.WRITE, pointer, _lanes_through_last(stored) * size, space, LANES * size):
-        return 0
-    data = data_of(core, pointer)
-    if mask == ALL_LANES and size == 4 and not lanes[LANES]:
-        touch(core, site, Use.WRITE, pointer, VECTOR_BYTES)
-        copy_bytes(data, _register(core, 0), VECTOR_BYTES)
-        return 0
-    for lane in range(LANES):
-        if stored >> lane & 1:
-            touch_element(core, site, Use.WRITE, moved(pointer, lane * size), size)
-            write_bits(data + lane * size, size, encode(pointer, 1, lanes[lane]) if mask >> lane & 1 else 0)
-            if (lanes[LANES] & mask) >> lane & 1:
-                change_flags(flags_of(core, pointer) + lane * size, size, -1, NEVER_WRITTEN)
+    pointer, mask = _as_lanes(pointer, converts), mask & ALL_LANES
+    is_usual = _is_usual(space, pointer, mask) and not int32_at(_register(core, 0))[LANES]
+    address = touch_quickly(core, Use.WRITE, pointer, VECTOR_BYTES) if is_usual else 0
+    if address:
+        copy_bytes(address, _register(core, 0), VECTOR_BYTES)
+    else:
+        _store_lanes(core, site, space, masking, pointer, mask)
     return 0
 
 

@@ -63,7 +63,7 @@ def launch(call: Call, executable: Executable, grid: Grid, arguments: Sequence[A
             machine.undo_writes()
         elif state.triggers and (outputs := [claim for claim in claims if claim.extent.writes]):
             maybe_flip(call, outputs[0])
-        machine.globals.clear()
+        machine.unload()
         _idle_machines[:] = [] if machine.state["is_halted"] else [machine]
     issue(call, stream, claims)
     operations = work.vector_ops or counted.total.scalar_ops + LANES * counted.total.vector_instructions
@@ -150,7 +150,7 @@ def _mark_written(memory: GlobalMemory, runs: np.ndarray, has_carried: bool) -> 
     written = memory.buffer.written
     if has_carried:
         start, stop = int(runs[0, 0]), int(runs[-1, 1])
-        unwritten = memory.flags[start - memory.start : stop - memory.start] & UNWRITTEN != 0
+        unwritten = memory.shadow.flags[start - memory.start : stop - memory.start] & UNWRITTEN != 0
         written.add(start, stop)
         written.remove_from_run((start + np.flatnonzero(np.diff(unwritten, prepend=False, append=False))).tolist())
     else:

@@ -12,12 +12,15 @@ from xpusim.device.buffer import Buffer
 from xpusim.device_api.dtypes import storage_type
 from xpusim.kernels.cluster import layout, scheduler
 from xpusim.kernels.cluster.layout import Element, Space
-from xpusim.kernels.cluster.races import COARSEST_GRAIN, touched_edges
+from xpusim.kernels.cluster.races import COARSEST_GRAIN, forget_global_accesses, touched_edges
 from xpusim.kernels.cluster.raw import Service
 from xpusim.kernels.cluster.stacks import STACK_BYTES, prepare_stack
 from xpusim.schema.work import ClusterWork, CoreWork
 
 _MAP_NORESERVE = 0x4000
+_COARSEST_CELL = 1 << COARSEST_GRAIN
+# Mapping new pages takes as long as a small launch, so a few small shadows are kept for the next.
+_REUSED_SHADOW_BYTES, _REUSED_SHADOWS = 1 << 20, 8
 _LOCAL_BUFFERS = layout.BUFFER_IDS - layout.FIRST_LOCAL
 
 
@@ -46,7 +49,7 @@ def callable_from_python(service: Service) -> Callable[..., int]:
 
 
 def _address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
 
 
 def _untouched(size: int) -> np.ndarray:
@@ -58,31 +61,40 @@ def _untouched(size: int) -> np.ndarray:
     return np.frombuffer(pages, np.uint8)
 
 
+class Shadow:
+    """What the checks keep on up to `capacity` bytes of a memory: flags, former contents, and two stamps for each."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity = capacity + -capacity % _COARSEST_CELL + _COARSEST_CELL
+        pages = _untouched(18 * capacity)
+        self.flags, self.undo = pages[:capacity], pages[capacity : 2 * capacity]
+        self._address = _address(pages)
+
+    def record(self, data: np.ndarray, can_undo: bool) -> tuple[int, ...]:
+        flags, undo, writers, readers = (self._address + part * self.capacity for part in (0, 1, 2, 10))
+        return _address(data), flags, undo * can_undo, writers, readers, len(data), COARSEST_GRAIN, len(data), 0, False
+
+
 class Memory:
-    """Bytes, with a flag for each and room for the race check's stamps."""
-
-    def __init__(self, data: np.ndarray, flags: np.ndarray, undo: np.ndarray | None = None) -> None:
-        self.data, self.flags, self.undo = data, flags, undo
-        self._stamp_bytes = 8 * (len(data) + (1 << COARSEST_GRAIN))
-        self._stamps = _untouched(2 * self._stamp_bytes)
-
-    def record(self) -> tuple[int, ...]:
-        undo, writers, size = 0 if self.undo is None else _address(self.undo), _address(self._stamps), len(self.data)
-        addresses = _address(self.data), _address(self.flags), undo, writers, writers + self._stamp_bytes
-        return (*addresses, size, COARSEST_GRAIN, size, 0, False)
+    def __init__(self, data: np.ndarray, shadow: Shadow) -> None:
+        self.data, self.shadow = data, shadow
 
 
 class GlobalMemory(Memory):
     """The part of one allocation that the arguments in it cover."""
 
-    def __init__(self, index: int, windows: Sequence[Window]) -> None:
-        self.index, self.windows, self.buffer = index, windows, windows[0].buffer
+    def __init__(self, index: int, windows: Sequence[Window], spare_shadows: list[Shadow]) -> None:
+        self.index, self.buffer = index, windows[0].buffer
         self.start = min(window.start for window in windows)
         stop = max(window.stop for window in windows)
-        flags = np.zeros(stop - self.start, np.uint8)
+        if stop - self.start > _REUSED_SHADOW_BYTES:
+            shadow = Shadow(stop - self.start)
+        else:
+            shadow = spare_shadows.pop() if spare_shadows else Shadow(_REUSED_SHADOW_BYTES)
+            shadow.flags[: stop - self.start] = 0
         for gap_start, gap_stop in self.buffer.written.gaps(self.start, stop):
-            flags[gap_start - self.start : gap_stop - self.start] = layout.CARRIED
-        super().__init__(self.buffer.contents()[self.start : stop], flags, np.empty_like(flags))
+            shadow.flags[gap_start - self.start : gap_stop - self.start] = layout.CARRIED
+        super().__init__(self.buffer.contents()[self.start : stop], shadow)
 
 
 class Machine:
@@ -100,10 +112,9 @@ class Machine:
         self._incidents = np.zeros(layout.MAX_INCIDENTS, layout.INCIDENT)
         self._arguments = np.zeros(layout.FIRST_SHARED, np.int64)
         self._memory_records = np.zeros(Space.GLOBAL + layout.FIRST_SHARED, layout.MEMORY)
-        self._on_chip = [
-            Memory(_untouched(size), _untouched(size)) for size in (core_count * local_bytes, shared_bytes)
-        ]
-        self._memory_records[: Space.GLOBAL] = [memory.record() for memory in self._on_chip]
+        self._on_chip = [Memory(_untouched(size), Shadow(size)) for size in (core_count * local_bytes, shared_bytes)]
+        self._memory_records[: Space.GLOBAL] = [each.shadow.record(each.data, can_undo=False) for each in self._on_chip]
+        self._spare_shadows: list[Shadow] = []
         self.globals: list[GlobalMemory] = []
 
         transfer_bytes = layout.MAX_IN_FLIGHT * layout.TRANSFER.itemsize
@@ -132,10 +143,13 @@ class Machine:
         for argument in arguments:
             if isinstance(argument, Window):
                 by_buffer.setdefault(argument.buffer, []).append(argument)
-        self.globals = [GlobalMemory(index, windows) for index, windows in enumerate(by_buffer.values(), Space.GLOBAL)]
+        self.globals = [
+            GlobalMemory(index, windows, self._spare_shadows)
+            for index, windows in enumerate(by_buffer.values(), Space.GLOBAL)
+        ]
         memories = {memory.buffer: memory for memory in self.globals}
         for memory in self.globals:
-            self._memory_records[memory.index] = memory.record()
+            self._memory_records[memory.index] = memory.shadow.record(memory.data, can_undo=True)
         for index, argument in enumerate(arguments):
             if isinstance(argument, Window):
                 memory, size = memories[argument.buffer], argument.stop - argument.start
@@ -144,6 +158,11 @@ class Machine:
                 offset = argument.offset - argument.start
                 argument = offset << layout.OFFSET_SHIFT | index + 1 << layout.BUFFER_SHIFT | argument.element
             self._arguments[index] = argument
+
+    def unload(self) -> None:
+        forget_global_accesses(int(self.state["memories"]), len(self.globals))
+        self._spare_shadows += [memory.shadow for memory in self.globals if len(memory.data) <= _REUSED_SHADOW_BYTES]
+        del self._spare_shadows[_REUSED_SHADOWS:], self.globals[:]
 
     def run_compiled(self) -> None:
         run_slice = callable_from_python(scheduler.run_slice)
@@ -167,16 +186,15 @@ class Machine:
 
     def touched(self, memory: GlobalMemory, written: bool) -> np.ndarray:
         """A row of start and stop for each run of the memory's bytes."""
-        return touched_edges(_address(self._memory_records), memory.index, written).reshape(-1, 2)
+        return touched_edges(int(self.state["memories"]), memory.index, written).reshape(-1, 2)
 
     def has_carried(self, memory: GlobalMemory) -> bool:
         return bool(self._memory_records[memory.index]["has_carried"])
 
     def undo_writes(self) -> None:
         for memory in self.globals:
-            assert memory.undo is not None
             for start, stop in self.touched(memory, written=True).tolist():
-                memory.data[start:stop] = memory.undo[start:stop]
+                memory.data[start:stop] = memory.shadow.undo[start:stop]
 
     def peek(self, names: Mapping[int, str], core: int, pointer: int) -> tuple[str, np.ndarray]:
         """Where a pointer points, and a copy of its buffer from there on. Unwritten elements read as all ones."""
@@ -187,6 +205,6 @@ class Machine:
         count = max(buffer["size"] - offset, 0) // dtype.itemsize if offset >= 0 and buffer["uses"] else 0
         part = slice(buffer["start"] + offset, buffer["start"] + offset + count * dtype.itemsize)
         holder = [*self._on_chip, *self.globals][memory]
-        contents = np.where(holder.flags[part] & layout.UNWRITTEN, np.uint8(0xFF), holder.data[part]).view(dtype)
+        contents = np.where(holder.shadow.flags[part] & layout.UNWRITTEN, np.uint8(0xFF), holder.data[part]).view(dtype)
         space = Space(min(memory, Space.GLOBAL)).name.lower()
         return f"{space} {dtype} {names.get(buffer_id, 'null')} + {offset // dtype.itemsize}", contents
