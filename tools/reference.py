@@ -9,7 +9,8 @@ from types import ModuleType
 from typing import Any
 
 import xpusim
-from xpusim import ops, runtime, testing, xdnn
+from xpusim import cluster, ops, runtime, testing, xdnn
+from xpusim.cluster.simd import PATTERNED
 from xpusim.device_api.declare import Operator
 from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
 from xpusim.device_api.library import operators
@@ -51,7 +52,7 @@ def _default(value: Any) -> Any:
 
 
 def _entry(name: str, thing: Any, indent: str = "") -> str:
-    call = _signature(thing) if inspect.isroutine(thing) else ""
+    call = _signature(thing) if callable(thing) and not isinstance(thing, type) else ""
     prose = _prose(thing) if thing.__doc__ and not thing.__doc__.startswith(f"{name}(") else ""
     return f"{indent}- `{name}{call}`" + (f": {prose}" if prose else "")
 
@@ -66,7 +67,7 @@ def _module(module: ModuleType) -> Iterator[str]:
             yield f"- `{name}`: " + ", ".join(f"`{member}` {int(value)}" for member, value in thing.__members__.items())
         elif type(thing) is int:
             yield f"- `{name}` = {thing}"
-        elif not isinstance(thing, ModuleType | IntEnum | Operator):
+        elif not isinstance(thing, ModuleType | IntEnum | Operator) and name not in PATTERNED:
             yield _entry(name, thing)
             if isinstance(thing, type):
                 yield from _members(thing)
@@ -80,6 +81,13 @@ def _members(cls: type) -> Iterator[str]:
     for name, member in vars(cls).items():
         if (inspect.isfunction(member) or isinstance(member, property)) and name[0] != "_" and name not in _INTERNAL:
             yield _entry(name, member, "  ")
+
+
+def _vector_instructions() -> Iterator[str]:
+    yield "\n### Vector instructions\n\n[Porting](porting.md) explains the names.\n"
+    by_signature = sorted(PATTERNED.values(), key=_signature)
+    for signature, instructions in itertools.groupby(by_signature, key=_signature):
+        yield f"- `{signature}`: " + ", ".join(f"`{instruction.__name__}`" for instruction in instructions)
 
 
 def _parameter(parameter: Parameter, default: Any) -> str:
@@ -106,8 +114,10 @@ def _operator(function: Operator) -> str:
 
 def reference() -> str:
     lines = [_INTRODUCTION.rstrip()]
-    for module in (xpusim, ops, testing, runtime, xdnn):
+    for module in (xpusim, ops, cluster, testing, runtime, xdnn):
         lines += _module(module)
+        if module is cluster:
+            lines += _vector_instructions()
     by_family = sorted(operators().values(), key=lambda function: function.declaration.__module__)
     for family, functions in itertools.groupby(by_family, key=lambda function: function.declaration.__module__):
         lines.append(

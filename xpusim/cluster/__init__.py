@@ -1,4 +1,4 @@
-"""Cluster kernels in the vendor's programming model, and custom operators. docs/porting.md is the guide."""
+"""Cluster kernels in the vendor's programming model, and custom operators."""
 
 from typing import Any
 
