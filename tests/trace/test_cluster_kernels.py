@@ -19,6 +19,7 @@ from xpusim.trace.tabular import json_chunks
 from xpusim.trace.terminal import render_text
 
 TINY_DMAS = cluster_kernel(local=8, dmas=2560, dma_bytes=10_240, dma_waits=2560)
+BATCHED_DMAS = {"local": 1024, "dmas": 2560, "dma_bytes": 10_240, "dma_waits": 10}
 TILES = {"dmas": 40, "dma_bytes": 10_240, "vector_instructions": 4000}
 DOUBLE_BUFFERED = {**TILES, "local": 1024, "dma_waits": 21, "overlapped_vector_instructions": 3800}
 
@@ -52,6 +53,8 @@ def test_the_tables_appear_only_with_a_kernel_and_keep_its_name_as_text(analysed
         # 128 times the buffers fit, which leaves 20 DMAs.
         (TINY_DMAS, "merge-dmas", 2540 * 0.51, "2,560 of 4 B on average, and local memory has room for 512 B"),
         (with_cluster(TINY_DMAS, local_bytes=1024), "merge-dmas", 2480 * 0.51, "room for 128 B"),
+        # Each wait brings in 1 kB already, so only the issues are saved.
+        (cluster_kernel(**BATCHED_DMAS), "merge-dmas", 2480 * 0.01, "room for 128 B"),
         (cluster_kernel(1, 5, vector_instructions=4000), "spread", 32 - 8, "1 x 5 launched, 5 had work"),
         (cluster_kernel(busy=2, vector_instructions=4000), "spread", 32 - 3.2, "10.0 times the mean"),
         (cluster_kernel(5, 5, vector_instructions=4000), "spread", 64 - 40, "all 4 x 5 cores"),

@@ -79,16 +79,23 @@ def _change(kind: HintKind, gains: list[tuple[_Calls, _Gain]], run: Run, site: s
     return Change(kind, best.advice, len(edits), edits)
 
 
+def _growth(size: int, kernel: ClusterWork, profile: Profile) -> int:
+    """How many times `size` bytes local memory has room for."""
+    capacity = profile.clusters.local_bytes
+    return max(capacity // max(kernel.local_bytes, size), capacity // _MOST_BUFFERS // size, 1)
+
+
 def _merge_dmas(kernel: ClusterWork, operands: int, profile: Profile) -> _Rewrite | None:
-    path, capacity = kernel.slowest, profile.clusters.local_bytes
+    path = kernel.slowest
     if not (size := path.dma_bytes // (path.dmas or 1)):
         return None
-    largest = max(size * capacity // max(kernel.local_bytes, size), capacity // _MOST_BUFFERS)
     # Each operand needs a DMA of its own.
-    factor = min(largest // size, path.dmas // operands)
+    factor = min(_growth(size, kernel, profile), path.dmas // operands)
     if factor < 2:
         return None
-    merged = replace(path, dmas=math.ceil(path.dmas / factor), dma_waits=math.ceil(path.dma_waits / factor))
+    # DMAs that share a fence share its wait already, so waits become fewer only if each can bring in more.
+    wait_factor = min(factor, _growth(max(path.dma_bytes // (path.dma_waits or 1), size), kernel, profile))
+    merged = replace(path, dmas=math.ceil(path.dmas / factor), dma_waits=math.ceil(path.dma_waits / wait_factor))
     return replace(kernel, slowest=merged), (
         f"Merge the DMAs of {{name}}: its slowest core makes {path.dmas:,} of {byte_size(size)} on average, "
         f"and local memory has room for {byte_size(size * factor)} at a time."
