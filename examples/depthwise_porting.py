@@ -135,8 +135,8 @@ def convolve_scalars(patch, taps, results):
                 results[(row * TILE + column) * LANES + lane] = total
 
 
-@kernel
-def tiled(x, weights, y, height, width, channels):
+@device
+def tile_by_tile(x, weights, y, height, width, channels, uses_vectors):
     taps = local(9 * LANES)
     patch = local(PATCH * PATCH * LANES)
     results = local(TILE * TILE * LANES)
@@ -148,10 +148,18 @@ def tiled(x, weights, y, height, width, channels):
         for tile in range(start, end):
             fetch_patch(x + channel, patch, tile, height, width, channels)
             mfence()
-            convolve_scalars(patch, taps, results)
+            if uses_vectors:
+                convolve_vectors(patch, taps, results)
+            else:
+                convolve_scalars(patch, taps, results)
             mfence()
             send_results(results, y + channel, tile, height, width, channels)
             mfence()
+
+
+@kernel
+def tiled(x, weights, y, height, width, channels):
+    tile_by_tile(x, weights, y, height, width, channels, uses_vectors=False)
 
 
 # Step 3: the loop over 16 channels becomes one vector instruction.
@@ -173,21 +181,7 @@ def convolve_vectors(patch, taps, results):
 
 @kernel
 def vectorised(x, weights, y, height, width, channels):
-    taps = local(9 * LANES)
-    patch = local(PATCH * PATCH * LANES)
-    results = local(TILE * TILE * LANES)
-    start, end = own_tiles(height, width)
-    if start == end:
-        return
-    for channel in range(cluster_id() * LANES, channels, cluster_num() * LANES):
-        fetch_weights(weights + channel, taps, channels)
-        for tile in range(start, end):
-            fetch_patch(x + channel, patch, tile, height, width, channels)
-            mfence()
-            convolve_vectors(patch, taps, results)
-            mfence()
-            send_results(results, y + channel, tile, height, width, channels)
-            mfence()
+    tile_by_tile(x, weights, y, height, width, channels, uses_vectors=True)
 
 
 # Step 4: two sets of buffers. While a core computes in one, the other sends the last tile and fetches the next.
