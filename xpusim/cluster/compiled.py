@@ -17,11 +17,11 @@ from numba.core.imputils import lower_constant
 from numba.extending import intrinsic, models, register_model, typeof_impl
 
 from xpusim.cluster.instruction import VECTORS, CompileError, Instruction, Kind, Parameter, compile_error, fits
-from xpusim.cluster.lowering import Program, define, is_library
-from xpusim.cluster.values import FARTHEST_MOVE, OPERATORS, Pointer, result_kind
+from xpusim.cluster.program import Program, define, is_library
+from xpusim.cluster.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
 from xpusim.kernels.base.cache import family_fingerprint
 from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm
-from xpusim.kernels.cluster.layout import BUFFER_SHIFT, LANES, OFFSET_SHIFT, REGISTER_WORDS
+from xpusim.kernels.cluster.layout import LANES, OFFSET_SHIFT, REGISTER_WORDS
 from xpusim.kernels.cluster.raw import compile_for_c, subroutine
 
 _REGISTER = ir.VectorType(INT32, LANES + 1)
@@ -124,9 +124,20 @@ def _instruction(instruction: Instruction) -> Any:
 
 def _emit_operator(symbol: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     left, right = values
-    if symbol == "is":
-        left, right = (builder.ashr(word, INT64(BUFFER_SHIFT)) for word in values)
-        return builder.zext(builder.icmp_signed("==", left, right), INT64)
+    is_float = left.type == FLOAT32
+
+    def compare(comparison: str, first: Any, second: Any) -> Any:
+        for_floats = builder.fcmp_unordered if comparison == "!=" else builder.fcmp_ordered
+        return (for_floats if is_float else builder.icmp_signed)(comparison, first, second)
+
+    if symbol in COMPARISONS:
+        if isinstance(signature.args[0], ValueType):
+            left, right = (builder.and_(word, INT64(compared_bits(symbol))) for word in values)
+        return builder.zext(compare("==" if symbol == "has type" else symbol, left, right), INT64)
+    if symbol in ("min", "max"):
+        return builder.select(compare("<" if symbol == "min" else ">", right, left), right, left)
+    if symbol == "abs":
+        return context.get_function(abs, signature.return_type(signature.args[0]))(builder, (left,))
     if isinstance(signature.return_type, ValueType):
         pointer, count = (left, right) if isinstance(signature.args[0], ValueType) else (right, left)
         count = call_llvm(builder, "llvm.smin.i64", INT64, count, INT64(FARTHEST_MOVE))
@@ -138,7 +149,11 @@ def _emit_operator(symbol: str, context: Any, builder: Any, signature: Any, valu
         return {"+": builder.add, "-": builder.sub, "*": builder.mul}[symbol](left, right)
     if symbol in ("<<", ">>"):
         right = builder.and_(right, INT64(63))
-    return context.get_function(OPERATORS[symbol], signature)(builder, (left, right))
+    result = context.get_function(OPERATORS[symbol], signature)(builder, (left, right))
+    if symbol == "//" and not is_float:
+        # Numba gives 0 where the quotient overflows.
+        return builder.select(compare("==", right, INT64(-1)), builder.neg(left), result)
+    return result
 
 
 @functools.cache
@@ -149,7 +164,9 @@ def _operator(symbol: str) -> Any:
             kind = result_kind(symbol, _kind_of(left), _kind_of(right))
         except TypeError as error:
             raise TypingError(f"«{error}»") from None
-        operands = [types.float32] * 2 if kind is Kind.FLOAT else [_widened(left), _widened(right)]
+        operands = [_widened(left), _widened(right)]
+        if kind is Kind.FLOAT or types.float32 in operands:
+            operands = [types.float32] * 2
         is_float = any(getattr(operand, "is_float", False) for operand in operands)
         return _type_for(kind, is_float)(*operands), functools.partial(_emit_operator, symbol)
 
@@ -192,9 +209,7 @@ def _shortened(message: str, program: Program) -> CompileError:
     if ours := _OURS.search(message):
         problem = ours[1]
     elif clash := re.search(r"Cannot unify (.*?) and (.*?) for '([^'.]*)", message):
-        subject = {"_result": "the result", "$": "the value"}.get(
-            clash[3][:1] if "$" in clash[3] else clash[3], clash[3]
-        )
+        subject = "the result" if clash[3] == "_xpu_result" else clash[3] if clash[3].isidentifier() else "the value"
         problem = f"{subject} is {clash[1]} on one path and {clash[2]} on another; it must keep one type"
     elif call := re.search(r"No implementation of function.*?>>> (.*?)\n", message, re.DOTALL):
         problem = f"a core has no {call[1]}"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpusim.cluster.lowering import Program
 from xpusim.cluster.machine import Argument, Window
+from xpusim.cluster.program import Program
 from xpusim.kernels.cluster import layout
 from xpusim.kernels.cluster.layout import Element, Problem, Space, Use
 from xpusim.kernels.cluster.races import read_stamp

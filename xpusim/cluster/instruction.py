@@ -100,6 +100,8 @@ class DeviceFunction(_OnlyInKernels):
     def __init__(self, function: Callable[..., Any]) -> None:
         if not inspect.isfunction(function):
             raise TypeError(f"a kernel or a device function must be a plain Python function, not {function!r}")
+        if hasattr(function, "__wrapped__"):
+            raise TypeError(f"{function.__name__} has another decorator, which a core cannot run")
         functools.update_wrapper(self, function)
         self.function = function
         self.file = function.__code__.co_filename
@@ -108,6 +110,8 @@ class DeviceFunction(_OnlyInKernels):
         except OSError:
             raise CompileError(f"the source of {function.__name__} cannot be read; define it in a file") from None
         self._source = "".join(lines)
+        if function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            raise compile_error(self.file, self.parse().lineno, "a core cannot take *args or **kwargs")
 
     def parse(self) -> ast.FunctionDef:
         """A fresh tree, with the file's own line and column numbers."""

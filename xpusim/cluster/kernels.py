@@ -10,7 +10,7 @@ import numpy as np
 
 from xpusim.cluster import plain
 from xpusim.cluster.compiled import compile_program
-from xpusim.cluster.instruction import DeviceFunction, Kind
+from xpusim.cluster.instruction import DeviceFunction, Kind, compile_error
 from xpusim.cluster.language import GlobalPtr
 from xpusim.cluster.launch import Executable, Grid, launch
 from xpusim.cluster.lowering import ArgumentType, lower
@@ -38,7 +38,11 @@ class Kernel:
         self._source = DeviceFunction(function)
         functools.update_wrapper(self, function)
         self._name = function.__name__
-        self._signature = inspect.signature(function, eval_str=True)
+        try:
+            self._signature = inspect.signature(function, eval_str=True)
+        except NameError as error:
+            problem = f"an annotation uses {error.name}, and one that is kept as text sees only the module's names"
+            raise compile_error(self._source.file, self._source.parse().lineno, problem) from None
         self._declared = [declared_type(parameter) for parameter in self._signature.parameters.values()]
         expect(len(self._declared) < FIRST_SHARED, f"a kernel takes at most {FIRST_SHARED - 1} arguments")
         self._max_steps = None if max_steps is None else min(as_integer("max_steps", max_steps), 1 << 62)
@@ -129,6 +133,8 @@ def _type_of(name: str, declared: ArgumentType | None, value: Any) -> ArgumentTy
             raise TypeError(f"{name} is a {element.name} tensor, where {declared.name} is needed")
         return element
     kind = kind_of(value)
+    if isinstance(value, str | list | tuple | dict):
+        raise TypeError(f"{name} must be a number, a tensor or a device address, not {kind}")
     if declared is None and (kind is Kind.FLOAT or (kind is Kind.INTEGER and owner_of(int(value)) is None)):
         return kind
     return declared if isinstance(declared, Element) else Element.float32

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from xpusim.cluster.instruction import VECTORS, Instruction, Kind, Parameter, fits
-from xpusim.cluster.lowering import Program, define
 from xpusim.cluster.machine import Machine, callable_from_python
+from xpusim.cluster.program import Program, define
 from xpusim.cluster.values import Pointer, Vector, apply, float_word, kind_of
 from xpusim.kernels.cluster import scheduler
 from xpusim.kernels.cluster.layout import CORE, LANES, MACHINE, REGISTER_WORDS, field_offset
@@ -78,6 +78,8 @@ def run(machine: Machine, program: Program, entry: Entry, core_count: int) -> No
                 started[index] = entry(cores[index])
             try:
                 next(started[index])
-            except (StopIteration, _Halted):
+            except _Halted:
+                pass
+            except StopIteration:
                 del started[index]
                 end_core(cores[index].address)

@@ -13,6 +13,15 @@ from xpusim.kernels.cluster.layout import BUFFER_SHIFT, ELEMENT_MASK, LANES, OFF
 FARTHEST_MOVE = 1 << 43
 """In elements. A pointer stops there rather than wrap round into its buffer."""
 
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "has type": operator.eq,
+}
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -26,9 +35,13 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "|": operator.or_,
     "^": operator.xor,
     "[]": operator.add,
-    "is": operator.eq,
+    "range": operator.add,
+    "abs": lambda number, _: abs(number),
+    "min": min,
+    "max": max,
+    **COMPARISONS,
 }
-_FOR_FLOATS = ("+", "-", "*", "/", "//", "%")
+_FOR_FLOATS = ("+", "-", "*", "/", "//", "%", "abs", "min", "max")
 
 
 class Pointer:
@@ -66,6 +79,9 @@ class Vector:
     def __init__(self, kind: Kind, words: np.ndarray) -> None:
         self.kind, self.words = kind, words
 
+    def __bool__(self) -> bool:
+        raise TypeError("a vector is neither true nor false")
+
     def __repr__(self) -> str:
         return f"<{self.words[:LANES].view(np.float32 if self.kind is Kind.FLOAT_VECTOR else np.int32)}>"
 
@@ -94,9 +110,11 @@ def result_kind(symbol: str, left: Kind | str, right: Kind | str) -> Kind:
         return Kind.POINTER
     if symbol == "+" and kinds == (Kind.INTEGER, Kind.POINTER):
         return Kind.POINTER
-    if symbol == "is" and kinds == (Kind.POINTER, Kind.POINTER):
+    if symbol in COMPARISONS and kinds == (Kind.POINTER, Kind.POINTER):
         return Kind.INTEGER
-    if symbol not in ("/", "[]", "is") and kinds == (Kind.INTEGER, Kind.INTEGER):
+    if symbol in COMPARISONS and symbol != "has type" and {*kinds} <= {Kind.INTEGER, Kind.FLOAT}:
+        return Kind.INTEGER
+    if symbol not in ("/", "[]", "has type") and kinds == (Kind.INTEGER, Kind.INTEGER):
         return Kind.INTEGER
     if symbol in _FOR_FLOATS and {*kinds} <= {Kind.INTEGER, Kind.FLOAT}:
         return Kind.FLOAT
@@ -104,20 +122,28 @@ def result_kind(symbol: str, left: Kind | str, right: Kind | str) -> Kind:
     if symbol == "[]":
         raise TypeError(f"only a pointer can be indexed, and only by an integer; this is {first} indexed by {second}")
     advice = "; use the vv and sv instructions" if "vector" in first + second else ""
-    raise TypeError(f"`{symbol}` cannot take {first} and {second}{advice}")
+    operands = first if symbol in ("abs", "range") else f"{first} and {second}"
+    raise TypeError(f"`{symbol}` cannot take {operands}{advice}")
+
+
+def compared_bits(symbol: str) -> int:
+    """Of a pointer's word."""
+    return ELEMENT_MASK if symbol == "has type" else ~ELEMENT_MASK
 
 
 def apply(symbol: str, left: Any, right: Any) -> Any:
     """Floats are float32, integers wrap at 64 bits, and an integer divided by zero is 0."""
-    kind, operation = result_kind(symbol, kind_of(left), kind_of(right)), OPERATORS[symbol]
-    if kind is Kind.FLOAT:
-        return operation(np.float32(left), np.float32(right))
+    kinds = kind_of(left), kind_of(right)
+    kind, operation = result_kind(symbol, *kinds), OPERATORS[symbol]
+    if Kind.FLOAT in (kind, *kinds):
+        result = operation(np.float32(left), np.float32(right))
+        return result if kind is Kind.FLOAT else int(result)
     if kind is Kind.POINTER:
         pointer, count = (left, right) if isinstance(left, Pointer) else (right, left)
         size = max(min(int(count), FARTHEST_MOVE), -FARTHEST_MOVE) << (pointer.word & 3)
         return Pointer(wrapped(operation(pointer.word, size << OFFSET_SHIFT)), pointer.peek)
-    if symbol == "is":
-        return int(left.word >> BUFFER_SHIFT == right.word >> BUFFER_SHIFT)
+    if Kind.POINTER in kinds:
+        return int(operation(left.word & compared_bits(symbol), right.word & compared_bits(symbol)))
     if symbol in ("//", "%") and not right:
         return 0
     return wrapped(operation(int(left), int(right) & 63 if symbol in ("<<", ">>") else int(right)))
