@@ -63,7 +63,7 @@ def by_numpy(expression, pairs):
 @both_modes
 def test_integer_operators(tmp_path, plain):
     expressions = [*FOR_BOTH, "a & b", "a | b", "a ^ b", "~a", "a << (b & 63)", "a >> (b & 63)", "a + 2**40"]
-    expressions += ["a in (1, 7)", "a if a > b else 5"]
+    expressions += ["a in (1, 7)", "a == abs(b) == 1", "a if a > b else 5"]
     pairs, results = evaluate(tmp_path, plain, INTEGERS, expressions)
     for expression, got in zip(expressions, results.T):
         np.testing.assert_array_equal(got, by_numpy(expression, pairs), expression)

@@ -201,29 +201,20 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         sides = [node.left, *node.comparators]
         compares_types = any(map(self._is_type, sides))
-        left, tests = self.visit(node.left), []
-        for operator, side in zip(node.ops, node.comparators):
-            right = next_left = self.visit(side)
-            if side is not sides[-1] and not isinstance(right, ast.Constant):
-                kept = self._temporary()
-                right, next_left = ast.NamedExpr(variable(kept, ast.Store), right), variable(kept)
-            tests.append(self._compare(operator, left, right, compares_types))
-            left = next_left
-        return ast.BoolOp(ast.And(), tests) if len(tests) > 1 else tests[0]
+        left, *others = map(self.visit, sides)
+        symbol = _SYMBOLS.get(type(node.ops[0]))
+        if symbol is None or len(others) > 1:
+            # `in` and chains stay as they are, so that a middle operand is evaluated once.
+            self.scalar_ops += len(others)
+            return ast.Compare(left, node.ops, others)
+        if compares_types and symbol in ("==", "!="):
+            same = self._operate("has type", left, others[0])
+            return same if symbol == "==" else ast.UnaryOp(ast.Not(), same)
+        return self._operate(symbol, left, others[0])
 
     def _is_type(self, node: ast.expr) -> bool:
         value = self._constant(node)
         return isinstance(value, type | np.dtype) or (isinstance(node, ast.Attribute) and node.attr == "dtype")
-
-    def _compare(self, operator: ast.cmpop, left: ast.expr, right: ast.expr, compares_types: bool) -> ast.expr:
-        if isinstance(operator, ast.In | ast.NotIn):
-            self.scalar_ops += 1
-            return ast.Compare(left, [operator], [right])
-        symbol = _SYMBOLS[type(operator)]
-        if compares_types and symbol in ("==", "!="):
-            same = self._operate("has type", left, right)
-            return same if symbol == "==" else ast.UnaryOp(ast.Not(), same)
-        return self._operate(symbol, left, right)
 
     def visit_BoolOp(self, node: ast.BoolOp | ast.IfExp) -> ast.AST:
         return super().generic_visit(node)
