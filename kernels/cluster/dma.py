@@ -118,13 +118,16 @@ def complete(core: Record, spaces: int) -> bool:
 
 @subroutine
 def outlast_barrier(core: Record) -> None:
-    """A barrier is no fence, so global memory that is still in flight races with what follows it."""
+    """A barrier is no fence, so memory that is still in flight races with what follows it."""
     for entry in range(core.in_flight):
         transfer = transfer_at(core.transfers, entry)
         if transfer.global_size:
             use, start = Use.READ if transfer.incoming else Use.WRITE, transfer.global_position
             memory = memory_of(core, transfer.global_memory)
             note_access(core, transfer.site, use, 0, memory, start, start + transfer.global_size)
+        if transfer.space == Space.SHARED:
+            use, start = Use.WRITE if transfer.incoming else Use.READ, transfer.position
+            note_access(core, transfer.site, use, 0, memory_of(core, Space.SHARED), start, start + transfer.size)
 
 
 @Service

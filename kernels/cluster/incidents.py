@@ -1,7 +1,10 @@
 """Notes what a core did wrong."""
 
-from xpusim.kernels.cluster.layout import MAX_INCIDENTS, Problem, Record
-from xpusim.kernels.cluster.raw import buffer_of, incident_at, machine_of, subroutine
+from xpusim.kernels.cluster.layout import CORE, MACHINE, MAX_INCIDENTS, Problem, Record, field_offset
+from xpusim.kernels.cluster.raw import address_of, buffer_of, incident_at, machine_of, subroutine
+from xpusim.kernels.cluster.stacks import switch_to_saved
+
+CORE_CONTEXT, MACHINE_CONTEXT = field_offset(CORE, "context"), field_offset(MACHINE, "context")
 
 
 @subroutine
@@ -11,9 +14,7 @@ def report(core: Record, site: int, problem: int, use: int, pointer: int, size: 
     if machine.is_halted:
         return
     if problem >= Problem.NO_ROOM:
-        # The core goes on, harmlessly, as far as its next loop pass or barrier.
         machine.is_halted = True
-        core.passes_left = 0
     elif machine.incident_count == MAX_INCIDENTS - 1:
         return
     for index in range(machine.incident_count):
@@ -31,3 +32,6 @@ def report(core: Record, site: int, problem: int, use: int, pointer: int, size: 
     incident.size = size
     incident.buffer_size = buffer_of(core, pointer).size
     incident.other = other
+    # A compiled core stops here for good. Only the step limit is reported from the scheduler's own stack.
+    if machine.is_halted and machine.entry and not (problem == Problem.ENDLESS and size):
+        switch_to_saved(address_of(core) + CORE_CONTEXT, core.machine + MACHINE_CONTEXT)

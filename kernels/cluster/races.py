@@ -57,6 +57,8 @@ def _split_cells(memory: Record, edges: int) -> None:
         grain -= 1
     pieces = 1 << memory.grain - grain
     first, last = _cell_range(memory, memory.low, memory.high)
+    # The last cell may be a part of one, and stamps past the end would outlive `forget_accesses`.
+    end = memory.size + (1 << grain) - 1 >> grain
     for address in (memory.writers, memory.readers):
         stamps = int64_at(address)
         # From the end, since each cell moves up.
@@ -64,7 +66,7 @@ def _split_cells(memory: Record, edges: int) -> None:
             stamp = stamps[cell]
             if stamp:
                 stamps[cell] = 0
-                for piece in range(cell * pieces, (cell + 1) * pieces):
+                for piece in range(cell * pieces, min((cell + 1) * pieces, end)):
                     stamps[piece] = stamp
     memory.grain = grain
 

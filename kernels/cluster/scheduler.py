@@ -5,23 +5,20 @@ from enum import IntEnum
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import release_down_to
 from xpusim.kernels.cluster.dma import FULL_FENCE, complete, count_overlap, outlast_barrier
-from xpusim.kernels.cluster.incidents import report
+from xpusim.kernels.cluster.incidents import CORE_CONTEXT, MACHINE_CONTEXT, report
 from xpusim.kernels.cluster.layout import (
     BARRIERS,
-    CORE,
     COUNTERS,
     DMA_BYTES,
     DMA_WAITS,
     DMAS,
     FIRST_SHARED,
-    MACHINE,
     SCALAR_OPS,
     VECTOR_OPS,
     Problem,
     Record,
     Space,
     Status,
-    field_offset,
 )
 from xpusim.kernels.cluster.races import forget_accesses, stamp_for
 from xpusim.kernels.cluster.raw import (
@@ -40,7 +37,6 @@ FINISHED = -1
 _PASSES_BETWEEN_PAUSES = 4096
 _STEPS_PER_SLICE = 1 << 25
 """After so many, Python gets a turn, in which it can see Ctrl-C."""
-_CORE_CONTEXT, _MACHINE_CONTEXT = field_offset(CORE, "context"), field_offset(MACHINE, "context")
 
 
 class Identity(IntEnum):
@@ -78,7 +74,7 @@ def _pause(core: Record, site: int) -> int:
     """A compiled core goes back to the scheduler. A plain one has to do that itself, when this returns 1."""
     core.site = site
     if machine_of(core).entry:
-        switch_to_saved(address_of(core) + _CORE_CONTEXT, core.machine + _MACHINE_CONTEXT)
+        switch_to_saved(address_of(core) + CORE_CONTEXT, core.machine + MACHINE_CONTEXT)
     return 1
 
 
@@ -236,7 +232,7 @@ def next_core(any_core: Record) -> int:
 def run_slice(any_core: Record) -> int:
     """Run a compiled kernel for a moment. Returns FINISHED if it has."""
     machine = machine_of(any_core)
-    here, last_step = address_of(machine) + _MACHINE_CONTEXT, machine.steps + _STEPS_PER_SLICE
+    here, last_step = address_of(machine) + MACHINE_CONTEXT, machine.steps + _STEPS_PER_SLICE
     while machine.steps < last_step:
         if _next_core(machine) == FINISHED:
             return FINISHED
@@ -245,5 +241,5 @@ def run_slice(any_core: Record) -> int:
             first_context, core.first_context = core.first_context, 0
             switch_to_new(here, first_context)
         else:
-            switch_to_saved(here, address_of(core) + _CORE_CONTEXT)
+            switch_to_saved(here, address_of(core) + CORE_CONTEXT)
     return 0

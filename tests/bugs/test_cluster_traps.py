@@ -149,6 +149,15 @@ def test_a_trap_and_its_clean_twin(plain, case):
     assert phrase in finding.message
 
 
+def test_both_modes_count_a_trapped_launch_alike():
+    def work(plain, case):
+        with xpusim.simulate("r200", plain_kernels=plain) as sim:
+            launch_copy(case, True)
+        return sim.launches[0].work
+
+    assert [case for case in range(len(TRAPS)) if work(False, case) != work(True, case)] == []
+
+
 @both_modes
 @pytest.mark.parametrize("checks", ["warn", "off"])
 def test_lenient_checks_pass_an_overrun_inside_the_page_but_no_other_trap(plain, checks):

@@ -3,6 +3,7 @@ import pytest
 
 import xpusim
 from examples.vector_add import vector_add
+from tests.support import command, write_script
 from xpusim.cluster import GM2LM, LM2GM, GlobalPtr, cluster_id, core_id, custom_operator, kernel, local
 from xpusim.testing import OperatorMismatch, check_operator
 
@@ -92,3 +93,21 @@ def test_few_calls_are_all_made_and_where_and_inputs_shape_them():
 def test_a_wrong_use_says_why(reference, sizes, phrase):
     with pytest.raises(xpusim.InvalidArgument, match=phrase):
         check_operator(doubling(lambda rows, columns: 0), reference, sizes)
+
+
+def test_xpusim_run_reports_only_the_programs_own_simulations(tmp_path):
+    source = """
+    import xpusim
+    from xpusim.cluster import custom_operator
+    from xpusim.testing import check_allocation_failures, check_operator
+
+    @custom_operator(reads={"x": "n"}, writes={"y": "n"})
+    def copy(x, y, n):
+        y[:] = x
+
+    check_operator(copy, lambda x: x, {"n": range(1, 9)})
+    check_allocation_failures(lambda: xpusim.to_device([1.0]))
+    xpusim.to_device([1.0])
+    """
+    result = command("run", write_script(tmp_path, source))
+    assert (result.returncode, result.stderr.count("Estimated time on")) == (0, 1), result.stderr

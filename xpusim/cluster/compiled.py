@@ -17,13 +17,15 @@ from numba.core.imputils import lower_constant
 from numba.extending import intrinsic, models, register_model, typeof_impl
 
 from xpusim.cluster.instruction import VECTORS, CompileError, Instruction, Kind, Parameter, compile_error, fits
+from xpusim.cluster.language import COUNT
 from xpusim.cluster.program import Program, define, is_library
 from xpusim.cluster.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
 from xpusim.kernels.base.cache import family_fingerprint
 from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm
-from xpusim.kernels.cluster.layout import LANES, OFFSET_SHIFT, REGISTER_WORDS
+from xpusim.kernels.cluster.layout import CORE, LANES, OFFSET_SHIFT, REGISTER_WORDS, SCALAR_OPS, field_offset
 from xpusim.kernels.cluster.raw import compile_for_c, subroutine
 
+_SCALAR_COUNTER = field_offset(CORE, "counts") // 8 + SCALAR_OPS
 _REGISTER = ir.VectorType(INT32, LANES + 1)
 # Marks our own explanation in the pages of text that Numba wraps round it.
 _OURS = re.compile("«(.*?)»")
@@ -85,6 +87,10 @@ def _symbol(instruction: Instruction) -> str:
 
 def _emit_instruction(instruction: Instruction, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     core, site, *passed = cgutils.unpack_tuple(builder, values[0])
+    if instruction is COUNT:  # Nearly every statement has one, and a call would take longer than most statements.
+        counter = builder.gep(builder.bitcast(core, INT64.as_pointer()), [INT32(_SCALAR_COUNTER)])
+        builder.store(builder.add(builder.load(counter), passed[0]), counter)
+        return context.get_dummy_value()
     words, arguments = [builder.ptrtoint(core, INT64), site], iter(passed)
     for operand in instruction.operands:
         if not isinstance(operand, Parameter):

@@ -47,6 +47,8 @@ def diagnose(incident: np.void, program: Program, arguments: Sequence[Argument],
     what, *notes = facts.describe()
     argument = arguments[facts.buffer_id - 1] if 0 < facts.buffer_id < layout.FIRST_SHARED else None
     if isinstance(argument, Window) and facts.problem in (Problem.OVERRUN, Problem.OUT_OF_RANGE):
+        is_part = argument.stop - argument.start < argument.buffer.size
+        notes += [f"{argument.name} is held to its declared extent or its block"] * is_part
         notes.append(argument.buffer.describe())
     is_null = facts.problem is Problem.NO_BUFFER and not facts.buffer_id
     kind = "out-of-bounds" if is_null else _KINDS[facts.problem]

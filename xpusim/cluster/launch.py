@@ -8,8 +8,8 @@ import numpy as np
 
 from xpusim.cluster import plain
 from xpusim.cluster.diagnosis import diagnose
-from xpusim.cluster.lowering import Program
 from xpusim.cluster.machine import Argument, GlobalMemory, Machine, Window
+from xpusim.cluster.program import Program
 from xpusim.device.calls import Call, Refused
 from xpusim.device.extent import Extent
 from xpusim.device.health import KERNEL_EXCEPTION, TIMEOUT, fail_kernel, kernel_runs, maybe_flip

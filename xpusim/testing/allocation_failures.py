@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from xpusim.device.findings import Finding
-from xpusim.device.session import simulate
 from xpusim.device.state import current_state
+from xpusim.testing.trials import trial
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,14 @@ def check_allocation_failures(
     It reports a failure by raising, or by a result for which `failed` is true: by default False, a non-zero integer
     or a tuple that starts with one. Each run has a fresh simulation with these `settings`.
     """
-    with simulate(faults="fail:allocation:p=0", **settings) as clean:
+    with trial(faults="fail:allocation:p=0", **settings) as clean:
         (counter,) = current_state().triggers
         function()
     usual = Counter({_identity(finding): finding.count for finding in clean.findings})
 
     mishandled = []
     for nth in range(1, counter.calls + 1):
-        with simulate(faults=f"fail:allocation:nth={nth}", **settings) as simulation:
+        with trial(faults=f"fail:allocation:nth={nth}", **settings) as simulation:
             (trigger,) = current_state().triggers
             try:
                 swallowed = not failed(function())

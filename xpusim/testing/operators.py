@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xpusim.device.calls import last_error
-from xpusim.device.session import simulate
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import empty, to_device
+from xpusim.testing.trials import trial
 
 if TYPE_CHECKING:
     from xpusim.cluster.custom import CustomOperator
@@ -140,11 +140,11 @@ class _Check:
         known: dict[tuple[Any, ...], str | None] = {}
 
         def problem_with(name: str, index: int) -> str | None:
-            trial = case | {name: self.values[name][index]}
-            key = tuple(trial.values())
+            smaller = case | {name: self.values[name][index]}
+            key = tuple(smaller.values())
             if key not in known and len(known) < _MOST_SHRINKING_RUNS:
-                is_smaller = self.is_valid(trial) and self.size(trial) < self.size(case)
-                known[key] = self.problem(trial) if is_smaller else None
+                is_smaller = self.is_valid(smaller) and self.size(smaller) < self.size(case)
+                known[key] = self.problem(smaller) if is_smaller else None
             return known.get(key)
 
         previous = None
@@ -182,7 +182,7 @@ class _Check:
         # Each failing call would print its findings, and only the smallest is wanted.
         with (
             contextlib.redirect_stderr(io.StringIO()),
-            simulate(checks="strict", timing_only=False, trace=os.devnull) as sim,
+            trial(checks="strict", timing_only=False, trace=os.devnull) as sim,
         ):
             tensors = {
                 name: to_device(data[name]) if name in data else empty(shapes[name], dtypes[name]) for name in shapes
