@@ -62,7 +62,7 @@ def main() -> None:
                 200,
             ),
         ]
-        compare(cases, peer="CUDASIM", rounds=3, calls=3)
+        compare(cases, peer="CUDASIM", rounds=3, calls=5)
         np.testing.assert_array_equal(our_z.numpy(), z_.copy_to_host())
         np.testing.assert_allclose(our_sums.numpy().sum(), sums_.copy_to_host().sum(), rtol=1e-3)
     assert not sim.findings

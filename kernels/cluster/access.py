@@ -35,6 +35,7 @@ from xpusim.kernels.cluster.raw import (
     uint8_at,
     uint16_at,
 )
+from xpusim.kernels.cluster.wide import change_flags_unless
 
 
 class Atomic(IntEnum):
@@ -74,10 +75,10 @@ def touch_quickly(core: Record, use: int, pointer: int, size: int) -> int:
         return 0
     position = buffer.start + offset
     flags, data = memory.flags + position, memory.data + position
-    if flags_within(flags, size) & (INCOMING | UNWRITTEN if use == Use.READ else IN_FLIGHT):
+    forbidden, added = (INCOMING | UNWRITTEN, LOADED) if use == Use.READ else (IN_FLIGHT, STORED)
+    if not change_flags_unless(flags, size, forbidden, ~UNWRITTEN, added):
         return 0
     _note_local(core, position, size)
-    change_flags(flags, size, ~UNWRITTEN, LOADED if use == Use.READ else STORED)
     return data
 
 

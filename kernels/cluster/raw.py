@@ -128,7 +128,7 @@ def subroutine(function: Callable[..., Any]) -> Any:
 def compile_for_c(function: Callable[..., Any], result: Any, fingerprint: str, label: str) -> Any:
     """`function(core, *integers)` with C's calling convention, from the disk cache if it is there."""
     parameters = (CORE_TYPE, *[types.int64] * (function.__code__.co_argcount - 1))
-    compiled: Any = CFunc(function, (parameters, result), {}, OPTIONS | {"forceinline": True})
+    compiled: Any = CFunc(function, (parameters, result), {}, OPTIONS)
     compiled._cache = KernelCache(f"{function.__module__}.{function.__qualname__}", fingerprint)
     compile_uncached = compiled._compile_uncached
 
@@ -152,3 +152,8 @@ class Service:
     @functools.cached_property
     def compiled(self) -> Any:
         return compile_for_c(self._function, types.int64, family_fingerprint("cluster"), f"cluster {self.name}")
+
+    @property
+    def direct_address(self) -> int:
+        """Past the C wrapper, which doubles the cost of a call."""
+        return self.compiled._library.get_pointer_to_function(self.compiled.native_name.removeprefix("cfunc."))

@@ -6,8 +6,6 @@ and so is whatever is computed or stored from it.
 
 from enum import IntEnum
 
-import numpy as np
-
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.access import data_of, flags_of, read_bits, touch, touch_quickly, write_bits
 from xpusim.kernels.cluster.buffers import is_reachable
@@ -34,29 +32,12 @@ from xpusim.kernels.cluster.raw import (
     copy_bytes,
     element_bytes,
     element_of,
-    float32_at,
     int32_at,
     moved,
     offset_of,
     subroutine,
 )
-from xpusim.kernels.elementwise.scalars import fma
-
-
-class Operation(IntEnum):
-    add = 0
-    sub = 1
-    mul = 2
-    mac = 3
-    max = 4
-    min = 5
-    and_ = 6
-    or_ = 7
-    xor = 8
-    eq = 9
-    neq = 10
-    lt = 11
-    le = 12
+from xpusim.kernels.cluster.wide import Operation, compute_lanes
 
 
 class Masking(IntEnum):
@@ -157,57 +138,13 @@ def store_vector(core: Record, site: int, space: int, converts: int, masking: in
 
 
 @inline
-def _arithmetic(operation: int, left: np.ndarray, right: np.ndarray) -> None:
-    if operation == Operation.add:
-        for lane in range(LANES):
-            left[lane] += right[lane]
-    elif operation == Operation.sub:
-        for lane in range(LANES):
-            left[lane] -= right[lane]
-    elif operation == Operation.mul:
-        for lane in range(LANES):
-            left[lane] *= right[lane]
-    elif operation == Operation.max:
-        for lane in range(LANES):
-            left[lane] = right[lane] if right[lane] > left[lane] or left[lane] != left[lane] else left[lane]
-    else:
-        for lane in range(LANES):
-            left[lane] = right[lane] if right[lane] < left[lane] or left[lane] != left[lane] else left[lane]
-
-
-@inline
-def _comparison(operation: int, left: np.ndarray, right: np.ndarray) -> int:
-    equal = less = 0
-    for lane in range(LANES):
-        equal |= (left[lane] == right[lane]) << lane
-        less |= (left[lane] < right[lane]) << lane
-    if operation == Operation.eq or operation == Operation.neq:
-        return equal if operation == Operation.eq else ALL_LANES ^ equal
-    return less if operation == Operation.lt else less | equal
-
-
-@subroutine
 def _compute(core: Record, element: int, operation: int, masking: int, mask: int) -> int:
     core.counts[VECTOR_OPS] += 1
-    first, second, third = _register(core, 0), _register(core, 1), _register(core, 2)
-    left, right, is_float = int32_at(first), int32_at(second), element == Element.float32
+    left, third = int32_at(_register(core, 0)), _register(core, 2)
+    compared = compute_lanes(_register(core, 0), operation, element == Element.float32)
     if operation >= Operation.eq:
-        if is_float:
-            return _comparison(operation, float32_at(first), float32_at(second))
-        return _comparison(operation, left, right)
-    left[LANES] |= right[LANES]
-    if operation == Operation.mac:
-        left[LANES] |= int32_at(third)[LANES]
-        for lane in range(LANES):
-            float32_at(first)[lane] = fma(float32_at(first)[lane], float32_at(second)[lane], float32_at(third)[lane])
-    elif operation >= Operation.and_:
-        for lane in range(LANES):
-            both, one = left[lane] & right[lane], left[lane] ^ right[lane]
-            left[lane] = both if operation == Operation.and_ else one if operation == Operation.xor else both | one
-    elif is_float:
-        _arithmetic(operation, float32_at(first), float32_at(second))
-    else:
-        _arithmetic(operation, left, right)
+        return compared
+    left[LANES] |= int32_at(_register(core, 1))[LANES] | (int32_at(third)[LANES] if operation == Operation.mac else 0)
     if mask & ALL_LANES != ALL_LANES:
         held = int32_at(third)
         for lane in range(LANES):

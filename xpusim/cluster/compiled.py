@@ -103,7 +103,10 @@ def _emit_instruction(instruction: Instruction, context: Any, builder: Any, sign
             words += [INT64(int(is_float)), builder.sext(builder.bitcast(number, INT32), INT64) if is_float else number]
         else:
             words.append(next(arguments))
-    word = call_llvm(builder, _symbol(instruction), INT64, *words)
+    # Numba's own convention: the result's place, then that of an exception, which no service raises.
+    result = cgutils.alloca_once(builder, INT64)
+    call_llvm(builder, _symbol(instruction), INT32, result, result, *words)
+    word = builder.load(result)
     if instruction.result in VECTORS:
         return builder.load(_register(builder, core, 0), align=4)
     if signature.return_type == types.float32:
@@ -113,7 +116,7 @@ def _emit_instruction(instruction: Instruction, context: Any, builder: Any, sign
 
 @functools.cache
 def _instruction(instruction: Instruction) -> Any:
-    llvmlite.binding.add_symbol(_symbol(instruction), instruction.service.compiled.address)
+    llvmlite.binding.add_symbol(_symbol(instruction), instruction.service.direct_address)
 
     @intrinsic
     def call_service(_: Any, *arguments: Any) -> Any:

@@ -91,8 +91,8 @@ class GlobalMemory(Memory):
             shadow = Shadow(stop - self.start)
         else:
             shadow = spare_shadows.pop() if spare_shadows else Shadow(_REUSED_SHADOW_BYTES)
-            shadow.flags[: stop - self.start] = 0
-        for gap_start, gap_stop in self.buffer.written.gaps(self.start, stop):
+        self.gaps = self.buffer.written.gaps(self.start, stop)
+        for gap_start, gap_stop in self.gaps:
             shadow.flags[gap_start - self.start : gap_stop - self.start] = layout.CARRIED
         super().__init__(self.buffer.contents()[self.start : stop], shadow)
 
@@ -161,7 +161,11 @@ class Machine:
 
     def unload(self) -> None:
         forget_global_accesses(int(self.state["memories"]), len(self.globals))
-        self._spare_shadows += [memory.shadow for memory in self.globals if len(memory.data) <= _REUSED_SHADOW_BYTES]
+        for memory in self.globals:
+            if len(memory.data) <= _REUSED_SHADOW_BYTES:
+                if memory.gaps or self.has_carried(memory):
+                    memory.shadow.flags[: len(memory.data)] = 0
+                self._spare_shadows.append(memory.shadow)
         del self._spare_shadows[_REUSED_SHADOWS:], self.globals[:]
 
     def run_compiled(self) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 from xpusim.cluster.instruction import Instruction, Kind, Parameter, device
 from xpusim.kernels.cluster import vectors
 from xpusim.kernels.cluster.layout import ALL_LANES, LANES, Element, Space
-from xpusim.kernels.cluster.vectors import Masking, Operation
+from xpusim.kernels.cluster.vectors import Masking
+from xpusim.kernels.cluster.wide import Operation
 
 _TYPES = {"float32x16": (Element.float32, Kind.FLOAT_VECTOR), "int32x16": (Element.int32, Kind.INT_VECTOR)}
 _SPACES = {"lm": Space.LOCAL, "sm": Space.SHARED}

@@ -1,5 +1,6 @@
 """A kernel's values as Python holds them, and what its operators mean. `compiled.py` gives the same results."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -86,6 +87,7 @@ class Vector:
         return f"<{self.words[:LANES].view(np.float32 if self.kind is Kind.FLOAT_VECTOR else np.int32)}>"
 
 
+@functools.cache
 def element_for(dtype: Any) -> Element:
     name = type_name(dtype)
     if name not in Element.__members__:

@@ -1,0 +1,103 @@
+"""Steps on a whole vector at once. As loops they would be unrolled into scalar code, several times slower."""
+
+import functools
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from xpusim.kernels.base.ir import FLOAT32, INT8, INT32, INT64, broadcast, call_llvm
+from xpusim.kernels.cluster.layout import LANES, REGISTER_WORDS
+
+_FLOATS, _INTEGERS = ir.VectorType(FLOAT32, LANES), ir.VectorType(INT32, LANES)
+
+
+class Operation(IntEnum):
+    """From `eq` on, the result is a mask."""
+
+    add = 0
+    sub = 1
+    mul = 2
+    mac = 3
+    max = 4
+    min = 5
+    and_ = 6
+    or_ = 7
+    xor = 8
+    eq = 9
+    neq = 10
+    lt = 11
+    le = 12
+
+
+_COMPARISONS = {Operation.eq: "==", Operation.neq: "!=", Operation.lt: "<", Operation.le: "<="}
+
+
+def _compare(builder: Any, symbol: str, left: Any, right: Any) -> Any:
+    if left.type == _INTEGERS:
+        return builder.icmp_signed(symbol, left, right)
+    return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, left, right)
+
+
+def _apply(builder: Any, operation: Operation, load: Callable[[int], Any]) -> Any:
+    left, right = load(0), load(1)
+    if operation in _COMPARISONS:
+        return _compare(builder, _COMPARISONS[operation], left, right)
+    if operation in (Operation.max, Operation.min):  # A number beats NaN.
+        is_better = _compare(builder, ">" if operation is Operation.max else "<", right, left)
+        return builder.select(builder.or_(is_better, _compare(builder, "!=", left, left)), right, left)
+    if operation is Operation.mac:
+        return call_llvm(builder, "llvm.fma.v16f32", _FLOATS, left, right, load(2))
+    return getattr(builder, f"f{operation.name}" if left.type == _FLOATS else operation.name)(left, right)
+
+
+@intrinsic
+def compute_lanes(_: Any, registers: Any, operation: Any, is_float: Any) -> Any:
+    """Work on the registers at this address. Arithmetic replaces the first; a comparison returns its mask."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        def register(vector_type: Any, index: int) -> Any:
+            return builder.inttoptr(builder.add(values[0], INT64(4 * REGISTER_WORDS * index)), vector_type.as_pointer())
+
+        def load(vector_type: Any, index: int) -> Any:
+            return builder.load(register(vector_type, index), align=4)
+
+        mask, done = cgutils.alloca_once_value(builder, INT64(0)), builder.append_basic_block()
+        switch = builder.switch(builder.add(builder.shl(values[1], INT64(1)), values[2]), done)
+        for each in Operation:
+            is_bitwise = each in (Operation.and_, Operation.or_, Operation.xor)
+            for vector_type in (_FLOATS,) if each is Operation.mac else (_INTEGERS, _FLOATS)[: 2 - is_bitwise]:
+                builder.position_at_end(builder.append_basic_block())
+                switch.add_case(INT64(2 * each + (vector_type == _FLOATS)), builder.block)
+                result = _apply(builder, each, functools.partial(load, vector_type))
+                if each in _COMPARISONS:
+                    builder.store(builder.zext(builder.bitcast(result, ir.IntType(LANES)), INT64), mask)
+                else:
+                    builder.store(result, register(vector_type, 0), align=4)
+                builder.branch(done)
+        builder.position_at_end(done)
+        return builder.load(mask)
+
+    return types.int64(types.int64, types.int64, types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def change_flags_unless(_: Any, address: Any, size: Any, forbidden: Any, kept: Any, added: Any) -> Any:
+    """Change the flags of a constant number of bytes, and say so, unless one has a forbidden flag."""
+    count = size.literal_value
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        place = builder.inttoptr(values[0], ir.VectorType(INT8, count).as_pointer())
+        forbidden, kept, added = (broadcast(builder, builder.trunc(value, INT8), count) for value in values[2:])
+        flags = builder.load(place, align=1)
+        found = builder.bitcast(builder.and_(flags, forbidden), ir.IntType(8 * count))
+        is_clear = builder.icmp_unsigned("==", found, found.type(0))
+        with builder.if_then(is_clear, likely=True):
+            builder.store(builder.or_(builder.and_(flags, kept), added), place, align=1)
+        return is_clear
+
+    return types.boolean(types.int64, size, types.int64, types.int64, types.int64), emit
