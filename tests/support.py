@@ -6,6 +6,7 @@ import sys
 import textwrap
 
 import numpy as np
+import pytest
 
 import xpusim
 from xpusim import runtime
@@ -89,3 +90,12 @@ def order_by_event(first, then):
     code, event = runtime.xpu_event_create()
     ok(code or runtime.xpu_event_record(event, first) or runtime.xpu_stream_wait_event(then, event))
     ok(runtime.xpu_event_destroy(event))
+
+
+class ModuleOfExtra(pytest.Module):
+    """Skips where the extra is missing. A conftest.py cannot: its skip is a crash if its folder is named."""
+
+    def collect(self):
+        extra = self.path.parent.name.removesuffix("_frontend")
+        pytest.importorskip(extra, reason=f'needs pip install "xpusim[{extra}]"')
+        return super().collect()

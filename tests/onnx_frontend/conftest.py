@@ -1,3 +1,5 @@
-import pytest
+from tests.support import ModuleOfExtra
 
-pytest.importorskip("onnx")
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return ModuleOfExtra.from_parent(parent, path=module_path)

@@ -1,13 +1,19 @@
 import pytest
 
-torch = pytest.importorskip("torch")
+from tests.support import ModuleOfExtra
 
-from xpusim.frontends.torch import configure  # noqa: E402
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return ModuleOfExtra.from_parent(parent, path=module_path)
 
 
 @pytest.fixture(autouse=True)
 def exact_and_clean(sim):
     """Float32 products, and no findings."""
+    import torch
+
+    from xpusim.frontends.torch import configure
+
     torch.manual_seed(0)
     with configure(tgemm="float32"):
         yield

@@ -10,13 +10,14 @@ import tempfile
 import tomllib
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from xpusim.schema.errors import InvalidArgument, XpuError
+from xpusim.schema.extras import needing_extra
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import check_profile
 from xpusim.schema.text import printable
@@ -89,15 +90,21 @@ def _replay_content(content: bytes, profile: Profile) -> Outcome:
         return replay_file(Path(file.name), profile)
 
 
+def _end_at_interrupt() -> None:
+    """Ctrl-C reaches the whole process group. It ends a worker at once, with no traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
 def on_processes(path: Path, profiles: Sequence[Profile], jobs: int | None) -> Iterator[tuple[int, Outcome]]:
     """Each profile's index and outcome, as it finishes."""
     workers = min(jobs or len(os.sched_getaffinity(0)), len(profiles))
-    # Ctrl-C reaches the whole process group. It ends a worker at once, with no traceback.
-    pool = ProcessPoolExecutor(
-        workers, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
-    )
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_at_interrupt)
     try:
-        futures = {pool.submit(replay_file, path, profile): index for index, profile in enumerate(profiles)}
+        # A worker inherits the mask of the thread that starts it, so Ctrl-C cannot land in the middle of its imports.
+        with ThreadPoolExecutor(1, "", signal.pthread_sigmask, (signal.SIG_BLOCK, [signal.SIGINT])) as starter:
+            submitted = starter.map(lambda profile: pool.submit(replay_file, path, profile), profiles)
+            futures = {future: index for index, future in enumerate(submitted)}
         for future in as_completed(futures):
             yield futures[future], future.result()
     finally:
@@ -106,10 +113,8 @@ def on_processes(path: Path, profiles: Sequence[Profile], jobs: int | None) -> I
 
 def on_cluster(path: Path, profiles: Sequence[Profile], scheduler: str) -> Iterator[tuple[int, Outcome]]:
     """The same on a Dask cluster, whose workers must have xpusim installed."""
-    try:
+    with needing_extra("dask", "distributed"):
         import distributed
-    except ImportError:
-        raise XpuError('--scheduler needs Dask: run pip install ".[dask]" in the xpusim checkout') from None
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,6 +1,9 @@
 """ONNX models on the emulated device. This module is an `onnx.backend`: `prepare(model).run(inputs)`."""
 
-from xpusim.frontends.onnx.backend import Backend, PreparedModel
+from xpusim.schema.extras import needing_extra
+
+with needing_extra("onnx", "onnx"):
+    from xpusim.frontends.onnx.backend import Backend, PreparedModel
 
 __all__ = ["Backend", "PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
