@@ -23,6 +23,7 @@ _RENDERED = {
     "include/xpu/xpusim/packing.h": "packing.h.in",
     "include/xpu/xpusim/context.h": "context.h.in",
     "share/cmake/xpusim/xpusimConfig.cmake": "xpusimConfig.cmake.in",
+    "share/cmake/xpusim/xpusimConfigVersion.cmake": "xpusimConfigVersion.cmake.in",
     "lib64/pkgconfig/xpusim.pc": "xpusim.pc.in",
 }
 # The vendor's other headers, which here only include the whole library.
@@ -111,15 +112,8 @@ def _compile_libraries(sdk: Path, scratch: Path, compiler: list[str], libpython:
     for name, inputs in libraries.items():
         # Python cannot be unloaded, so neither can these.
         options = ["-shared", "-fPIC", "-O2", f"-Wl,-soname,{name},-z,nodelete", f"-I{scratch}", f"-I{SOURCES}"]
-        command = [
-            *compiler,
-            *options,
-            f"-I{sdk / 'include'}",
-            "-o",
-            sdk / "lib64" / name,
-            SOURCES / "teardown.c",
-            *inputs,
-        ]
+        options += [f"-I{sdk / 'include'}", "-o", str(sdk / "lib64" / name)]
+        command = [*compiler, *options, SOURCES / "teardown.c", *inputs]
         result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
         if result.returncode:
             raise XpuError(f"{compiler[0]} could not build {name}:\n{result.stderr.strip()}")

@@ -4,7 +4,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(edges CXX)
 
-find_package(xpusim REQUIRED)
+find_package(xpusim 0.1 REQUIRED)
 add_executable(edges edges.cc)
 target_link_libraries(edges PRIVATE xpusim::xpuapi)
 

@@ -1,5 +1,6 @@
 """`xpusim sdk`, the build systems, and an SDK that no longer fits its surroundings."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.sdk.building import PROGRAMS, build, run, succeed
-from xpusim import InvalidArgument, XpuError
+from xpusim import InvalidArgument, XpuError, __version__
 from xpusim.device_api.native import headers
 from xpusim.device_api.native.sdk import build_sdk
 
@@ -31,6 +32,17 @@ def test_the_cmake_example_builds_and_passes_ctest(sdk, tmp_path):
     succeed("cmake", "-S", EXAMPLES / "cmake", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={sdk}")
     succeed("cmake", "--build", tmp_path)
     assert "100% tests passed" in succeed("ctest", cwd=tmp_path).stdout
+
+
+@needs("cmake")
+def test_cmake_can_ask_for_a_version(sdk, tmp_path):
+    requests = {"": 1, "0": 1, f"{__version__} EXACT": 1, "0...99": 1, "99": 0, f"0...<{__version__}": 0}
+    lines = ["cmake_minimum_required(VERSION 3.19)", "project(versions NONE)"]
+    for request in requests:
+        lines += [f"find_package(xpusim {request} QUIET)", 'message(STATUS "found ${xpusim_FOUND}")']
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    printed = succeed("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={sdk}").stdout
+    assert re.findall(r"found (\d)", printed) == list(map(str, requests.values()))
 
 
 @needs("pkg-config")
