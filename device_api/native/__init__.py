@@ -3,3 +3,6 @@
 The libraries hold no emulator. Each call packs its arguments into tagged slots and passes them, with the function's
 name, to `bridge` in a CPython that `sources/loader.c` finds or starts. `sdk` builds them, with `headers`.
 """
+
+FIRST_CALL_MARK = "XPUSIM_FIRST_CALL_MARK"
+"""Set by `xpusim run` to the path of a file that a program makes at its first call."""

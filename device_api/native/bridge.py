@@ -1,15 +1,18 @@
 """Where a call from C or C++ arrives. No exception goes back across."""
 
+import contextlib
 import functools
+import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from xpusim.device import sites, state
 from xpusim.device.addresses import owner_of, slot_of
 from xpusim.device.calls import failure_count, last_error, set_last_error
 from xpusim.device.outcome import Outcome
-from xpusim.device_api.native import prototypes, runtime_calls
+from xpusim.device_api.native import FIRST_CALL_MARK, prototypes, runtime_calls
 from xpusim.device_api.native.symbols import site_of
 from xpusim.schema.errors import XpuError
 from xpusim.schema.text import printable
@@ -17,7 +20,18 @@ from xpusim.schema.text import printable
 Handler = Callable[[Sequence[Any]], int]
 _BAD_INPUT = 2
 
-_outcome = Outcome()
+
+def _begin() -> Outcome:
+    """A program that crashes before its first finding must not leave an earlier run's in their file."""
+    if mark := os.environ.get(FIRST_CALL_MARK):
+        with contextlib.suppress(OSError):  # `xpusim run` has ended, and this process outlived it.
+            Path(mark).touch()
+    outcome = Outcome()
+    outcome.save_findings()
+    return outcome
+
+
+_outcome = _begin()
 _said: set[str] = set()
 _failed_sites: set[str] = set()
 _broken = False

@@ -26,7 +26,7 @@ def test_the_fitted_profile_reproduces_the_measurements(tmp_path):
     ("content", "output", "cause"),
     [
         (TIMINGS + "fc,float32,1,1,1,\n", "mine.toml", "times.csv, line 10: time_us is missing"),
-        (TIMINGS, "times.csv", "it is the file of timings"),
+        (TIMINGS, "times.csv", "it is the input itself"),
         (TIMINGS, "no/mine.toml", "cannot write the profile"),
     ],
     ids=["no time", "over the input", "no folder"],

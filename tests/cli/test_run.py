@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 
 import pytest
 
@@ -72,6 +73,8 @@ def test_the_demo_checks_itself_and_prints_the_table(tmp_path):
     result = command("demo", cwd=tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("ok   ") == 4 and "conv2d_transpose_grad" in result.stdout
+    assert "xpusim-demo.jsonl on r200" in (tmp_path / "xpusim-demo.html").read_text()
+    assert Copy in map(type, read_trace(tmp_path / "xpusim-demo.jsonl").records())
 
 
 def test_faults_suppressions_and_findings_as_json(tmp_path):
@@ -119,3 +122,49 @@ if __name__ == "__main__":
 def test_an_output_cannot_be_the_script_itself(tmp_path):
     assert run(tmp_path, "upload()", "--trace", "app.py").returncode == 2
     assert "upload()" in (tmp_path / "app.py").read_text()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [("--trace", "app.py/t"), ("--trace", "loop"), ("--findings", "loop"), ("--trace", "t", "--findings", "./t")],
+)
+def test_a_bad_output_is_refused_before_the_script_starts(tmp_path, flags):
+    (tmp_path / "loop").symlink_to("loop")
+    result = run(tmp_path, "print('started'); upload()", *flags)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+
+
+def test_the_demo_does_not_write_its_page_over_its_trace(tmp_path):
+    result = command("demo", "--html", "both.jsonl", cwd=tmp_path)
+    assert result.returncode == 2 and "it is the report itself" in result.stderr
+
+
+def test_a_flag_after_the_script_is_pointed_out(tmp_path):
+    result = run(tmp_path, "print(sys.argv[1:])", arguments=["--trace=t.jsonl"])
+    assert result.stdout == "['--trace=t.jsonl']\n" and "--trace goes to" in result.stderr
+
+
+def test_the_script_stays_the_main_module_to_its_end(tmp_path):
+    body = "import atexit, pickle\nclass Result: pass\natexit.register(lambda: print(len(pickle.dumps(Result())) > 0))"
+    assert run(tmp_path, body).stdout == "True\n"
+
+
+def test_any_exception_of_a_script_shows_only_its_own_frames(tmp_path):
+    result = run(tmp_path, "upload(); raise BaseException")
+    assert result.returncode == 1 and result.stderr.count('File "') == 1 and "xpu_memcpy" in result.stderr
+
+
+def test_an_executable_with_no_device_calls_says_so_and_has_no_findings(tmp_path):
+    (tmp_path / "f.json").write_text("from an earlier run")
+    result = command("run", "--findings", "f.json", "true", cwd=tmp_path)
+    assert result.returncode == 0 and "made no device calls" in result.stderr
+    assert json.loads((tmp_path / "f.json").read_text()) == []
+
+
+def test_findings_count_when_the_target_is_python_itself(tmp_path):
+    result = command("run", sys.executable, write_script(tmp_path, UPLOAD + "upload(9)"))
+    assert result.returncode == 1 and "name the script itself" in result.stderr
+
+
+def test_no_line_of_the_help_is_cut_short():
+    assert not re.search(r"\w\.\.\.$", command("--help").stdout, re.MULTILINE)

@@ -6,9 +6,10 @@ import onnx
 import pytest
 
 from tests.onnx_frontend.models import Builder, cnn, encoder, images, reference, tokens
-from tests.support import assert_close, command, python
+from tests.support import assert_close, command
 from xpusim import InvalidArgument
 from xpusim.frontends.onnx import files, prepare
+from xpusim.trace.file import read_trace
 
 
 @pytest.fixture(autouse=True)
@@ -56,10 +57,12 @@ def test_bad_usage_is_one_line(arguments, cause):
     assert cause in done.stderr
 
 
-def test_a_missing_extra_names_its_install_command():
-    done = python("-c", "import sys; sys.modules['onnx'] = None; import xpusim.cli as c; c.main()", "run", "cnn.onnx")
-    assert done.returncode == 2
-    assert 'pip install ".[onnx]"' in done.stderr
+def test_every_call_is_placed_in_the_model_and_not_in_xpusim(tmp_path):
+    assert (
+        command("run", "cnn.onnx", "--timing-only", "--trace", tmp_path / "t", "--input", "images.npy").returncode == 0
+    )
+    sites = {record.site for record in read_trace(tmp_path / "t").records() if hasattr(record, "site")}
+    assert sites and all(site.startswith("cnn.onnx") for site in sites)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ def test_xpusim_run_gives_findings_summary_trace_and_status(scenarios, tmp_path)
     assert result.returncode == 1
     assert f"{site('overrun', 'overrun')}: error: out-of-bounds in relu, argument x" in result.stderr
     assert "| " in result.stderr and "Findings: 1 error(s), 0 warning(s)" in result.stderr
+    assert "no device calls" not in result.stderr
     (finding,) = json.loads(findings.read_text())
     assert (finding["location"], finding["count"]) == (site("overrun", "overrun"), 3)
     assert "scenarios.cc" in finding["message"]
@@ -123,3 +124,9 @@ def test_a_bad_variable_gets_one_line_and_status_2(runtime_program, variable, va
     result = run(runtime_program, XPUSIM_DEVICE_COUNT=2, **{"XPUSIM_CHECKS": "off", variable: value})
     (line,) = result.stderr.splitlines()
     assert result.returncode == 2 and line.startswith("xpusim: ") and value in line
+
+
+def test_a_crash_does_not_leave_an_earlier_runs_findings(scenarios, tmp_path):
+    (tmp_path / "found.json").write_text("from an earlier run")
+    result = command("run", "--findings", tmp_path / "found.json", scenarios, "allocate_twice", "dereference_null")
+    assert result.returncode == 128 + signal.SIGSEGV and json.loads((tmp_path / "found.json").read_text()) == []

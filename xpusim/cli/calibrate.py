@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from xpusim.cli.estimate import Dtype, MaxPointers, Timing, timed_profile
 from xpusim.cli.options import Device, print_warnings, writable
-from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import MAX_TEXT_LENGTH
 from xpusim.schema.profile_files import profile_toml
 from xpusim.schema.text import printable
@@ -33,8 +32,7 @@ def calibrate(
 
     profile = timed_profile(device, timing)
     layers = read_layers(timings, profile, dtype=dtype, max_pointers=max_pointers, measured=True)
-    if writable("profile", output).exists() and output.samefile(timings):
-        raise InvalidArgument(printable(f"cannot write the profile {output}: it is the file of timings"))
+    writable("profile", output, input=timings)
     measurements = calibration.layer_measurements(layers)
     chosen = (key.strip() for keys in fit or () for key in keys.split(","))
     keys = list(dict.fromkeys(chosen)) or calibration.default_parameters(profile, measurements)

@@ -54,11 +54,9 @@ def is_model(target: Path) -> bool:
 def run_model(path: Path, arguments: list[str], flags: ModelFlags) -> int:
     if arguments:
         raise InvalidArgument(printable(f"a model takes no arguments, but got {arguments[0]!r}: see --input"))
-    _require("onnx", "an ONNX model", 'pip install ".[onnx]"')
-    if flags.compare:
-        _require("onnxruntime", "--compare", "pip install onnxruntime")
     # The imports make many objects that never die. Searching them for garbage would take a tenth of a short run.
     gc.disable()
+    from xpusim.device import sites
     from xpusim.device.session import current_simulation
     from xpusim.device.settings import resolve_settings
     from xpusim.frontends.onnx import files, prepare
@@ -66,15 +64,18 @@ def run_model(path: Path, arguments: list[str], flags: ModelFlags) -> int:
     gc.freeze()
     gc.enable()
 
+    if flags.compare and not importlib.util.find_spec("onnxruntime"):
+        raise InvalidArgument("--compare needs the onnxruntime package: pip install onnxruntime")
     timing_only = resolve_settings({"trace": ""}, None).timing_only
     if timing_only and (flags.compare or flags.output):
         raise InvalidArgument("--compare and --output need data, which a timing-only run does not hold")
     model = prepare(files.read_model(path), tgemm=flags.tgemm or "int16")
     if flags.output:
-        files.check_output_file(writable("outputs", flags.output), model.graph.outputs)
+        files.check_output_file(writable("outputs", flags.output, model=path), model.graph.outputs)
     feeds = files.gather_inputs(model.graph.inputs, flags.inputs or [], flags.dimensions or [], flags.seed or 0)
     if timing_only:
         current_simulation().suppress("no-data")  # No value is shown.
+    sites.foreign.site = printable(str(path))  # Or findings and hints would name a line of this file.
     outputs = dict(zip(model.graph.outputs, model.run(feeds)))
     if flags.output:
         files.write_outputs(flags.output, outputs)
@@ -85,11 +86,6 @@ def run_model(path: Path, arguments: list[str], flags: ModelFlags) -> int:
     sys.stdout.flush()
     print(f"Inference: {_inference_us():.1f} us (estimated), with the weights already on the device", file=sys.stderr)
     return 0
-
-
-def _require(module: str, user: str, command: str) -> None:
-    if not importlib.util.find_spec(module):
-        raise InvalidArgument(f"{user} needs the {module} package: {command}")
 
 
 def _inference_us() -> float:

@@ -6,10 +6,9 @@ from typing import Annotated
 
 import typer
 
-from xpusim.cli.options import Device, writable
+from xpusim.cli.options import Device, print_warnings, writable
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile_files import load_profile
-from xpusim.schema.text import printable
 
 
 def report(
@@ -30,11 +29,10 @@ def report(
     if sum(map(bool, (json, csv, html, chrome))) > 1:
         raise InvalidArgument("choose one of --json, --csv, --html and --chrome")
     opened = read_trace(trace)
-    if (output := html or chrome) and writable("report", output).exists() and output.samefile(trace):
-        raise InvalidArgument(printable(f"cannot write the report {output}: it is the trace itself"))
+    if output := html or chrome:
+        writable("report", output, trace=trace)
     found = analyse(opened, None if device is None else load_profile(device), hints=not (csv or chrome))
-    for warning in found.warnings:
-        print(f"xpusim: warning: {warning}", file=sys.stderr)
+    print_warnings(found.warnings)
     if html:
         from xpusim.trace.html import render_html
 

@@ -3,31 +3,35 @@
 import contextlib
 import os
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from xpusim.cli import model
+from xpusim.cli import INTERRUPTED, model
+from xpusim.cli.executable import run_executable
 from xpusim.cli.options import Device, TraceOutput, writable
 from xpusim.cli.script import run_script
 from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.text import printable
 
 if TYPE_CHECKING:
+    from xpusim.device.findings import Finding
     from xpusim.device.settings import Settings
     from xpusim.device.state import State
+
+# The flags that a program is unlikely to have too.
+_OUR_FLAGS = ("--trace", "--findings", "--timing-only", "--checks", "--fault", "--suppress", "--device-count")
 
 
 def run(
     target: Annotated[
         Path, typer.Argument(help="A Python script, an ONNX model, or an executable built against `xpusim sdk`.")
     ],
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The target's own.")] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(help="The target's own, flags included.")] = None,
     device: Device = None,
     device_count: Annotated[int | None, typer.Option(metavar="N", help="How many devices.")] = None,
     checks: Annotated[str | None, typer.Option(metavar="strict|warn|off", help="How to treat bugs.")] = None,
@@ -51,71 +55,85 @@ def run(
     tgemm: model.Tgemm = None,
 ) -> None:
     """Run a program or a model on the emulated device. Its findings and summary go to stderr."""
-    from xpusim.device import settings, state
-    from xpusim.device.findings import CHILD_FINDINGS, as_json, read_child_findings
+    from xpusim.device import settings
+    from xpusim.device.findings import as_json
+    from xpusim.trace.output import write_whole
 
-    if not target.exists() and (on_path := shutil.which(target)):
-        target = Path(on_path)
-    if not target.is_file():
-        raise InvalidArgument(f"cannot run {target}: {'it is a directory' if target.is_dir() else 'no such file'}")
+    target, arguments = _located(target), arguments or []
     model_flags, is_model = model.ModelFlags(inputs, dimensions, seed, output, compare, tgemm), model.is_model(target)
     if not is_model and model_flags != model.ModelFlags():
         raise InvalidArgument("--input, --dim, --seed, --output, --compare and --tgemm are for an .onnx model")
-    given = {"device": device, "device_count": device_count, "checks": checks, "timing_only": timing_only or None}
-    given |= {"faults": ",".join(fault or ()) or None, "suppress": ",".join(suppress or ()) or None}
-    given["precision"] = precision or None
+    given = {
+        "device": os.path.abspath(device) if device and os.path.isfile(device) else device,
+        "device_count": device_count,
+        "checks": checks,
+        "timing_only": timing_only or None,
+        "precision": precision or None,
+        "faults": ",".join(fault or ()) or None,
+        "suppress": ",".join(suppress or ()) or None,
+        "trace": trace and writable("trace", trace, program=target, output=output),
+    }
+    findings = findings and writable("findings", findings, program=target, trace=trace, output=output)
     flags = {name: str(value) for name, value in given.items() if value is not None}
-    # As variables, the flags reach every simulation in the program and in its children.
     asked = settings.resolve_settings({**flags, "trace": os.devnull}, None)
+    # As variables, the flags reach every simulation in the program and in its children.
     os.environ.update({settings.variable_for(name): value for name, value in flags.items()})
-    if device and os.path.exists(device):
-        os.environ[settings.variable_for("device")] = os.path.abspath(device)
-    for path in (trace, findings):
-        if path and path.exists() and path.samefile(target):
-            raise InvalidArgument(f"cannot write to {path}: it is the program itself")
-    findings = findings and writable("findings", findings)
-    if trace:
-        flags["trace"] = str(writable("trace", trace))
-    if target.suffix != ".py" and not is_model:
-        outputs = {"XPUSIM_SUMMARY": "1", "XPUSIM_TRACE": flags.get("trace"), "XPUSIM_FINDINGS": findings}
-        os.environ.update({name: str(value) for name, value in outputs.items() if value})
-        raise typer.Exit(_run_executable(target, arguments or []))
-    if trace:
-        settings.claim_trace_variable(flags["trace"])
+    if late := [flag for argument in arguments if (flag := argument.partition("=")[0]) in _OUR_FLAGS]:
+        print(printable(f"xpusim: {late[0]} goes to {target}; flags for xpusim come before it"), file=sys.stderr)
 
-    simulations: list[State] = []
-    state.observers.append(simulations.append)
-    from_children = tempfile.TemporaryFile()  # noqa: SIM115
-    os.environ[CHILD_FINDINGS] = f"{os.getpid()}:/proc/{os.getpid()}/fd/{from_children.fileno()}"
-    status = model.run_model(target, arguments or [], model_flags) if is_model else run_script(target, arguments or [])
-    state.close_all()
-    _report(simulations, flags, asked)
-    found = [finding for simulation in simulations for finding in simulation.findings.all()]
-    if in_children := read_child_findings(from_children):
-        print(
-            "\nFindings in child processes:",
-            *(f"  {each.headline()}" for each in in_children),
-            sep="\n",
-            file=sys.stderr,
-        )
-        found += in_children
+    with _findings_of_children() as in_children:
+        if is_model or target.suffix.lower() == ".py":
+            if trace:
+                settings.claim_trace_variable(flags["trace"])
+            with _closed_simulations() as simulations:
+                status = model.run_model(target, arguments, model_flags) if is_model else run_script(target, arguments)
+            if status == INTERRUPTED:  # A long run's summary takes long too.
+                print("xpusim: interrupted", file=sys.stderr)
+            else:
+                _report(simulations, flags, asked)
+        else:
+            simulations, (status, has_reported) = [], run_executable(target, arguments, findings)
+            if has_reported:
+                raise typer.Exit(status)
+    found = [finding for simulation in simulations for finding in simulation.findings.all()] + in_children
     if findings:
-        findings.write_text(as_json(found) + "\n")
+        write_whole(findings, [as_json(found).encode(), b"\n"])
     raise typer.Exit(status or int(any(finding.severity == "error" for finding in found)))
 
 
-def _run_executable(program: Path, arguments: list[str]) -> int:
-    """The SDK's libraries report from inside it. A death by signal gives the status that a shell would."""
-    try:
-        child = subprocess.Popen([program.absolute(), *arguments])
-    except OSError as error:
-        raise InvalidArgument(f"cannot run {program}, which is no .py script: {error.strerror}") from None
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the child too, and is its to act on.
-    signal.signal(signal.SIGTERM, lambda *_: child.terminate())
-    status = child.wait()
-    if status < 0:
-        print(f"xpusim: {program} was ended by a signal: {signal.strsignal(-status)}", file=sys.stderr)
-    return status if status >= 0 else 128 - status
+def _located(target: Path) -> Path:
+    if not target.exists() and (on_path := shutil.which(target)):
+        return Path(on_path)
+    if not target.is_file():
+        problem = "it is a directory" if target.is_dir() else "no such file"
+        raise InvalidArgument(printable(f"cannot run {target}: {problem}"))
+    return target
+
+
+@contextlib.contextmanager
+def _closed_simulations() -> "Iterator[list[State]]":
+    """Those that the block starts, which end with it."""
+    from xpusim.device import state
+
+    simulations: list[State] = []
+    state.observers.append(simulations.append)
+    yield simulations
+    state.close_all()
+
+
+@contextlib.contextmanager
+def _findings_of_children() -> "Iterator[list[Finding]]":
+    """The list is filled and printed when the block ends."""
+    from xpusim.device.findings import CHILD_FINDINGS, read_child_findings
+
+    found: list[Finding] = []
+    with tempfile.TemporaryFile() as shared:
+        os.environ[CHILD_FINDINGS] = f"{os.getpid()}:/proc/{os.getpid()}/fd/{shared.fileno()}"
+        yield found
+        os.environ.pop(CHILD_FINDINGS, None)
+        found += read_child_findings(shared)
+    if found:
+        print("\nFindings in child processes:", *(f"  {each.headline()}" for each in found), sep="\n", file=sys.stderr)
 
 
 def _report(simulations: "list[State]", flags: Mapping[str, str], asked: "Settings") -> None:

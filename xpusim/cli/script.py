@@ -2,49 +2,50 @@
 
 import atexit
 import gc
-import runpy
 import signal
 import sys
 import threading
 import traceback
 from pathlib import Path
+from types import ModuleType
 
-_INTERRUPTED = 128 + signal.SIGINT
+from xpusim.cli import INTERRUPTED
 
 
 def run_script(script: Path, arguments: list[str]) -> int:
     """Returns its exit status."""
+    source, our_main = script.read_bytes(), sys.modules["__main__"]
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
+    # Not runpy, which would take the module away before the script's threads and exit handlers have ended.
+    sys.modules["__main__"] = ModuleType("__main__")
+    sys.modules["__main__"].__file__ = str(script.absolute())
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    status, variables = 0, {}
-    try:
-        variables = runpy.run_path(str(script), run_name="__main__")
-    except SystemExit as stop:
-        if stop.code is None or isinstance(stop.code, int):
-            status = stop.code or 0
-        else:
-            print(stop.code, file=sys.stderr)
-            status = 1
-    except KeyboardInterrupt:
-        status = _INTERRUPTED
-    except Exception as error:
-        _print_traceback(error, script)
-        status = 1
+    status = _execute(source, str(script))
 
     # The interpreter's own steps at exit, taken early so that a script's late clean-up is part of its run.
     try:
         threading._shutdown()  # type: ignore[attr-defined]
     except KeyboardInterrupt:
-        status = _INTERRUPTED
+        status = INTERRUPTED
     atexit._run_exitfuncs()
-    variables.clear()
+    sys.modules["__main__"] = our_main
     gc.collect()
     return status
 
 
-def _print_traceback(error: Exception, script: Path) -> None:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename != str(script):
-        frames = frames.tb_next
-    traceback.print_exception(type(error), error, frames)
+def _execute(source: bytes, file: str) -> int:
+    try:
+        exec(compile(source, file, "exec"), vars(sys.modules["__main__"]))
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BaseException as error:
+        script_frames = error.__traceback__ and error.__traceback__.tb_next
+        traceback.print_exception(type(error), error, script_frames)
+        return 1
+    return 0

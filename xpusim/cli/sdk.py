@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from xpusim.schema.text import printable
+
 
 def sdk(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to build it.")]) -> None:
     """Build the headers and libraries that C and C++ programs for the card compile against."""
@@ -13,5 +15,6 @@ def sdk(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to bui
 
     build_sdk(folder)
     include, libraries = (shlex.quote(str(folder.absolute() / name)) for name in ("include", "lib64"))
-    print(f"Built the SDK in {folder}. Compile a program with:")
-    print(f"  g++ -g app.cc -I{include} -L{libraries} -Wl,-rpath,{libraries} -lxpuapi -lxpurt")
+    print(printable(f"Built the SDK in {folder}. Compile and run a program with:"))
+    print(printable(f"  g++ -g app.cc -I{include} -L{libraries} -Wl,-rpath,{libraries} -lxpuapi -lxpurt -o app"))
+    print("  xpusim run ./app")
