@@ -4,7 +4,6 @@ Without this an overrun from one block into the next is invisible, because both 
 """
 
 from xpusim.device import blocks
-from xpusim.device.addresses import slot_of
 from xpusim.device.buffer import Buffer
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, last_error, perform, require
 from xpusim.device.pointers import refuse_pointer
@@ -33,7 +32,7 @@ def clear_blocks(ptr: Pointer) -> None:
 def locate(call: Call, pointer: Pointer, size: int = 1) -> tuple[Buffer, int]:
     """The live buffer that holds all `size` bytes at `pointer`, and their offset."""
     address = as_address("ptr", pointer)
-    buffer = call.state.memory.live.get(slot_of(address)) or refuse_pointer(call, "ptr", address)
+    buffer = call.state.memory.buffer_at(address) or refuse_pointer(call, "ptr", address)
     offset = address - buffer.address
     if offset < 0 or offset + size > buffer.size:
         call.refuse("out-of-bounds", "ptr", f"{size} bytes from byte {offset} are not all there", buffer.describe())

@@ -10,14 +10,12 @@ from xpusim.device import blocks
 from xpusim.device.calls import HOUSEKEEPING_CODES, XDNN_CODES, Call, Refused, perform, require
 from xpusim.device_api.arena import locate
 from xpusim.device_api.arguments import as_address, as_integer
-from xpusim.device_api.context import Context, usable_context
+from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.dtypes import storage_type, type_name
 from xpusim.device_api.workspace import SCRATCH, Scratch
 
 
 class _Allocator:
-    """`allocator[T](count)` gives room for `count` elements, or None. `T` defaults to float32."""
-
     def __init__(self, allocate: Callable[[int, int], int | None]) -> None:
         self._allocate = allocate
 
@@ -31,29 +29,29 @@ class _Allocator:
 class ctx_guard:
     """A `with` block whose scratch is released, in stream order, when it ends. Guards nest.
 
-    Scratch is unwritten, aligned to 64, and has bounds of its own. `alloc` takes it from main memory, `alloc_l3`
-    from the L3 given to `ctx._l3_mgr`, and `alloc_l3_or_gm` from L3 if that has room.
+    Scratch is unwritten, aligned to 64, and has bounds of its own.
     """
 
     def __init__(self, ctx: Context) -> None:
-        if not isinstance(ctx, Context):
-            raise TypeError(f"ctx_guard: ctx must be a Context, not {type(ctx).__name__}")
-        self._context = ctx
-        self._mark: int | None = len(ctx.scratch)
-        self._overload = ctx.overload
+        self._ctx, self._context = ctx, state_of("ctx_guard", ctx)
+        self._mark: int | None = len(self._context.scratch)
+        self._overload = self._context.overload
         if self._overload and self._overload.save:
             self._overload.save()
 
     @property
     def alloc(self) -> _Allocator:
+        """`alloc[T](count)` gives room for `count` elements in main memory, or None. `T` defaults to float32."""
         return _Allocator(functools.partial(self._allocate, "alloc", False, True))
 
     @property
     def alloc_l3(self) -> _Allocator:
+        """The same from the L3 given to `ctx._l3_mgr`."""
         return _Allocator(functools.partial(self._allocate, "alloc_l3", True, False))
 
     @property
     def alloc_l3_or_gm(self) -> _Allocator:
+        """The same from L3 if that has room, and otherwise from main memory."""
         return _Allocator(functools.partial(self._allocate, "alloc_l3_or_gm", True, True))
 
     def __enter__(self) -> Self:
@@ -61,8 +59,8 @@ class ctx_guard:
 
     def __exit__(self, *exception: object) -> None:
         mark, self._mark = self._mark, None
-        if mark is not None and self._context.state.open:
-            perform("ctx_guard", HOUSEKEEPING_CODES, self._context.roll_back, mark, state=self._context.state)
+        if mark is not None and self._context.simulation.open:
+            perform("ctx_guard", HOUSEKEEPING_CODES, self._context.roll_back, mark, state=self._context.simulation)
             if self._overload:
                 self._overload.free()
 
@@ -76,18 +74,17 @@ class ctx_guard:
         return address
 
     def _carve(self, call: Call, size: int, from_l3: bool, from_main: bool) -> int | None:
-        context = usable_context(call, self._context)
+        context = usable_context(call, self._ctx)
         if self._mark is None:
             call.refuse("invalid-handle", None, "this ctx_guard has ended")
         require(size > 0, "count must be positive")
-        scratch = context._l3_mgr.carve(call, size) if from_l3 else None
+        scratch = context.l3.carve(call, size) if from_l3 else None
         if scratch is None:
             if not from_main:
-                raise Refused(f"the {context._l3_mgr.get_size()} bytes given to ctx._l3_mgr have no room for {size}")
+                raise Refused(f"the {context.l3.size} bytes given to ctx._l3_mgr have no room for {size}")
             if self._overload:
                 return None
-            main = context._gm_mgr
-            scratch = main.carve(call, size) or Scratch(main.allocate(call, size, SCRATCH).address)
+            scratch = context.main.carve(call, size) or Scratch(context.main.allocate(call, size, SCRATCH).address)
         context.scratch.append(scratch)
         return scratch.address
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from xpusim.device import blocks
-from xpusim.device.addresses import slot_of
 from xpusim.device.buffer import Block, Buffer
-from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Refused, perform, require
+from xpusim.device.calls import Call, Refused, require
 from xpusim.device.state import State
 from xpusim.device_api.arena import locate
 from xpusim.device_api.arguments import Pointer, as_address, as_integer
@@ -20,7 +19,7 @@ _GUARD_ENDED = "released when its ctx_guard ended"
 
 @dataclass(slots=True, eq=False)
 class Arena:
-    """The memory that a manager has been given, used as a stack."""
+    """The memory that a workspace has been given, used as a stack."""
 
     address: int
     size: int
@@ -41,38 +40,33 @@ class Scratch:
             self.arena.top = self.address - self.arena.address
         if self.block is None:
             release_in_stream_order(call, self.address, _GUARD_ENDED)
-        elif buffer := _live(call, self.address):
+        elif buffer := call.state.memory.buffer_at(self.address):
             blocks.release(call, self.block, _GUARD_ENDED)
             for history in buffer.histories.values():
                 history.forget(self.block.start, self.block.start + self.block.size)
 
 
-class BufferMgr:
-    """One of a context's two workspaces: `_l3_mgr` or `_gm_mgr`."""
+class Workspace:
+    """What a context has of one memory."""
 
     def __init__(self, state: State, device: int, memory: Memory) -> None:
-        self._state = state
+        self.state = state
         self._device = device
         self._memory = memory
         self._arena: Arena | None = None
         self._default_size = state.profile.api.workspace_bytes if memory == "main" else 0
 
-    def set(self, ptr: Pointer, size: int, free_at_destruction: bool = False) -> int:
-        """Use `size` bytes at `ptr`, which must be a multiple of 64. `set(None, 0)` detaches."""
-        return perform("BufferMgr.set", HOUSEKEEPING_CODES, self._set, ptr, size, free_at_destruction)[0]
-
-    def get_ptr(self) -> int | None:
-        """The workspace. The default one in main memory is allocated only when a program asks for it here."""
-        if self._arena is None and self._default_size:
-            perform("BufferMgr.get_ptr", HOUSEKEEPING_CODES, self.resize, self._default_size, state=self._state)
+    @property
+    def address(self) -> int | None:
         return self._arena.address if self._arena else None
 
-    def get_size(self) -> int:
+    @property
+    def size(self) -> int:
         return self._arena.size if self._arena else self._default_size
 
     def resize(self, call: Call, size: int) -> None:
-        """Swap the workspace for one that the manager allocates and owns."""
-        old = _live(call, self._arena.address) if self._arena and self._arena.owned else None
+        """Swap its memory for an allocation of its own."""
+        old = call.state.memory.buffer_at(self._arena.address) if self._arena and self._arena.owned else None
         if old and size <= old.reserved + call.state.memory.allocators[self._device, self._memory].stats().free:
             self.detach(call)  # The new one may need its room. Otherwise a refusal leaves it in place.
         arena = Arena(self.allocate(call, size, "workspace").address, size, owned=True) if size else None
@@ -88,7 +82,7 @@ class BufferMgr:
 
     def detach(self, call: Call) -> None:
         arena, self._arena, self._default_size = self._arena, None, 0
-        if arena and (buffer := _live(call, arena.address)):
+        if arena and (buffer := call.state.memory.buffer_at(arena.address)):
             blocks.unmark(call, buffer, arena.address - buffer.address, arena.size)
             if arena.owned:
                 release_in_stream_order(call, arena.address, "released with its context's workspace")
@@ -104,8 +98,8 @@ class BufferMgr:
         arena.top += padded
         return scratch
 
-    def _set(self, call: Call, ptr: Pointer, size: int, free_at_destruction: bool) -> None:
-        if call.state is not self._state:
+    def attach(self, call: Call, ptr: Pointer, size: int, free_at_destruction: bool) -> None:
+        if call.state is not self.state:
             call.refuse("invalid-handle", "ctx", "the context belongs to another simulation")
         address, size = as_address("ptr", ptr), as_integer("size", size)
         require(size >= 0, f"size is {size}; it cannot be negative")
@@ -118,11 +112,7 @@ class BufferMgr:
                 where = f"ptr is on device {buffer.device}, but the context is on device {self._device}"
                 call.flag("wrong-device", "ptr", where, buffer.describe())
             arena = Arena(address, size, bool(free_at_destruction))
-            if self._arena and _live(call, self._arena.address) is buffer:
+            if self._arena and call.state.memory.buffer_at(self._arena.address) is buffer:
                 self._arena.owned = False  # The new setting decides what becomes of it.
         self.detach(call)
         self._arena = arena
-
-
-def _live(call: Call, address: int) -> Buffer | None:
-    return call.state.memory.live.get(slot_of(address))

@@ -101,5 +101,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 
 def _fail_on_findings(simulation: "CheckedSimulation") -> None:
-    if failures := simulation.take_failures():
+    from xpusim.testing.checked import take_failures
+
+    if failures := take_failures(simulation):
         pytest.fail("\n\n".join(map(str, failures)), pytrace=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 from xpusim.device.calls import Call
 from xpusim.device.pointers import Claim, check_overlap, claim
-from xpusim.device_api.context import Context
+from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare.plan import Plan
 from xpusim.schema.records import Access
 from xpusim.timing.cost import estimate_launch
@@ -16,8 +16,8 @@ _CACHED_BINDINGS = 4096
 class Binding:
     __slots__ = ("accesses", "claims", "cost", "staged", "touched", "views")
 
-    def __init__(self, call: Call, plan: Plan, addresses: Sequence[int], context: Context) -> None:
-        device, has_data = context.device_id, not call.state.settings.timing_only
+    def __init__(self, call: Call, plan: Plan, addresses: Sequence[int], context: ContextState) -> None:
+        device, has_data = context.device, not call.state.settings.timing_only
         claims: list[Claim] = []
         self.claims = claims
         for extent, address in zip(plan.extents, addresses):
@@ -51,9 +51,9 @@ class Binding:
         self.cost = plan.costs[placement]
 
 
-def bind(call: Call, plan: Plan, addresses: Sequence[int], context: Context) -> Binding:
+def bind(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState) -> Binding:
     """Check the pointers. A call that repeats a clean one, as most in a loop do, reuses its answer."""
-    bindings, key = call.state.memory.bindings, (plan, context.device_id, context.units, *addresses)
+    bindings, key = call.state.memory.bindings, (plan, context.device, context.units, *addresses)
     binding = bindings.get(key)
     if binding is None:
         binding = Binding(call, plan, addresses, context)

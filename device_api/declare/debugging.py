@@ -13,7 +13,7 @@ import numpy as np
 from xpusim.device.calls import Call, Refused, last_error
 from xpusim.device.pointers import Claim, unwritten_runs
 from xpusim.device_api.codes import Error_t
-from xpusim.device_api.context import Context
+from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare.binding import Binding
 from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.declare.plan import Plan
@@ -24,7 +24,7 @@ CALLS, CHECKSUMS, DUMPS, TIMES = 0xF, 0xF0, 0xF00, 0xF000
 _numbers = itertools.count(1)
 
 
-def log_call(call: Call, context: Context, plan: Plan, binding: Binding, *, finished: bool) -> None:
+def log_call(call: Call, context: ContextState, plan: Plan, binding: Binding, *, finished: bool) -> None:
     """Called before the kernel, for the call and its inputs, and after it, for its outputs and its time."""
     level, lines = context.debug, []
     if not finished:
@@ -61,7 +61,7 @@ def log_call(call: Call, context: Context, plan: Plan, binding: Binding, *, fini
         print(f"xpusim: XPUAPI_DEBUG cannot write {error.filename}: {error.strerror}", file=sys.stderr)
 
 
-def log_refusal(context: Context, name: str, code: int) -> None:
+def log_refusal(context: ContextState, name: str, code: int) -> None:
     if context.debug & CALLS:
         with contextlib.suppress(OSError):
             _write(

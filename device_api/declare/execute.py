@@ -11,7 +11,7 @@ from xpusim.device.health import check_launchable, kernel_runs, maybe_flip
 from xpusim.device.ordering import issue
 from xpusim.device.pointers import Claim, check_overlap, check_written, mark_written
 from xpusim.device_api.codes import Error_t
-from xpusim.device_api.context import Context
+from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare.binding import Binding, bind
 from xpusim.device_api.declare.carrying import unwritten_after_move
 from xpusim.device_api.declare.debugging import log_call
@@ -24,7 +24,7 @@ from xpusim.kernels.matrix import max_abs
 from xpusim.schema.records import Launch
 
 
-def execute(call: Call, context: Context, plan: Plan, addresses: Sequence[int]) -> None:
+def execute(call: Call, context: ContextState, plan: Plan, addresses: Sequence[int]) -> None:
     state, stream = call.state, context.launch_stream(call)
     binding = bind(call, plan, addresses, context)
     touched = _selected_rows_only(call, plan, binding) if plan.selected else binding.touched

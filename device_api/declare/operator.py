@@ -11,7 +11,7 @@ import msgspec
 from xpusim.device.calls import XDNN_CODES, Call, Refused, perform
 from xpusim.device_api.arguments import as_address
 from xpusim.device_api.codes import Error_t
-from xpusim.device_api.context import Context, usable_context
+from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.declare.debugging import log_refusal
 from xpusim.device_api.declare.execute import execute
 from xpusim.device_api.declare.launch import Launch
@@ -128,10 +128,10 @@ class Operator:
             arguments += self._defaults[-omitted:]
         code, _ = perform(self.name, XDNN_CODES, self._run, arguments[0], arguments[1:])
         if code and isinstance(arguments[0], Context):
-            log_refusal(arguments[0], self.name, code)
+            log_refusal(state_of(self.name, arguments[0]), self.name, code)
         return code
 
-    def _run(self, call: Call, context: Context, arguments: tuple[Any, ...]) -> None:
+    def _run(self, call: Call, ctx: Context, arguments: tuple[Any, ...]) -> None:
         # A plan depends on every argument, but of a pointer only on whether it is null and on a tensor's type.
         key = [*arguments, self]
         addresses: list[int] = []
@@ -151,7 +151,7 @@ class Operator:
             if len(plans) >= _CACHED_PLANS:
                 plans.clear()
             plans[tuple(key)] = plan
-        self._execute(call, usable_context(call, context), plan, addresses)
+        self._execute(call, usable_context(call, ctx), plan, addresses)
 
     _execute = staticmethod(execute)
 

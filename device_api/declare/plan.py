@@ -50,21 +50,21 @@ class Plan:
         self.loses_precision = bool(self.inputs and not self.carried and (self.tgemm != "float32" or narrow))
         self._kernel = launch.kernel
         self.arguments = launch.arguments
-        self._arguments = [None if isinstance(argument, Operand) else argument for argument in launch.arguments]
-        self._array_slots, self._null_max_slots = [], []
-        for slot, argument in enumerate(launch.arguments):
-            if isinstance(argument, Operand) and argument and argument.use != "none":
-                self._array_slots.append((slot, position[argument]))
-            elif isinstance(argument, MaxIn):
-                self._null_max_slots.append(slot)
+        self._operand_slots = [
+            (slot, position[argument] if argument and argument.use != "none" else None)
+            for slot, argument in enumerate(launch.arguments)
+            if isinstance(argument, Operand)
+        ]
+        """Where each operand stands among the arguments, and its position if the kernel is to get its array."""
 
     def run_kernel(self, arrays: Sequence[Any], tgemm: str | None = None) -> None:
         if self._kernel:
-            arguments = self._arguments.copy()
-            for slot, index in self._array_slots:
-                arguments[slot] = arrays[index]
-            for slot in self._null_max_slots:
-                arguments[slot] = Max(None, tgemm or self.tgemm)
+            arguments = list(self.arguments)
+            for slot, index in self._operand_slots:
+                if index is not None:
+                    arguments[slot] = arrays[index]
+                else:
+                    arguments[slot] = Max(None, tgemm or self.tgemm) if isinstance(arguments[slot], MaxIn) else None
             self._kernel(*arguments)
 
 

@@ -1,6 +1,6 @@
 """Allocating and freeing device memory."""
 
-from xpusim.device.addresses import owner_of, slot_of
+from xpusim.device.addresses import owner_of
 from xpusim.device.calls import Call, require
 from xpusim.device.ordering import check_free
 from xpusim.device_api.arguments import Pointer, as_address, as_integer
@@ -54,7 +54,7 @@ def xpu_free(call: Call, ptr: Pointer) -> None:
     state, address = call.state, as_address("ptr", ptr)
     if address == 0:
         return
-    buffer = state.memory.live.get(slot_of(address))
+    buffer = state.memory.buffer_at(address)
     if buffer is None:
         _flag_bad_free(call, address)
     elif address != buffer.address:
@@ -84,5 +84,5 @@ def _flag_bad_free(call: Call, address: int) -> None:
 
 def release_in_stream_order(call: Call, address: int, how: str) -> None:
     """Free a buffer with no wait, as a framework's allocator does: work already issued stays valid."""
-    if buffer := call.state.memory.live.get(slot_of(address)):
+    if buffer := call.state.memory.buffer_at(address):
         call.state.memory.release(buffer, call.site, how)

@@ -29,7 +29,12 @@ def make_window(rank: int, ksize: Vector, stride: Vector, pad: Vector, dilation:
     )
 
 
-def _overhang(window: Window) -> Iterable[int]:
+def paired_window(ksize: Vector, stride: Vector, pad: Vector, dilation: Vector) -> Window:
+    """From vectors that are known to be good, with a (before, after) pair in `pad` for each axis."""
+    return Window(ksize, stride, pad[::2], pad[1::2], dilation)
+
+
+def overhangs(window: Window) -> Iterable[int]:
     """By how much the dilated window exceeds the padding on each axis."""
     for size, _, before, after, dilation in zip(*window):
         yield (size - 1) * dilation + 1 - before - after
@@ -39,7 +44,7 @@ def window_count(window: Window, image: Iterable[int], *, ceiling: bool = False)
     """How many windows fit along each axis. It is not positive where none does."""
     return tuple(
         (size - overhang + (stride - 1 if ceiling else 0)) // stride + 1
-        for size, overhang, stride in zip(image, _overhang(window), window.stride)
+        for size, overhang, stride in zip(image, overhangs(window), window.stride)
     )
 
 
@@ -50,11 +55,15 @@ def output_size(window: Window, image: Iterable[int]) -> Vector:
     return output
 
 
-def transposed_size(window: Window, output: Iterable[int]) -> Vector:
-    """The smallest image that has `output` windows along each axis."""
-    image = tuple(
-        (count - 1) * stride + overhang for count, overhang, stride in zip(output, _overhang(window), window.stride)
+def smallest_image(window: Window, output: Iterable[int]) -> Vector:
+    """The least sizes that have `output` windows along each axis. One is not positive where the padding alone has."""
+    return tuple(
+        (count - 1) * stride + overhang for count, overhang, stride in zip(output, overhangs(window), window.stride)
     )
+
+
+def transposed_size(window: Window, output: Iterable[int]) -> Vector:
+    image = smallest_image(window, output)
     require(min(image) > 0, f"the padding leaves nothing of the result, which would be {by(image)}")
     return image
 

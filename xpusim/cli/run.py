@@ -124,7 +124,7 @@ def _closed_simulations() -> "Iterator[list[State]]":
 @contextlib.contextmanager
 def _findings_of_children() -> "Iterator[list[Finding]]":
     """The list is filled and printed when the block ends."""
-    from xpusim.device.findings import CHILD_FINDINGS, read_child_findings
+    from xpusim.device.findings import CHILD_FINDINGS, headline, read_child_findings
 
     found: list[Finding] = []
     with tempfile.TemporaryFile() as shared:
@@ -133,7 +133,7 @@ def _findings_of_children() -> "Iterator[list[Finding]]":
         os.environ.pop(CHILD_FINDINGS, None)
         found += read_child_findings(shared)
     if found:
-        print("\nFindings in child processes:", *(f"  {each.headline()}" for each in found), sep="\n", file=sys.stderr)
+        print("\nFindings in child processes:", *(f"  {headline(each)}" for each in found), sep="\n", file=sys.stderr)
 
 
 def _report(simulations: "list[State]", flags: Mapping[str, str], asked: "Settings") -> None:

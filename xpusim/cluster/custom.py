@@ -21,6 +21,7 @@ from xpusim.device.health import check_launchable
 from xpusim.device.pointers import check_written
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context
+from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare import In, Launch, Operand, Operator, Out
 from xpusim.device_api.declare.binding import bind
 from xpusim.device_api.declare.execute import execute
@@ -176,7 +177,7 @@ def _run_function(function: Callable[..., Any], uses: Sequence[str | None], *val
 class _Operator(Operator):
     kernel: Kernel | None = None
 
-    def _execute(self, call: Call, context: Context, plan: Plan, addresses: Sequence[int]) -> None:
+    def _execute(self, call: Call, context: ContextState, plan: Plan, addresses: Sequence[int]) -> None:
         if self.kernel:
             _launch_kernel(call, context, self.kernel, plan, addresses)
             return
@@ -187,7 +188,7 @@ class _Operator(Operator):
             call.refuse("out-of-bounds", None, f"its function went outside an array ({error})", f"they are {extents}")
 
 
-def _launch_kernel(call: Call, context: Context, kernel: Kernel, plan: Plan, addresses: Sequence[int]) -> None:
+def _launch_kernel(call: Call, context: ContextState, kernel: Kernel, plan: Plan, addresses: Sequence[int]) -> None:
     """On all that the context allows, with each pointer held to its declared extent and use."""
     stream = context.launch_stream(call)
     claims = bind(call, plan, addresses, context).claims

@@ -2,13 +2,12 @@
 
 import ctypes
 import functools
-import mmap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from xpusim.device.buffer import Buffer
+from xpusim.device.buffer import Buffer, untouched_bytes
 from xpusim.device_api.dtypes import storage_type
 from xpusim.kernels.cluster import layout, scheduler
 from xpusim.kernels.cluster.layout import Element, Space
@@ -17,7 +16,6 @@ from xpusim.kernels.cluster.raw import Service
 from xpusim.kernels.cluster.stacks import STACK_BYTES, prepare_stack
 from xpusim.schema.work import ClusterWork, CoreWork
 
-_MAP_NORESERVE = 0x4000
 _COARSEST_CELL = 1 << COARSEST_GRAIN
 # Mapping new pages takes as long as a small launch, so a few small shadows are kept for the next.
 _REUSED_SHADOW_BYTES, _REUSED_SHADOWS = 1 << 20, 8
@@ -52,21 +50,12 @@ def _address(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
-def _untouched(size: int) -> np.ndarray:
-    """Zeros that cost nothing until they are written. Most never are."""
-    try:
-        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE)
-    except OSError as error:
-        raise MemoryError from error
-    return np.frombuffer(pages, np.uint8)
-
-
 class Shadow:
     """What the checks keep on up to `capacity` bytes of a memory: flags, former contents, and two stamps for each."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity = capacity + -capacity % _COARSEST_CELL + _COARSEST_CELL
-        pages = _untouched(18 * capacity)
+        pages = untouched_bytes(18 * capacity)
         self.flags, self.undo = pages[:capacity], pages[capacity : 2 * capacity]
         self._address = _address(pages)
 
@@ -112,13 +101,18 @@ class Machine:
         self._incidents = np.zeros(layout.MAX_INCIDENTS, layout.INCIDENT)
         self._arguments = np.zeros(layout.FIRST_SHARED, np.int64)
         self._memory_records = np.zeros(Space.GLOBAL + layout.FIRST_SHARED, layout.MEMORY)
-        self._on_chip = [Memory(_untouched(size), Shadow(size)) for size in (core_count * local_bytes, shared_bytes)]
+        self._on_chip = [
+            Memory(untouched_bytes(size), Shadow(size)) for size in (core_count * local_bytes, shared_bytes)
+        ]
         self._memory_records[: Space.GLOBAL] = [each.shadow.record(each.data, can_undo=False) for each in self._on_chip]
         self._spare_shadows: list[Shadow] = []
         self.globals: list[GlobalMemory] = []
 
         transfer_bytes = layout.MAX_IN_FLIGHT * layout.TRANSFER.itemsize
-        self._transfers, self._stacks = _untouched(core_count * transfer_bytes), _untouched(core_count * STACK_BYTES)
+        self._transfers, self._stacks = (
+            untouched_bytes(core_count * transfer_bytes),
+            untouched_bytes(core_count * STACK_BYTES),
+        )
         indices = np.arange(core_count)
         self.cores["machine"], self.cores["index"] = self.address, indices
         self.cores["buffers"] = _address(self._local_buffers) + indices * self._local_buffers.strides[0]

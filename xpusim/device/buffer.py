@@ -1,5 +1,6 @@
 """One device allocation, and the host memory that stands in for it."""
 
+import ctypes
 import mmap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,15 +19,20 @@ _UNRESERVED_BYTES = 1 << 30
 _MAP_NORESERVE = 0x4000
 
 
+def untouched_bytes(size: int) -> np.ndarray:
+    """Whole pages of zeros, which the host neither backs nor reserves until they are written."""
+    try:
+        return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.uint8)
+    except OSError as error:
+        raise MemoryError from error
+
+
 def aligned_bytes(size: int) -> np.ndarray:
     """Aligned memory that costs nothing until it is touched."""
     if size >= _UNRESERVED_BYTES:
-        try:
-            return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.uint8)
-        except OSError as error:
-            raise MemoryError from error
+        return untouched_bytes(size)
     raw = np.empty(size + _CACHE_LINE, np.uint8)
-    skip = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _CACHE_LINE  # NumPy's own ways are slower.
     return raw[skip : skip + size]
 
 

@@ -76,18 +76,19 @@ class Finding:
         names = ("kind", "severity", "message", "call", "argument", "location", "file", "line", "count")
         return {name: getattr(self, name) for name in names}
 
-    def headline(self) -> str:
-        argument = f", argument {self.argument}" if self.argument else ""
-        repeats = f" ({self.count} times)" if self.count > 1 else ""
-        return printable(f"{self.location}: {self.severity}: {self.kind} in {self.call}{argument}{repeats}")
-
     def __str__(self) -> str:
         source = linecache.getline(self.file, self.line or 0).strip()
         quoted = [f"    {self.line} | {source}"] if source else []
         what, *notes = self.details
         return "\n".join(
-            [self.headline(), *map(printable, [*quoted, f"  {what}", *(f"  note: {note}" for note in notes)])]
+            [headline(self), *map(printable, [*quoted, f"  {what}", *(f"  note: {note}" for note in notes)])]
         )
+
+
+def headline(finding: Finding) -> str:
+    argument = f", argument {finding.argument}" if finding.argument else ""
+    repeats = f" ({finding.count} times)" if finding.count > 1 else ""
+    return printable(f"{finding.location}: {finding.severity}: {finding.kind} in {finding.call}{argument}{repeats}")
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,10 @@ class DeviceMemory:
         self._trace = trace
         self._ids = itertools.count(1)
 
+    def buffer_at(self, address: int) -> Buffer | None:
+        """The live buffer that `address` points into, or a little outside."""
+        return self.live.get(slot_of(address))
+
     def allocate(
         self, size: int, device: int, memory: Memory, site: str, *, may_leak: bool, what: str = "buffer"
     ) -> Buffer | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
-from xpusim.device.findings import Finding, Pattern, as_json
+from xpusim.device.findings import Finding, Pattern, as_json, headline
 from xpusim.device.precision import Loss, precision_table
 from xpusim.device.settings import Checks
 from xpusim.device.state import LOCK, State, current_state, start_block
@@ -90,7 +90,7 @@ class Simulation:
         if findings := self.findings:
             errors = sum(finding.severity == "error" for finding in findings)
             lines.append(f"Findings: {errors} error(s), {len(findings) - errors} warning(s)")
-            lines.extend(f"  {finding.headline()}" for finding in findings)
+            lines.extend(f"  {headline(finding)}" for finding in findings)
         return "\n".join(lines)
 
     def memory_stats(self, device: int | None = None, memory: Literal["main", "l3"] = "main") -> MemoryStats:

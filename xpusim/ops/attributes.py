@@ -1,10 +1,12 @@
 """Checks the operators' inputs and attributes, and works out padding."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from xpusim.device_api.xdnn.geometry import overhangs, paired_window, smallest_image, window_count
 from xpusim.ops.calling import expect, whole_numbers
 from xpusim.ops.tensor import Tensor
 from xpusim.schema.errors import InvalidArgument
@@ -14,6 +16,8 @@ Ints = int | Sequence[int]
 
 FLOAT = (np.dtype(np.float32),)
 FLOAT_OR_DOUBLE = (*FLOAT, np.dtype(np.float64))
+
+_CACHED_WINDOWS = 1024
 
 
 def check_tensor(name: str, tensor: Tensor, ranks: Sequence[int], dtypes: Sequence[np.dtype] = FLOAT) -> None:
@@ -49,19 +53,25 @@ class Sliding(NamedTuple):
 
     def overhangs(self) -> list[int]:
         """By how much the dilated window exceeds the padding on each axis."""
-        return [
-            (size - 1) * dilation + 1 - before - after
-            for size, dilation, before, after in zip(self.ksize, self.dilation, self.pad[::2], self.pad[1::2])
-        ]
+        return list(overhangs(paired_window(*self)))
 
     def output_size(self, image: Sequence[int], ceil_mode: bool = False) -> tuple[int, ...]:
-        output = tuple(
-            size and (size - overhang + (stride - 1 if ceil_mode else 0)) // stride + 1
-            for size, overhang, stride in zip(image, self.overhangs(), self.stride)
-        )
-        fits = all(count > 0 or size == 0 for count, size in zip(output, image))
-        expect(fits, f"the window {list(self.ksize)} does not fit in the input {list(image)} with its padding")
-        return output
+        """An empty axis stays empty."""
+        return _output_size(self, tuple(image), bool(ceil_mode))
+
+    def transposed_size(self, output: Sequence[int]) -> tuple[int, ...]:
+        """The smallest image that gives `output`. An empty axis stays empty."""
+        image = [count and size for count, size in zip(output, smallest_image(paired_window(*self), output))]
+        expect(0 in output or min(image) > 0, f"the padding leaves nothing of the output, which would be {image}")
+        return tuple(max(size, 0) for size in image)
+
+
+@functools.lru_cache(_CACHED_WINDOWS)
+def _output_size(window: Sliding, image: tuple[int, ...], ceil_mode: bool) -> tuple[int, ...]:
+    counts = window_count(paired_window(*window), image, ceiling=ceil_mode)
+    fits = all(count > 0 or size == 0 for count, size in zip(counts, image))
+    expect(fits, f"the window {list(window.ksize)} does not fit in the input {list(image)} with its padding")
+    return tuple(size and count for count, size in zip(counts, image))
 
 
 def sliding(
@@ -73,7 +83,7 @@ def sliding(
     if choice("padding_algorithm", padding_algorithm, "EXPLICIT", "SAME", "VALID") == "EXPLICIT":
         pad = integers("paddings", paddings, rank, 2 * rank, least=0)
         if len(pad) == rank:
-            pad = tuple(side for both in pad for side in (both, both))
+            pad = sum(zip(pad, pad), ())
     elif padding_algorithm == "SAME":
         dilation = (1,) * rank
         totals = (max((-(-size // step) - 1) * step + k - size, 0) for size, step, k in zip(image, stride, ksize))

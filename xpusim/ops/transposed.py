@@ -32,12 +32,7 @@ def _infer(
     expect(channels == filter_channels, f"x has {channels} channels, but the filter is for {filter_channels}")
     expect(channels % groups == 0, f"x has {channels} channels, which {groups} groups do not divide")
     window = sliding(image, integers("the window", ksize, len(image)), strides, paddings, dilations, padding_algorithm)
-    output = [
-        size and (size - 1) * stride + overhang
-        for size, stride, overhang in zip(image, window.stride, window.overhangs())
-    ]
-    expect(0 in image or min(output) > 0, f"the padding leaves nothing of the output, which would be {output}")
-    return window, (batch, per_group * groups, *(max(size, 0) for size in output))
+    return window, (batch, per_group * groups, *window.transposed_size(image))
 
 
 def _enlarged(

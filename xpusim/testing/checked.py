@@ -51,13 +51,15 @@ class CheckedSimulation(Simulation):
         if (peak := self.memory_stats(device, memory).peak) > size:
             raise AssertionError(f"the peak use of {memory} memory is {peak} bytes, over {size}")
 
-    def take_failures(self) -> list[Finding]:
-        """The errors and leaks that were neither expected nor taken before."""
-        failures = [
-            finding
-            for finding in self.findings
-            if (finding.severity == "error" or finding.kind == "leak") and finding.count > self._excused[id(finding)]
-        ]
-        for finding in failures:
-            self._excused[id(finding)] = finding.count
-        return failures
+
+def take_failures(simulation: CheckedSimulation) -> list[Finding]:
+    """The errors and leaks that were neither expected nor taken before."""
+    excused = simulation._excused
+    failures = [
+        finding
+        for finding in simulation.findings
+        if (finding.severity == "error" or finding.kind == "leak") and finding.count > excused[id(finding)]
+    ]
+    for finding in failures:
+        excused[id(finding)] = finding.count
+    return failures

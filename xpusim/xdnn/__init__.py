@@ -2,6 +2,7 @@
 
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import (
+    BufferMgr,
     Context,
     Device,
     create_context,
@@ -13,7 +14,6 @@ from xpusim.device_api.dtypes import float16, int_with_ll_t, storage_type, tfloa
 from xpusim.device_api.enums import Activation_t, DeviceType, Pooling_t
 from xpusim.device_api.guard import ctx_guard
 from xpusim.device_api.library import operators
-from xpusim.device_api.workspace import BufferMgr
 from xpusim.xdnn import plugin
 
 __all__ = [
@@ -47,3 +47,7 @@ def __getattr__(name: str) -> type:
     if name != "bfloat16":
         raise AttributeError(f"module 'xpusim.xdnn' has no attribute {name!r}")
     return storage_type(name).type
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -6,7 +6,7 @@ from xpusim.device_api.context import Context as Context
 from xpusim.device_api.declare.operator import typed_as_operator
 
 from xpusim.device_api.enums import Activation_t as Activation_t
-from xpusim.device_api.workspace import BufferMgr as BufferMgr
+from xpusim.device_api.context import BufferMgr as BufferMgr
 from xpusim.device_api.context import Device as Device
 from xpusim.device_api.enums import DeviceType as DeviceType
 from xpusim.device_api.codes import Error_t as Error_t
