@@ -8,7 +8,7 @@ from tests.device.machine import XDNN_REFUSAL, Machine
 from tests.device.model import Timeline, Verdict
 from tests.support import ok
 from xpusim import runtime, xdnn
-from xpusim.device.findings import ERROR_KINDS
+from xpusim.device.findings import HOST_ERROR_KINDS
 from xpusim.runtime import XPU_DEVICE_TO_DEVICE, XPU_DEVICE_TO_HOST, XPU_HOST_TO_DEVICE
 
 PROGRAMS, STEPS = 40, 200
@@ -291,7 +291,7 @@ def test_random_programs_behave_as_the_model(checks):
         leaks = sum(finding.count for finding in simulation.findings if finding.kind == "leak")
         assert leaks == (0 if checks == "off" else len(program.may_leak))
         seen |= program.seen
-    assert seen == (set() if checks == "off" else set(ERROR_KINDS))
+    assert seen == (set() if checks == "off" else set(HOST_ERROR_KINDS))
 
 
 @pytest.mark.parametrize("owned", [True, False])

@@ -18,7 +18,7 @@ from xpusim.schema.text import printable
 
 Severity = Literal["error", "warning"]
 
-ERROR_KINDS = (
+HOST_ERROR_KINDS = (
     "out-of-bounds",
     "use-after-free",
     "double-free",
@@ -30,12 +30,9 @@ ERROR_KINDS = (
     "overlap",
     "race",
     "invalid-handle",
-    "over-capacity",
-    "bad-size",
-    "address-space",
-    "barrier-mismatch",
-    "endless-kernel",
 )
+ERROR_KINDS = (*HOST_ERROR_KINDS, "over-capacity", "bad-size", "address-space", "barrier-mismatch", "endless-kernel")
+"""A cluster kernel's too."""
 WARNING_KINDS = ("leak", "bad-max", "no-data", "missing-fence")
 
 CHILD_FINDINGS = "XPUSIM_CHILD_FINDINGS"
