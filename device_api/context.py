@@ -29,8 +29,8 @@ class Device:
 class BufferMgr:
     """One of a context's two workspaces: `_l3_mgr` or `_gm_mgr`."""
 
-    def __init__(self, _workspace: Workspace) -> None:
-        self._workspace = _workspace
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
 
     def set(self, ptr: Pointer, size: int, free_at_destruction: bool = False) -> int:
         """Use `size` bytes at `ptr`, which must be a multiple of 64. `set(None, 0)` detaches."""

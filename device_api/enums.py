@@ -6,7 +6,10 @@ from xpusim.device_api.arguments import as_integer
 
 
 class Pooling_t(IntEnum):
-    """The legacy pooling functions' kinds. The vendor's numeric values are not public, so use the names."""
+    """The legacy pooling functions' kinds, of which `SUM` and `LAST` are refused.
+
+    The vendor's numeric values are not public, so use the names.
+    """
 
     MAX_WITH_INDEX = 0
     MAX_WITHOUT_INDEX = 1
@@ -43,7 +46,14 @@ def _union_field() -> property:
 
 
 class Activation_t:
-    """A fused activation. Where one is expected, a bare member such as `Activation_t.RELU` will do."""
+    """A fused activation. Where one is expected, a bare member such as `Activation_t.RELU` will do.
+
+    `leaky_alpha` and its like are all `parameter`, as in the vendor's union. `LIMIT_EXP`, `GELU_GRAD_PHASE1`, both
+    `SWISH_GLU` kinds and `EXP` with a count return `NOT_IMPLEMENT`.
+    """
+
+    type: int
+    parameter: float
 
     LINEAR = act_enum.LINEAR
     RELU = act_enum.RELU

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tools.reference import reference
 from tools.stubs import plugin_stub, runtime_stub, xdnn_stub
+from tools.surface import promise, surface
 
 ROOT = Path(__file__).resolve().parent.parent
 GENERATED = {
@@ -16,3 +17,4 @@ GENERATED = {
 if __name__ == "__main__":
     for path, text in GENERATED.items():
         (ROOT / path).write_text(text())
+    promise(surface())

@@ -8,8 +8,8 @@ from enum import IntEnum
 from types import ModuleType
 from typing import Any
 
-import xpusim
-from xpusim import cluster, ops, runtime, testing, xdnn
+from tools.surface import MODULES, fields, is_called, members
+from xpusim import cluster
 from xpusim.cluster.simd import PATTERNED
 from xpusim.device_api.declare import Operator
 from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
@@ -20,11 +20,10 @@ _INTRODUCTION = """# API reference
 Generated from the source by `make generate`. What is listed here is public, and keeps working in later releases.
 So do the names on the pages for [ONNX](onnx.md), [PyTorch](pytorch.md) and [C and C++](sdk.md).
 
-Each operator takes `ctx` first and returns an `Error_t`; `?` marks a pointer that may be null.
+Each xdnn operator takes `ctx` first and returns an `Error_t`; `?` marks a pointer that may be null.
 The first type listed for a template parameter is its default in Python.
+As in C, each member of an enumeration is also a name of its module, such as `runtime.XPU_MEM_L3`.
 """
-# Members that the rest of xpusim needs, and programs do not.
-_INTERNAL = {"launch_stream", "roll_back", "resize", "allocate", "detach", "carve", "headline", "take_failures"}
 _TYPE_NAMES = ("float16", "bfloat16")
 
 
@@ -52,7 +51,7 @@ def _default(value: Any) -> Any:
 
 
 def _entry(name: str, thing: Any, indent: str = "") -> str:
-    call = _signature(thing) if callable(thing) and not isinstance(thing, type) else ""
+    call = _signature(thing) if is_called(thing) else ""
     prose = _prose(thing) if thing.__doc__ and not thing.__doc__.startswith(f"{name}(") else ""
     return f"{indent}- `{name}{call}`" + (f": {prose}" if prose else "")
 
@@ -64,7 +63,8 @@ def _module(module: ModuleType) -> Iterator[str]:
         if thing is None:
             yield f"- `{name}`: The NumPy type of that name."
         elif isinstance(thing, type) and issubclass(thing, IntEnum):
-            yield f"- `{name}`: " + ", ".join(f"`{member}` {int(value)}" for member, value in thing.__members__.items())
+            values = ", ".join(f"`{member}` {int(value)}" for member, value in thing.__members__.items())
+            yield f"- `{name}`: {_prose(thing)} {values}" if thing.__doc__ else f"- `{name}`: {values}"
         elif type(thing) is int:
             yield f"- `{name}` = {thing}"
         elif not isinstance(thing, ModuleType | IntEnum | Operator) and name not in PATTERNED:
@@ -74,13 +74,10 @@ def _module(module: ModuleType) -> Iterator[str]:
 
 
 def _members(cls: type) -> Iterator[str]:
-    constants = [name for name, value in vars(cls).items() if isinstance(value, IntEnum)]
-    fields = [name for name in getattr(cls, "__slots__", getattr(cls, "__dataclass_fields__", ())) if name[0] != "_"]
-    if names := [*fields, *constants]:
+    if names := fields(cls):
         yield "  - " + ", ".join(f"`{name}`" for name in names)
-    for name, member in vars(cls).items():
-        if (inspect.isfunction(member) or isinstance(member, property)) and name[0] != "_" and name not in _INTERNAL:
-            yield _entry(name, member, "  ")
+    for name, member in members(cls).items():
+        yield _entry(name, member, "  ")
 
 
 def _vector_instructions() -> Iterator[str]:
@@ -114,7 +111,7 @@ def _operator(function: Operator) -> str:
 
 def reference() -> str:
     lines = [_INTRODUCTION.rstrip()]
-    for module in (xpusim, ops, cluster, testing, runtime, xdnn):
+    for module in MODULES:
         lines += _module(module)
         if module is cluster:
             lines += _vector_instructions()

@@ -6,6 +6,8 @@ XPU_MAX_STRLEN = 64
 
 
 class XPUMemoryKind(IntEnum):
+    """`XPU_MEM_MMAPPABLE` is refused, since the host cannot map the device."""
+
     XPU_MEM_MAIN = 0
     XPU_MEM_HBM = 0
     XPU_MEM_L3 = 1

@@ -38,10 +38,12 @@ class Simulation:
 
     @property
     def profile(self) -> Profile:
+        """The hardware that is emulated, with the tables and keys of a profile file as attributes."""
         return self._state.profile
 
     @property
     def findings(self) -> list[Finding]:
+        """Every distinct `Finding` so far. Leaks are added when the simulation ends."""
         return self._state.findings.all()
 
     def findings_json(self) -> str:
@@ -62,7 +64,11 @@ class Simulation:
 
     @property
     def precision(self) -> list[Loss]:
-        """With `precision=True`, what each quantised or half-precision launch lost against float32, worst first."""
+        """With `precision=True`, what each quantised or half-precision launch lost against float32, worst first.
+
+        Each has `call`, `location`, `span`, `count`, `relative_error`, `max_error`, `saturated` and
+        `saturated_operand`.
+        """
         return self._state.losses.worst_first()
 
     @property
