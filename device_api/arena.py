@@ -60,7 +60,7 @@ def _release(call: Call, ptr: Pointer) -> None:
     elif block.release:
         call.flag("double-free", "ptr", "ptr is a block that is already released", block.describe(), block.release)
     else:
-        blocks.release(call, block, "released")
+        blocks.release(call, buffer, block, "released")
 
 
 def _clear(call: Call, ptr: Pointer) -> None:

@@ -11,6 +11,7 @@ from xpusim.device.calls import Call, Refused, require
 from xpusim.device.pointers import HOST_BUFFER
 
 _ADDRESS_SPACE = 1 << 47
+_MAY_BE_WHOLE = (float, np.floating, np.bool_)
 
 
 class TensorLike(Protocol):
@@ -32,7 +33,9 @@ class HostAddress(int):
 
 
 def as_integer(name: str, value: Any) -> int:
-    if isinstance(value, float | np.floating | np.bool_) and float(value).is_integer():
+    if type(value) is int:
+        return value
+    if isinstance(value, _MAY_BE_WHOLE) and float(value).is_integer():
         return int(value)
     try:
         return operator.index(value)
@@ -45,7 +48,7 @@ def as_address(name: str, pointer: Any) -> int:
         return 0
     if hasattr(pointer, "ptr"):
         return pointer.ptr
-    if isinstance(pointer, int | np.integer):
+    if isinstance(pointer, (int, np.integer)):
         return int(pointer)
     if not isinstance(pointer, np.ndarray):
         _as_memoryview(name, pointer, "a device pointer")
@@ -54,18 +57,10 @@ def as_address(name: str, pointer: Any) -> int:
 
 def host_bytes(call: Call, name: str, pointer: HostPointer, size: int, *, writable: bool) -> np.ndarray:
     """The first `size` bytes of a host buffer."""
-    if pointer is None:
-        raise Refused(f"{name} is null")
     if isinstance(pointer, HostAddress):
         require(size <= _ADDRESS_SPACE, f"size is {size}, which no host buffer has")
         return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(pointer)), np.uint8)
-    if isinstance(pointer, ctypes.c_void_p | ctypes.c_char_p | ctypes._Pointer):
-        pointer = ctypes.cast(pointer, ctypes.c_void_p).value or 0  # Its buffer is the address, not the data.
-    if isinstance(pointer, int | np.integer) or hasattr(pointer, "ptr"):
-        if owner_of(as_address(name, pointer)) is None:
-            raise Refused(f"{name} is a bare address, whose length is unknown; pass the host buffer itself")
-        call.refuse("host-pointer", name, f"{name} must be a host buffer for this kind of copy, but is on the device")
-    array = pointer if isinstance(pointer, np.ndarray) else np.asarray(_as_memoryview(name, pointer, "a host buffer"))
+    array = np.asarray(pointer if isinstance(pointer, np.ndarray) else _host_buffer(call, name, pointer))
     if not array.flags.forc:
         raise Refused(f"{name} is not contiguous")
     if array.dtype.hasobject:
@@ -75,7 +70,19 @@ def host_bytes(call: Call, name: str, pointer: HostPointer, size: int, *, writab
     if array.nbytes < size:
         needs = f"the call {'writes' if writable else 'reads'} {size} bytes of {name}"
         call.refuse("out-of-bounds", name, f"{needs}, but the host buffer has only {array.nbytes}")
-    return np.asarray(array).ravel("K").view(np.uint8)[:size]
+    return array.ravel("K").view(np.uint8)[:size]
+
+
+def _host_buffer(call: Call, name: str, pointer: HostPointer) -> memoryview:
+    if pointer is None:
+        raise Refused(f"{name} is null")
+    if isinstance(pointer, ctypes.c_void_p | ctypes.c_char_p | ctypes._Pointer):
+        pointer = ctypes.cast(pointer, ctypes.c_void_p).value or 0  # Its buffer is the address, not the data.
+    if isinstance(pointer, int | np.integer) or hasattr(pointer, "ptr"):
+        if owner_of(as_address(name, pointer)) is None:
+            raise Refused(f"{name} is a bare address, whose length is unknown; pass the host buffer itself")
+        call.refuse("host-pointer", name, f"{name} must be a host buffer for this kind of copy, but is on the device")
+    return _as_memoryview(name, pointer, "a host buffer")
 
 
 def _as_memoryview(name: str, value: Any, expected: str) -> memoryview:

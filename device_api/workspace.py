@@ -41,7 +41,7 @@ class Scratch:
         if self.block is None:
             release_in_stream_order(call, self.address, _GUARD_ENDED)
         elif buffer := call.state.memory.buffer_at(self.address):
-            blocks.release(call, self.block, _GUARD_ENDED)
+            blocks.release(call, buffer, self.block, _GUARD_ENDED)
             for history in buffer.histories.values():
                 history.forget(self.block.start, self.block.start + self.block.size)
 

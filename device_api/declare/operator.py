@@ -15,12 +15,7 @@ from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.declare.debugging import log_refusal
 from xpusim.device_api.declare.execute import execute
 from xpusim.device_api.declare.launch import Launch
-from xpusim.device_api.declare.parameters import (
-    PointerParameter,
-    TypedValueParameter,
-    ValueParameter,
-    describe_parameter,
-)
+from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter, describe_parameter
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.dtypes import TGEMM, type_name
 from xpusim.schema.profile import Profile
@@ -93,15 +88,7 @@ class Operator:
         self.parameters = [describe_parameter(parameter) for parameter in declared]
         self._defaults = tuple(p.default for p in declared if p.default is not p.empty)
         self._pointers = [(i, p) for i, p in enumerate(self.parameters) if isinstance(p, PointerParameter)]
-        self._cache_keys = [
-            (index, cache_key)
-            for index, p in enumerate(self.parameters)
-            if (
-                cache_key := p.kind.cache_key
-                if isinstance(p, ValueParameter)
-                else isinstance(p, TypedValueParameter) and repr
-            )
-        ]
+        self._cache_keys = [(i, p.cache_key) for i, p in enumerate(self.parameters) if p.cache_key]
 
     def __repr__(self) -> str:
         return f"<xdnn.{self.name}{self.__signature__}>"
@@ -138,9 +125,9 @@ class Operator:
         for index, parameter in self._pointers:
             if parameter.is_list:
                 listed = parameter.pointers(arguments[index])
-                key[index] = tuple([_note_pointer(parameter.name, pointer, addresses) for pointer in listed])
-            elif arguments[index] is not None:
-                key[index] = _note_pointer(parameter.name, arguments[index], addresses)
+                key[index] = tuple([_note_pointer(parameter, pointer, addresses) for pointer in listed])
+            elif (pointer := arguments[index]) is not None:
+                key[index] = _note_pointer(parameter, pointer, addresses)
         plans = call.state.plans
         try:
             for index, cache_key in self._cache_keys:
@@ -194,10 +181,10 @@ class Operator:
         return types
 
 
-def _note_pointer(name: str, pointer: Any, addresses: list[int]) -> Any:
+def _note_pointer(parameter: PointerParameter, pointer: Any, addresses: list[int]) -> Any:
     """Add its address unless it is null, and return all that a plan may know of it."""
     is_tensor = hasattr(pointer, "ptr")
-    address = pointer.ptr if is_tensor else pointer if type(pointer) is int else as_address(name, pointer)
+    address = pointer.ptr if is_tensor else pointer if type(pointer) is int else as_address(parameter.name, pointer)
     if address:
         addresses.append(address)
     return (address == 0, pointer.dtype) if is_tensor else address == 0

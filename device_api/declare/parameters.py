@@ -26,6 +26,8 @@ Shapes = tuple[Shape, ...]
 Number = int | float
 """Whichever the caller passes."""
 Types = Mapping[Any, str]
+CacheKey = Callable[[Any], Any] | None
+"""For arguments that cannot be hashed, or that compare equal yet differ, as 0.0 and -0.0 do."""
 
 
 class Value(Generic[T]):
@@ -112,8 +114,7 @@ class ValueKind(NamedTuple):
     label: str
     """What the stubs, the reference and the C++ headers look it up by."""
     convert: Callable[[str, Any], Any]
-    cache_key: Callable[[Any], Any] | None = None
-    """For values that cannot be hashed, or that compare equal yet differ, as 0.0 and -0.0 do."""
+    cache_key: CacheKey = None
 
 
 _VALUE_KINDS: dict[Any, ValueKind] = {
@@ -136,6 +137,10 @@ class ValueParameter(NamedTuple):
     name: str
     kind: ValueKind
 
+    @property
+    def cache_key(self) -> CacheKey:
+        return self.kind.cache_key
+
     def convert(self, argument: Any, types: Types) -> Any:
         return self.kind.convert(self.name, argument)
 
@@ -143,6 +148,7 @@ class ValueParameter(NamedTuple):
 class TypedValueParameter(NamedTuple):
     name: str
     type: TypeVar
+    cache_key: CacheKey = repr
 
     def convert(self, argument: Any, types: Types) -> Value[Any]:
         return Value(self.name, types[self.type], argument)
@@ -153,6 +159,7 @@ class PointerParameter(NamedTuple):
     role: type[Operand[Any]]
     pointee: Pointee
     is_list: bool = False
+    cache_key: CacheKey = None
 
     def pointers(self, argument: Any) -> Any:
         return _sequence(self.name, argument, MAX_POINTERS) if self.is_list else (argument,)

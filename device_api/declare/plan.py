@@ -1,15 +1,25 @@
 """A declaration's answer for one set of sizes and types, ready to run on any pointers."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from xpusim.device.calls import require
+from xpusim.device.extent import Extent
 from xpusim.device_api.declare.launch import Launch
 from xpusim.device_api.declare.maxima import Max, MaxIn, MaxOut
 from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Access
+
+
+class Traffic(NamedTuple):
+    """A touched operand's `Access` record, but for where it lies."""
+
+    position: int
+    operand: Operand[Any]
+    bytes: int
+    mode: Literal["read", "write", "update"]
+    span: int | None
 
 
 class Plan:
@@ -42,7 +52,7 @@ class Plan:
             for operand, index in position.items()
             if isinstance(operand, MaxOut) and operand.data and operand.use == "write"
         ]
-        self.accesses = [(index, _access(self.operands[index])) for index in self.touched]
+        self.traffic = [_traffic(index, self.operands[index], self.extents[index]) for index in self.touched]
         self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
 
         self.tgemm = launch.work.tgemm or "float32"
@@ -84,8 +94,6 @@ def _complete(operand: Operand[Any], profile: Profile) -> None:
     )
 
 
-def _access(operand: Operand[Any]) -> Access:
-    """The operand's record, but for where it lies."""
-    extent = operand.extent()
+def _traffic(position: int, operand: Operand[Any], extent: Extent) -> Traffic:
     size = operand.rows.traffic if operand.rows else extent.touched_bytes
-    return Access(operand.name, 0, size, extent.mode, span=None if size == extent.span else extent.span)
+    return Traffic(position, operand, size, extent.mode, None if size == extent.span else extent.span)

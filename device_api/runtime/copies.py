@@ -100,8 +100,7 @@ def _host_side(call: Call, name: str, pointer: HostPointer, size: int) -> tuple[
     memory = host_bytes(call, name, pointer, size, writable=name == "dst")
     block = call.state.host.block_at(memory)
     if block and block.freed_at:
-        history = f"it was allocated at {block.site}", f"it was freed at {block.freed_at}"
-        call.flag("use-after-free", name, f"{name} is host memory that is already freed", *history)
+        call.flag("use-after-free", name, f"{name} is host memory that is already freed", *block.history())
     pinned = False
     if block and block.memory is not None:
         room = block.address + len(block.memory) - host_address(memory)

@@ -1,7 +1,9 @@
 """Allocating and freeing device memory."""
 
+from typing import NoReturn
+
 from xpusim.device.addresses import owner_of
-from xpusim.device.calls import Call, require
+from xpusim.device.calls import Call, Refused
 from xpusim.device.ordering import check_free
 from xpusim.device_api.arguments import Pointer, as_address, as_integer
 from xpusim.device_api.codes import XPUError_t
@@ -20,16 +22,21 @@ _MEMORY_OF_KIND: dict[int, Memory] = {
 
 def byte_count(value: int) -> int:
     size = as_integer("size", value)
-    require(0 < size < 1 << 64, f"size is {size}; it must be positive and fit in 64 bits")
+    if not 0 < size < 1 << 64:
+        raise Refused(f"size is {size}; it must be positive and fit in 64 bits")
     return size
+
+
+def _refuse_kind(kind: int) -> NoReturn:
+    if kind == XPUMemoryKind.XPU_MEM_MMAPPABLE:
+        raise failure(XPUError_t.XPUERR_NOSUPPORT, "XPU_MEM_MMAPPABLE is not emulated: the host cannot map the device")
+    raise Refused(f"kind is {kind}, which is no XPUMemoryKind")
 
 
 def allocate(call: Call, size: int, kind: int, *, may_leak: bool) -> int:
     size, kind = byte_count(size), as_integer("kind", kind)
-    if kind == XPUMemoryKind.XPU_MEM_MMAPPABLE:
-        raise failure(XPUError_t.XPUERR_NOSUPPORT, "XPU_MEM_MMAPPABLE is not emulated: the host cannot map the device")
-    require(kind in _MEMORY_OF_KIND, f"kind is {kind}, which is no XPUMemoryKind")
-    state, device, memory = call.state, current_device(call), _MEMORY_OF_KIND[kind]
+    memory = _MEMORY_OF_KIND.get(kind) or _refuse_kind(kind)
+    state, device = call.state, current_device(call)
     buffer = state.memory.allocate(size, device, memory, call.site, may_leak=may_leak)
     if buffer is None:
         raise failure(XPUError_t.XPUERR_NOMEM, state.memory.explain_exhaustion(size, device, memory))

@@ -1,9 +1,10 @@
 """Allocations that Python's garbage collector owns, as a framework's tensors are."""
 
-import functools
-
-from xpusim.device.calls import HOUSEKEEPING_CODES, RUNTIME_CODES, perform
+from xpusim.device.calls import HOUSEKEEPING_CODES, RUNTIME_CODES, Call, perform
 from xpusim.device.state import current_state
+from xpusim.device_api.arguments import HostPointer
+from xpusim.device_api.runtime.constants import XPUMemcpyKind
+from xpusim.device_api.runtime.copies import xpu_memcpy
 from xpusim.device_api.runtime.memory import allocate, release_in_stream_order
 
 
@@ -17,18 +18,25 @@ class OwnedAllocation:
         self.address: int | None = None
         self._state = current_state()
         self.device = self._state.thread.device
-        action = functools.partial(allocate, may_leak=False)
-        self.code, self.address = perform("xpu_malloc", RUNTIME_CODES, action, size, kind, state=self._state)
+        self.code, self.address = perform("xpu_malloc", RUNTIME_CODES, _allocate, size, kind, state=self._state)
+
+    def download(self, host: HostPointer, address: int, size: int) -> int:
+        """`xpu_memcpy` to the host, on the allocation's device whichever is current."""
+        thread = self._state.thread
+        current, thread.device = thread.device, self.device
+        try:
+            return xpu_memcpy(host, address, size, XPUMemcpyKind.XPU_DEVICE_TO_HOST)
+        finally:
+            thread.device = current
 
     def __del__(self) -> None:
         if self.address and self._state.open:
-            how = "released with its tensor"
-            perform(
-                "drop",
-                HOUSEKEEPING_CODES,
-                release_in_stream_order,
-                self.address,
-                how,
-                state=self._state,
-                may_postpone=True,
-            )
+            perform("drop", HOUSEKEEPING_CODES, _release, self.address, state=self._state, may_postpone=True)
+
+
+def _allocate(call: Call, size: int, kind: int) -> int:
+    return allocate(call, size, kind, may_leak=False)
+
+
+def _release(call: Call, address: int) -> None:
+    release_in_stream_order(call, address, "released with its tensor")

@@ -27,8 +27,7 @@ def _unpin(call: Call, ptr: HostPointer, pinned_by: str) -> None:
     if block is None or block.call != pinned_by or block.address != host_address(memory):
         call.flag("invalid-free", "ptr", f"ptr is not the start of memory from {pinned_by}")
     elif block.memory is None:
-        history = f"it was allocated at {block.site}", f"it was freed at {block.freed_at}"
-        call.flag("double-free", "ptr", "ptr is host memory that is already freed", *history)
+        call.flag("double-free", "ptr", "ptr is host memory that is already freed", *block.history())
     else:
         for transfer in call.state.host.in_flight(block.memory)[:1]:
             report_race(

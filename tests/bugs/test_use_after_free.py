@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 
 import xpusim
 from tests.bugs.twins import finds, returns
-from tests.support import ok, ones
+from tests.support import ok, ones, upload
 from xpusim import empty, runtime, xdnn
 from xpusim.runtime import XPU_HOST_TO_DEVICE
 
@@ -57,3 +58,12 @@ def test_pinned_memory_after_its_free(ctx, bug):
     returns(runtime.xpu_memcpy(empty(4), values, 16, XPU_HOST_TO_DEVICE), bug, -707)
     if not bug:
         ok(runtime.xpu_host_free(values))
+
+
+@pytest.mark.parametrize("argument", ["x", "y", "dy", "dx"])
+def test_a_call_that_was_clean_before_the_free(sim, ctx, argument):
+    pointers = {name: upload(np.ones(4)) for name in ("x", "y", "dy", "dx")}
+    ok(xdnn.sigmoid_grad(ctx, **pointers, len=4))
+    ok(runtime.xpu_free(pointers[argument]))
+    assert xdnn.sigmoid_grad(ctx, **pointers, len=4) == xdnn.INVALID_PARAM
+    assert [(finding.kind, finding.argument) for finding in sim.findings] == [("use-after-free", argument)]

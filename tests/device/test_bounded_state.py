@@ -97,3 +97,21 @@ def test_downloads_past_the_limit_are_delivered_early_and_never_lost(sim):
     ok(runtime.xpu_wait())
     assert (targets == 1).all()
     assert not sim.findings
+
+
+def test_a_freed_buffer_gives_its_memory_back_while_its_partners_live(sim, ctx):
+    x, y, unread = ones(4), ones(4), ones(4)
+    ok(xdnn.swish_grad(ctx, x, x, y, 4))
+    ok(xdnn.sigmoid_grad(ctx, unread, x, x, y, 4))
+    contents = weakref.ref(sim._state.memory.buffer_at(unread.ptr).backing)
+    del unread
+    assert contents() is None
+    assert len(sim._state.memory.bindings) == 1
+
+
+def test_a_lasting_input_does_not_remember_every_output(sim, ctx):
+    x = ones(4)
+    for _ in range(5000):
+        ok(xdnn.relu(ctx, x, xpusim.empty(4), 4))
+    (keys,) = sim._state.memory.bindings._keys_on.values()
+    assert len(keys) < 4096

@@ -12,16 +12,16 @@ def mark(call: Call, buffer: Buffer, start: int, size: int, what: str, padded_si
         buffer.blocks = RangeMap()
     buffer.blocks.assign(start, start + max(size, padded_size), block)
     buffer.written.remove(start, start + size)
-    call.state.memory.bindings.clear()
+    call.state.memory.bindings.forget(buffer)
     return block
 
 
-def release(call: Call, block: Block, how: str) -> None:
+def release(call: Call, buffer: Buffer, block: Block, how: str) -> None:
     block.release = f"it was {how} at {call.site}"
-    call.state.memory.bindings.clear()
+    call.state.memory.bindings.forget(buffer)
 
 
 def unmark(call: Call, buffer: Buffer, start: int, size: int) -> None:
     if buffer.blocks:
         buffer.blocks.clear(start, start + size)
-        call.state.memory.bindings.clear()
+        call.state.memory.bindings.forget(buffer)

@@ -32,7 +32,7 @@ def aligned_bytes(size: int) -> np.ndarray:
     if size >= _UNRESERVED_BYTES:
         return untouched_bytes(size)
     raw = np.empty(size + _CACHE_LINE, np.uint8)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _CACHE_LINE  # NumPy's own ways are slower.
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE  # NumPy's own ways are slower.
     return raw[skip : skip + size]
 
 

@@ -5,7 +5,7 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from xpusim.device.faults import fired
 from xpusim.device.sites import user_site
@@ -74,11 +74,13 @@ class _Failure(threading.local):
 class _Entry:
     """A finalizer can run, and free something, in the middle of a call. Such frees wait for that call to end."""
 
-    occupied = False
-    postponed: ClassVar[deque[Callable[[], Any]]] = deque()
+    def __init__(self) -> None:
+        self.occupied = False
+        self.postponed: deque[Callable[[], Any]] = deque()
 
 
 _failure = _Failure()
+_entry = _Entry()
 
 
 def last_error() -> str:
@@ -110,11 +112,11 @@ def perform(
     site = user_site()
     with LOCK:
         call = Call(state or current_state(), name, site)
-        nested = _Entry.occupied
+        nested = _entry.occupied
         if nested and may_postpone:
-            _Entry.postponed.append(functools.partial(action, call, *arguments))
+            _entry.postponed.append(functools.partial(action, call, *arguments))
             return 0, None
-        _Entry.occupied = True
+        _entry.occupied = True
         try:
             if call.state.triggers and codes.injected:
                 _inject_failure(call, codes.injected)
@@ -127,11 +129,11 @@ def perform(
             return codes.out_of_host_memory, None
         finally:
             try:
-                while _Entry.postponed and not nested:
+                while _entry.postponed and not nested:
                     with contextlib.suppress(Refused):  # Its caller has gone, and any finding is logged.
-                        _Entry.postponed.popleft()()
+                        _entry.postponed.popleft()()
             finally:
-                _Entry.occupied = nested
+                _entry.occupied = nested
 
 
 def _inject_failure(call: Call, usual_code: int) -> None:

@@ -43,14 +43,14 @@ def report_failure(call: Call, device: int) -> None:
 
 def bit_to_flip(call: Call, size: int) -> tuple[int, int] | None:
     """The byte and the mask, if a fault flips a bit in the `size` bytes that this call wrote."""
-    trigger = fired(call.state.triggers, ("flip",), call.name, call.site)
-    if trigger is None or call.state.settings.timing_only:
+    trigger = call.state.triggers and fired(call.state.triggers, ("flip",), call.name, call.site)
+    if not trigger or call.state.settings.timing_only:
         return None
     bit = trigger.random.randrange(8 * size) if trigger.fault.bit is None else trigger.fault.bit % (8 * size)
     return bit // 8, 1 << bit % 8
 
 
 def maybe_flip(call: Call, output: Claim) -> None:
-    if flip := bit_to_flip(call, output.extent.touched_bytes):
+    if call.state.triggers and (flip := bit_to_flip(call, output.extent.touched_bytes)):
         run, byte = divmod(flip[0], output.extent.run_bytes or output.extent.span)
         output.buffer.contents()[output.extent.run_starts(output.offset)[run] + byte] ^= flip[1]

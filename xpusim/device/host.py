@@ -29,6 +29,9 @@ class Pinned:
     remains: "weakref.ref[np.ndarray] | None" = None
     freed_at: str = ""
 
+    def history(self) -> tuple[str, str]:
+        return f"it was allocated at {self.site}", f"it was freed at {self.freed_at}"
+
 
 @dataclass(slots=True, eq=False)
 class Transfer:
@@ -88,7 +91,9 @@ class HostMemory:
 
     def in_flight(self, memory: np.ndarray) -> list[Transfer]:
         """The transfers that overlap `memory`, oldest first."""
-        start = host_address(memory) if self._transfers else 0
+        if not self._transfers:
+            return []
+        start = host_address(memory)
         return [
             transfer
             for transfer in self._transfers.values()
@@ -112,6 +117,8 @@ class HostMemory:
 
     def settle(self) -> list[Transfer]:
         """Deliver the downloads that the host has waited for. Return the uploads whose source changed too soon."""
+        if not (self._transfers or self._changed_early):
+            return []
         for key, transfer in list(self._transfers.items()):
             if transfer.command.tick <= transfer.command.stream.waited:
                 self._end(key)

@@ -2,11 +2,11 @@
 
 import itertools
 from collections import OrderedDict
-from typing import Any
 
 import numpy as np
 
 from xpusim.device.addresses import new_address, slot_of
+from xpusim.device.bindings import BindingCache
 from xpusim.device.buffer import Buffer
 from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.profile import Profile
@@ -24,14 +24,13 @@ class DeviceMemory:
         self.live: dict[int, Buffer] = {}
         self.freed: OrderedDict[int, tuple[str, str]] = OrderedDict()
         """Where each recently freed buffer was allocated, and how it ended."""
-        self.bindings: dict[tuple[Any, ...], Any] = {}
-        """Checked pointers that calls may reuse. Whatever could change a check's outcome empties it."""
+        self.bindings = BindingCache()
         self.allocators = {
             (device, memory): PageAllocator(pool.regions, pool.page_bytes)
             for device in range(device_count)
             for memory, pool in (("main", profile.memory), ("l3", profile.l3))
         }
-        self.spares: list[np.ndarray] = []
+        self._spares: list[np.ndarray] = []
         self._simulation = simulation
         self._trace = trace
         self._ids = itertools.count(1)
@@ -52,24 +51,30 @@ class DeviceMemory:
         buffer = Buffer(next(self._ids), address, size, reserved, place, device, memory, site, may_leak, what)
         self.live[slot_of(address)] = buffer
         if size >= _SMALLEST_SPARE:
-            fitting = [index for index, spare in enumerate(self.spares) if len(spare) == size]
-            buffer.backing = self.spares.pop(fitting[-1]) if fitting else None
+            fitting = [index for index, spare in enumerate(self._spares) if len(spare) == size]
+            buffer.backing = self._spares.pop(fitting[-1]) if fitting else None
         self._trace.append(Allocate(buffer.id, device, memory, size, reserved, site))
         return buffer
 
     def release(self, buffer: Buffer, site: str, how: str = "freed") -> None:
         slot = slot_of(buffer.address)
         del self.live[slot]
-        self.bindings.clear()
-        if buffer.backing is not None and _SMALLEST_SPARE <= buffer.size <= _SPARE_BYTES:
-            self.spares.append(buffer.backing)
-            while sum(map(len, self.spares)) > _SPARE_BYTES:
-                del self.spares[0]
+        self.bindings.forget(buffer)
+        if _SMALLEST_SPARE <= buffer.size <= _SPARE_BYTES and buffer.backing is not None:
+            self._spares.append(buffer.backing)
+            while sum(map(len, self._spares)) > _SPARE_BYTES:
+                del self._spares[0]
         self.allocators[buffer.device, buffer.memory].release(buffer.place, buffer.size)
         self.freed[slot] = (buffer.describe(), f"it was {how} at {site}")
         if len(self.freed) > REMEMBERED_FREES:
             self.freed.popitem(last=False)
         self._trace.append(Free(buffer.id, site))
+
+    def clear(self) -> None:
+        """Give the host's memory back, when the simulation ends."""
+        self.live.clear()
+        self._spares.clear()
+        self.bindings.clear()
 
     def history(self, address: int) -> tuple[str, ...]:
         """What is still known of the freed buffer at `address`."""

@@ -30,13 +30,15 @@ def issue(call: Call, stream: Stream, claims: Iterable[Claim]) -> Command:
 
 def check_free(call: Call, buffer: Buffer) -> None:
     """Flag work on the buffer that the host has not waited for."""
-    _check_races(call, None, buffer, Extent("ptr", "write", buffer.reserved), 0)
+    if buffer.histories:
+        _check_races(call, None, buffer, Extent("ptr", "write", buffer.reserved), 0)
 
 
 def host_waits(call: Call, clock: Clock) -> None:
     """From here on, all that `clock` stands for precedes whatever the host issues."""
     for stream, tick in clock.items():
-        stream.waited = max(stream.waited, tick)
+        if tick > stream.waited:
+            stream.waited = tick
     for transfer in call.state.host.settle():
         what = f"the host changed src before the wait at {call.site}, so the device may get old or new data"
         advice = f"wait for {transfer.command.stream.description} before reusing the buffer"

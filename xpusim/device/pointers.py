@@ -24,6 +24,10 @@ class Claim(msgspec.Struct, gc=False):
     offset: int
     stop: int
 
+    @property
+    def is_misaligned(self) -> bool:
+        return self.offset % self.extent.element_bytes != 0
+
 
 def refuse_pointer(call: Call, argument: str, address: int) -> NoReturn:
     """Say why an address lies in no live buffer."""
@@ -58,7 +62,7 @@ def claim(call: Call, extent: Extent, address: int, device: int) -> Claim:
         report("out-of-bounds", extent.name, describe_overrun(extent, offset, buffer.size), buffer.describe())
         if not call.state.settings.timing_only:
             buffer.back_whole_pages()
-            call.state.memory.bindings.clear()
+            call.state.memory.bindings.forget(buffer)
     if offset % extent.element_bytes:
         where = f"{extent.name} is at byte {offset} of its buffer, which is no multiple of {extent.element_bytes}"
         call.flag("misaligned", extent.name, where, buffer.describe())

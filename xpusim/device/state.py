@@ -111,12 +111,10 @@ class State:
                 return
             self.open = False
             self.report_leaks(self.unreturned())
-            self.memory.live.clear()
-            self.memory.spares.clear()
+            self.memory.clear()
             self.attachments.clear()
             self.plans.clear()
             self.host = HostMemory()
-            self.memory.bindings.clear()
             self.trace.close()
             for stack in (_blocks, _implicit):
                 if self in stack:

@@ -22,7 +22,9 @@ class Stream:
 
     def clock(self) -> "Clock":
         """All that will have ended when this stream has drained."""
-        return {stream: tick for stream, tick in self.after.items() if tick > stream.waited} | {self: self.issued}
+        clock = {stream: tick for stream, tick in self.after.items() if tick > stream.waited} if self.after else {}
+        clock[self] = self.issued
+        return clock
 
     def follow(self, clock: "Clock") -> None:
         self.after = self.clock()

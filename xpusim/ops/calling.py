@@ -1,6 +1,5 @@
 """Calling the C-style API from code that raises."""
 
-import contextlib
 import operator
 from typing import Any
 
@@ -12,10 +11,9 @@ from xpusim.schema.errors import InvalidArgument, XpuError
 
 
 def check(code: int) -> None:
-    if code in (Error_t.INVALID_PARAM, -XPUError_t.XPUERR_INVALID_PARAM):
-        raise InvalidArgument(last_error(), code)
     if code:
-        raise XpuError(last_error(), code)
+        is_invalid = code in (Error_t.INVALID_PARAM, -XPUError_t.XPUERR_INVALID_PARAM)
+        raise (InvalidArgument if is_invalid else XpuError)(last_error(), code)
 
 
 def launch(function: Operator, *arguments: Any) -> None:
@@ -30,8 +28,10 @@ def expect(condition: object, reason: str) -> None:
 
 def whole_numbers(name: str, value: Any, least: int, repeat: int = 1) -> tuple[int, ...]:
     """A sequence of integers as a tuple, or a single one repeated."""
-    with contextlib.suppress(TypeError):
+    try:
         numbers = tuple(map(operator.index, value)) if hasattr(value, "__len__") else (operator.index(value),) * repeat
-        if min(numbers, default=least) >= least:
+        if not numbers or min(numbers) >= least:
             return numbers
+    except TypeError:
+        pass
     raise InvalidArgument(f"{name} is {value!r}; it takes whole numbers, {least} or more")

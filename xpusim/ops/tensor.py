@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from xpusim.device_api.runtime.constants import XPUMemcpyKind, XPUMemoryKind
 from xpusim.device_api.runtime.copies import xpu_memcpy
-from xpusim.device_api.runtime.devices import xpu_current_device, xpu_set_device
 from xpusim.device_api.runtime.owned import OwnedAllocation
 from xpusim.ops.calling import check, whole_numbers
 from xpusim.schema.errors import InvalidArgument
@@ -54,11 +53,7 @@ class Tensor:
         """A copy on the host, made once the default stream of the tensor's device has drained."""
         host = np.empty(self.shape, self.dtype)
         if self._allocation:
-            current = xpu_current_device()[1] or 0
-            xpu_set_device(self._allocation.device)
-            code = xpu_memcpy(host, self, self.nbytes, XPUMemcpyKind.XPU_DEVICE_TO_HOST)
-            xpu_set_device(current)
-            check(code)
+            check(self._allocation.download(host, self.ptr, host.nbytes))
         return host
 
     def __reduce__(self) -> NoReturn:
@@ -87,7 +82,7 @@ def to_device(array: ArrayLike, *, memory: Literal["main", "l3"] = "main") -> Te
     """A copy of `array` on the current device."""
     host = np.asarray(array)
     tensor = empty(host.shape, host.dtype, memory=memory)
-    if tensor.size:
+    if host.size:
         host = np.ascontiguousarray(host, tensor.dtype)
-        check(xpu_memcpy(tensor, host, tensor.nbytes, XPUMemcpyKind.XPU_HOST_TO_DEVICE))
+        check(xpu_memcpy(tensor, host, host.nbytes, XPUMemcpyKind.XPU_HOST_TO_DEVICE))
     return tensor
