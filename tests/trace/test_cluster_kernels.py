@@ -104,14 +104,14 @@ def test_multiply_adds_without_a_shape_count_in_the_roofline_and_utilisation(ana
 @pytest.mark.parametrize(
     ("record", "cause"),
     [
-        (with_cluster(TINY_DMAS, clusters=0), "cluster.clusters must be at least 1"),
-        (with_cluster(TINY_DMAS, cores=0), "cluster.cores must be at least 1"),
+        (with_cluster(TINY_DMAS, clusters=0), ".*>= 1 .*cluster.clusters"),
+        (with_cluster(TINY_DMAS, cores=0), ".*>= 1 .*cluster.cores"),
         (with_cluster(TINY_DMAS, busy_cores=21), "cluster.busy_cores must be at most 20"),
-        (with_cluster(TINY_DMAS, local_bytes=-1), "cluster.local_bytes must be at least 0"),
-        (with_cluster(TINY_DMAS, shared_bytes=-1), "cluster.shared_bytes must be at least 0"),
-        (with_cluster(TINY_DMAS, slowest=CoreWork(barriers=-1)), "cluster.slowest.barriers must be at least 0"),
-        (with_cluster(TINY_DMAS, total=CoreWork(dmas=10**400)), "cluster.total.dmas must be at most"),
-        (launch(4, work=Work(macs=-1)), "macs must be at least 0"),
+        (with_cluster(TINY_DMAS, local_bytes=-1), ".*>= 0 .*cluster.local_bytes"),
+        (with_cluster(TINY_DMAS, shared_bytes=-1), ".*>= 0 .*cluster.shared_bytes"),
+        (with_cluster(TINY_DMAS, slowest=CoreWork(barriers=-1)), ".*>= 0 .*cluster.slowest.barriers"),
+        (with_cluster(TINY_DMAS, total=CoreWork(dmas=10**400)), ".*<= .*cluster.total.dmas"),
+        (launch(4, work=Work(macs=-1)), "macs and vector_ops must be from 0"),
     ],
 )
 def test_impossible_counts_are_refused_by_name(analysed, record, cause):
@@ -119,9 +119,9 @@ def test_impossible_counts_are_refused_by_name(analysed, record, cause):
         analysed(record)
 
 
-COUNT = st.sampled_from([0, 1, 7, 5000, 2**96])
+COUNT = st.sampled_from([0, 1, 7, 5000, 2**63 - 1])
 COUNTS = st.builds(CoreWork, *[COUNT] * len(CoreWork.__struct_fields__))
-SHAPE = st.sampled_from([1, 7, 2**96])
+SHAPE = st.sampled_from([1, 7, 2**63 - 1])
 FREE_LAUNCHES = replace(ROUND, kernel=Kernel(launch_us=0, floor_us=0))
 
 

@@ -13,7 +13,7 @@ from tests.timing.samples import ROUND, SITE, copy, gemm, launch
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.records import Allocate, EventRecord, EventWait, Free, SpanBegin, SpanEnd, Wait
 from xpusim.trace import spool
-from xpusim.trace.file import MAX_LINE_BYTES, TraceWriter, read_trace
+from xpusim.trace.file import MAX_LINE_BYTES, MAX_TRACE_BYTES, TraceWriter, read_trace
 from xpusim.trace.summary import summary
 
 EVERY_KIND = [
@@ -179,6 +179,21 @@ def test_a_cut_off_trace_opens_up_to_its_last_whole_record(path, cut):
         assert read(path) == EVERY_KIND[:-1]
 
 
+def test_a_whole_last_record_with_a_bad_value_is_not_taken_for_a_cut_one(path):
+    write(path)
+    path.write_bytes(path.read_bytes() + b'{"type":"span_end","span":"one"}')
+    with pytest.raises(InvalidArgument, match="line 11: bad record"):
+        read(path)
+
+
+def test_an_unknown_profile_key_names_the_release_that_wrote_it(path):
+    write(path)
+    header = json.loads(path.read_bytes().splitlines()[0])
+    path.write_text(json.dumps(header | {"xpusim_version": "9.0", "profile": header["profile"] | {"watts": 150}}))
+    with pytest.raises(InvalidArgument, match=r"bad profile from xpusim '9\.0', and this is .*: watts: unknown key"):
+        read_trace(path)
+
+
 def test_an_editors_changes_are_harmless(path):
     write(path)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n").rstrip())
@@ -192,13 +207,19 @@ def test_an_editors_changes_are_harmless(path):
         (b'"version":1', b'"version":"one"', "line 1: bad header: .*version"),
         (b"xpusim-trace", b"other", "line 1: not an xpusim trace"),
         (b'"clock_mhz":1000.0', b'"clock_mhz":0', "line 1: bad profile: clock_mhz"),
+        (b'"clock_mhz":1000.0', b'"clock_mhz":NaN', "line 1: .*its header is damaged: JSON is malformed"),
         (b'"type":"wait"', b'"type":"nap"', "line 8: .*nap"),
         (b'"type":"wait"', b"oops", "line 8: .*malformed"),
         (b"xpu_wait", b"\xff", "line 8: bad record"),
-        (b'"m":2', b'"m":0', "line 5: .*m must be at least 1"),
-        (b'"m":2', b'"m":' + b"9" * 400, "line 5: .*m must be at most"),
+        (b'"m":2', b'"m":0', r"line 5: .*>= 1 .*\.m`"),
+        (b'"m":2', b'"m":' + b"9" * 400, r"line 5: .*<= .*\.m`"),
         (b'"matrix_units":2', b'"matrix_units":-2', "line 5: .*matrix_units"),
         (b'"bytes":100', b'"bytes":-1', "line 2: .*bytes"),
+        (b'"reserved":4096', b'"reserved":99', "line 2: .*reserved must be at least 100"),
+        (b'"stream":0', b'"stream":-1', "line 4: .*stream"),
+        (b'"tgemm"', b'"macs":-1,"tgemm"', "line 5: .*macs and vector_ops must be from 0"),
+        (b'"tgemm"', b'"vector_ops":' + b"9" * 400 + b',"tgemm"', "line 5: .*macs and vector_ops must be from 0"),
+        (b'"device_count":2', b'"device_count":65', "line 1: bad header: .*device_count"),
         (b'"device":0', b'"device":2', "line 2: .*device must be at most 1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -224,6 +245,9 @@ def test_what_cannot_be_read_is_refused(path):
         read_trace(path.parent)
     path.write_bytes(bytes(MAX_LINE_BYTES + 1))
     with pytest.raises(InvalidArgument, match="line 1: longer than the limit"):
+        read_trace(path)
+    os.truncate(path, MAX_TRACE_BYTES + 1)
+    with pytest.raises(InvalidArgument, match="larger than the limit of 4 GiB"):
         read_trace(path)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from xpusim.schema.work import Work
+from xpusim.schema.work import Positive, Whole, Work
 
 Memory = Literal["main", "l3"]
 Direction = Literal["host_to_device", "device_to_host", "device_to_device", "peer"]
@@ -20,11 +20,11 @@ class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     buffer: int
     """The `Allocate.buffer` that it lies in."""
-    bytes: int
+    bytes: Whole
     mode: Literal["read", "write", "update"]
-    offset: int = 0
+    offset: Whole = 0
     memory: Memory = "main"
-    span: int | None = None
+    span: Whole | None = None
     """The bytes from `offset` that they lie within, if that is not `bytes`: there are gaps, or rows are selected."""
 
 
@@ -34,10 +34,10 @@ class _Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, tag_fie
 
 class Allocate(_Record, frozen=True):
     buffer: int
-    device: int
+    device: Whole
     memory: Memory
-    bytes: int
-    reserved: int
+    bytes: Whole
+    reserved: Whole
     """`bytes` rounded up to whole pages."""
     site: str
 
@@ -51,26 +51,26 @@ class Free(_Record, frozen=True):
 
 class Launch(_Record, frozen=True):
     name: str
-    device: int
-    stream: int
+    device: Whole
+    stream: Whole
     site: str
     work: Work
     operands: tuple[Access, ...]
     cycles: int
     """With `bandwidth_gbs`, the estimate for this launch alone on the recorded profile. Replay ignores both."""
     bandwidth_gbs: float
-    matrix_units: int | None = None
+    matrix_units: Positive | None = None
     """With `clusters`, a limit that the program set on its context."""
-    clusters: int | None = None
+    clusters: Positive | None = None
 
 
 class Copy(_Record, frozen=True):
     name: str
-    device: int
-    stream: int
+    device: Whole
+    stream: Whole
     site: str
     direction: Direction
-    bytes: int
+    bytes: Whole
     operands: tuple[Access, ...]
     """The sides that are in device memory."""
     blocking: bool
@@ -82,13 +82,13 @@ class Wait(_Record, frozen=True):
     """The host waits for a stream, in the call `name`."""
 
     name: str
-    stream: int
+    stream: Whole
     site: str
 
 
 class EventRecord(_Record, frozen=True, tag="event_record"):
     event: int
-    stream: int
+    stream: Whole
     site: str
 
 
@@ -96,7 +96,7 @@ class EventWait(_Record, frozen=True, tag="event_wait"):
     """`stream`, or the host if that is None, waits for the event's latest record so far."""
 
     event: int
-    stream: int | None
+    stream: Whole | None
     site: str
 
 

@@ -1,21 +1,27 @@
 """What a launch has to do, in terms that hold on any hardware."""
 
+from typing import Annotated
+
 import msgspec
+
+# Ranges are checked as a trace is read, and keep every estimate finite.
+Whole = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
 
 class Product(msgspec.Struct, frozen=True, omit_defaults=True):
     """`count` independent matrix products [m, k] x [k, n]. A convolution is the product that it unrolls to."""
 
-    m: int
-    n: int
-    k: int
+    m: Positive
+    n: Positive
+    k: Positive
     left: str
     """The name of the operand that streams through the arrays: a layer's input."""
     right: str
     """The name of the operand that the arrays hold: a layer's weights."""
     result: str
-    count: int = 1
-    taps: int = 1
+    count: Positive = 1
+    taps: Positive = 1
     """For a convolution, the window's element count."""
     gathered: bool = False
     """Whether the left matrix is gathered from an image, as it is even for a window of one element."""
@@ -24,30 +30,30 @@ class Product(msgspec.Struct, frozen=True, omit_defaults=True):
 class CoreWork(msgspec.Struct, frozen=True, omit_defaults=True):
     """What cores did in a cluster kernel, as counted while it ran."""
 
-    scalar_ops: int = 0
-    vector_instructions: int = 0
+    scalar_ops: Whole = 0
+    vector_instructions: Whole = 0
     """Each works on 16 lanes."""
-    dmas: int = 0
-    dma_bytes: int = 0
-    dma_waits: int = 0
+    dmas: Whole = 0
+    dma_bytes: Whole = 0
+    dma_waits: Whole = 0
     """Fences that found a DMA in flight. Each blocking DMA is one."""
-    overlapped_scalar_ops: int = 0
+    overlapped_scalar_ops: Whole = 0
     """With `overlapped_vector_instructions`, the part that ran while one of the core's own DMAs was in flight."""
-    overlapped_vector_instructions: int = 0
-    barriers: int = 0
+    overlapped_vector_instructions: Whole = 0
+    barriers: Whole = 0
 
 
 class ClusterWork(msgspec.Struct, frozen=True, omit_defaults=True):
     """One launch of a cluster kernel."""
 
-    clusters: int
-    cores: int
+    clusters: Positive
+    cores: Positive
     """In each cluster."""
-    busy_cores: int
+    busy_cores: Whole
     """Of all clusters: those that made a DMA or touched local or shared memory."""
-    local_bytes: int
+    local_bytes: Whole
     """The most that one core held, as `shared_bytes` is for one cluster."""
-    shared_bytes: int
+    shared_bytes: Whole
     slowest: CoreWork
     """The slowest cluster's path: from each barrier to the next, the work of whichever core took longest."""
     total: CoreWork

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from operator import attrgetter
 
 import msgspec
 
@@ -12,6 +13,8 @@ from xpusim.timing.cost import Estimate, estimate_copy, estimate_launch
 
 _MOST_REMEMBERED = 16384
 _encode = msgspec.json.Encoder().encode
+# Which buffers a call uses has no bearing on its cost, and a loop often allocates new ones in each pass.
+_costly_fields = attrgetter("name", "bytes", "mode", "memory")
 
 
 class Estimator:
@@ -21,9 +24,8 @@ class Estimator:
         self._known_tgemms: set[str | None] = {None, *profile.matrix.rates}
         self._remembered: dict[bytes, Estimate] = {}
 
-    def __call__(self, record: Launch | Copy) -> Estimate:
-        # Which buffers a call uses has no bearing on its cost, and a loop often allocates new ones in each pass.
-        operands = [(operand.name, operand.bytes, operand.mode, operand.memory) for operand in record.operands]
+    def estimate(self, record: Launch | Copy) -> Estimate:
+        operands = [*map(_costly_fields, record.operands)]
         if isinstance(record, Launch):
             key = _encode((record.work, record.matrix_units, record.clusters, operands))
         else:
@@ -32,10 +34,10 @@ class Estimator:
         if estimate is None:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered.clear()
-            estimate = self._remembered[key] = self._estimate(record)
+            estimate = self._remembered[key] = self._worked_out(record)
         return estimate
 
-    def _estimate(self, record: Launch | Copy) -> Estimate:
+    def _worked_out(self, record: Launch | Copy) -> Estimate:
         profile = self._profile
         if isinstance(record, Copy):
             return estimate_copy(profile, record)

@@ -4,13 +4,14 @@ The host is one SimPy process and each busy stream is another. Only unfinished w
 stalls the host, so memory does not grow with the length of the run.
 """
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 import simpy
+from msgspec.structs import astuple
 from simpy.core import EmptySchedule
 
 from xpusim.schema.profile import Profile
@@ -20,10 +21,10 @@ from xpusim.timing.cost import Estimate
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.units import DeviceUnits
 
-Estimates = Callable[[Launch | Copy], Estimate]
+Step = tuple[int, Record, Estimate | None]
+"""A record's place in the trace, the record and, for a launch or a copy, its estimate."""
 BOOKKEEPING = frozenset((Allocate, Free, SpanBegin, SpanEnd))
 """The kinds of record that take no time."""
-_STREAM_RECORDS = (Launch, Copy, EventRecord, EventWait)
 _Process = Generator[simpy.Event, Any, Any]
 """The value of each event that it waits for is the index of the record whose end triggered it."""
 
@@ -52,9 +53,19 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     """For a launch or a copy, with the device to itself."""
 
 
-def replay(records: Iterable[Record], profile: Profile, estimates: Estimates | None = None) -> Iterator[Activity]:
+def replay(records: Iterable[Record], profile: Profile) -> Iterator[Activity]:
     """One activity for each record, in the order in which they end."""
-    return _Replay(profile, estimates or Estimator(profile)).run(records)
+    return replay_steps(estimated(enumerate(records), Estimator(profile)), profile)
+
+
+def estimated(numbered: Iterable[tuple[int, Record]], estimator: Estimator) -> Iterator[Step]:
+    for index, record in numbered:
+        yield index, record, estimator.estimate(record) if type(record) is Launch or type(record) is Copy else None
+
+
+def replay_steps(steps: Iterable[Step], profile: Profile) -> Iterator[Activity]:
+    """`replay` for records whose estimates are known. Those that take no time may be left out."""
+    return _Replay(profile).run(steps)
 
 
 def finish_us(activities: Iterable[Activity]) -> float:
@@ -63,9 +74,15 @@ def finish_us(activities: Iterable[Activity]) -> float:
     return max(ends, default=0.0)
 
 
-class _Command(msgspec.Struct):
+def stream_of(record: Record) -> int | None:
+    """The stream that runs it, or None if it involves only the host."""
+    return record.stream if isinstance(record, (Launch, Copy, EventRecord, EventWait)) else None
+
+
+class _Command(msgspec.Struct, gc=False):
     index: int
-    record: Launch | Copy | EventRecord | EventWait
+    record: Record
+    estimate: Estimate | None
     called_us: float
     issued_us: float
     stalled_by: int | None
@@ -82,17 +99,16 @@ class _Stream:
 
 
 class _Replay:
-    def __init__(self, profile: Profile, estimates: Estimates) -> None:
-        self._profile = profile
-        self._estimates = estimates
-        self._env = simpy.Environment(0.0)
+    def __init__(self, profile: Profile) -> None:
+        self._host = profile.host
+        self._env = env = simpy.Environment(0.0)
         self._busy_streams: dict[int, _Stream] = {}
         self._pending_events: dict[int, simpy.Event] = {}
-        self._devices: dict[int, DeviceUnits] = {}
+        self._devices: defaultdict[int, DeviceUnits] = defaultdict(lambda: DeviceUnits(env, profile))
         self._finished: list[Activity] = []
 
-    def run(self, records: Iterable[Record]) -> Iterator[Activity]:
-        self._env.process(self._run_host(records))
+    def run(self, steps: Iterable[Step]) -> Iterator[Activity]:
+        self._env.process(self._run_host(steps))
         step, finished = self._env.step, self._finished
         while True:
             try:
@@ -103,37 +119,36 @@ class _Replay:
                 yield from finished
                 finished.clear()
 
-    def _run_host(self, records: Iterable[Record]) -> _Process:
-        env, host = self._env, self._profile.host
-        for index, record in enumerate(records):
-            called_us = env.now
-            awaited = None
+    def _run_host(self, steps: Iterable[Step]) -> _Process:
+        env, host, busy_streams = self._env, self._host, self._busy_streams
+        now = env.now
+        for index, record, estimate in steps:
+            called_us, awaited = now, None
             if type(record) in BOOKKEEPING:
                 pass
-            elif isinstance(record, _STREAM_RECORDS) and record.stream is not None:
-                stream = self._busy_streams.get(record.stream)
+            elif (stream_id := stream_of(record)) is not None:
+                stream = busy_streams.get(stream_id)
                 if stream is not None and len(stream.commands) >= host.queue_depth:
                     stream.has_room = env.event()
                     awaited = yield stream.has_room
-                yield env.timeout(host.dispatch_us)
-                self._enqueue(
-                    record.stream, _Command(index, record, called_us, env.now, awaited, self._event_for(record))
-                )
+                yield simpy.Timeout(env, host.dispatch_us)
+                now, event = env.now, self._event_for(record) if estimate is None else None
+                self._enqueue(stream_id, _Command(index, record, estimate, called_us, now, awaited, event))
                 if type(record) is Copy and record.blocking:
-                    yield from self._wait_on_host(self._drained(record.stream))
+                    yield from self._wait_on_host(self._drained(stream_id))
+                    now = env.now
                 continue
-            elif isinstance(record, Wait):
-                awaited = yield from self._wait_on_host(self._drained(record.stream))
-            elif isinstance(record, EventWait):
-                awaited = yield from self._wait_on_host(self._event_for(record))
-            now = env.now
+            else:
+                pending = self._drained(record.stream) if type(record) is Wait else self._event_for(record)
+                awaited = yield from self._wait_on_host(pending)
+                now = env.now
             self._finished.append(
                 Activity(index, record, called_us, called_us, called_us, called_us, now, now, awaited)
             )
 
     def _wait_on_host(self, pending: simpy.Event | None) -> _Process:
         awaited = None if pending is None else (yield pending)
-        yield self._env.timeout(self._profile.host.wait_us)
+        yield self._env.timeout(self._host.wait_us)
         return awaited
 
     def _drained(self, stream_id: int) -> simpy.Event | None:
@@ -156,73 +171,58 @@ class _Replay:
             stream.drained = self._env.process(self._run_stream(stream_id, stream))
 
     def _run_stream(self, stream_id: int, stream: _Stream) -> _Process:
-        env = self._env
-        previous = None
-        while stream.commands:
-            command = stream.commands[0]
-            index, record = command.index, command.record
-            ready_us = start_us = env.now
-            held_by, estimate = previous, None
-            if isinstance(record, (Launch, Copy)):
-                estimate, device = self._estimates(record), self._device(record.device)
+        env, commands = self._env, stream.commands
+        previous, now = None, env.now
+        while commands:
+            index, record, estimate, called_us, issued_us, stalled_by, event = astuple(commands[0])
+            ready_us = start_us = now
+            held_by = previous
+            if estimate is not None:
+                assert type(record) is Launch or type(record) is Copy
+                device = self._devices[record.device]
                 claims = device.claims(record, estimate)
                 for pool, amount in claims:
                     if (granted := pool.take(amount)) is not None:
                         held_by = yield granted
-                start_us = env.now
+                        start_us = env.now
                 flow = Flow(stream.drained, estimate, estimate.time_us, start_us)
                 device.bandwidth.join(flow)
                 while True:
                     try:
-                        yield env.timeout(flow.left_us / flow.speed)
+                        yield simpy.Timeout(env, flow.left_us / flow.speed)
                         break
                     except simpy.Interrupt:
                         continue
                 device.bandwidth.leave(flow)
                 for pool, amount in claims:
                     pool.give_back(amount, index)
-            elif isinstance(record, EventRecord):
-                self._trigger(record.event, command)
-            elif command.event is not None and not command.event.triggered:
-                held_by = yield command.event
-            self._finish(command, ready_us, start_us, held_by, estimate)
+            elif event is not None and type(record) is EventRecord:
+                event.succeed(index)
+                if self._pending_events.get(record.event) is event:
+                    del self._pending_events[record.event]
+            elif event is not None and not event.triggered:
+                held_by = yield event
+            now = env.now
+            returned_us = now + self._host.wait_us if type(record) is Copy and record.blocking else issued_us
+            self._finished.append(
+                Activity(
+                    index,
+                    record,
+                    called_us,
+                    issued_us,
+                    ready_us,
+                    start_us,
+                    now,
+                    returned_us,
+                    held_by,
+                    stalled_by,
+                    estimate,
+                )
+            )
             previous = index
-            stream.commands.popleft()
+            commands.popleft()
             if stream.has_room is not None:
                 stream.has_room.succeed(index)
                 stream.has_room = None
         del self._busy_streams[stream_id]
         return previous
-
-    def _finish(
-        self, command: _Command, ready_us: float, start_us: float, held_by: int | None, estimate: Estimate | None
-    ) -> None:
-        record, end_us = command.record, self._env.now
-        blocks = type(record) is Copy and record.blocking
-        returned_us = end_us + self._profile.host.wait_us if blocks else command.issued_us
-        self._finished.append(
-            Activity(
-                command.index,
-                record,
-                command.called_us,
-                command.issued_us,
-                ready_us,
-                start_us,
-                end_us,
-                returned_us,
-                held_by,
-                command.stalled_by,
-                estimate,
-            )
-        )
-
-    def _trigger(self, event_id: int, command: _Command) -> None:
-        assert command.event is not None
-        command.event.succeed(command.index)
-        if self._pending_events.get(event_id) is command.event:
-            del self._pending_events[event_id]
-
-    def _device(self, device: int) -> DeviceUnits:
-        if device not in self._devices:
-            self._devices[device] = DeviceUnits(self._env, self._profile)
-        return self._devices[device]

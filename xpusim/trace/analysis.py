@@ -1,7 +1,6 @@
 """Replays a trace and works out where its time goes. docs/trace-analysis.md defines each figure."""
 
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
 from sys import intern
 
 import msgspec
@@ -9,11 +8,11 @@ from msgspec.structs import force_setattr
 
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, Wait
+from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, Launch, Record, Wait
 from xpusim.schema.text import printable
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.timeline import BOOKKEEPING, Activity, finish_us, replay
+from xpusim.timing.timeline import BOOKKEEPING, Activity, estimated, finish_us, replay_steps
 from xpusim.trace.changes import Run
 from xpusim.trace.cluster_kernels import cluster_kernels
 from xpusim.trace.critical_path import critical_path, is_host_wait
@@ -35,7 +34,8 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
     profile = profile or header.profile
     warnings: list[str] = []
     records = load_records(trace, warnings.append)
-    activities = sorted(replay(records, profile, Estimator(profile, warnings.append)), key=attrgetter("index"))
+    by_index = _activities_by_index(records, profile, warnings.append)
+    activities = [activity for activity in by_index if activity is not None]
     timed = [activity for activity in activities if type(activity.record) not in BOOKKEEPING]
     elapsed_us = finish_us(timed)
     totals = OperatorTotals(profile)
@@ -45,9 +45,9 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
         spans = span_instances(activities, elapsed_us)
     except ValueError as error:
         raise InvalidArgument(printable(f"cannot analyse {trace.path}: {error}")) from None
-    path, on_path = critical_path(activities, profile.host)
+    path, on_path = critical_path(by_index, profile.host)
     waits = list(_host_waits(timed, profile))
-    memory = memory_uses(activities, profile)
+    memory = memory_uses(records, by_index, profile)
     if profile != header.profile:
         warnings += map(printable, obstacles(records, memory, header.profile, profile))
     run = Run(profile, header.device_count, records, timed, on_path, elapsed_us)
@@ -79,27 +79,47 @@ def caveat(profile: Profile) -> str:
 
 
 def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
-    """All the records, with one copy of each name, site and work description, which more than halves their size."""
+    """All the records, with one copy of each name, site, size and work, which more than halves their memory."""
     records = []
     works: dict[bytes, Work] = {}
-    encode = msgspec.json.Encoder().encode
+    sizes: dict[int, int] = {}
+    encode, shared = msgspec.json.Encoder().encode, sizes.setdefault
+    # Nobody else has seen the records yet, and the new values equal the old.
     for record in trace.records(warn):
-        # Nobody else has seen the record yet, and the new values equal the old.
         if site := getattr(record, "site", None):
             force_setattr(record, "site", intern(site))
         if type(record) is Launch:
             force_setattr(record, "name", intern(record.name))
             force_setattr(record, "work", works.setdefault(encode(record.work), record.work))
+            for operand in record.operands:
+                force_setattr(operand, "bytes", shared(operand.bytes, operand.bytes))
+        elif type(record) is Allocate:
+            force_setattr(record, "bytes", shared(record.bytes, record.bytes))
+            force_setattr(record, "reserved", shared(record.reserved, record.reserved))
         records.append(record)
     return records
 
 
+def _activities_by_index(
+    records: list[Record], profile: Profile, warn: Callable[[str], object]
+) -> list[Activity | None]:
+    """Allocations and frees take no time and are most of a long trace, so they get none."""
+    numbered = (each for each in enumerate(records) if type(each[1]) is not Allocate and type(each[1]) is not Free)
+    by_index: list[Activity | None] = [None] * len(records)
+    for activity in replay_steps(estimated(numbered, Estimator(profile, warn)), profile):
+        by_index[activity.index] = activity
+    return by_index
+
+
 def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Command]:
+    macs_by_work: dict[int, int] = {}
     for activity in activities:
         record, estimate = activity.record, activity.estimate
         if estimate is None or not isinstance(record, (Launch, Copy)):
             continue
         work, direction = (record.work, None) if isinstance(record, Launch) else (None, record.direction)
+        if (macs := macs_by_work.get(id(work))) is None:
+            macs = macs_by_work[id(work)] = multiply_adds(work) if work else 0
         yield Command(
             index=activity.index,
             name=record.name,
@@ -115,7 +135,7 @@ def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Com
             bytes=estimate.bytes,
             bound=estimate.bound,
             terms=estimate.terms,
-            macs=multiply_adds(work) if work else 0,
+            macs=macs,
             vector_ops=work.vector_ops if work else 0,
             work=work,
             direction=direction,

@@ -33,7 +33,7 @@ class Change(NamedTuple):
     advice: str
     size: int
     """How many calls or buffers."""
-    edits: Mapping[int, Record | None]
+    edits: Mapping[int, Launch | Copy | None]
     """By index, what takes a record's place."""
 
 

@@ -42,7 +42,7 @@ class _Calls(NamedTuple):
 
     launch: Launch
     time_us: float
-    indexes: list[int]
+    by_index: dict[int, Launch]
 
 
 def cluster_candidates(run: Run) -> Iterator[Candidate]:
@@ -51,12 +51,12 @@ def cluster_candidates(run: Run) -> Iterator[Candidate]:
         launch, estimate = activity.record, activity.estimate
         if type(launch) is Launch and launch.work.cluster and estimate:
             alike = lines[launch.site, launch.name]
-            calls = alike.setdefault((id(launch.work), id(estimate)), _Calls(launch, estimate.time_us, []))
-            calls.indexes.append(activity.index)
+            calls = alike.setdefault((id(launch.work), id(estimate)), _Calls(launch, estimate.time_us, {}))
+            calls.by_index[activity.index] = launch
     for (site, _), alike in lines.items():
         for kind, rewriter in _REWRITERS.items():
             gains = [(calls, gain) for calls in alike.values() if (gain := _gain(calls, rewriter, run.profile))]
-            guess_us = sum(gain.saving_us * len(run.critical.intersection(calls.indexes)) for calls, gain in gains)
+            guess_us = sum(gain.saving_us * len(run.critical.intersection(calls.by_index)) for calls, gain in gains)
             if guess_us:
                 yield Candidate(guess_us, site, partial(_change, kind, gains))
 
@@ -74,7 +74,9 @@ def _gain(calls: _Calls, rewriter: _Rewriter, profile: Profile) -> _Gain | None:
 
 def _change(kind: HintKind, gains: list[tuple[_Calls, _Gain]], run: Run, site: str) -> Change:
     """The advice has the figures of the launch that gains most."""
-    edits = {index: replace(run.records[index], work=gain.work) for calls, gain in gains for index in calls.indexes}
+    edits = {
+        index: replace(launch, work=gain.work) for calls, gain in gains for index, launch in calls.by_index.items()
+    }
     best = max((gain for _, gain in gains), key=lambda gain: gain.saving_us)
     return Change(kind, best.advice, len(edits), edits)
 

@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import reprlib
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from io import FileIO
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,14 +17,15 @@ from xpusim import __version__
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import check_profile
-from xpusim.schema.records import Record
+from xpusim.schema.records import Allocate, Copy, Launch, Record
 from xpusim.schema.text import printable
 from xpusim.trace.spool import Spool, write_all
-from xpusim.trace.validation import check_record
 
 FORMAT = "xpusim-trace"
 FORMAT_VERSION = 1
+MAX_TRACE_BYTES = 4 << 30
 MAX_LINE_BYTES = 16 << 20
+_MOST_OPERATIONS = 2**96
 
 _encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder(Record)
@@ -32,7 +35,7 @@ class Header(msgspec.Struct, frozen=True):
     format: str
     version: Annotated[int, msgspec.Meta(ge=1)]
     xpusim_version: str
-    device_count: Annotated[int, msgspec.Meta(ge=1)]
+    device_count: Annotated[int, msgspec.Meta(ge=1, le=64)]
     profile: Profile
 
 
@@ -124,20 +127,37 @@ class Trace(msgspec.Struct, frozen=True):
 
     def records(self, warn: Callable[[str], object] = warnings.warn) -> Iterator[Record]:
         """Streams the records from the file, anew on each call."""
-        lines = _numbered_lines(self.path)
+        lines, device_count = _numbered_lines(self.path), self.header.device_count
         next(lines, None)
         for number, line in lines:
-            if line.isspace():
-                continue
             try:
                 record = _decoder.decode(line)
-                check_record(record, self.header.device_count)
+                _check_record(record, device_count)
             except (msgspec.DecodeError, ValueError, RecursionError) as error:
-                if line.endswith(b"\n"):
+                if line.isspace():
+                    continue
+                if line.endswith(b"\n") or isinstance(error, msgspec.ValidationError):
                     raise InvalidArgument(_at(self.path, number, f"bad record: {error}")) from None
                 warn(_at(self.path, number, "the last record is cut off, and was dropped"))
             else:
                 yield record
+
+
+def _check_record(record: Record, device_count: int) -> None:
+    """What the fields' own ranges cannot say."""
+    if type(record) is Launch:
+        work = record.work
+        if not (0 <= work.macs <= _MOST_OPERATIONS and 0 <= work.vector_ops <= _MOST_OPERATIONS):
+            raise msgspec.ValidationError(f"macs and vector_ops must be from 0 to {_MOST_OPERATIONS:.1e}")
+        if work.cluster and work.cluster.busy_cores > (launched := work.cluster.clusters * work.cluster.cores):
+            raise msgspec.ValidationError(f"cluster.busy_cores must be at most {launched}")
+    elif type(record) is Allocate:
+        if record.reserved < record.bytes:
+            raise msgspec.ValidationError(f"reserved must be at least {record.bytes}, not {record.reserved}")
+    elif type(record) is not Copy:
+        return
+    if record.device >= device_count:
+        raise msgspec.ValidationError(f"device must be at most {device_count - 1}, not {record.device}")
 
 
 def read_trace(path: str | os.PathLike[str]) -> Trace:
@@ -148,8 +168,8 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
     _, line = next(_numbered_lines(path), (1, b""))
     try:
         fields = msgspec.json.decode(line.decode("utf-8-sig"), type=dict[str, Any])
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        fields = {}
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise InvalidArgument(_at(path, 1, f"not an xpusim trace, or its header is damaged: {error}")) from None
     if fields.get("format") != FORMAT:
         raise InvalidArgument(_at(path, 1, "not an xpusim trace: it does not start with a trace header"))
     version = fields.get("version")
@@ -157,7 +177,10 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
         raise InvalidArgument(
             _at(path, 1, f"format version {version} is newer than this xpusim reads ({FORMAT_VERSION}); upgrade xpusim")
         )
-    check_profile(fields.get("profile"), _at(path, 1, "bad profile"))
+    writer = fields.get("xpusim_version")
+    # A later release may have added a key.
+    origin = "" if writer == __version__ else f" from xpusim {reprlib.repr(writer)}, and this is {__version__}"
+    check_profile(fields.get("profile"), _at(path, 1, f"bad profile{origin}"))
     try:
         return Trace(path, msgspec.convert(fields, Header))
     except msgspec.ValidationError as error:
@@ -167,7 +190,10 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
 def _numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     try:
         with path.open("rb") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), start=1):
+            if os.fstat(file.fileno()).st_size > MAX_TRACE_BYTES:
+                cause = f"larger than the limit of {MAX_TRACE_BYTES >> 30} GiB; trace fewer steps"
+                raise InvalidArgument(printable(f"cannot read the trace {path}: {cause}"))
+            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), start=1):
                 if len(line) > MAX_LINE_BYTES:
                     raise InvalidArgument(_at(path, number, f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"))
                 yield number, line

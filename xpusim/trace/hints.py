@@ -7,9 +7,9 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from xpusim.schema.records import Allocate, Copy, Launch, Record, Wait
+from xpusim.schema.records import Allocate, Copy, Launch, Wait
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.timeline import finish_us, replay
+from xpusim.timing.timeline import Step, finish_us, replay_steps
 from xpusim.trace.changes import Candidate, Change, Run
 from xpusim.trace.cluster_hints import cluster_candidates
 from xpusim.trace.dependencies import droppable_waits
@@ -51,10 +51,16 @@ def _affordable_replays(run: Run) -> int:
 
 
 def _elapsed_with(run: Run, change: Change) -> float:
-    unchanged = {id(activity.record): activity.estimate for activity in run.activities}
+    return finish_us(replay_steps(_changed_steps(run, change), run.profile))
+
+
+def _changed_steps(run: Run, change: Change) -> Iterator[Step]:
     estimator = Estimator(run.profile, warn=lambda already_given: None)
-    records = filter(None, (change.edits.get(activity.index, activity.record) for activity in run.activities))
-    return finish_us(replay(records, run.profile, lambda record: unchanged.get(id(record)) or estimator(record)))
+    for activity in run.activities:
+        if activity.index not in change.edits:
+            yield activity.index, activity.record, activity.estimate
+        elif (edited := change.edits[activity.index]) is not None:
+            yield activity.index, edited, estimator.estimate(edited)
 
 
 def _command_candidates(run: Run) -> Iterator[Candidate]:
@@ -70,14 +76,16 @@ def _command_candidates(run: Run) -> Iterator[Candidate]:
 
 def _pass_max_pointers(run: Run, site: str) -> Change:
     scanning = {
-        index: record
-        for index, record in enumerate(run.records)
-        if type(record) is Launch and record.site == site and record.work.scanned
+        activity.index: record
+        for activity in run.activities
+        if type(record := activity.record) is Launch and record.site == site and record.work.scanned
     }
-    operands = " and ".join(dict.fromkeys(name for launch in scanning.values() for name in launch.work.scanned))
+    works = {id(launch.work): launch.work for launch in scanning.values()}
+    operands = " and ".join(dict.fromkeys(name for work in works.values() for name in work.scanned))
     calls = ", ".join(dict.fromkeys(launch.name for launch in scanning.values()))
     advice = f"Pass {calls} a max pointer for {operands}. A null one costs an extra pass to find the max."
-    edits = {index: replace(launch, work=replace(launch.work, scanned=())) for index, launch in scanning.items()}
+    unscanned = {key: replace(work, scanned=()) for key, work in works.items()}
+    edits = {index: replace(launch, work=unscanned[id(launch.work)]) for index, launch in scanning.items()}
     return Change("max-pointer", advice, len(edits), edits)
 
 
@@ -146,7 +154,7 @@ def _move_to_l3(selections: Iterator[tuple[list[Allocate], str]], run: Run, site
     return None
 
 
-def _commands_using_l3(run: Run, buffers: Container[int]) -> Iterator[tuple[int, Record]]:
+def _commands_using_l3(run: Run, buffers: Container[int]) -> Iterator[tuple[int, Launch | Copy]]:
     for activity in run.activities:
         if isinstance(command := activity.record, (Launch, Copy)):
             operands = tuple(

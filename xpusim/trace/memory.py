@@ -10,37 +10,50 @@ from xpusim.schema.records import Allocate, Free, Memory, Record
 from xpusim.timing.timeline import Activity
 from xpusim.trace.report import Buffer, MemoryUse
 
+_Changes = tuple[list[float], list[Allocate], list[int]]
+"""For each allocation and free in one memory: its time, its buffer, and 1 or -1."""
+
 
 def pool_of(profile: Profile, memory: Memory) -> MemoryPool:
     return profile.l3 if memory == "l3" else profile.memory
 
 
-def memory_uses(activities: Sequence[Activity], profile: Profile) -> list[MemoryUse]:
-    changes: defaultdict[tuple[int, Memory], list[tuple[float, Allocate, int]]] = defaultdict(list)
+def memory_uses(records: Sequence[Record], activities: Sequence[Activity | None], profile: Profile) -> list[MemoryUse]:
+    """`activities` go by index. An allocation or a free has none, and happens when the call before it returns."""
+    changes: defaultdict[tuple[int, Memory], _Changes] = defaultdict(lambda: ([], [], []))
     live: dict[int, Allocate] = {}
-    for activity in activities:
-        record = activity.record
+    now = 0.0
+    for record, activity in zip(records, activities):
+        if activity is not None:
+            now = activity.returned_us
+            continue
         if type(record) is Allocate:
-            live[record.buffer] = record
-            changes[record.device, record.memory].append((activity.called_us, record, 1))
-        elif type(record) is Free and (freed := live.pop(record.buffer, None)):
-            changes[freed.device, freed.memory].append((activity.called_us, freed, -1))
+            allocation = live[record.buffer] = record
+        elif type(record) is Free and record.buffer in live:
+            allocation = live.pop(record.buffer)
+        else:
+            continue
+        times_us, allocations, signs = changes[allocation.device, allocation.memory]
+        times_us.append(now)
+        allocations.append(allocation)
+        signs.append(1 if allocation is record else -1)
     order = sorted(changes, key=lambda key: (key[0], key[1] == "l3"))
     return [_memory_use(device, memory, changes[device, memory], pool_of(profile, memory)) for device, memory in order]
 
 
-def _memory_use(device: int, memory: Memory, changes: list[tuple[float, Allocate, int]], pool: MemoryPool) -> MemoryUse:
-    used = list(accumulate(sign * _reserved(allocation.bytes, pool) for _, allocation, sign in changes))
+def _memory_use(device: int, memory: Memory, changes: _Changes, pool: MemoryPool) -> MemoryUse:
+    times_us, allocations, signs = changes
+    reserved = {size: -(-size // pool.page_bytes) * pool.page_bytes for size in {each.bytes for each in allocations}}
+    used = list(accumulate(sign * reserved[allocation.bytes] for allocation, sign in zip(allocations, signs)))
     peak_at = used.index(max(used))
     live = {}
-    for _, allocation, sign in changes[: peak_at + 1]:
+    for allocation, sign in zip(allocations, signs[: peak_at + 1]):
         if sign > 0:
             live[allocation.buffer] = allocation
         else:
             live.pop(allocation.buffer, None)
-    buffers = [Buffer(each.buffer, each.site, each.bytes, _reserved(each.bytes, pool)) for each in live.values()]
+    buffers = [Buffer(each.buffer, each.site, each.bytes, reserved[each.bytes]) for each in live.values()]
     buffers.sort(key=lambda buffer: -buffer.bytes)
-    times_us = [time_us for time_us, _, _ in changes]
     return MemoryUse(device, memory, sum(pool.regions), times_us, used, used[peak_at], times_us[peak_at], buffers)
 
 
@@ -58,7 +71,3 @@ def first_misfit(records: Iterable[Record], memory: Memory, pool: MemoryPool) ->
             freed, place = places.pop(record.buffer)
             allocators[freed.device].release(place, freed.bytes)
     return None
-
-
-def _reserved(size: int, pool: MemoryPool) -> int:
-    return -(-size // pool.page_bytes) * pool.page_bytes

@@ -16,10 +16,10 @@ _NEGLIGIBLE_SHARE = 1e-9
 
 
 class _Union:
-    """The time that at least one of some intervals covers."""
+    """The time that at least one of some intervals covers. Each array has a start and an end in each row."""
 
-    def __init__(self, intervals: list[_Interval]) -> None:
-        bounds = np.array([(0.0, 0.0), *intervals])
+    def __init__(self, *intervals: np.ndarray) -> None:
+        bounds = np.vstack([(0.0, 0.0), *intervals])
         self._starts, ends = bounds[np.argsort(bounds[:, 0])].T
         self._reach = np.maximum.accumulate(ends)
         new_time = self._reach - np.maximum(self._starts, np.concatenate([[0.0], self._reach[:-1]]))
@@ -60,18 +60,19 @@ def _device_use(
     profile: Profile,
     elapsed_us: float,
 ) -> DeviceUse:
-    kernels: list[_Interval] = []
-    copies: list[_Interval] = []
+    kernel_bounds: list[float] = []
+    copy_bounds: list[float] = []
     matrix_us = clusters_us = main_traffic = l3_traffic = 0.0
     for command in commands:
         estimate, time_us = command.estimate, command.end_us - command.start_us
         assert estimate is not None
-        (kernels if isinstance(command.record, Launch) else copies).append((command.start_us, command.end_us))
+        (kernel_bounds if type(command.record) is Launch else copy_bounds).extend((command.start_us, command.end_us))
         matrix_us += estimate.matrix_units * time_us
         clusters_us += estimate.clusters * time_us
         main_traffic += estimate.main_traffic
         l3_traffic += estimate.l3_traffic
-    compute_us, copy_us, busy_us = (_Union(intervals).total_us for intervals in (kernels, copies, kernels + copies))
+    kernels, copies, held = (np.reshape(bounds, (-1, 2)) for bounds in (kernel_bounds, copy_bounds, event_waits))
+    compute_us, copy_us, busy_us = _Union(kernels).total_us, _Union(copies).total_us, _Union(kernels, copies).total_us
     used_us = {
         "busy": busy_us,
         "matrix units": matrix_us / profile.matrix.units,
@@ -81,7 +82,7 @@ def _device_use(
     }
 
     # Each moment with no kernel goes to the first cause that holds: a copy, an event, a host wait, dispatch.
-    explained = _Union(kernels + copies + event_waits)
+    explained = _Union(kernels, copies, held)
     idle = [Idle("copy", "", busy_us - compute_us), Idle("event", "", explained.total_us - busy_us)]
     idle += _idle_in_waits(waits, explained)
     idle.append(Idle("dispatch", "", elapsed_us - compute_us - sum(part.time_us for part in idle)))
