@@ -46,7 +46,7 @@ def test_every_figure_has_a_source_or_is_assumed(name):
 
 @pytest.mark.parametrize("name", builtin_profiles())
 def test_printed_profiles_load_back(name, path):
-    for device in (name, replace(load_profile(name), name='my "卡"', clock_mhz=1.5)):
+    for device in (name, replace(load_profile(name), name='my "卡"\u00a0\U0001f469\u200d\U0001f4bb', clock_mhz=1.5)):
         path.write_text(profile_toml(device), encoding="utf-8")
         assert load_profile(path) == load_profile(str(path)) == load_profile(device)
 
@@ -112,7 +112,9 @@ def test_a_bad_setting_is_refused_by_name(path, setting):
         (b'base = "r200"\n"a\\nb" = 1', r"a\nb: unknown key"),
         (b"\n[memory", "not valid TOML"),
         (b"\x89PNG\xff", "not valid TOML"),
-        (b"a = " + b"[" * 5000, "not valid TOML"),
+        (b"a = " + b"[\n" * 5000, "not valid TOML"),
+        (b"\n" + b"a." * 30_000 + b"a = 1", "line 2 is longer than the limit of 2000 bytes"),
+        (b"base" + b".a" * 990 + b" = 1", "base: {'a': "),
         (b"#" * (MAX_PROFILE_BYTES + 1), "larger than the limit of 64 KiB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -67,7 +67,12 @@ def test_a_rate_above_the_datasheets_is_flagged():
 
 @pytest.mark.parametrize(
     ("unfitted", "keys", "cause"),
-    [({}, ["clock"], "cannot fit 'clock'"), ({}, KEYS, "3 parameters to 2"), ({"a": 1.0}, KEYS[:1], "cannot use a")],
+    [
+        ({}, ["clock"], "cannot fit 'clock'"),
+        ({}, KEYS, "3 parameters to 2"),
+        ({"a": 1.0}, KEYS[:1], "cannot use a"),
+        ({"memory.efficiency": 0.0}, KEYS[:1], "calibration.unfitted: memory.efficiency: expected"),
+    ],
 )
 def test_a_fit_that_cannot_be_made_is_refused(unfitted, keys, cause):
     with pytest.raises(InvalidArgument, match=cause):

@@ -4,6 +4,7 @@ Traces embed a profile, so a new field needs a default. The ranges are far wider
 a figure in the wrong unit, and keep every estimate finite.
 """
 
+import re
 from typing import Annotated, Literal
 
 import msgspec
@@ -11,6 +12,8 @@ from msgspec import Meta
 
 TGEMMS = ("int8", "int16", "int32", "int_with_ll_t", "tfloat32", "float16", "bfloat16", "float32")
 MAX_TEXT_LENGTH = 255
+# Not `str.isprintable`, whose answer changes with Python's Unicode tables.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Count = Annotated[int, Meta(ge=1, le=65536)]
 Size = Annotated[int, Meta(ge=1, le=2**42)]
@@ -169,5 +172,5 @@ class Profile(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         for key in ("name", "description"):
-            if not getattr(self, key).replace("\N{NO-BREAK SPACE}", " ").isprintable():
+            if _CONTROL_CHARACTER.search(getattr(self, key)):
                 raise ValueError(f"{key}: must be one line of printable text")

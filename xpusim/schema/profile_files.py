@@ -2,7 +2,9 @@
 
 import os
 import re
+import reprlib
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from xpusim.schema.profile import Profile, Rate
 from xpusim.schema.text import printable
 
 MAX_PROFILE_BYTES = 64 * 1024
+# tomllib's time and memory grow as the square of a dotted key's length.
+MAX_LINE_BYTES = 2000
 
 _BUILTIN_FOLDER = Path(__file__).with_name("profiles")
 
@@ -39,7 +43,7 @@ def load_profile(device: Device) -> Profile:
         base = table.pop("base")
         base_path = _builtin_path(base)
         if base_path is None:
-            raise _refusal(source, f"base: {base!r} is not one of {', '.join(builtin_profiles())}")
+            raise _refusal(source, f"base: {reprlib.repr(base)} is not one of {', '.join(builtin_profiles())}")
         # A changed device must not pass for the built-in one in reports.
         inherited = _read_table(base_path, source) | {"description": f"Based on {base_path.stem}"}
         del inherited["name"]
@@ -52,6 +56,19 @@ def profile_toml(device: Device) -> str:
     if path := _builtin_path(device):
         return path.read_text(encoding="utf-8")
     return msgspec.toml.encode(load_profile(device)).decode()
+
+
+def with_values(profile: Profile, values: Mapping[str, object], source: str) -> Profile:
+    """The checked profile with new values for some dotted keys, such as `matrix.rates.int16`."""
+    table = msgspec.to_builtins(profile)
+    for key, value in values.items():
+        *path, last = key.split(".")
+        inner = table
+        for name in path:
+            if not isinstance(inner := inner.get(name), dict):
+                raise _refusal(source, f"{key}: unknown key")
+        inner[last] = value
+    return check_profile(table, source)
 
 
 def check_profile(table: object, source: str) -> Profile:
@@ -77,6 +94,9 @@ def _read_table(path: Path, source: str) -> _Table:
         raise _refusal(source, f"{cause}; give a TOML file or one of {', '.join(builtin_profiles())}") from None
     if len(content) > MAX_PROFILE_BYTES:
         raise _refusal(source, f"larger than the limit of {MAX_PROFILE_BYTES // 1024} KiB")
+    for number, line in enumerate(content.splitlines(), start=1):
+        if len(line) > MAX_LINE_BYTES:
+            raise _refusal(source, f"line {number} is longer than the limit of {MAX_LINE_BYTES} bytes")
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
@@ -100,6 +120,8 @@ def _explain(error: msgspec.ValidationError, table: Any) -> str:
         return prefix + cause
     if field := re.fullmatch(r"Object (?:contains )?(unknown|missing) (?:required )?field `(.*)`", cause, re.DOTALL):
         return f"{prefix}{field[2]}: {field[1]} key"
+    if key == "calibration.timing":
+        return f'{key}: expected "device" or "call"'
     if key == "matrix.rates[...]":
         # msgspec does not say which entry of a dict it refused.
         key = next(f"matrix.rates.{name}" for name, rate in table["matrix"]["rates"].items() if not _is_rate(rate))

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.optimize import least_squares  # type: ignore[import-untyped]
 
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
+from xpusim.schema.profile_files import with_values
 from xpusim.schema.text import printable
 from xpusim.timing.layers import Layer
 
@@ -78,23 +78,22 @@ def value_of(profile: Profile, key: str) -> float:
 def unfitted(profile: Profile) -> Profile:
     """The profile as it was before any fit."""
     before = profile.calibration.unfitted
+    source = f"profile {profile.name}: calibration.unfitted"
     for key, value in before.items():
         if key not in PARAMETERS or not 0 <= value <= PARAMETERS[key].high:
-            raise InvalidArgument(
-                printable(f"profile {profile.name}: calibration.unfitted: cannot use {key} = {value}")
-            )
-    return replace(_with_values(profile, before), calibration=replace(profile.calibration, unfitted={}))
+            raise InvalidArgument(printable(f"{source}: cannot use {key} = {value}"))
+    return with_values(profile, {**before, "calibration.unfitted": {}}, source)
 
 
 def default_parameters(profile: Profile, measurements: Sequence[Measurement]) -> list[str]:
     """The profile's earlier choice, or else the first that enough rows depend on. Measured times play no part."""
     base = unfitted(profile)
-    start = _with_values(base, {key: _start(base, key) for key in PARAMETERS})
+    start = _trial(base, {key: _start(base, key) for key in PARAMETERS})
     sample = _sample(measurements)
     predicted = _predict(start, sample)
 
     def has_support(key: str) -> bool:
-        trials = (_with_values(start, {key: value_of(start, key) * factor}) for factor in (1 / 8, 8))
+        trials = (_trial(start, {key: value_of(start, key) * factor}) for factor in (1 / 8, 8))
         moved = np.any([np.abs(_predict(trial, sample) / predicted - 1) > _NOTICEABLE_CHANGE for trial in trials], 0)
         return int(moved.sum()) >= min(_ROWS_PER_PARAMETER, len(sample))
 
@@ -118,7 +117,7 @@ def fit(profile: Profile, keys: Sequence[str], measurements: Sequence[Measuremen
     start = np.clip(np.log([_start(profile, key) for key in keys]), *bounds)
 
     def residuals(steps: np.ndarray) -> np.ndarray:
-        trial = _with_values(profile, dict(zip(keys, np.exp(start + steps).tolist())))
+        trial = _trial(profile, dict(zip(keys, np.exp(start + steps).tolist())))
         return np.concatenate([np.log(_predict(trial, sample) / measured), stiffness * steps])
 
     def search(factors: dict[str, float]) -> Any:
@@ -132,7 +131,7 @@ def fit(profile: Profile, keys: Sequence[str], measurements: Sequence[Measuremen
     best = min(map(search, _RESTARTS), key=lambda result: result.cost)
     values = {key: float(f"{value:.4g}") for key, value in zip(keys, np.exp(start + best.x))}
     before = {key: value_of(profile, key) for key in keys}
-    return replace(_with_values(profile, values), calibration=replace(profile.calibration, unfitted=before))
+    return with_values(profile, {**values, "calibration.unfitted": before}, "the fit")
 
 
 def errors(profile: Profile, measurements: Sequence[Measurement]) -> np.ndarray:
@@ -178,6 +177,12 @@ def _start(profile: Profile, key: str) -> float:
     return value_of(profile, key) or PARAMETERS[key].start
 
 
+def _trial(profile: Profile, values: Mapping[str, float]) -> Profile:
+    """The profile with these values, each held to its range."""
+    held = {key: min(max(value, PARAMETERS[key].low), PARAMETERS[key].high) for key, value in values.items()}
+    return with_values(profile, held, "the fit")
+
+
 def _sample(measurements: Sequence[Measurement]) -> Sequence[Measurement]:
     """Ten parameters gain nothing from thousands of rows. The choice is random as lists often cycle through sizes."""
     if len(measurements) <= _MAX_FITTED_ROWS:
@@ -188,10 +193,3 @@ def _sample(measurements: Sequence[Measurement]) -> Sequence[Measurement]:
 
 def _predict(profile: Profile, measurements: Sequence[Measurement]) -> np.ndarray:
     return np.array([each.predict(profile) for each in measurements])
-
-
-def _with_values(profile: Profile, values: Mapping[str, float]) -> Profile:
-    for key, value in values.items():
-        table, name = key.split(".")
-        profile = replace(profile, **{table: replace(getattr(profile, table), **{name: value})})
-    return profile

@@ -95,6 +95,9 @@ class _Row:
 
     def _dimension(self, name: str, default: int | None) -> int:
         if default is not None and name not in self.cells:
+            for column in self.cells.keys() - _COLUMNS:
+                if column.startswith("batch" if name == "n" else name):
+                    raise ValueError(f"{name} is missing, and the column {reprlib.repr(column)} does not set it")
             return default
         least = 0 if name == "pad" else 1
         expected = f"a whole number from {least} to {MAX_DIMENSION}"
@@ -129,6 +132,8 @@ def _columns(header: list[str], topology: str | None) -> list[str]:
 
 
 def _choice(what: str, cell: str, choices: Collection[str]) -> str:
+    if not cell:
+        raise ValueError(f"{what} is missing")
     choice = _TYPE_ALIASES.get(cell.lower(), cell.lower())
     if choice not in choices:
         raise ValueError(f"{what} is {reprlib.repr(cell)}, which is not one of {', '.join(choices)}")

@@ -79,10 +79,14 @@ def _read_text(path: Path) -> str:
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines = [*io.StringIO(text, newline=""), "\n"]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for row in reader:
+            # Only an open quote can swallow the blank last line, and it takes all the rows between with it.
+            if row and reader.line_num == len(lines):
+                raise csv.Error("a quote is never closed")
             if any(cells := [cell.strip() for cell in row]):
                 yield line, cells
             line = reader.line_num + 1

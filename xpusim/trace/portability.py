@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Launch, Record
+from xpusim.timing.layers import ELEMENT_BYTES
 from xpusim.trace.formatting import MEMORY_NAMES, byte_size
 from xpusim.trace.memory import first_misfit, pool_of
 from xpusim.trace.report import MemoryUse
 
-_ELEMENT_BYTES = {"bool": 1, "int8": 1, "uint8": 1, "int16": 2, "float16": 2, "bfloat16": 2, "int32": 4, "float32": 4}
+_ELEMENT_BYTES = ELEMENT_BYTES | {"bool": 1, "uint8": 1}
 _WIDEST_ELEMENT = 8
 
 

@@ -14,12 +14,10 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_compl
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from xpusim.schema.errors import InvalidArgument, XpuError
 from xpusim.schema.extras import needing_extra
 from xpusim.schema.profile import Profile
-from xpusim.schema.profile_files import check_profile
+from xpusim.schema.profile_files import with_values
 from xpusim.schema.text import printable
 from xpusim.trace.file import read_trace
 from xpusim.trace.summary import elapsed_us
@@ -49,7 +47,7 @@ def grid(base: Profile, settings: Sequence[str]) -> list[Point]:
     if (count := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise InvalidArgument(f"the grid has {count} points, and the limit is {MAX_POINTS}")
     combinations = (dict(zip(axes, values)) for values in itertools.product(*axes.values()))
-    return [Point(values, _changed(base, values)) for values in combinations]
+    return [Point(values, with_values(base, values, "--set")) for values in combinations]
 
 
 def _parse(setting: str) -> tuple[str, list[Any]]:
@@ -61,19 +59,6 @@ def _parse(setting: str) -> tuple[str, list[Any]]:
     if not key.strip() or not values:
         raise InvalidArgument(printable(f"--set {setting}: write KEY=V1,V2, as in memory.bandwidth_gbs=256,512"))
     return key.strip(), values
-
-
-def _changed(base: Profile, values: dict[str, Any]) -> Profile:
-    table = msgspec.to_builtins(base)
-    for key, value in values.items():
-        *path, last = key.split(".")
-        inner = table
-        for name in path:
-            inner = inner.get(name)
-            if not isinstance(inner, dict):
-                raise InvalidArgument(printable(f"--set: {key}: unknown key"))
-        inner[last] = value
-    return check_profile(table, "--set")
 
 
 def replay_file(path: Path, profile: Profile) -> Outcome:
