@@ -72,7 +72,7 @@ def test_integer_operators(tmp_path, plain):
 @both_modes
 def test_float_operators_and_functions(tmp_path, plain):
     exact = [*FOR_BOTH, "a / b", "a * 0.1 + b", "a == 0.1", "a == 16777217", "a + 16777217", "7 / 2 * a"]
-    exact += ["int(a < b) / 4"]
+    exact += ["int(a < b) / 4", "min(a, float('-inf'))"]
     exact += ["np.sqrt(a)", "np.floor(a)", "np.ceil(a)", "np.rint(a)", "np.fabs(a)", "np.fmin(a, b)", "np.fmax(a, b)"]
     rounded = {f"math.{name}(a)": f"np.{name}(np.float64(a))" for name in ("exp", "log", "tanh", "sin", "cos")}
     rounded["a ** b"] = "np.float64(a) ** np.float64(b)"

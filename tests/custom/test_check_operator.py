@@ -52,6 +52,20 @@ def test_a_finding_is_a_failure_and_prints_nothing_on_the_way(capsys):
     assert capsys.readouterr().err == ""
 
 
+def test_a_warning_is_printed_once_though_every_call_agrees(capsys):
+    @custom_operator(writes={"y": "n"})
+    @kernel
+    def unfenced_ones(y, n):
+        tile = local(8)
+        if cluster_id() == core_id() == 0:
+            for i in range(n):
+                tile[i] = 1
+            LM2GM(tile, y, 4 * n)
+
+    assert check_operator(unfenced_ones, lambda n: np.ones(n), {"n": range(1, 9)}) == 8
+    assert capsys.readouterr().err.count("warning: missing-fence") == 1
+
+
 def test_an_output_that_is_skipped_fails():
     @custom_operator(writes={"y": "n"})
     def zeros(y, n):

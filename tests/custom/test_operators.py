@@ -127,6 +127,7 @@ def test_a_custom_operator_is_not_added_to_the_library():
         (dict(reads={"x": "m"}), "uses m, which is none"),
         (dict(reads={"x": "n"}, writes={"x": "n"}), "belongs in updates"),
         (dict(reads={"x": "n"}, macs=lambda k: k), "macs uses k"),
+        (dict(reads=["x"]), "must give the shape of each pointer"),
         (dict(), "x is a pointer"),
     ],
 )
@@ -135,3 +136,15 @@ def test_a_wrong_declaration_says_why(declaration, phrase):
 
     with pytest.raises(TypeError, match=phrase):
         custom_operator(**declaration)(function)
+
+
+def test_a_misuse_says_what_to_write_instead(ctx):
+    @custom_operator(reads={"x": "n"})
+    def forgets_y(x, y, n): ...
+
+    with pytest.raises(TypeError, match="y is given a tensor, so list it"):
+        forgets_y(ctx, ones(4), ones(4), 4)
+    with pytest.raises(TypeError, match=r"call vector_add\(ctx"):
+        add[8, 64]
+    with pytest.raises(TypeError, match="above @kernel"):
+        kernel(forgets_y)

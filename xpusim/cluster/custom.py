@@ -56,6 +56,7 @@ class CustomOperator:
         functools.update_wrapper(self, function, updated=())
         parameters = inspect.signature(function, eval_str=True).parameters
         uses = _uses_by_pointer(function.__name__, extents, parameters)
+        self._names = list(parameters)
         self._scalars = {name: parameter for name, parameter in parameters.items() if name not in uses}
         self._pointers: dict[str, DeclaredPointer] = {}
         for name in (name for name in parameters if name in uses):
@@ -88,9 +89,14 @@ class CustomOperator:
         return f"<custom operator {self._operator.name}{self.__signature__}>"
 
     def __call__(self, ctx: Context, *arguments: Any, **keywords: Any) -> int:
+        for name, value in (dict(zip(self._names, arguments)) | keywords).items():
+            if name in self._scalars and hasattr(value, "ptr"):
+                raise TypeError(f"{name} is given a tensor, so list it in reads, writes or updates")
         return self._operator(ctx, *arguments, **keywords)
 
     def __getitem__(self, types: Any) -> "CustomOperator":
+        if isinstance(types, tuple) and types and isinstance(types[0], int):
+            raise TypeError(f"an operator takes its launch shape from its context: call {self.__name__}(ctx, ...)")
         specialised = copy.copy(self)
         specialised._operator = self._operator[types]
         return specialised
@@ -133,6 +139,8 @@ def _uses_by_pointer(
 ) -> dict[str, str]:
     uses: dict[str, str] = {}
     for use, listed in extents.items():
+        if not isinstance(listed, Mapping):
+            raise TypeError(f'{use}s must give the shape of each pointer, as in {use}s={{"x": "n"}}')
         for name in listed:
             if name not in parameters:
                 raise TypeError(f"{use}s lists {name}, but the arguments of {function} are {', '.join(parameters)}")

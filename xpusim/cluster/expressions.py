@@ -39,6 +39,7 @@ _SYMBOLS: dict[type, str] = {
 }
 _UNCHANGED = (ast.Pass, ast.Break, ast.Continue, ast.Tuple, ast.expr_context, ast.boolop, ast.unaryop)
 _UNKNOWN = object()
+_PASS_SIZES = "; a pointer has no length, so pass sizes as arguments"
 
 
 def variable(identifier: str, context: type[ast.expr_context] = ast.Load) -> ast.Name:
@@ -163,6 +164,8 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if self._constant(node.value) is not _UNKNOWN:
             return self._outside_value(node)
+        if node.attr in ("shape", "size", "nbytes") and not self.program.is_plain:
+            self._refuse(f"a core cannot run `{ast.unparse(node)}`{_PASS_SIZES}")
         return self.visit(node.value) if node.attr == "dtype" else self.generic_visit(node)
 
     def _outside_value(self, node: ast.expr) -> ast.expr:
@@ -234,6 +237,9 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
             return self._call_function(called, node)
         if called is abs or called is min or called is max:
             return self._call_builtin(called.__name__, node)
+        if called is float and len(node.args) == 1 and isinstance(text := getattr(node.args[0], "value", 0), str):
+            with contextlib.suppress(ValueError):  # As in float("-inf").
+                return self._literal(float(text))
         if len(node.args) == 1 and (called is int or called is float or _is_numpy_type(called)):
             return self._call(language.CONVERT, self._literal(called), self.visit(node.args[0]))
         if called is _UNKNOWN and isinstance(node.func, ast.Name) and name not in self.variables:
@@ -298,6 +304,10 @@ def _is_numpy_type(value: Any) -> bool:
 def _advice_on(called: Any) -> str:
     if called is print or called is breakpoint:
         return "; XPUSIM_PLAIN_KERNELS=1 runs the kernel as plain Python"
+    if called is len:
+        return _PASS_SIZES
+    if called is np.maximum or called is np.minimum:
+        return "; use max or min"
     if any(called is maker for maker in (np.zeros, np.ones, np.empty, np.full, np.array, list)):
         return "; declare a buffer with local(count, dtype) or shared(count, dtype)"
     return "; mark it with @device" if inspect.isfunction(called) else ""

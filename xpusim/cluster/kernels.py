@@ -35,6 +35,8 @@ class Kernel:
     """A cluster kernel. `k[nclusters, ncores, stream](...)` launches it, and the stream may be left out."""
 
     def __init__(self, function: Callable[..., Any], max_steps: int | None = None) -> None:
+        if hasattr(function, "_pointers"):
+            raise TypeError("write @custom_operator(...) above @kernel")
         self._source = DeviceFunction(function)
         functools.update_wrapper(self, function)
         self._name = function.__name__

@@ -7,6 +7,7 @@ import itertools
 import math
 import os
 import random
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xpusim.device.calls import last_error
+from xpusim.device.findings import Finding
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import empty, to_device
 from xpusim.testing.trials import trial
@@ -66,6 +68,8 @@ def check_operator(
             case, problem = check.shrunk(case, problem)
             call = ", ".join(f"{name}={value!r}" for name, value in case.items())
             raise OperatorMismatch(f"{operator.__name__} fails; the smallest call found is {call}\n{problem}", case)
+    for finding in check.warnings.values():
+        print(finding, file=sys.stderr)
     return len(chosen)
 
 
@@ -102,6 +106,8 @@ class _Check:
     ) -> None:
         self.operator, self.reference, self.where, self.inputs = operator, reference, where, inputs
         self.pointers, self.dtype, self.seed, self.tolerances = operator._pointers, dtype, seed, tolerances
+        self.warnings: dict[tuple[str, str], Finding] = {}
+        """The first of each kind and place, which is that of the smallest call."""
         scalars = operator._scalars
         for name in arguments:
             expect(name in scalars, f"{name} is none of the operator's scalars: {', '.join(scalars)}")
@@ -192,6 +198,7 @@ class _Check:
         findings = [each for each in sim.findings if each.severity == "error" or each.kind == "uninitialized-read"]
         if findings or refusal:
             return "\n".join(map(str, findings)) or refusal
+        self.warnings = {(each.kind, each.location): each for each in sim.findings} | self.warnings
         expected = _call_by_name(self.reference, data | case)
         expected = expected if isinstance(expected, tuple) else (expected,)
         expect(len(expected) == len(outputs), f"the reference must return the outputs: {', '.join(outputs)}")
