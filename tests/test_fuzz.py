@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from xpusim.cli import app
+from xpusim.cli.commands import app
 from xpusim.schema.errors import InvalidArgument
 from xpusim.trace.file import read_trace
 from xpusim.trace.sweep import replay_file
