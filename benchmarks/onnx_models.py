@@ -46,7 +46,7 @@ def speed() -> None:
     import onnxruntime
     import torch
 
-    from tests.torch_frontend.models import resnet50
+    from benchmarks.networks import resnet50
 
     torch.set_num_threads(THREADS)
     torch.manual_seed(0)

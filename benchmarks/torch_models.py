@@ -7,7 +7,7 @@ import torch
 import xpusim
 import xpusim.frontends.torch
 from benchmarks.harness import THREADS, Case, compare
-from tests.torch_frontend.models import resnet50
+from benchmarks.networks import resnet50
 
 
 def main() -> None:

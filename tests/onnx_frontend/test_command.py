@@ -1,5 +1,6 @@
 import json
 import re
+import zipfile
 
 import numpy as np
 import onnx
@@ -83,6 +84,21 @@ def test_every_call_is_placed_in_the_model_and_not_in_xpusim(tmp_path):
 def test_bad_inputs_are_refused(inputs, dimensions, cause):
     with pytest.raises(InvalidArgument, match=cause):
         files.gather_inputs(prepare(cnn()).graph.inputs, inputs, dimensions, 0)
+
+
+@pytest.mark.parametrize("damage", ["text", "huge", "scrambled"])
+def test_a_damaged_archive_is_refused(damage):
+    with zipfile.ZipFile("bad.npz", "w", zipfile.ZIP_DEFLATED) as archive, archive.open("images.npy", "w") as member:
+        if damage == "huge":
+            np.lib.format.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": (10**17,)})
+        else:
+            member.write(b"text" * 99)
+    if damage == "scrambled":
+        with open("bad.npz", "r+b") as file:
+            file.seek(40)
+            file.write(b"\xff" * 4)
+    with pytest.raises(InvalidArgument, match="input"):
+        files.gather_inputs(prepare(cnn()).graph.inputs, ["bad.npz"], [], 0)
 
 
 def test_an_input_that_is_left_out_takes_its_sizes_from_the_others():

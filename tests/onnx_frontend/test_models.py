@@ -110,6 +110,68 @@ def test_a_faulty_node_is_named_before_anything_runs(sim):
     assert not sim.launches
 
 
+def resize(scales, opset=13, **attributes):
+    def build(net, x):
+        net.opset = opset
+        return net.Resize(x, *[np.float32([])] * (opset > 10), np.float32([1, 1, *scales]), **attributes)
+
+    return build
+
+
+def second_half(net, x):
+    net.nodes.append(onnx.helper.make_node("Split", [net.dense(x, 9, 4)], ["unused", "half"], axis=-1))
+    return "half"
+
+
+# Each takes a tensor of shape [2, 3, 10, 9].
+ODD_MODELS = {
+    "a size that rounding decides": resize([0.7, 1.3], mode="linear"),
+    "a neighbour that rounding decides": resize([0.6, 1 / 3], nearest_mode="floor"),
+    "shrinking in opset 10": resize([0.6, 2], opset=10),
+    "an unused first output": second_half,
+    "a layer norm with a scale for each row": lambda net, x: net.LayerNormalization(x, net.normal(2, 1, 10, 9)),
+    "a layer norm with leading ones": lambda net, x: net.LayerNormalization(x, net.normal(1, 1, 9), net.normal(9)),
+    "the max of no bytes": lambda net, x: net.ReduceMax(net.Cast(net.Slice(x, [0], [0]), to=onnx.TensorProto.INT8)),
+}
+
+
+@pytest.mark.parametrize("name", ODD_MODELS)
+def test_an_odd_model_matches_onnxruntime(sim, name):
+    net = Builder()
+    model = net.model(ODD_MODELS[name](net, net.input("x", 2, 3, 10, 9)))
+    assert_matches(model, {"x": net.normal(2, 3, 10, 9)})
+    assert not sim.findings
+
+
+FAULTS = {
+    "cannot be float64": lambda net, x: net.Cast(x, to=onnx.TensorProto.DOUBLE),
+    "cannot be int32": lambda net, x: net.MatMul(net.Cast(x, to=onnx.TensorProto.INT32), np.eye(4, dtype=np.int32)),
+    "where float32 is needed": lambda net, x: net.Add(x, [1]),
+    "auto_pad is 'SAME'": lambda net, x: net.Conv(x, net.normal(1, 4, 3, 3), auto_pad="SAME"),
+    "kernel_shape": lambda net, x: net.Conv(x, net.normal(1, 4, 3, 3), kernel_shape=[2, 2]),
+    "mode is 'mean'": lambda net, x: net.Pad(x, [1] * 8, mode="mean"),
+    "mode is 'dcr'": lambda net, x: net.DepthToSpace(x, blocksize=2, mode="dcr"),
+    "axis 5": lambda net, x: net.Flatten(x, axis=5),
+    "outside an axis": lambda net, x: net.GatherElements(x, [[[[4]]]], axis=3),
+    "allocate": lambda net, x: net.Add(x, net.Range(0.0, 1e17, 1.0)),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_bad_type_or_attribute_is_refused_before_anything_runs(sim, cause):
+    net = Builder()
+    model = net.model(FAULTS[cause](net, net.Relu(net.input("x", 1, 4, 4, 4))))
+    with pytest.raises(xpusim.InvalidArgument, match=f"^node .*{cause}"):
+        backend.run_model(model, [net.normal(1, 4, 4, 4)])
+    assert not sim.launches
+
+
+def test_a_gathered_element_is_checked_against_its_own_axis(sim):
+    node = onnx.helper.make_node("GatherElements", ["x", "index"], ["y"], axis=1)
+    with pytest.raises(xpusim.XpuError, match="outside the 2 positions"):
+        backend.run_node(node, [np.eye(2, dtype=np.float32), np.array([[2]])])
+
+
 @pytest.mark.parametrize(
     "name",
     [

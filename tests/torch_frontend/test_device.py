@@ -57,6 +57,10 @@ def test_a_type_survives_the_round_trip(dtype):
     assert torch.equal(values.T.to("xpusim")[1:, ::2].cpu(), values.T[1:, ::2])
 
 
+def test_a_copy_may_be_non_blocking():
+    assert torch.ones(2).to("xpusim", non_blocking=True).to("cpu", non_blocking=True).tolist() == [1, 1]
+
+
 def test_printing_shows_the_values():
     assert repr(torch.tensor([1.5, 2.0], device="xpusim")) == "tensor([1.5000, 2.0000], device='xpusim:0')"
 

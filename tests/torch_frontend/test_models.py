@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 import xpusim
+from benchmarks import networks
 from tests.support import assert_close
-from tests.torch_frontend import models
 from xpusim.frontends.torch import configure
 
 
@@ -61,7 +61,7 @@ def test_pretrained_distilgpt2(pretrained):
 
 
 def test_mobilenet_v2():
-    model, images = models.mobilenet_v2(), torch.randn(4, 3, 96, 96)
+    model, images = networks.mobilenet_v2(), torch.randn(4, 3, 96, 96)
     # With the default statistics the signal dies out, and the logits are just the last bias.
     torch.optim.swa_utils.update_bn([images], model)
     check_inference(model.eval(), images)
@@ -87,7 +87,7 @@ def test_resnet18_training_step():
         optimiser.step()
         return loss
 
-    check_training(models.resnet18(), step)
+    check_training(networks.resnet18(), step)
 
 
 def test_dcgan_training_step():
@@ -112,13 +112,13 @@ def test_dcgan_training_step():
             optimiser.step()
         return value
 
-    check_training(nn.ModuleList(models.dcgan()), step)
+    check_training(nn.ModuleList(networks.dcgan()), step)
 
 
 def test_a_timing_only_run_has_the_launches_of_a_full_one():
     def launches(timing_only):
         with xpusim.simulate(timing_only=timing_only) as simulation:
-            model = models.resnet18().to("xpusim")
+            model = networks.resnet18().to("xpusim")
             images, labels = torch.randn(2, 3, 64, 64, device="xpusim"), torch.arange(2, device="xpusim")
             nn.functional.cross_entropy(model(images), labels).backward()
         assert simulation.findings == []

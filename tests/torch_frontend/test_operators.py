@@ -25,8 +25,8 @@ def assign(x, y):
     return x
 
 
-UNARY = "abs neg sign floor ceil relu reciprocal exp erf sigmoid tanh sin cos atan isnan isfinite tril triu"
-ACTIVATIONS = "silu gelu hardswish hardsigmoid relu6 leaky_relu logsigmoid hardtanh softplus"
+UNARY = "abs neg sign floor ceil relu reciprocal exp erf sigmoid tanh sin cos atan isnan isfinite tril triu expm1"
+ACTIVATIONS = "silu gelu hardswish hardsigmoid relu6 leaky_relu logsigmoid hardtanh softplus elu mish glu"
 BINARY = "add sub mul div maximum minimum eq ne lt le gt ge logical_and logical_xor rsub"
 REDUCTIONS = "sum mean amax amin max min argmax argmin prod all any var std cumsum softmax log_softmax sort"
 
@@ -62,7 +62,16 @@ CASES = {
     "index": lambda x, y: (x[:, ints(x, -1, 0)], x[[1, 0], :, [[2], [-3]]], x[:, [1, 0], [3, 3]]),
     "scatter": lambda x, y: (x.scatter(1, y.argmax(1, True), y[:, :1]), x.scatter(3, y.argmax(3, True), 5)),
     "assignment": assign,
-    "upsampling": lambda x, y: F.interpolate(x.detach(), scale_factor=2),
+    "upsampling": lambda x, y: (F.interpolate(x, scale_factor=2), F.interpolate(x, (7, 5), mode="bilinear")),
+    "edge pads": lambda x, y: (F.pad(x, (2, 1, 0, 3), "reflect"), F.pad(x[0], (1, 4), "replicate")),
+    "prelu": lambda x, y: (F.prelu(x, y[0, :, 0, 0]), F.threshold(x, 0.5, 3)),
+    "clamp by tensors": lambda x, y: (x.clamp(y, y.abs()), x.clamp(max=y)),
+    "eye": lambda x, y: (torch.eye(3, device=x.device), torch.eye(2, 3, device=x.device)),
+    "index_fill": lambda x, y: (x.index_fill(1, ints(x, 2), 5), x.index_copy(1, ints(x, 2, 0), y[:, :2])),
+    "no dimensions": lambda x, y: (x[0, 0, 0].gather(0, ints(x, 2)[0]), x.sum().index_select(0, ints(x, 0))),
+    "conv_transpose2d, padded past its stride": lambda x, y: F.conv_transpose2d(
+        x, y.transpose(0, 1)[..., :2, :2], y[0, 0, 0, :2], 2, (1, 3), (2, 3), dilation=4
+    ),
     "embedding": lambda x, y: F.embedding(ints(x, 1, 3, 1, 0), x[0, 0], padding_idx=0),
     "products": lambda x, y: (x @ y.mT, x.mT @ y[0, 0], x[0, 0] @ y[0, 0, 0], x[0, 0, 0] @ y[0, 0, 0]),
     "linear": lambda x, y: F.linear(x, y[0, 0], y[1, 0, 0, :4]),
@@ -72,6 +81,8 @@ CASES = {
     "conv2d": lambda x, y: F.conv2d(x, y[0, :, None, :2, :3], y[1, 0, 0, :3], (1, 2), (2, 1), (2, 1), 3),
     "conv3d": lambda x, y: F.conv3d(x[:, None], y[:, None, :2, :2, :2], padding=1),
     "conv_transpose2d": lambda x, y: F.conv_transpose2d(x, y.transpose(0, 1), y[0, 0, 0, :2], 2, (1, 0), 1),
+    "conv_transpose3d": lambda x, y: F.conv_transpose3d(x[:, None], y[None, :, :2, :2, :2], None, 2, (1, 0, 0), 1),
+    "distances": lambda x, y: (F.pairwise_distance(x, y), torch.dist(x, y, 3)),
     "max_pool2d": lambda x, y: F.max_pool2d(x, 3, 2, ceil_mode=True, return_indices=True),
     "avg_pool2d": lambda x, y: (F.avg_pool2d(x[0], 2), F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
     "other pools": lambda x, y: (F.adaptive_avg_pool2d(x, (3, 4)), F.max_pool3d(x, 2), F.avg_pool3d(x, 2)),
@@ -86,6 +97,53 @@ CASES = {
     "random": lambda x, y: (F.dropout(x, 0.3), torch.rand_like(x), torch.randint(9, (5,), device=x.device)),
     "factories": lambda x, y: (torch.arange(0.5, 3, 0.3, device=x.device), x.new_full((2,), 7), x.new_zeros(3).bool()),
 }
+
+
+# Each takes a function that makes a tensor on the device under test.
+EDGES = {
+    "half variance": lambda new: new([30.0, -30.0] * 500).half().var(),
+    "half deviation": lambda new: new([300.0, -300.0]).half().std(),
+    "half norm": lambda new: new([100.0, 50.0]).half().norm(3),
+    "half addcmul": lambda new: new([0.0]).half().addcmul(new([1e3]).half(), new([1e3]).half(), value=1e-3),
+    "half times a loss scale": lambda new: (new([1e-3]).half() * new(1e5), new([1e3]).half() / new(1e5)),
+    "argmin of the least integer": lambda new: new([3, -(2**63)]).argmin(),
+    "lerp to the end": lambda new: (new([1e8]).lerp(new([1.0]), 1.0), new([1e8]).lerp(new([1.0]), new([1.0]))),
+    "large arange": lambda new: torch.arange(2.0**25, 2**25 + 3, dtype=torch.int64, device=new(0).device),
+    "filling an expanded view": lambda new: new([[1.0], [2.0]])[:1].expand(2, 3).fill_(5),
+    "padding bools": lambda new: F.pad(new([False]), (1, 1), value=0.5),
+    "gathering nothing": lambda new: new([1.0]).gather(0, new([[]]).long()),
+}
+MISTAKES = {
+    "appears twice": lambda new: new([[1.0]]).sum((0, -2)),
+    r"twice in \[0, 0": lambda new: new([1.0]).flip(0, 0),
+    "do not join": lambda new: torch.cat([new([[1.0]]), new([[1.0, 2.0]])[:0]]),
+    "must be a vector": lambda new: new([1.0]).index_select(0, new([[0]])),
+    "index cannot be": lambda new: new([1.0]).index_select(0, new([0.0])),
+    "mask must be bool": lambda new: new([1.0]).masked_fill(new([1]), 0),
+    "is no int64": lambda new: new([1]).masked_fill(new([True]), -math.inf),
+    "alpha is 1.5": lambda new: new([1]).add(new([1]), alpha=1.5),
+    "negative powers": lambda new: new([2]) ** -1,
+    "no rounding_mode": lambda new: new([1.0]).div(2, rounding_mode="up"),
+    "stride is": lambda new: F.avg_pool2d(new([[[1.0]]]), 1, 0),
+    "over half the window": lambda new: F.max_pool2d(new([[[1.0]]]), 2, padding=2),
+}
+
+
+def on_device(values):
+    return torch.tensor(values).to("xpusim")
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_an_edge_case(name):
+    torch.testing.assert_close(EDGES[name](on_device), EDGES[name](torch.tensor), check_device=False)
+
+
+@pytest.mark.parametrize("cause", MISTAKES)
+def test_what_the_cpu_refuses_is_refused_with_its_cause(cause):
+    with pytest.raises((RuntimeError, IndexError)):
+        MISTAKES[cause](torch.tensor)
+    with pytest.raises(ValueError, match=cause):
+        MISTAKES[cause](on_device)
 
 
 def outputs_and_gradients(name, device):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device_api.dtypes import HALVES
 from xpusim.frontends.lowering.movement import expand, full
 from xpusim.frontends.lowering.target import Target, axis_of, broadcast_shapes, dims
 from xpusim.ops.tensor import Tensor
@@ -24,6 +25,11 @@ def unary(target: Target, name: str, x: Tensor, *parameters: Any, out: Tensor | 
 
 def cast(target: Target, x: Tensor, dtype: Any) -> Tensor:
     return x if x.dtype == dtype else unary(target, "cast", x, out=target.empty(x.shape, dtype))
+
+
+def at_least_float32(target: Target, x: Tensor) -> Tensor:
+    """For work of several steps, which in a half type would overflow or lose digits on the way."""
+    return cast(target, x, np.float32) if x.dtype.name in HALVES else x
 
 
 def binary(target: Target, name: str, x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
@@ -70,9 +76,10 @@ def softmax(target: Target, x: Tensor, axis: int) -> Tensor:
 
 def log_softmax(target: Target, x: Tensor, axis: int) -> Tensor:
     """Not the log of `softmax`, which underflows."""
-    shifted = binary(target, "sub", x, reduce(target, "max", x, [axis], keep=True))
+    wide = at_least_float32(target, x)
+    shifted = binary(target, "sub", wide, reduce(target, "max", wide, [axis], keep=True))
     total = reduce(target, "sum", unary(target, "exp", shifted), [axis], keep=True)
-    return binary(target, "sub", shifted, unary(target, "log", total, out=total), out=shifted)
+    return cast(target, binary(target, "sub", shifted, unary(target, "log", total, out=total), out=shifted), x.dtype)
 
 
 def _reduced_shape(x: Tensor, reduced: list[int], keep: bool) -> list[int]:

@@ -104,10 +104,7 @@ def transposed_convolution(
     """`extra` enlarges each axis of the output at its end."""
     sizes, filters = planar(x.shape), w.shape[1] * groups
     expect(w.ndim == x.ndim and x.shape[1] == w.shape[0], f"a transposed filter of {w.shape} does not fit {x.shape}")
-    # Cropping less does the same as `extra`, as far as there is padding to give up.
-    after = [max(side - more, 0) for side, more in zip(window.pad[1::2], extra)]
-    beyond = [max(more - side, 0) for side, more in zip(window.pad[1::2], extra)]
-    window = window._replace(pad=tuple(side for pair in zip(window.pad[::2], after) for side in pair))
+    window, beyond = cropping_less(window, extra)
     spatial = [(size - 1) * step + over for size, step, over in zip(x.shape[2:], window.stride, window.overhangs())]
     out = target.empty((x.shape[0], filters, *spatial), x.dtype)
     fused = len(sizes) == 4 and not any(beyond)
@@ -124,6 +121,13 @@ def transposed_convolution(
     if bias is not None and not fused:
         binary(target, "add", out, bias.view((filters, *[1] * len(spatial))), out=out)
     return out
+
+
+def cropping_less(window: Sliding, extra: Sequence[int]) -> tuple[Sliding, list[int]]:
+    """A transposed convolution's window that gives up padding for `extra` rows, and the rows still missing."""
+    after = [max(side - more, 0) for side, more in zip(window.pad[1::2], extra)]
+    beyond = [max(more - side, 0) for side, more in zip(window.pad[1::2], extra)]
+    return window._replace(pad=tuple(side for pair in zip(window.pad[::2], after) for side in pair)), beyond
 
 
 def with_ceiling(window: Sliding, image: Sequence[int]) -> Sliding:

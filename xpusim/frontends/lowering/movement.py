@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xpusim.frontends.lowering.target import Target, axis_of, broadcast_shapes, dims
+from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
 
@@ -42,6 +43,8 @@ def expand(target: Target, x: Tensor, shape: Sequence[int]) -> Tensor:
 def concat(target: Target, parts: Sequence[Tensor], axis: int) -> Tensor:
     first = parts[0]
     axis = axis_of(axis, first.ndim)
+    others = {(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}
+    expect(first.ndim and len(others) == 1, f"the shapes {[part.shape for part in parts]} do not join on axis {axis}")
     out = target.empty(
         (*first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :]), first.dtype
     )

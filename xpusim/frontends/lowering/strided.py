@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from xpusim.frontends.lowering.arithmetic import binary, unary
-from xpusim.frontends.lowering.movement import concat, expand, full, gather, pad, take_ranges, transpose, where
+from xpusim.frontends.lowering.indexing import arange, scatter
+from xpusim.frontends.lowering.movement import expand, full, gather, pad, take_ranges, transpose, where
 from xpusim.frontends.lowering.target import Target
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
@@ -32,13 +33,6 @@ class Strided(NamedTuple):
 def extent(shape: Sequence[int], strides: Sequence[int]) -> int:
     """How many elements lie from a view's first to its last."""
     return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))
-
-
-def arange(target: Target, start: float, step: float, count: int, dtype: Any = np.int64) -> Tensor:
-    out = target.empty([count], dtype)
-    if count:
-        target.launch("range", out, start, step, count)
-    return out
 
 
 def read(target: Target, view: Strided) -> Tensor:
@@ -103,16 +97,3 @@ def _positions(target: Target, view: Strided) -> Tensor:
     for size, stride in zip(view.shape[1:], view.strides[1:]):
         positions = binary(target, "add", positions.view([positions.size, 1]), arange(target, 0, stride, size))
     return positions.view([positions.size])
-
-
-def scatter(target: Target, x: Tensor, positions: Tensor, values: Tensor) -> Tensor:
-    """A copy of `x` with `values` at these row-major int64 positions. Of two for one place, the last wins."""
-    if not values.size:
-        return x
-    # xdnn can only scatter into zeros, and only some types. So this scatters indices, then gathers.
-    jumps = binary(target, "sub", arange(target, x.size, 1, values.size), positions.view([values.size]))
-    sources = target.empty([x.size], np.int64)
-    target.launch("gather_grad", jumps, positions, sources, sources.shape, values.size, 0, True)
-    binary(target, "add", sources, arange(target, 0, 1, x.size), out=sources)
-    both = concat(target, [x.view([x.size]), values.view([values.size])], 0)
-    return gather(target, both, sources.view(x.shape), 0)

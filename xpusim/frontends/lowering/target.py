@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device_api import dtypes
 from xpusim.device_api.context import default_context
+from xpusim.device_api.declare import Operator
 from xpusim.device_api.library import operators
+from xpusim.ops.attributes import choice
 from xpusim.ops.calling import launch
 from xpusim.ops.tensor import Tensor, empty
 from xpusim.schema.errors import InvalidArgument
@@ -29,10 +32,8 @@ class Target:
         return empty(shape, dtype)
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
-        try:
-            launch(_OPERATORS[name][types] if types else _OPERATORS[name], *arguments)
-        except TypeError as error:  # The model's fault, not the program's: a type that the operator lacks.
-            raise InvalidArgument(str(error)) from None
+        """Raises TypeError for a type that the operator lacks."""
+        launch(operator_named(name, types), *arguments)
 
     def product_types(self, x: Tensor, w: Tensor) -> tuple[Any, ...]:
         return x.dtype, w.dtype, x.dtype, self.tgemm
@@ -56,6 +57,16 @@ class Target:
         """`result` holds only values of `source`, or smaller ones, so the same max serves."""
         self.set_max(result, self.max_of(source))
         return result
+
+
+def operator_named(name: str, types: tuple[Any, ...]) -> Operator:
+    return _OPERATORS[name][types] if types else _OPERATORS[name]
+
+
+def tgemm_of(wanted: Any) -> Any:
+    """The template argument for a TGEMM that is given as a type or by name."""
+    name = choice("tgemm", getattr(wanted, "__name__", str(wanted)).removeprefix("torch."), *dtypes.TGEMMS)
+    return getattr(dtypes, name, name)
 
 
 def dims(shape: Sequence[int]) -> Shape:

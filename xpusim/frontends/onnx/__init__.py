@@ -3,9 +3,9 @@
 from xpusim.schema.extras import needing_extra
 
 with needing_extra("onnx", "onnx"):
-    from xpusim.frontends.onnx.backend import Backend, PreparedModel
+    from xpusim.frontends.onnx.backend import Backend
 
-__all__ = ["Backend", "PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+__all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 is_compatible = Backend.is_compatible
 prepare = Backend.prepare

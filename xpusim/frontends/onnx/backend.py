@@ -7,25 +7,18 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from xpusim import xdnn
+from xpusim.frontends.lowering.target import tgemm_of
 from xpusim.frontends.onnx.graph import read_graph
 from xpusim.frontends.onnx.planner import Plan, plan, refuse_unsupported
 from xpusim.ops.calling import expect
 from xpusim.schema.errors import InvalidArgument
-
-_TGEMMS = {
-    kind.__name__: kind
-    for kind in (np.int16, np.int8, np.int32, np.float32, np.float16, xdnn.bfloat16, xdnn.tfloat32, xdnn.int_with_ll_t)
-}
 
 
 class PreparedModel(base.BackendRep):
     """The first run plans the model and loads its weights. So does one with other shapes, or in another simulation."""
 
     def __init__(self, model: onnx.ModelProto, tgemm: Any = np.int16) -> None:
-        name = getattr(tgemm, "__name__", str(tgemm))
-        expect(name in _TGEMMS, f"tgemm is {name!r}; it must be one of {', '.join(_TGEMMS)}")
-        self._tgemm = _TGEMMS[name]
+        self._tgemm = tgemm_of(tgemm)
         self.graph = read_graph(model)
         refuse_unsupported(self.graph)
         self._plan: Plan | None = None

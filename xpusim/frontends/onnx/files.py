@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from xpusim.frontends.onnx.graph import UNNAMED, Input, blaming
 from xpusim.ops.calling import expect
 from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.text import printable
 
 MAX_RANDOM_ELEMENTS = 2**31 - 1
 
@@ -65,9 +66,9 @@ def _read_arrays(spec: str, missing: list[str]) -> dict[str, np.ndarray]:
             expect(name or missing, "every input is given already")
             return {name or missing[0]: content}
         with content:
-            return {name: content[name]} if name else dict(content)
-    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
-        raise InvalidArgument(f"cannot read the input {file}: {error}") from None
+            return {each: np.asarray(content[each]) for each in ([name] if name else content)}
+    except Exception as error:  # What a damaged file raises in NumPy, zipfile and zlib shares no narrower base.
+        raise InvalidArgument(printable(f"cannot read the input {file}: {error}")) from None
 
 
 def _dimension_sizes(
@@ -92,7 +93,7 @@ def _draw(declared: Input, sizes: Mapping[str, int], random: np.random.Generator
     """Integers are 0 or 1, which suits a mask and is an index into any table."""
     if declared.shape is None:
         raise InvalidArgument(f"input {declared.name!r} has no declared shape: give it with --input")
-    unknown = [f"--dim {size}=N" for size in declared.shape if isinstance(size, str) and size not in sizes]
+    unknown = [printable(f"--dim {size}=N") for size in declared.shape if isinstance(size, str) and size not in sizes]
     expect(not unknown, f"input {declared.name!r} has a dynamic shape: give {' '.join(unknown)}, or --input")
     shape = [sizes[size] if isinstance(size, str) else size for size in declared.shape]
     with blaming(f"input {declared.name!r}"):

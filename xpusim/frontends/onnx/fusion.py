@@ -34,6 +34,8 @@ def fuse(nodes: list[Node], values: Values, outputs: list[str]) -> list[Node]:
 
 
 def _merge(head: Node, tail: Node, values: Values) -> Node | None:
+    if not tail.outputs[0]:  # Only its later outputs are used.
+        return None
     result = values[head.outputs[0]]
     if "activation" in head.attributes or values[tail.outputs[0]].shape != result.shape or result.dtype.kind in "iu":
         return None

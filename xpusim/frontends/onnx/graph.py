@@ -13,6 +13,11 @@ from xpusim.ops.calling import expect
 from xpusim.schema.errors import InvalidArgument, XpuError
 
 UNNAMED = "?"
+_MALFORMED = (
+    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, AssertionError, RuntimeError, MemoryError),
+    onnx.checker.ValidationError,
+)
+"""What a malformed model can trip in ONNX, NumPy or a lowering."""
 
 
 class Deferred(NamedTuple):
@@ -61,12 +66,12 @@ class Graph(NamedTuple):
 
 @contextlib.contextmanager
 def blaming(subject: str) -> Iterator[None]:
-    """Name the part of the model at fault. A malformed one can trip any of these in ONNX, NumPy or a lowering."""
+    """Name the part of the model at fault."""
     try:
         yield
     except XpuError as error:
         raise type(error)(f"{subject}: {error}", error.code) from None
-    except (ValueError, LookupError, TypeError, ArithmeticError, RuntimeError, onnx.checker.ValidationError) as error:
+    except _MALFORMED as error:
         raise InvalidArgument(f"{subject}: {' '.join(str(error).split())}") from error
 
 

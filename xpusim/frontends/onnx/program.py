@@ -9,10 +9,11 @@ import numpy as np
 
 from xpusim.device.session import current_simulation, span
 from xpusim.device.state import State, current_state
+from xpusim.device_api.dtypes import QUANTISED_LIMITS
 from xpusim.device_api.runtime.streams import xpu_wait
-from xpusim.frontends.lowering.target import Target
+from xpusim.frontends.lowering.target import Target, operator_named
 from xpusim.frontends.onnx.graph import Deferred, blaming
-from xpusim.ops.calling import check, expect
+from xpusim.ops.calling import check, expect, launch
 from xpusim.ops.tensor import Tensor, empty, to_device
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Record
@@ -65,6 +66,8 @@ class Recorder(Target):
         return tensor
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
+        operator = operator_named(name, types)
+        operator._deduce_types(arguments + (None,) * len(operator.parameters))  # Refuses a type that it lacks.
         self.steps.append(Step(self.node, name, arguments, types))
 
     def new_max(self, result: Tensor) -> Tensor | None:
@@ -87,7 +90,7 @@ class Recorder(Target):
     def _prepared(self, weight: Tensor) -> Tensor:
         maximum = super().new_max(weight)
         self.loading.append(Step(self.node, "findmax", (weight, maximum, weight.size), ()))
-        if self.tgemm not in (np.int16, np.int8):
+        if self.tgemm not in QUANTISED_LIMITS:
             return weight
         quantised = self.empty(weight.shape, self.tgemm)
         self.loading.append(Step(self.node, "quantization", (weight, quantised, weight.size, maximum), ()))
@@ -160,7 +163,7 @@ class Program:
                     live[buffer] = _upload(self._constants[buffer])
                 else:
                     live[buffer] = empty(size, np.uint8, memory=_fastest_memory(size) if may_use_l3 else "main")
-            Target().launch(step.function, *(_placed(each, live) for each in step.arguments), types=step.types)
+            launch(operator_named(step.function, step.types), *(_placed(each, live) for each in step.arguments))
 
 
 def inference_us(records: Iterable[Record], profile: Profile) -> float:

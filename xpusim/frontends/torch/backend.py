@@ -81,8 +81,8 @@ def _new_storage(cls: type, *arguments: Any, _original: Any = torch.UntypedStora
     check_index(torch.device(device))
     if arguments and not isinstance(arguments[0], int):
         on_host = _original(cls, *arguments)
-        return new_storage(on_host.nbytes()).copy_(on_host)
-    return new_storage(arguments[0] if arguments else 0)
+        return new_storage([on_host.nbytes()]).copy_(on_host)
+    return new_storage(arguments[:1] or [0])
 
 
 def _format_values(tensor: torch.Tensor, indent: int, _original: Any = torch._tensor_str._tensor_str) -> str:

@@ -1,12 +1,15 @@
 """Operators that are written in terms of other torch operators, each of which launches on the device."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch.utils._pytree import tree_map_only
 
 from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel, overload
+from xpusim.frontends.torch.storage import HALVES
 
 Tensor = torch.Tensor
 _NONE, _MEAN = 0, 1
@@ -16,23 +19,49 @@ _DECOMPOSED = (
     *("leaky_relu_backward", "hardtanh_backward", "hardswish_backward", "hardsigmoid_backward"),
     *("_log_softmax_backward_data", "nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward"),
     *("mse_loss", "mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward", "baddbmm"),
-    *("native_group_norm_backward", "upsample_nearest2d", "softplus", "softplus_backward"),
+    *("native_group_norm_backward", "softplus", "softplus_backward"),
+    *("elu", "elu_backward", "mish", "mish_backward", "glu", "glu_backward", "threshold", "nan_to_num"),
+    *("_prelu_kernel", "_prelu_kernel_backward", "index_fill.int_Scalar", "index_copy"),
+)
+# And for these, whose gradients follow from the definitions.
+_DECOMPOSED_WITH_GRADIENTS = (
+    *("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"),
+    *("upsample_nearest1d", "upsample_nearest2d", "upsample_linear1d", "upsample_bilinear2d"),
 )
 
 
+def in_float32(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Half types are rounded once, at the end, as the CPU does it."""
+
+    def run(*arguments: Any, **keywords: Any) -> Tensor:
+        types = {each.dtype for each in arguments if isinstance(each, Tensor)}
+        if len(types) > 1 or not types.issubset(HALVES):
+            return function(*arguments, **keywords)
+        return function(*tree_map_only(Tensor, Tensor.float, arguments), **keywords).to(*types)
+
+    return run
+
+
 @kernel("addcmul")
+@in_float32
 def addcmul(x: Tensor, first: Tensor, second: Tensor, *, value: Any = 1) -> Tensor:
     return torch.add(x, first * second, alpha=value)
 
 
 @kernel("addcdiv")
+@in_float32
 def addcdiv(x: Tensor, first: Tensor, second: Tensor, *, value: Any = 1) -> Tensor:
     return torch.add(x, first / second, alpha=value)
 
 
 @kernel("lerp.Scalar", "lerp.Tensor")
+@in_float32
 def lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
-    return start + (end - start) * weight
+    """From the nearer end, so that a weight of 1 gives `end` exactly."""
+    if isinstance(weight, Tensor):
+        is_early = weight.abs() < 0.5
+        return torch.where(is_early, start, end) + (end - start) * torch.where(is_early, weight, weight - 1)
+    return start.add(end - start, alpha=weight) if abs(weight) < 0.5 else end.add(end - start, alpha=weight - 1)
 
 
 @kernel("rsub.Tensor")
@@ -76,6 +105,7 @@ def mv(matrix: Tensor, vector: Tensor) -> Tensor:
 
 
 @kernel("var.correction")
+@in_float32
 def var(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False) -> Tensor:
     squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim)
     count = x.numel() // max(squares.numel(), 1)
@@ -83,6 +113,7 @@ def var(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim:
 
 
 @kernel("std.correction")
+@in_float32
 def std(x: Tensor, dim: Any = None, **options: Any) -> Tensor:
     return var(x, dim, **options).sqrt_()
 
@@ -98,6 +129,7 @@ def _reduced(losses: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
 
 
 @kernel("binary_cross_entropy")
+@in_float32
 def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = _MEAN) -> Tensor:
     log_yes, log_no = (each.log().clamp_min_(-100) for each in (x, 1 - x))
     return _reduced((target - 1) * log_no - target * log_yes, weight, reduction)
@@ -114,11 +146,25 @@ def log_sigmoid_backward(gradient: Tensor, x: Tensor, buffer: Tensor) -> Tensor:
 
 
 @kernel("log1p")
+@in_float32
 def log1p(x: Tensor) -> Tensor:
     """The quotient makes up for what rounding 1 + x loses."""
     total = x + 1.0
     kept = total - 1
     return torch.where(kept == 0, x, total.log() * torch.where(kept == x, 1.0, x / kept))
+
+
+@kernel("expm1")
+@in_float32
+def expm1(x: Tensor) -> Tensor:
+    """As (exp(x) + 1) tanh(x / 2), which keeps the digits of a small x."""
+    return (x.exp() + 1) * (x / 2).tanh()
+
+
+@exactly("eye.out", "eye.m_out")
+def eye(rows: int, columns: int | None = None, *, out: Tensor) -> Tensor:
+    out.resize_(rows, rows if columns is None else columns).zero_().diagonal().fill_(1)
+    return out
 
 
 @kernel("nll_loss_backward", "nll_loss2d_backward")
@@ -157,7 +203,7 @@ def gru_cell(
 ) -> tuple[Tensor, ...]:
     reset, update, new = zip(_biased(inputs, input_bias).chunk(3, 1), _biased(hidden, hidden_bias).chunk(3, 1))
     candidate = (new[0] + torch.add(*reset).sigmoid() * new[1]).tanh()
-    return candidate.lerp(state, torch.add(*update).sigmoid()), state.new_empty(0)
+    return candidate + (state - candidate) * torch.add(*update).sigmoid(), state.new_empty(0)
 
 
 def _decomposed(name: str, *arguments: Any, **keywords: Any) -> Any:
@@ -166,3 +212,5 @@ def _decomposed(name: str, *arguments: Any, **keywords: Any) -> Any:
 
 for _name in _DECOMPOSED:
     kernel(_name)(partial(_decomposed, _name))
+for _name in _DECOMPOSED_WITH_GRADIENTS:
+    differentiable(_name)(partial(_decomposed, _name))

@@ -1,6 +1,7 @@
 """Allocation, views, copies, fills and random numbers."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from xpusim.device_api.runtime.constants import XPUMemcpyKind
 from xpusim.device_api.runtime.copies import xpu_memcpy
-from xpusim.frontends.lowering import strided
+from xpusim.frontends.lowering import indexing, strided
 from xpusim.frontends.lowering.movement import full
 from xpusim.frontends.torch import storage
 from xpusim.frontends.torch.dispatch import exactly, kernel, overload
@@ -20,17 +21,8 @@ from xpusim.ops.tensor import Tensor
 
 _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "set_.source_Tensor", "set_.source_Storage", "is_set_to")
 _RANDOM = (
-    *(
-        "normal_",
-        "uniform_",
-        "bernoulli_.float",
-        "bernoulli_.Tensor",
-        "exponential_",
-        "log_normal_",
-        "cauchy_",
-        "geometric_",
-    ),
-    *("random_", "random_.from", "random_.to"),
+    *("normal_", "uniform_", "exponential_", "log_normal_", "cauchy_", "geometric_"),
+    *("bernoulli_.float", "bernoulli_.Tensor", "random_", "random_.from", "random_.to"),
 )
 
 
@@ -38,7 +30,8 @@ _RANDOM = (
 def empty_strided(size: Sequence[int], stride: Sequence[int], dtype: Any = None, **options: Any) -> torch.Tensor:
     storage.check_index(options.get("device"))
     dtype = dtype or torch.get_default_dtype()
-    memory = storage.new_storage(strided.extent(size, stride) * numpy_type(dtype).itemsize)
+    extent = strided.extent(size, stride)
+    memory = storage.new_storage(size if extent == math.prod(size) else [extent], dtype)
     return storage.tensor_on(memory, dtype, size, stride)
 
 
@@ -58,7 +51,7 @@ def resize(x: torch.Tensor, size: Sequence[int], memory_format: Any = None) -> t
     strides, memory, offset = _strides(size, memory_format), x.untyped_storage(), int(x.storage_offset())
     needed = (offset + strided.extent(size, strides)) * x.itemsize
     if needed > memory.nbytes():
-        old, memory = memory, storage.new_storage(needed)
+        old, memory = memory, storage.new_storage([needed])
         source, start = (storage.tensor_on(each, torch.uint8, [old.nbytes()]) for each in (old, memory))
         start.copy_(source)
     return storage.set_storage(x, memory, offset, size, strides)
@@ -92,8 +85,14 @@ def copy_from(source: torch.Tensor, out: torch.Tensor, non_blocking: bool = Fals
     return out
 
 
+@exactly("_to_copy")
+def to_copy(x: torch.Tensor, non_blocking: bool = False, **options: Any) -> torch.Tensor:
+    """Always blocking, or torch would ask the device for pinned memory."""
+    return overload("_to_copy").redispatch(storage.METADATA_ONLY, x, **options)
+
+
 def _download(values: Tensor) -> torch.Tensor:
-    host = torch.empty(values.shape, dtype=storage.torch_type(values), device="cpu")
+    host = torch.empty(values.shape, dtype=storage.torch_type(values.dtype), device="cpu")
     check(xpu_memcpy(_bytes_of(host), values, values.nbytes, XPUMemcpyKind.XPU_DEVICE_TO_HOST))
     return host
 
@@ -109,6 +108,9 @@ def item(x: torch.Tensor) -> Any:
 
 @exactly("fill_.Scalar", "fill_.Tensor", "zero_")
 def fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
+    if x.numel() and any(size > 1 and not step for size, step in zip(x.shape, x.stride())):
+        fill(x.as_strided([size if step else 1 for size, step in zip(x.shape, x.stride())], x.stride()), value)
+        return x
     if on_device(value):
         return x.copy_(value)
     if x.dtype == torch.float64:
@@ -122,9 +124,11 @@ def fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
 @exactly("arange.start_out")
 def arange(start: float, end: float, step: float = 1, *, out: torch.Tensor) -> torch.Tensor:
     count = len(torch.arange(start, end, step, device="meta"))
-    whole = all(isinstance(each, int) for each in (start, step))
+    whole = all(isinstance(each, int) or not (each % 1 or out.is_floating_point()) for each in (start, step))
+    if whole:
+        start, step = int(start), int(step)
     dtype = torch.int64 if whole else torch.float32
-    store(strided.arange(TARGET, start, step, count, numpy_type(dtype)), out.resize_(count))
+    store(indexing.arange(TARGET, start, step, count, numpy_type(dtype)), out.resize_(count))
     return out
 
 

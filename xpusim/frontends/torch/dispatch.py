@@ -122,8 +122,8 @@ def _writing(operator: Any, function: Callable[..., Any]) -> Callable[..., Any]:
             if result is None:
                 continue
             values = result if isinstance(result, Tensor) else dense(result)
-            if not torch.can_cast(torch_type(values), out.dtype):
-                raise RuntimeError(f"{operator.name()}: a {torch_type(values)} result cannot be cast to {out.dtype}")
+            if not torch.can_cast(torch_type(values.dtype), out.dtype):
+                raise RuntimeError(f"{operator.name()}: a {values.dtype} result cannot be cast to {out.dtype}")
             if out_names:
                 out.resize_(values.shape)
             store(values, out)

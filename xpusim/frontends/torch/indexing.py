@@ -5,13 +5,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
-from xpusim.frontends.lowering import movement, strided
-from xpusim.frontends.lowering.target import axis_of
+from xpusim.frontends.lowering import indexing, movement
+from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import adopt, dense, is_number, store
+from xpusim.frontends.torch.storage import adopt, as_element, dense, is_number, numpy_type, store
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
@@ -27,19 +28,21 @@ def cat(parts: Sequence[torch.Tensor], dim: int = 0) -> Tensor:
 @kernel("constant_pad_nd")
 def pad(x: torch.Tensor, sides: Sequence[int], value: float = 0) -> Tensor:
     before, after = ([*[0] * (x.ndim - len(sides) // 2), *sides[start::2][::-1]] for start in (0, 1))
-    return movement.pad(TARGET, dense(x), before, after, value if x.is_floating_point() else int(value))
+    return movement.pad(TARGET, dense(x), before, after, as_element(value, numpy_type(x.dtype)))
 
 
 @kernel("flip")
-def flip(x: torch.Tensor, dims: Sequence[int]) -> Tensor:
-    axes = {axis_of(dim, x.ndim) for dim in dims}
+def flip(x: torch.Tensor, flipped: Sequence[int]) -> Tensor:
+    axes = {axis_of(dim, x.ndim) for dim in flipped}
+    expect(len(axes) == len(flipped), f"an axis appears twice in {list(flipped)}")
     ranges = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x.shape)]
     return movement.take_ranges(TARGET, dense(x), ranges)
 
 
 @kernel("index_select")
 def index_select(x: torch.Tensor, dim: int, index: torch.Tensor) -> Tensor:
-    return movement.gather(TARGET, dense(x), dense(index.reshape(-1) if x.ndim else index.reshape(())), dim)
+    expect(index.ndim <= 1, f"the index must be a vector, not of shape {tuple(index.shape)}")
+    return movement.gather(TARGET, dense(x), _index(index).view(dims(index.shape)[: x.ndim]), dim)
 
 
 @kernel("embedding_dense_backward")
@@ -53,28 +56,17 @@ def embedding_backward(gradient: torch.Tensor, ids: torch.Tensor, rows: int, pad
     return table
 
 
-def _offsets(index: torch.Tensor, size: int, stride: int) -> torch.Tensor:
-    """index * stride, looked up in a table so that the device checks each index against its own axis."""
-    table = torch.arange(size, device=index.device) * stride
-    return adopt(movement.gather(TARGET, dense(table), dense(index), 0))
-
-
-def _along(axis: int, size: int, like: torch.Tensor) -> torch.Tensor:
-    """The positions on one axis, shaped to broadcast against `like`."""
-    return torch.arange(size, device=like.device).view(size, *[1] * (like.ndim - 1 - axis))
+def _index(index: torch.Tensor) -> Tensor:
+    """One with no dimensions stands for one with a single element."""
+    expect(index.dtype in (torch.int32, torch.int64) or not index.numel(), f"an index cannot be {index.dtype}")
+    return dense(index).view(dims(index.shape))
 
 
 def _flat_positions(x: torch.Tensor, dim: int, index: torch.Tensor) -> Tensor:
     """Where in row-major `x` the elements lie that a gather or a scatter names."""
-    require(x.ndim and index.ndim, "a tensor with no dimensions")
-    dim = axis_of(dim, x.ndim)
-    others = [axis for axis in range(x.ndim) if axis != dim]
-    fits = index.ndim == x.ndim and all(index.shape[axis] <= x.shape[axis] for axis in others)
-    expect(fits, f"an index of shape {tuple(index.shape)} does not fit a tensor of shape {tuple(x.shape)}")
-    positions = _offsets(index, x.shape[dim], math.prod(x.shape[dim + 1 :]))
-    for axis in others:
-        positions += _along(axis, index.shape[axis], x) * math.prod(x.shape[axis + 1 :])
-    return dense(positions)
+    if not index.numel():
+        return TARGET.empty(index.shape, np.int64)
+    return indexing.element_positions(TARGET, dims(x.shape), _index(index), axis_of(dim, x.ndim)).view(index.shape)
 
 
 @kernel("gather")
@@ -104,17 +96,18 @@ def scatter_add(x: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Te
 def index_add(
     x: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor, *, alpha: float = 1
 ) -> torch.Tensor:
-    require(x.ndim, "a tensor with no dimensions")
+    if not x.ndim:
+        return index_add(x[None], dim, index, source.reshape(-1), alpha=alpha).reshape(())
     axis = axis_of(dim, x.ndim)
     shape = (*x.shape[:axis], index.numel(), *x.shape[axis + 1 :])
     expect(source.shape == shape, f"the source has shape {tuple(source.shape)}, not {shape}")
-    return _plus_scattered(x, x.shape, axis, dense(index), dense(source if alpha == 1 else source * alpha, x.dtype))
+    return _plus_scattered(x, x.shape, axis, _index(index), dense(source if alpha == 1 else source * alpha, x.dtype))
 
 
 @kernel("scatter.src", "scatter.value")
 def scatter(x: torch.Tensor, dim: int, index: torch.Tensor, source: Any) -> Tensor:
     values = movement.expand(TARGET, dense(_corner(source, index), x.dtype), index.shape)
-    return strided.scatter(TARGET, dense(x), _flat_positions(x, dim, index), values)
+    return indexing.scatter(TARGET, dense(x), _flat_positions(x, dim, index), values)
 
 
 def _is_mask(index: torch.Tensor) -> bool:
@@ -132,7 +125,8 @@ def index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Tensor:
     offsets = []
     for count, (axis, each) in enumerate(given.items(), 1):
         size, stride = x.shape[axis], math.prod(moved.shape[first + count : last])
-        offsets.append(_offsets(torch.where(each < 0, each + size, each), size, stride))
+        from_start = dense(torch.where(each < 0, each + size, each))
+        offsets.append(adopt(indexing.offsets(TARGET, from_start, size, stride)))
     table = dense(moved).view((*moved.shape[:first], math.prod(moved.shape[first:last]), *moved.shape[last:]))
     return movement.gather(TARGET, table, dense(functools.reduce(torch.add, offsets)), first)
 
@@ -150,12 +144,14 @@ def index_put(
     spread = dense(values.to(x.device).squeeze(tuple(range(surplus))).expand(positions.shape), x.dtype)
     if accumulate:
         return x.copy_(_plus_scattered(x, [x.numel()], 0, positions, spread))
-    store(strided.scatter(TARGET, dense(x), positions, spread), x)
+    store(indexing.scatter(TARGET, dense(x), positions, spread), x)
     return x
 
 
 def triangle(upper: bool, x: torch.Tensor, diagonal: int = 0) -> torch.Tensor:
-    rows, columns = _along(x.ndim - 2, x.shape[-2], x) + diagonal, _along(x.ndim - 1, x.shape[-1], x)
+    expect(x.ndim >= 2, f"a tensor of shape {tuple(x.shape)} has no triangle")
+    rows = torch.arange(x.shape[-2], device=x.device)[:, None] + diagonal
+    columns = torch.arange(x.shape[-1], device=x.device)
     return x.masked_fill(columns < rows if upper else columns > rows, 0)
 
 

@@ -11,7 +11,7 @@ from xpusim.frontends.lowering import arithmetic, layers, movement
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import adopt, dense, numpy_type, optional, store
-from xpusim.ops.attributes import Sliding
+from xpusim.ops.attributes import Sliding, integers
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
@@ -56,6 +56,15 @@ def _window(rank: int, ksize: Ints, stride: Ints, padding: Ints, dilation: Ints)
     return Sliding(tuple(ksize), tuple(stride), tuple(side for side in padding for _ in range(2)), tuple(dilation))
 
 
+def _pool_window(rank: int, ksize: Ints, stride: Ints, padding: Ints) -> Sliding:
+    window = _window(rank, ksize, stride, padding, [1])
+    integers("kernel_size", window.ksize, rank)
+    integers("stride", window.stride, rank)
+    sides = integers("padding", window.pad[::2], rank, least=0)
+    expect(all(2 * side <= size for side, size in zip(sides, window.ksize)), "the padding is over half the window")
+    return window
+
+
 def _wanted(mask: Sequence[bool], *likes: tuple[Ints, Any]) -> list[Tensor | None]:
     return [TARGET.empty(*like) if wanted else None for wanted, like in zip(mask, likes)]
 
@@ -76,22 +85,27 @@ def convolution(x: torch.Tensor, w: torch.Tensor, bias: Maybe, *attributes: Any)
 
 @kernel("convolution_backward_overrideable")
 def convolution_backward(gradient: torch.Tensor, x: torch.Tensor, w: torch.Tensor, *attributes: Any) -> Gradients:
-    stride, padding, dilation, transposed, _, groups, mask = attributes
+    stride, padding, dilation, transposed, extra, groups, mask = attributes
     inputs, filters, incoming = dense(x), dense(w), dense(gradient)
     dx, dw = _wanted(mask, (x.shape, inputs.dtype), (w.shape, filters.dtype))
     if not incoming.size:
         _clear(dx, dw)
     elif dx or dw:
         name = f"conv{x.ndim - 2}d{'_transpose' if transposed else ''}_grad"
-        sizes = *x.shape, *(gradient.shape[1:] if transposed else gradient.shape[1:2])
-        window = _window(x.ndim - 2, w.shape[2:], stride, padding, dilation)
-        arguments = inputs, filters, incoming, dx, dw, *sizes, *window, groups, *[None] * 5, True
+        window, reached = _window(x.ndim - 2, w.shape[2:], stride, padding, dilation), incoming
+        if transposed:
+            window, beyond = layers.cropping_less(window, extra)
+            kept = [size - rows for size, rows in zip(incoming.shape, (0, 0, *beyond))]
+            reached = movement.take_ranges(TARGET, incoming, list(map(range, kept)))
+        sizes = *x.shape, *(reached.shape[1:] if name == "conv2d_transpose_grad" else reached.shape[1:2])
+        arguments = inputs, filters, reached, dx, dw, *sizes, *window, groups, *[None] * 5, True
         TARGET.launch(name, *arguments, types=TARGET.product_types(inputs, filters))
     return dx, dw, arithmetic.reduce(TARGET, "sum", incoming, [0, *range(2, x.ndim)], False) if mask[2] else None
 
 
 def _batched(x: torch.Tensor, rank: int) -> Tensor:
     """torch's pools take an input with or without the batch axis."""
+    expect(x.ndim - rank in (1, 2), f"a pool over {rank} axes cannot take a tensor of shape {tuple(x.shape)}")
     return dense(x if x.ndim == rank + 2 else x[None])
 
 
@@ -103,7 +117,7 @@ def _max_window(
     x: Tensor, ksize: Ints, stride: Ints = (), padding: Ints = (0,), dilation: Ints = (1,), ceil_mode: bool = False
 ) -> Sliding:
     require(set(dilation) == {1}, "dilated pooling")
-    window = _window(x.ndim - 2, ksize, stride, padding, dilation)
+    window = _pool_window(x.ndim - 2, ksize, stride, padding)
     return layers.with_ceiling(window, x.shape[2:]) if ceil_mode else window
 
 
@@ -138,7 +152,7 @@ def _register_pools(rank: int) -> None:
         divisor: int | None = None,
     ) -> Tensor:
         require(divisor is None, "divisor_override")
-        window = _window(rank, ksize, stride, padding, [1])
+        window = _pool_window(rank, ksize, stride, padding)
         return _unbatched(layers.average_pool(TARGET, _batched(x, rank), window, count_padding, ceil_mode), x)
 
     @kernel(f"avg_pool{rank}d_backward")
@@ -146,7 +160,7 @@ def _register_pools(rank: int) -> None:
         ksize, stride, padding, ceil_mode, count_padding, divisor = attributes
         require(divisor is None and not ceil_mode, "divisor_override or ceil_mode")
         inputs = (None, None, dense(gradient)) if rank == 2 else (dense(gradient),)
-        window = _window(rank, ksize, stride, padding, [1])
+        window = _pool_window(rank, ksize, stride, padding)
         return _pool_gradient("avg_pool", x, rank, inputs, *window[:3], count_padding)
 
     @kernel(f"_adaptive_avg_pool{rank}d")

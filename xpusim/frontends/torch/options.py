@@ -1,4 +1,4 @@
-"""How torch's operators run. The choices hold for the whole process, since backward may run on another thread."""
+"""How torch's operators run. The choices hold for the whole process."""
 
 import contextlib
 from collections.abc import Sequence
@@ -7,17 +7,10 @@ from typing import Any
 
 import torch
 
-from xpusim import xdnn
 from xpusim.device_api.codes import XPUError_t
-from xpusim.device_api.dtypes import TGEMMS, type_name
-from xpusim.device_api.library import operators
-from xpusim.frontends.lowering.target import Target
-from xpusim.ops.attributes import choice
-from xpusim.ops.calling import launch
+from xpusim.frontends.lowering.target import Target, tgemm_of
 from xpusim.ops.tensor import Tensor
 from xpusim.schema.errors import XpuError
-
-_OPERATORS = operators()
 
 
 class Unsupported(Exception):
@@ -43,7 +36,7 @@ class TorchTarget(Target):
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
         try:
-            launch(_OPERATORS[name][types] if types else _OPERATORS[name], *arguments)
+            super().launch(name, *arguments, types=types)
         except TypeError as error:
             raise Unsupported(str(error)) from None
 
@@ -57,11 +50,7 @@ def configure(*, tgemm: Any = None, cpu_fallback: bool | None = None) -> context
     It takes effect at once. Used in a `with` statement, it lasts until the block ends.
     """
     undo = contextlib.ExitStack()
-    if isinstance(tgemm, torch.dtype):
-        tgemm = str(tgemm).removeprefix("torch.")
-    if tgemm is not None:
-        name = choice("tgemm", tgemm if isinstance(tgemm, str) else type_name(tgemm), *TGEMMS)
-        tgemm = getattr(xdnn, name, name)
+    tgemm = None if tgemm is None else tgemm_of(tgemm)
     for option, value in (("tgemm", tgemm), ("cpu_fallback", cpu_fallback)):
         if value is not None:
             undo.callback(setattr, TARGET, option, getattr(TARGET, option))

@@ -11,7 +11,8 @@ from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.target import broadcast_shapes
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import as_element, dense, is_number, number, numpy_type, reusable
+from xpusim.frontends.torch.storage import HALVES, as_element, dense, is_number, number, numpy_type, reusable
+from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
 Out = torch.Tensor | None
@@ -63,7 +64,14 @@ def binary(name: str, x: Any, y: Any, *, dtype: torch.dtype | None = None, out: 
     result_type = np.bool_ if name in arithmetic.COMPARISONS else numpy_type(dtype)
     if 0 in shape:
         return TARGET.empty(shape, result_type)
+    if name in ("mul", "div") and dtype in HALVES and any(_is_wide_scalar(each) for each in (x, y)):
+        return arithmetic.cast(TARGET, binary(name, x, y, dtype=torch.float32), result_type)
     return arithmetic.binary(TARGET, name, dense(x, dtype), dense(y, dtype), reusable(out, shape, result_type))
+
+
+def _is_wide_scalar(value: Any) -> bool:
+    """It does not widen the result, but may itself be too large or small for a half type, as a loss scale is."""
+    return not isinstance(value, torch.Tensor) or (not value.ndim and value.dtype not in HALVES)
 
 
 def _scales(x: Any, y: Any) -> bool:
@@ -75,7 +83,9 @@ def _scales(x: Any, y: Any) -> bool:
 def add(x: Any, y: Any, *, alpha: Any = 1, out: Out = None) -> Tensor:
     if _scales(x, y):
         return unary("scale", x, True, 1.0, float(number(y) * alpha), out=out)
-    return binary("add", x, y if alpha == 1 else y * alpha, dtype=torch.result_type(x, y), out=out)
+    dtype = torch.result_type(x, y)
+    expect(dtype.is_floating_point or not isinstance(alpha, float), f"alpha is {alpha}, but the tensors are {dtype}")
+    return binary("add", x, y if alpha == 1 else y * alpha, dtype=dtype, out=out)
 
 
 @kernel("sub.Tensor")
@@ -93,8 +103,7 @@ def mul(x: Any, y: Any, *, out: Out = None) -> Tensor:
 @kernel("div.Tensor", "div.Tensor_mode")
 def div(x: Any, y: Any, *, rounding_mode: str | None = None, out: Out = None) -> Tensor:
     dtype = torch.result_type(x, y)
-    if dtype.itemsize == 2 and not rounding_mode and _scales(x, y) and y:
-        return mul(x, 1 / number(y), out=out)  # The divisor may be too large for a half type.
+    expect(rounding_mode in (None, "trunc", "floor"), f"there is no rounding_mode {rounding_mode!r}")
     require(rounding_mode != "trunc" or not dtype.is_floating_point, "floats cannot be rounded towards zero")
     name = "floordiv" if rounding_mode == "floor" else "div"
     return binary(name, x, y, dtype=dtype if rounding_mode else floating(dtype), out=out)
@@ -104,6 +113,7 @@ def div(x: Any, y: Any, *, rounding_mode: str | None = None, out: Out = None) ->
 def power(x: torch.Tensor, exponent: Any, *, out: Out = None) -> Tensor:
     if x.is_floating_point() and exponent in _POWERS:
         return unary(_POWERS[exponent], x, out=out)
+    expect(exponent >= 0 or torch.result_type(x, exponent).is_floating_point, "integers have no negative powers")
     return binary("pow", x, exponent, out=out)
 
 
@@ -127,16 +137,23 @@ def where(condition: torch.Tensor, x: Any, y: Any) -> Tensor:
 
 @kernel("masked_fill.Scalar", "masked_fill.Tensor")
 def masked_fill(x: torch.Tensor, mask: torch.Tensor, value: Any) -> Tensor:
+    expect(mask.dtype == torch.bool, f"the mask must be bool, not {mask.dtype}")
     return movement.where(TARGET, dense(mask), dense(value, x.dtype), dense(x))
 
 
 @kernel("clamp")
 def clamp(x: torch.Tensor, low: Any = None, high: Any = None, *, out: Out = None) -> Tensor:
+    expect(low is not None or high is not None, "clamp needs a min or a max")
     if low is None or high is None:
         return binary("min", x, high, out=out) if low is None else binary("max", x, low, out=out)
     values = dense(x, torch.promote_types(torch.result_type(x, low), torch.result_type(x, high)))
     bounds = (as_element(each, values.dtype) for each in (low, high))
     return arithmetic.unary(TARGET, "clip", values, *bounds, out=reusable(out, values.shape, values.dtype))
+
+
+@kernel("clamp.Tensor")
+def clamp_between_tensors(x: torch.Tensor, low: Out = None, high: Out = None) -> Any:
+    return clamp(x, low, high) if low is None or high is None else x.clamp_min(low).clamp_max(high)
 
 
 @kernel("hardtanh")

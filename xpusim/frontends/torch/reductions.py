@@ -19,6 +19,7 @@ from xpusim.ops.tensor import Tensor
 def reduce(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """No `dim`, or an empty list, is every axis."""
     axes = [dim] if isinstance(dim, int) else dim or range(x.ndim)
+    expect(len({axis_of(axis, x.ndim) for axis in axes}) == len(axes), f"an axis appears twice in {list(axes)}")
     if name in ("max", "min"):
         expect(all(x.size(axis) for axis in axes if x.ndim), f"an empty axis has no {name}")
         name = {"max": "any", "min": "all"}[name] if x.dtype == torch.bool else name
@@ -33,9 +34,9 @@ def _accumulated(x: torch.Tensor) -> torch.dtype:
 
 
 def position(name: str, x: torch.Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    if name == "min":  # The least integer has no negative, but it has a complement.
+        x = -x if x.is_floating_point() else ~x.long()
     values = dense(x, _accumulated(x))
-    if name == "min":
-        values = arithmetic.unary(TARGET, "neg", values)
     if dim is None:
         return arithmetic.argmax(TARGET, values.view([values.size]), 0, False).view([1] * x.ndim * keepdim)
     return arithmetic.argmax(TARGET, values, dim, keepdim)
@@ -45,27 +46,28 @@ def extreme(name: str, x: torch.Tensor, dim: int, keepdim: bool = False) -> tupl
     return reduce(name, x, dim, keepdim), position(name, x, dim, keepdim)
 
 
-@kernel("linalg_vector_norm")
+@kernel("linalg_vector_norm", "norm.ScalarOpt_dim")
 def norm(x: torch.Tensor, order: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    if order == 2:
+    if order in (2, None):
         return reduce("L2", x, dim, keepdim, dtype=dtype)
     sizes = x.to(dtype or x.dtype).abs()
     if math.isinf(order):
         return reduce("max" if order > 0 else "min", sizes, dim, keepdim)
     if order == 0:
         return reduce("sum", sizes != 0, dim, keepdim, dtype=sizes.dtype)
-    return (sizes**order).sum(dim, keepdim) ** (1 / order)
+    return ((sizes.float() ** order).sum(dim, keepdim) ** (1 / order)).to(sizes.dtype)
 
 
 @kernel("cumsum")
 def cumsum(x: torch.Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """xdnn has no scan, so this adds shifted copies, doubling the shift."""
-    total, axis, shift = dense(x, dtype or _accumulated(x)), axis_of(dim, x.ndim), 1
+    values, axis, shift = dense(x, dtype or _accumulated(x)), axis_of(dim, x.ndim), 1
+    total = arithmetic.at_least_float32(TARGET, values)
     while shift < dims(x.shape)[axis]:
         before = [shift * (each == axis) for each in range(x.ndim)]
         shifted = movement.pad(TARGET, total, before, [-each for each in before])
         total, shift = arithmetic.binary(TARGET, "add", total, shifted), shift * 2
-    return total
+    return arithmetic.cast(TARGET, total, values.dtype)
 
 
 @kernel("topk")

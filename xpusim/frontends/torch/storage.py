@@ -1,43 +1,50 @@
 """torch's tensors in the emulated allocator, and their conversion to and from the dense tensors that xdnn takes."""
 
+import functools
+import math
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
 from xpusim.device.addresses import slot_of
+from xpusim.device_api.dtypes import ALL_TYPES, storage_type
 from xpusim.frontends.lowering import strided
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import expand, full
 from xpusim.frontends.lowering.target import broadcast_shapes
-from xpusim.frontends.torch.options import TARGET, Unsupported
+from xpusim.frontends.torch.options import TARGET, require
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
 NAME = "xpusim"
+HALVES = (torch.float16, torch.bfloat16)
 METADATA_ONLY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 """The CPU's kernels for views touch no data, so they serve this device too."""
 
-_NAMES = ("float64", "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
-_TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES} | {torch.bfloat16: np.dtype(ml_dtypes.bfloat16)}
-_TO_TORCH = {ours: theirs for theirs, ours in _TO_NUMPY.items()}
+_DEVICE = torch.device("privateuseone", 0)
 _SET_STORAGE = torch.ops.aten.set_.source_Storage_storage_offset
 
 _blocks: dict[int, Tensor] = {}
 """The memory of each live storage, by its slot."""
 
 
+@functools.cache
 def numpy_type(dtype: torch.dtype) -> np.dtype:
-    if dtype not in _TO_NUMPY:
-        raise Unsupported(f"there is no type {dtype}")
-    return _TO_NUMPY[dtype]
+    name = str(dtype).removeprefix("torch.")
+    require(name in (*ALL_TYPES, "float64"), f"there is no type {dtype}")
+    return storage_type(name)
+
+
+@functools.cache
+def torch_type(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)
 
 
 def on_device(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.device.type == NAME
+    return isinstance(value, torch.Tensor) and value.device == _DEVICE
 
 
 def check_index(device: torch.device | None) -> None:
@@ -45,12 +52,12 @@ def check_index(device: torch.device | None) -> None:
         raise RuntimeError(f"there is no {device}: torch sees one emulated device, {NAME}:0")
 
 
-def new_storage(nbytes: int) -> torch.UntypedStorage:
-    return _storage_of(TARGET.empty([nbytes], np.uint8))
+def new_storage(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> torch.UntypedStorage:
+    return _storage_of(TARGET.empty(shape, numpy_type(dtype)))
 
 
 def _storage_of(block: Tensor) -> torch.UntypedStorage:
-    storage: Any = torch._C._construct_storage_from_data_pointer(block.ptr, torch.device(NAME, 0), block.nbytes)
+    storage: Any = torch._C._construct_storage_from_data_pointer(block.ptr, _DEVICE, block.nbytes)
     if block.ptr:
         _blocks[slot_of(block.ptr)] = block
         # torch keeps the Python object for as long as any view or saved activation uses the storage.
@@ -74,7 +81,7 @@ def adopt(values: Tensor) -> torch.Tensor:
     """A result as a torch tensor with memory of its own."""
     if slot_of(values.ptr) in _blocks:
         values = unary(TARGET, "copy", values)
-    return tensor_on(_storage_of(values), _TO_TORCH[values.dtype], values.shape)
+    return tensor_on(_storage_of(values), torch_type(values.dtype), values.shape)
 
 
 def dense(value: Any, dtype: torch.dtype | None = None) -> Tensor:
@@ -100,7 +107,9 @@ def number(value: Any) -> Any:
 
 
 def as_element(value: Any, dtype: np.dtype) -> Any:
-    return {"b": bool, "i": int, "u": int}.get(dtype.kind, float)(number(value))
+    value = number(value)
+    expect(dtype.kind not in "iu" or math.isfinite(value), f"{value} is no {dtype}")
+    return {"b": bool, "i": int, "u": int}.get(dtype.kind, float)(value)
 
 
 def direct(tensor: torch.Tensor) -> Tensor | None:
@@ -109,10 +118,12 @@ def direct(tensor: torch.Tensor) -> Tensor | None:
         raise RuntimeError(f"expected all tensors to be on {NAME}, but one is on {tensor.device}")
     if not tensor.is_contiguous():
         return None
-    if not tensor.numel():
-        return TARGET.empty(tensor.shape, numpy_type(tensor.dtype))
-    block = _blocks[slot_of(tensor.data_ptr())]
-    return block.view(tensor.shape, numpy_type(tensor.dtype), tensor.data_ptr() - block.ptr)
+    address, shape, dtype = tensor.data_ptr(), tensor.shape, numpy_type(tensor.dtype)
+    if 0 in shape:
+        return TARGET.empty(shape, dtype)
+    block = _blocks[slot_of(address)]
+    is_whole = block.ptr == address and block.shape == shape and block.dtype == dtype
+    return block if is_whole else block.view(shape, dtype, address - block.ptr)
 
 
 def reusable(out: torch.Tensor | None, shape: Sequence[int], dtype: Any) -> Tensor | None:
@@ -130,10 +141,6 @@ def store(values: Tensor, out: torch.Tensor) -> None:
         unary(TARGET, "copy" if memory.dtype == values.dtype else "cast", values, out=memory)
     elif out.numel():
         strided.write(TARGET, _strided(out), expand(TARGET, cast(TARGET, values, numpy_type(out.dtype)), shape))
-
-
-def torch_type(values: Tensor) -> torch.dtype:
-    return _TO_TORCH[values.dtype]
 
 
 def _strided(tensor: torch.Tensor) -> strided.Strided:

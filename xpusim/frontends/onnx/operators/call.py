@@ -7,6 +7,7 @@ import numpy as np
 
 from xpusim.frontends.onnx.graph import Node
 from xpusim.frontends.onnx.program import Recorder
+from xpusim.ops.attributes import choice
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
@@ -30,6 +31,10 @@ class Call:
 
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.node.attributes.get(attribute, default)
+
+    def mode(self, attribute: str, *choices: str) -> str:
+        """One of `choices`, of which the first is the default."""
+        return choice(attribute, self.get(attribute, choices[0]), *choices)
 
     def has(self, index: int) -> bool:
         return any(self.node.inputs[index : index + 1])

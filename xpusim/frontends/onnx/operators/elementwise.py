@@ -13,6 +13,7 @@ from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.target import Target, axis_of
 from xpusim.frontends.onnx.graph import Node
 from xpusim.frontends.onnx.operators.call import Call, Lowerings
+from xpusim.ops.attributes import choice
 from xpusim.ops.tensor import Tensor
 
 _UNARY = {
@@ -38,7 +39,8 @@ def _function_of(node: Node, values: Mapping[str, Any]) -> tuple[Any, ...] | Non
     get = node.attributes.get
     match node.op:
         case "Gelu":
-            return ("approximate_gelu" if get("approximate") == "tanh" else "gelu",)
+            approximation = choice("approximate", get("approximate", "none"), "none", "tanh")
+            return ("approximate_gelu" if approximation == "tanh" else "gelu",)
         case "LeakyRelu":
             return "leaky_relu", get("alpha", 0.01)
         case "HardSigmoid" if get("beta", 0.5) == 0.5:
@@ -141,7 +143,7 @@ def _reduce(call: Call) -> Tensor:
         axes = list(range(x.ndim))
     if x.dtype == np.bool_:
         name = {"max": "any", "min": "all"}[name]
-    out = arithmetic.reduce(call.target, name, _widened(call.target, x), axes, call.get("keepdims", 1))
+    out = arithmetic.reduce(call.target, name, _widened(call.target, x) if x.size else x, axes, call.get("keepdims", 1))
     return cast(call.target, out, x.dtype)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, layers
-from xpusim.frontends.lowering.arithmetic import cast
+from xpusim.frontends.lowering.arithmetic import at_least_float32, cast
 from xpusim.frontends.lowering.movement import expand, gather, pad, reshape, transpose
 from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.onnx.operators.call import Call, Lowerings
@@ -58,6 +58,7 @@ def _window(call: Call, ksize: Sequence[int]) -> Sliding:
     """With the explicit padding."""
     rank = len(call.shape(0)) - 2
     expect(len(ksize) == rank > 0, f"the window {list(ksize)} does not suit an input of shape {call.shape(0)}")
+    expect(call.get("kernel_shape", list(ksize)) == list(ksize), f"kernel_shape is not the filter's {list(ksize)}")
     strides, dilations = (integers(name, call.get(name, 1), rank) for name in ("strides", "dilations"))
     pads = integers("pads", call.get("pads", 0), 2 * rank, least=0)
     sides = tuple(side for pair in zip(pads[:rank], pads[rank:]) for side in pair)
@@ -65,7 +66,7 @@ def _window(call: Call, ksize: Sequence[int]) -> Sliding:
 
 
 def _is_same(call: Call) -> bool:
-    return call.get("auto_pad") in ("SAME_UPPER", "SAME_LOWER")
+    return call.mode("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "").startswith("SAME")
 
 
 def _shared_out(call: Call, totals: Sequence[int]) -> tuple[int, ...]:
@@ -161,8 +162,15 @@ def _batch_norm(call: Call) -> Tensor:
 
 
 def _layer_norm(call: Call) -> tuple[Tensor, ...]:
-    axis = axis_of(call.get("axis", -1), call[0].ndim)
-    return layers.layer_norm(call.target, call[0], axis, call[1], call.optional(2), call.get("epsilon", 1e-5))
+    x, factor, bias, epsilon = call[0], call[1], call.optional(2), call.get("epsilon", 1e-5)
+    axis = axis_of(call.get("axis", -1), x.ndim)
+    if all(math.prod(each.shape[: axis - x.ndim]) == 1 for each in (factor, bias) if each):
+        factor, bias = factor.view(factor.shape[axis - x.ndim :]), bias and bias.view(bias.shape[axis - x.ndim :])
+        return layers.layer_norm(call.target, x, axis, factor, bias, epsilon)
+    # xdnn's scale and bias are the same for every row, and these are not.
+    out, *statistics = layers.layer_norm(call.target, x, axis, None, None, epsilon)
+    out = binary(call, "mul", out, factor)
+    return binary(call, "add", out, bias) if bias else out, *statistics
 
 
 def _group_norm(call: Call, groups: int) -> Tensor:
@@ -176,7 +184,7 @@ def _group_norm(call: Call, groups: int) -> Tensor:
 
 def _lrn(call: Call) -> Tensor:
     """The mean square over neighbouring channels is an average pool, with the channels as rows."""
-    x, size = _at_least_float32(call, call[0]), call.get("size")
+    x, size = at_least_float32(call.target, call[0]), call.get("size")
     squares = arithmetic.unary(call.target, "square", x).view((x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])))
     window = Sliding((size, 1), (1, 1), ((size - 1) // 2, size // 2, 0, 0), (1, 1))
     mean = layers.average_pool(call.target, squares, window, count_padding=True).view(x.shape)
@@ -185,13 +193,9 @@ def _lrn(call: Call) -> Tensor:
     return cast(call.target, out, call[0].dtype)
 
 
-def _at_least_float32(call: Call, x: Tensor) -> Tensor:
-    return cast(call.target, x, np.float32) if x.dtype.itemsize < 4 else x
-
-
 def _log_softmax(call: Call, x: Tensor, axis: int) -> Tensor:
     """ONNX wants a result near zero to keep its digits, so the largest element's 1 stays out of the sum."""
-    target, wide = call.target, _at_least_float32(call, x)
+    target, wide = call.target, at_least_float32(call.target, x)
     shifted = binary(call, "sub", wide, arithmetic.reduce(target, "max", wide, [axis], keep=True))
     terms = arithmetic.unary(target, "exp", shifted)
     ones = arithmetic.unary(target, "floor", terms)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from xpusim.frontends.lowering import movement
-from xpusim.frontends.lowering.arithmetic import cast
+from xpusim.frontends.lowering.indexing import arange, element_positions
 from xpusim.frontends.lowering.movement import expand, full, gather, reshape, transpose
 from xpusim.frontends.lowering.target import axis_of, broadcast_shapes
 from xpusim.frontends.onnx.operators.call import Call, Lowerings
@@ -25,6 +25,7 @@ def _reshape(call: Call) -> Tensor:
 
 def _flatten(call: Call) -> Tensor:
     x, axis = call[0], call.get("axis", 1)
+    expect(abs(axis) <= x.ndim, f"axis {axis} is out of range for {x.ndim} dimensions")
     return reshape(call.target, x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
@@ -55,20 +56,12 @@ def _dropout(call: Call) -> list[Tensor]:
     return [call[0], full(call.target, call.shape(0), 1, mask_type)] if call.wants(1) else [call[0]]
 
 
-def _concat(call: Call) -> Tensor:
-    parts = call.tensors()
-    axis = axis_of(call.get("axis"), parts[0].ndim)
-    others = {(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}
-    expect(len(others) == 1, f"the shapes {[part.shape for part in parts]} do not join along axis {axis}")
-    return movement.concat(call.target, parts, axis)
-
-
 def _split(call: Call) -> list[Tensor]:
     axis, count = call.get("axis", 0), len(call.node.outputs)
     size = call.shape(0)[axis]
     share = -(-size // count)
     sizes = call.ints(1, "split") or [len(range(size)[part * share : (part + 1) * share]) for part in range(count)]
-    expect(sum(sizes) == size, f"the parts {sizes} do not add up to {size}")
+    expect(sum(sizes) == size and len(sizes) == count, f"{sizes} are not {count} parts that add up to {size}")
     return movement.split(call.target, call[0], sizes, axis)
 
 
@@ -81,33 +74,29 @@ def _slice(call: Call) -> Tensor:
     return call.target.bounded_by(movement.take_ranges(call.target, call[0], ranges), call[0])
 
 
-def _gather(call: Call) -> Tensor:
-    axis = call.get("axis", 0)
-    size = call.shape(0)[axis]
+def _indices(call: Call, size: int) -> Tensor:
+    """Input 1, with the negative ones counted from the start instead."""
     if call.is_constant(1):
         positions = call.host(1)
         expect(np.all((-size <= positions) & (positions < size)), f"an index is outside an axis of size {size}")
-        indices = call.constant(positions % size, np.int64)
-    else:
-        negative = binary(call, "less_than", call[1], 0)
-        indices = movement.where(call.target, negative, binary(call, "add", call[1], size), call[1])
-    return call.target.bounded_by(gather(call.target, call[0], indices, axis), call[0])
+        return call.constant(positions % size, np.int64)
+    negative = binary(call, "less_than", call[1], 0)
+    return movement.where(call.target, negative, binary(call, "add", call[1], size), call[1])
+
+
+def _gather(call: Call) -> Tensor:
+    x, axis = call[0], axis_of(call.get("axis", 0), call[0].ndim)
+    return call.target.bounded_by(gather(call.target, x, _indices(call, x.shape[axis]), axis), x)
 
 
 def _gather_elements(call: Call) -> Tensor:
-    """A gather from the flattened tensor."""
     x, axis = call[0], axis_of(call.get("axis", 0), call[0].ndim)
-    indices, strides = cast(call.target, call[1], np.int64), [math.prod(x.shape[i + 1 :]) for i in range(x.ndim)]
-    positions = np.indices(indices.shape, sparse=True)
-    bases = sum((each * stride for i, (each, stride) in enumerate(zip(positions, strides)) if i != axis), np.int64(0))
-    negative = binary(call, "less_than", indices, 0)
-    indices = movement.where(call.target, negative, binary(call, "add", indices, x.shape[axis]), indices)
-    flat = binary(call, "add", binary(call, "mul", indices, strides[axis]), call.constant(bases, np.int64))
-    return gather(call.target, x.view((x.size,)), flat, 0)
+    positions = element_positions(call.target, x.shape, _indices(call, x.shape[axis]), axis)
+    return gather(call.target, x.view((x.size,)), positions, 0)
 
 
 def _pad(call: Call) -> Tensor:
-    x, pads, mode = call[0], call.ints(1, "pads"), call.get("mode", "constant")
+    x, pads, mode = call[0], call.ints(1, "pads"), call.mode("mode", "constant", "edge", "reflect", "wrap")
     axes, before, after = call.ints(3, default=range(x.ndim)), [0] * x.ndim, [0] * x.ndim
     for axis, first, last in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         before[axis], after[axis] = first, last
@@ -131,7 +120,8 @@ def _tile(call: Call) -> Tensor:
 def _depth_to_space(call: Call) -> Tensor:
     (n, c, h, w), block = call.shape(0), call.get("blocksize")
     depth = c // block**2
-    if call.get("mode", "DCR") == "DCR":
+    expect(c % block**2 == 0, f"{c} channels do not fill blocks of {block}x{block}")
+    if call.mode("mode", "DCR", "CRD") == "DCR":
         moved = transpose(call.target, call[0].view((n, block, block, depth, h, w)), (0, 3, 4, 1, 5, 2))
     else:
         moved = transpose(call.target, call[0].view((n, depth, block, block, h, w)), (0, 1, 4, 2, 5, 3))
@@ -141,7 +131,7 @@ def _depth_to_space(call: Call) -> Tensor:
 def _space_to_depth(call: Call) -> Tensor:
     (n, c, h, w), block = call.shape(0), call.get("blocksize")
     expect(h % block == w % block == 0, f"blocks of {block} do not tile {h}x{w}")
-    order = (0, 3, 5, 1, 2, 4) if call.get("mode", "DCR") == "DCR" else (0, 1, 3, 5, 2, 4)
+    order = (0, 3, 5, 1, 2, 4) if call.mode("mode", "DCR", "CRD") == "DCR" else (0, 1, 3, 5, 2, 4)
     moved = transpose(call.target, call[0].view((n, c, h // block, block, w // block, block)), order)
     return moved.view((n, c * block**2, h // block, w // block))
 
@@ -153,10 +143,7 @@ def _constant_of_shape(call: Call) -> Tensor:
 
 def _range(call: Call) -> Tensor:
     start, limit, step = map(call.setting, range(3))
-    out = call.target.empty([max(math.ceil((limit - start) / step), 0)], call.value(0).dtype)
-    if out.size:
-        call.target.launch("range", out, start, step, out.size)
-    return out
+    return arange(call.target, start, step, max(math.ceil((limit - start) / step), 0), call.value(0).dtype)
 
 
 def _trilu(call: Call) -> Tensor:
@@ -174,7 +161,7 @@ LOWERINGS: Lowerings = {
     "Squeeze": _squeeze,
     "Unsqueeze": _unsqueeze,
     "Transpose": _transpose,
-    "Concat": _concat,
+    "Concat": lambda call: movement.concat(call.target, call.tensors(), call.get("axis")),
     "Split": _split,
     "Slice": _slice,
     "Gather": _gather,

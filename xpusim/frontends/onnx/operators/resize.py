@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from xpusim.frontends.lowering.movement import gather
+from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.onnx.operators.call import Call, Lowerings
 from xpusim.frontends.onnx.operators.elementwise import binary
 from xpusim.ops.calling import expect
@@ -41,20 +42,21 @@ def _resize(call: Call) -> Tensor:
 def _targets(call: Call) -> list[tuple[int, int, float]]:
     """Each resized axis, with its new size and its scale."""
     shape = call.shape(0)
-    axes = [axis % len(shape) for axis in call.get("axes", range(len(shape)))]
+    axes = [axis_of(axis, len(shape)) for axis in call.get("axes", range(len(shape)))]
     if not call.has(3):
-        factors = call.host(1 if call.opset < 11 else 2).tolist()
-        return [(axis, int(shape[axis] * factor), factor) for axis, factor in zip(axes, factors, strict=True)]
+        factors = zip(axes, call.host(1 if call.opset < 11 else 2), strict=True)
+        # In float32, 10 times 0.7 is 7. In float64 the stored scale falls just short of that.
+        return [(axis, int(np.float32(shape[axis]) * factor), float(factor)) for axis, factor in factors]
     targets = [(axis, count, count / shape[axis]) for axis, count in zip(axes, call.ints(3), strict=True)]
-    if (policy := call.get("keep_aspect_ratio_policy", "stretch")) == "stretch":
+    if (policy := call.mode("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")) == "stretch":
         return targets
     common = (min if policy == "not_larger" else max)(factor for _, _, factor in targets)
     return [(axis, math.floor(shape[axis] * common + 0.5), common) for axis in axes]
 
 
 def _sources(call: Call, size: int, count: int, factor: float) -> np.ndarray:
-    """Where each output element lies in the input."""
-    steps, exact = np.arange(count), size * factor
+    """Where each output element lies in the input. float32 decides between two neighbours as onnxruntime does."""
+    steps, exact = np.arange(count, dtype=np.float32), size * factor
     centred = (steps + 0.5) / factor - 0.5
     by_mode = {
         "asymmetric": steps / factor,
@@ -70,9 +72,10 @@ def _sources(call: Call, size: int, count: int, factor: float) -> np.ndarray:
 
 
 def _taps(call: Call, sources: np.ndarray, size: int) -> list[tuple[np.ndarray, np.ndarray | None]]:
-    mode = call.get("mode", "nearest")
+    mode = call.mode("mode", "nearest", "linear", "cubic")
     if mode == "nearest":
-        rounding = call.get("nearest_mode", "floor" if call.opset < 11 else "round_prefer_floor")
+        before_opset_11 = "ceil" if len(sources) < size else "floor"
+        rounding = before_opset_11 if call.opset < 11 else call.mode("nearest_mode", *_ROUNDINGS)
         return [(_ROUNDINGS[rounding](sources), None)]
     positions = np.floor(sources) + np.array({"linear": [[0], [1]], "cubic": [[-1], [0], [1], [2]]}[mode])
     distance, a = np.abs(positions - sources), call.get("cubic_coeff_a", -0.75)

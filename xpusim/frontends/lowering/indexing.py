@@ -1,0 +1,49 @@
+"""Selecting and placing single elements, by positions that are worked out on the device."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xpusim.frontends.lowering.arithmetic import binary
+from xpusim.frontends.lowering.movement import concat, gather
+from xpusim.frontends.lowering.target import Shape, Target
+from xpusim.ops.calling import expect
+from xpusim.ops.tensor import Tensor
+
+
+def arange(target: Target, start: float, step: float, count: int, dtype: Any = np.int64) -> Tensor:
+    out = target.empty([count], dtype)
+    if count:
+        target.launch("range", out, start, step, count)
+    return out
+
+
+def offsets(target: Target, index: Tensor, size: int, stride: int) -> Tensor:
+    """index * stride, looked up in a table so that the device checks each index against its own axis."""
+    return gather(target, arange(target, 0, stride, size), index, 0)
+
+
+def element_positions(target: Target, shape: Shape, index: Tensor, axis: int) -> Tensor:
+    """Where in a row-major tensor the elements lie that have `index` on one axis, and its place on the others."""
+    others = [each for each in range(len(shape)) if each != axis]
+    fits = index.ndim == len(shape) and all(index.shape[each] <= shape[each] for each in others)
+    expect(fits, f"an index of shape {index.shape} does not fit a tensor of shape {shape}")
+    positions = offsets(target, index, shape[axis], math.prod(shape[axis + 1 :]))
+    for each in others:
+        starts = arange(target, 0, math.prod(shape[each + 1 :]), index.shape[each])
+        binary(target, "add", positions, starts.view((starts.size, *[1] * (index.ndim - 1 - each))), out=positions)
+    return positions
+
+
+def scatter(target: Target, x: Tensor, positions: Tensor, values: Tensor) -> Tensor:
+    """A copy of `x` with `values` at these row-major int64 positions. Of two for one place, the last wins."""
+    if not values.size:
+        return x
+    # xdnn can only scatter into zeros, and only some types. So this scatters indices, then gathers.
+    jumps = binary(target, "sub", arange(target, x.size, 1, values.size), positions.view([values.size]))
+    sources = target.empty([x.size], np.int64)
+    target.launch("gather_grad", jumps, positions, sources, sources.shape, values.size, 0, True)
+    binary(target, "add", sources, arange(target, 0, 1, x.size), out=sources)
+    both = concat(target, [x.view([x.size]), values.view([values.size])], 0)
+    return gather(target, both, sources.view(x.shape), 0)
