@@ -143,6 +143,16 @@ def test_an_odd_model_matches_onnxruntime(sim, name):
     assert not sim.findings
 
 
+@pytest.mark.parametrize("part", ["split", "slice", "gather"])
+def test_a_small_part_of_a_large_tensor_keeps_its_digits(sim, part):
+    net = Builder()
+    x = net.Relu(net.input("x", 2, 4))
+    net.nodes.append(onnx.helper.make_node("Split", [x], ["large", "small"]))
+    small = {"split": "small", "slice": net.Slice(x, [1], [2]), "gather": net.Gather(x, [1])}[part]
+    feeds = {"x": np.float32([[1e5] * 4, [0.1, 0.2, 0.3, 0.4]])}
+    assert_matches(net.model(net.MatMul(small, net.normal(4, 4))), feeds, "int16", 1e-3)
+
+
 FAULTS = {
     "cannot be float64": lambda net, x: net.Cast(x, to=onnx.TensorProto.DOUBLE),
     "cannot be int32": lambda net, x: net.MatMul(net.Cast(x, to=onnx.TensorProto.INT32), np.eye(4, dtype=np.int32)),

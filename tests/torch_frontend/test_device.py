@@ -128,6 +128,21 @@ def test_the_fallback_is_listed_and_its_copies_are_traced(tmp_path):
     assert "aten::index: 1 call(s)" in simulation.summary()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.copysign(-1.5),
+        lambda x: x & 6,
+        lambda x: 2.5 * x.double(),
+        lambda x: ~x.byte(),
+        lambda x: x.int() + 2**31,
+    ],
+)
+def test_the_fallback_takes_any_number_for_a_tensor(call):
+    with configure(cpu_fallback=True):
+        torch.testing.assert_close(call(torch.arange(4).to("xpusim")).cpu(), call(torch.arange(4)))
+
+
 def test_a_float64_model_trains_through_the_fallback():
     model, x = nn.Sequential(nn.Conv2d(2, 3, 2), nn.BatchNorm2d(3), nn.Tanh()), torch.randn(2, 2, 4, 4).double()
     with configure(cpu_fallback=True):

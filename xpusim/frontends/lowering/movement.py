@@ -58,7 +58,7 @@ def split(target: Target, x: Tensor, sizes: Sequence[int], axis: int) -> list[Te
     parts = [target.empty((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype) for size in sizes]
     if filled := [part for part in parts if part.size]:
         target.launch("split", x, filled, x.shape, [part.shape[axis] for part in filled], axis)
-    return [target.bounded_by(part, x) for part in parts]
+    return parts
 
 
 def take_ranges(target: Target, x: Tensor, ranges: Sequence[range]) -> Tensor:

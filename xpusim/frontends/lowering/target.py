@@ -54,7 +54,7 @@ class Target:
         return maximum
 
     def bounded_by(self, result: Tensor, source: Tensor) -> Tensor:
-        """`result` holds only values of `source`, or smaller ones, so the same max serves."""
+        """`result` is made from all of `source`, so the same max serves. For a part it may be far too large."""
         self.set_max(result, self.max_of(source))
         return result
 

@@ -37,7 +37,7 @@ def in_float32(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         types = {each.dtype for each in arguments if isinstance(each, Tensor)}
         if len(types) > 1 or not types.issubset(HALVES):
             return function(*arguments, **keywords)
-        return function(*tree_map_only(Tensor, Tensor.float, arguments), **keywords).to(*types)
+        return function(*tree_map_only(Tensor, Tensor.float, arguments), **keywords).to(types.pop())
 
     return run
 

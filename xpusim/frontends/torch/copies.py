@@ -123,12 +123,11 @@ def fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
 
 @exactly("arange.start_out")
 def arange(start: float, end: float, step: float = 1, *, out: torch.Tensor) -> torch.Tensor:
+    if out.dtype == torch.int64:  # As on the CPU.
+        start, end, step = int(start), int(end), int(step)
     count = len(torch.arange(start, end, step, device="meta"))
-    whole = all(isinstance(each, int) or not (each % 1 or out.is_floating_point()) for each in (start, step))
-    if whole:
-        start, step = int(start), int(step)
-    dtype = torch.int64 if whole else torch.float32
-    store(indexing.arange(TARGET, start, step, count, numpy_type(dtype)), out.resize_(count))
+    dtype = np.int64 if isinstance(start, int) and isinstance(step, int) else np.float32
+    store(indexing.arange(TARGET, start, step, count, dtype), out.resize_(count))
     return out
 
 

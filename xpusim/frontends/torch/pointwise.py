@@ -12,6 +12,7 @@ from xpusim.frontends.lowering.target import broadcast_shapes
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import HALVES, as_element, dense, is_number, number, numpy_type, reusable
+from xpusim.ops.attributes import choice
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import Tensor
 
@@ -138,6 +139,7 @@ def where(condition: torch.Tensor, x: Any, y: Any) -> Tensor:
 @kernel("masked_fill.Scalar", "masked_fill.Tensor")
 def masked_fill(x: torch.Tensor, mask: torch.Tensor, value: Any) -> Tensor:
     expect(mask.dtype == torch.bool, f"the mask must be bool, not {mask.dtype}")
+    expect(not getattr(value, "ndim", 0), "the value must have no dimensions")
     return movement.where(TARGET, dense(mask), dense(value, x.dtype), dense(x))
 
 
@@ -158,7 +160,7 @@ def clamp_between_tensors(x: torch.Tensor, low: Out = None, high: Out = None) ->
 
 @kernel("hardtanh")
 def hardtanh(x: torch.Tensor, low: Any = -1, high: Any = 1, *, out: Out = None) -> Tensor:
-    return clamp(x, low, high, out=out)
+    return clamp(x, *(as_element(bound, numpy_type(x.dtype)) for bound in (low, high)), out=out)
 
 
 @kernel("leaky_relu")
@@ -173,6 +175,7 @@ def hardsigmoid(x: torch.Tensor, *, out: Out = None) -> Tensor:
 
 @kernel("gelu")
 def gelu(x: torch.Tensor, *, approximate: str = "none", out: Out = None) -> Tensor:
+    choice("approximate", approximate, "none", "tanh")
     return unary("approximate_gelu" if approximate == "tanh" else "gelu", x, out=out)
 
 

@@ -108,8 +108,11 @@ def number(value: Any) -> Any:
 
 def as_element(value: Any, dtype: np.dtype) -> Any:
     value = number(value)
-    expect(dtype.kind not in "iu" or math.isfinite(value), f"{value} is no {dtype}")
-    return {"b": bool, "i": int, "u": int}.get(dtype.kind, float)(value)
+    if dtype.kind not in "iu":
+        return bool(value) if dtype.kind == "b" else float(value)
+    expect(math.isfinite(value), f"{value} is no {dtype}")
+    require(np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max, f"{value} is no {dtype}")  # The CPU may wrap it.
+    return int(value)
 
 
 def direct(tensor: torch.Tensor) -> Tensor | None:

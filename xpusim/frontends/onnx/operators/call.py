@@ -32,7 +32,7 @@ class Call:
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.node.attributes.get(attribute, default)
 
-    def mode(self, attribute: str, *choices: str) -> str:
+    def mode(self, attribute: str, *choices: str) -> Any:
         """One of `choices`, of which the first is the default."""
         return choice(attribute, self.get(attribute, choices[0]), *choices)
 

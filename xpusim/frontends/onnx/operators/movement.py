@@ -71,7 +71,7 @@ def _slice(call: Call) -> Tensor:
     for axis, start, end, step in zip(axes, starts, call.ints(2, "ends"), steps, strict=True):
         # Going backwards from before the first element, ONNX takes that element, and Python none.
         ranges[axis] = ranges[axis][max(start, -len(ranges[axis])) : end : step]
-    return call.target.bounded_by(movement.take_ranges(call.target, call[0], ranges), call[0])
+    return movement.take_ranges(call.target, call[0], ranges)
 
 
 def _indices(call: Call, size: int) -> Tensor:
@@ -86,7 +86,7 @@ def _indices(call: Call, size: int) -> Tensor:
 
 def _gather(call: Call) -> Tensor:
     x, axis = call[0], axis_of(call.get("axis", 0), call[0].ndim)
-    return call.target.bounded_by(gather(call.target, x, _indices(call, x.shape[axis]), axis), x)
+    return gather(call.target, x, _indices(call, x.shape[axis]), axis)
 
 
 def _gather_elements(call: Call) -> Tensor:

@@ -1,0 +1,89 @@
+"""Operators that the device lacks: an error that names them, or a run on the CPU."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from xpusim.device.session import span
+from xpusim.device.state import current_state
+from xpusim.frontends.torch.options import TARGET
+from xpusim.frontends.torch.storage import NAME, on_device
+
+_EVERY_OPERATOR = torch.library.Library("_", "IMPL")
+# Only other backends have these, and the CPU does the same under another name.
+_ON_THE_CPU: dict[str, Callable[..., Any]] = {
+    "aten::_copy_from": lambda source, out, *_: out.copy_(source),
+    "aten::convolution_overrideable": torch.ops.aten.convolution,
+    "aten::convolution_backward_overrideable": lambda gradient, x, w, *rest: torch.ops.aten.convolution_backward(
+        gradient, x, w, gradient.shape[1:2], *rest
+    ),
+}
+# The arguments that an operator writes although its schema does not say so.
+_HIDDEN_WRITES = {"aten::_copy_from": ["dst"], "aten::native_batch_norm": ["running_mean", "running_var"]}
+
+
+def fall_back(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], reason: str = "") -> Any:
+    name = operator._schema.name
+    if name in ("aten::empty", "aten::empty_strided"):
+        raise NotImplementedError(f"the {NAME} device cannot hold a tensor{reason}")
+    if not TARGET.cpu_fallback:
+        raise NotImplementedError(
+            f"the {NAME} device cannot run {name}{reason}. "
+            "xpusim.frontends.torch.configure(cpu_fallback=True) runs such operators on the CPU"
+        )
+    with span(f"CPU fallback: {name}"):
+        result = _run_on_cpu(operator, arguments, keywords)
+    state = current_state()
+    counts = state.attachments.setdefault(__name__, collections.Counter())
+    counts[name] += 1
+    lines = (f"  {each}: {count} call(s)" for each, count in counts.most_common())
+    state.notes[__name__] = "\n".join(["Operators that ran on the CPU (only their copies are timed):", *lines])
+    return result
+
+
+def _run_on_cpu(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    name, parameters = operator._schema.name, operator._schema.arguments
+    given = dict(zip((each.name for each in parameters), arguments)) | keywords
+    written = [each for each in parameters if each.alias_info and each.alias_info.is_write]
+    # Copying an output that was never written would be a finding.
+    inputs = [given.get(each.name) for each in parameters if not each.is_out]
+    read = {id(leaf) for leaf in tree_leaves(arguments[0] if name == "aten::_copy_from" else inputs)}
+    copies: dict[int, torch.Tensor] = {}
+
+    def to_host(value: Any) -> Any:
+        if on_device(value) and id(value) not in copies:
+            copies[id(value)] = value.cpu() if id(value) in read else torch.empty_like(value, device="cpu")
+        return torch.device("cpu") if isinstance(value, torch.device) else copies.get(id(value), value)
+
+    on_host = _with_tensors(operator, tree_map(to_host, arguments))
+    result = _ON_THE_CPU.get(name, operator)(*on_host, **tree_map(to_host, keywords))
+    changed = [given.get(each.name) for each in written] + [given[each] for each in _HIDDEN_WRITES.get(name, ())]
+    originals = {id(copies[id(tensor)]): tensor for tensor in tree_leaves(changed) if on_device(tensor)}
+    for tensor in originals.values():
+        tensor.resize_(copies[id(tensor)].shape).copy_(copies[id(tensor)])
+
+    def to_device(value: Any) -> Any:
+        if id(value) in originals:
+            return originals[id(value)]
+        return value.to(NAME) if isinstance(value, torch.Tensor) else value
+
+    return tree_map(to_device, result)
+
+
+def _with_tensors(operator: Any, arguments: tuple[Any, ...]) -> list[Any]:
+    """A number that stands for a tensor reaches Python as a number, but few operators take it back as one."""
+    if torch._C._should_allow_numbers_as_tensors(operator.overloadpacket.__name__):
+        return list(arguments)
+    partner = next((each for each in arguments if isinstance(each, torch.Tensor)), False)
+    return [
+        torch.tensor(value, dtype=torch.result_type(partner, value))
+        if isinstance(parameter.type, torch.TensorType) and isinstance(value, int | float)
+        else value
+        for parameter, value in zip(operator._schema.arguments, arguments)
+    ]
+
+
+_EVERY_OPERATOR.fallback(lambda operator, *args, **kwargs: fall_back(operator, args, kwargs), "PrivateUse1")
