@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,11 @@ from xpusim.device.addresses import owner_of, slot_of
 from xpusim.device.calls import failure_count, last_error, set_last_error
 from xpusim.device.outcome import Outcome
 from xpusim.device_api.native import FIRST_CALL_MARK, prototypes, runtime_calls
+from xpusim.device_api.native.runtime_calls import Handler
 from xpusim.device_api.native.symbols import site_of
 from xpusim.schema.errors import XpuError
 from xpusim.schema.text import printable
 
-Handler = Callable[[Sequence[Any]], int]
 _BAD_INPUT = 2
 
 

@@ -18,6 +18,9 @@ from xpusim.device_api.native.prototypes import EXTENSIONS, FUNCTIONS, CParamete
 from xpusim.device_api.runtime import copies, devices, memory, pinned, profiling, streams
 from xpusim.schema.errors import InvalidArgument
 
+Handler = Callable[[Sequence[Any]], int]
+"""Takes the slots of one call."""
+
 _OUTPUT_TYPES: dict[str, Any] = {"int*": ctypes.c_int, "uint32_t*": ctypes.c_uint32}
 _POINTER_OUTPUTS = ("void**", "XPUStream*", "XPUEvent*")
 
@@ -55,7 +58,7 @@ _READERS: dict[str, Callable[[int], Any]] = {
 }
 
 
-def handler(name: str) -> Callable[[Sequence[int]], int]:
+def handler(name: str) -> Handler:
     function = _extension(name) if name in EXTENSIONS else _runtime_function(name)
     inputs = [(i, _READERS.get(p.type, int)) for i, p in enumerate(FUNCTIONS[name]) if not p.is_output]
     outputs = [(index, parameter) for index, parameter in enumerate(FUNCTIONS[name]) if parameter.is_output]

@@ -17,7 +17,7 @@ from xpusim.device_api.enums import Activation_t, DeviceType
 from xpusim.device_api.guard import ctx_guard
 from xpusim.device_api.library import operators
 from xpusim.device_api.native.prototypes import CPP_TYPES, KEPT_CONTEXTS
-from xpusim.device_api.native.runtime_calls import lend_string, read_string
+from xpusim.device_api.native.runtime_calls import Handler, lend_string, read_string
 
 Slots = Iterator[Any]
 Action = Callable[[Slots], Any]
@@ -33,25 +33,30 @@ class _UnknownContext(Exception):
     pass
 
 
-def handler(name: str) -> Callable[[Sequence[Any]], int]:
-    action = _MEMBERS.get(name) or _operator_call(name)
-
-    def call(slots: Sequence[Any]) -> int:
-        try:
-            return action(iter(slots)) or 0
-        except _UnknownContext:
-            code = perform(name, HOUSEKEEPING_CODES, _refuse_context)[0]
-            return 0 if name in _MEMBERS else code  # Most members return a pointer or a size.
-
-    return call
+def handler(name: str) -> Handler:
+    return functools.partial(_member_call, name) if name in _MEMBERS else _operator_call(name)
 
 
-def _refuse_context(call: Call) -> None:
-    call.refuse("invalid-handle", "ctx", "ctx points to no live context")
+def _member_call(name: str, slots: Sequence[Any]) -> int:
+    try:
+        return _MEMBERS[name](iter(slots)) or 0
+    except _UnknownContext:
+        _refuse_context(name)
+        return 0  # Most members return a pointer or a size.
+
+
+def _refuse_context(name: str) -> int:
+    def refuse(call: Call) -> None:
+        call.refuse("invalid-handle", "ctx", "ctx points to no live context")
+
+    return perform(name, HOUSEKEEPING_CODES, refuse)[0]
 
 
 def _context(slots: Slots) -> Any:
-    handle, stream = next(slots), next(slots)
+    return _context_of(next(slots), next(slots))
+
+
+def _context_of(handle: int | None, stream: int | None) -> Any:
     if not handle:
         return None
     if (context := _contexts.get(handle)) is None:
@@ -60,17 +65,17 @@ def _context(slots: Slots) -> Any:
     return context
 
 
-def _operator_call(name: str) -> Action:
+def _operator_call(name: str) -> Handler:
     function = operators()[name]
-    template_count = len(function.templates)
+    first_argument = 2 + len(function.templates)
     activations = [
         index
-        for index, parameter in enumerate(function.parameters)
+        for index, parameter in enumerate(function.parameters, 1)
         if isinstance(parameter, ValueParameter) and parameter.kind.label == "Activation_t"
     ]
 
     @functools.cache
-    def specialised(*codes: int) -> Callable[..., int]:
+    def specialised(codes: Sequence[int]) -> Callable[..., int]:
         types = []
         for (template, allowed), code in zip(function.templates.items(), codes):
             chosen = str(code) if allowed[0].isdecimal() else _TYPE_NAMES.get(code, "that type")
@@ -78,13 +83,16 @@ def _operator_call(name: str) -> Action:
                 reason = f"{name}: {template.__name__} cannot be {chosen}, only one of {', '.join(allowed)}"
                 return functools.partial(_not_implemented, reason)
             types.append(_python_type(chosen))
-        return function[tuple(types)]
+        return function[tuple(types)].__call__  # A bound method is called faster than its object.
 
-    def call(slots: Slots) -> int:
-        context, typed, arguments = _context(slots), specialised(*itertools.islice(slots, template_count)), [*slots]
+    def call(slots: Sequence[Any]) -> int:
+        try:
+            arguments = [_context_of(slots[0], slots[1]), *slots[first_argument:]]
+        except _UnknownContext:
+            return _refuse_context(name)
         for index in activations:
             arguments[index] = Activation_t(*arguments[index])
-        return typed(context, *arguments)
+        return specialised(slots[2:first_argument])(*arguments)
 
     return call
 
@@ -107,7 +115,7 @@ def _register(table: dict[int, Any], thing: Any) -> int:
 
 def _destroy(slots: Slots) -> None:
     handle, stream = next(slots), next(slots)
-    contexts.destroy_context(_context(iter((handle, stream))))
+    contexts.destroy_context(_context_of(handle, stream))
     if handle not in _destroyed:
         _destroyed.append(handle)
     if len(_destroyed) > KEPT_CONTEXTS:
