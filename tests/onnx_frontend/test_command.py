@@ -63,7 +63,7 @@ def test_every_call_is_placed_in_the_model_and_not_in_xpusim(tmp_path):
         command("run", "cnn.onnx", "--timing-only", "--trace", tmp_path / "t", "--input", "images.npy").returncode == 0
     )
     sites = {record.site for record in read_trace(tmp_path / "t").records() if hasattr(record, "site")}
-    assert sites and all(site.startswith("cnn.onnx") for site in sites)
+    assert all(site.startswith("cnn.onnx") for site in sites) and len(sites) > 3
 
 
 @pytest.mark.parametrize(

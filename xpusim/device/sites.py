@@ -1,7 +1,9 @@
 """Finds the line of the user's program that a call came from."""
 
+import contextlib
 import sys
 import threading
+from collections.abc import Iterator
 from types import FrameType
 
 # Frames of these modules are on the way to the device, and never the user's.
@@ -21,7 +23,18 @@ class _Foreign(threading.local):
 
 
 foreign = _Foreign()
-"""While a thread is in a call from C or C++, that call's site."""
+"""The site of a program that has no Python lines: a call from C or C++, or the file of a model."""
+
+
+@contextlib.contextmanager
+def within(part: str) -> Iterator[None]:
+    """Add the part of such a program to its site, as a function is added to a line of C++."""
+    whole = foreign.site
+    foreign.site = whole and f"{whole} ({part})"
+    try:
+        yield
+    finally:
+        foreign.site = whole
 
 
 def user_site() -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpusim.device import sites
 from xpusim.device.session import current_simulation, span
 from xpusim.device.state import State, current_state
 from xpusim.device_api.dtypes import QUANTISED_LIMITS
@@ -154,7 +155,7 @@ class Program:
         self._weights = live
 
     def _launch(self, step: Step, live: dict[int, Tensor], may_use_l3: bool) -> None:
-        with blaming(f"node {step.node!r}"):
+        with blaming(f"node {step.node!r}"), sites.within(step.node):
             for buffer in step.buffers():
                 if buffer in live:
                     continue
