@@ -42,8 +42,8 @@ def _step() -> None:
         x.numpy()
 
 
-def write_trace(path: Path, launches: int) -> None:
-    """Repeats the records of one real step, with new buffers each time."""
+def write_trace(path: Path, launches: int, streams: int = 1) -> None:
+    """Repeats the records of one real step, with new buffers each time, on each stream in turn."""
     with xpusim.simulate("r200", timing_only=True, checks="off", trace=path):
         _step()
     trace = read_trace(path)
@@ -51,7 +51,8 @@ def write_trace(path: Path, launches: int) -> None:
     steps = -(-launches // sum(isinstance(record, Launch) for record in step))
     writer = TraceWriter(path, trace.header.profile, trace.header.device_count)
     for number, record in itertools.product(range(steps), step):
-        writer.append(_renumbered(record, number * len(step)))
+        moved = replace(record, stream=number % streams) if hasattr(record, "stream") else record
+        writer.append(_renumbered(moved, number * len(step)))
     writer.close()
 
 
@@ -81,8 +82,13 @@ def main() -> None:
     print("| Launches | Output | Seconds | Peak MB | Target |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder, "long.jsonl")
-        write_trace(trace, LAUNCHES)
-        for output, options in (("CSV", ["--csv"]), ("JSON", ["--json"]), ("terminal", [])):
+        for output, streams, options in (
+            ("JSON, two streams", 2, ["--json"]),
+            ("CSV", 1, ["--csv"]),
+            ("JSON", 1, ["--json"]),
+            ("terminal", 1, []),
+        ):
+            write_trace(trace, LAUNCHES, streams)
             seconds, megabytes = measure(trace, *options)
             met = seconds <= MOST_SECONDS and megabytes <= MOST_MEGABYTES
             _row(LAUNCHES, output, seconds, megabytes, f"{MOST_SECONDS} s, {MOST_MEGABYTES} MB", met)

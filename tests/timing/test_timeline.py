@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from tests.timing.samples import ROUND, SITE, copy, gemm, launch
 from xpusim.schema.records import Access, Allocate, EventRecord, EventWait, Free, Launch, SpanBegin, SpanEnd, Wait
 from xpusim.schema.work import Work
-from xpusim.timing.timeline import finish_us, replay
+from xpusim.timing.estimator import Estimator
+from xpusim.timing.timeline import estimated, finish_us, replay, serial_finish_us
 
 
 def in_program_order(records, profile=ROUND):
@@ -52,6 +53,17 @@ def test_bookkeeping_takes_no_time():
 def test_streams_overlap_only_where_the_units_allow(first, second, second_start):
     activity = in_program_order([first, second])[1]
     assert (activity.ready_us, activity.start_us) == (2, second_start)
+
+
+@pytest.mark.parametrize("queue_depth", [1, 3, 64])
+def test_one_stream_finishes_at_the_same_time_without_events(queue_depth):
+    rng = random.Random(queue_depth)
+    profile = replace(ROUND, host=replace(ROUND.host, dispatch_us=7.3, queue_depth=queue_depth))
+    kinds = [launch(3), launch(4), launch(40), copy(777), copy(9001, blocking=True), Wait("xpu_wait", 0, SITE)]
+    for length in range(60):
+        records = rng.choices(kinds, [6, 6, 3, 3, 1, 1], k=length)
+        steps = estimated(enumerate(records), Estimator(profile))
+        assert serial_finish_us(steps, profile.host) == finish_us(replay(records, profile))
 
 
 def test_copies_queue_for_the_dma_engines():

@@ -87,7 +87,7 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[Row]:
             # Only an open quote can swallow the blank last line, and it takes all the rows between with it.
             if row and reader.line_num == len(lines):
                 raise csv.Error("a quote is never closed")
-            if any(cells := [cell.strip() for cell in row]):
+            if row and any(cells := [cell.strip() for cell in row]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

@@ -14,7 +14,7 @@ import simpy
 from msgspec.structs import astuple
 from simpy.core import EmptySchedule
 
-from xpusim.schema.profile import Profile
+from xpusim.schema.profile import Host, Profile
 from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, Launch, Record, SpanBegin, SpanEnd, Wait
 from xpusim.timing.bandwidth import Flow
 from xpusim.timing.cost import Estimate
@@ -72,6 +72,22 @@ def finish_us(activities: Iterable[Activity]) -> float:
     """The time at which the host and every stream have finished."""
     ends = (each.end_us if each.end_us > each.returned_us else each.returned_us for each in activities)
     return max(ends, default=0.0)
+
+
+def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
+    """`finish_us` for the launches, copies and waits of one stream. Nothing competes, so it needs no events."""
+    host_us = stream_us = 0.0
+    latest_ends: deque[float] = deque(maxlen=host.queue_depth)
+    for _, record, estimate in steps:
+        if estimate is not None:
+            if len(latest_ends) == host.queue_depth and latest_ends[0] > host_us:
+                host_us = latest_ends[0]
+            host_us += host.dispatch_us
+            stream_us = (host_us if host_us > stream_us else stream_us) + estimate.time_us
+            latest_ends.append(stream_us)
+        if type(record) is Wait or (type(record) is Copy and record.blocking):
+            host_us = max(host_us, stream_us) + host.wait_us
+    return max(host_us, stream_us)
 
 
 def stream_of(record: Record) -> int | None:

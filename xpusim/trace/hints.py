@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from xpusim.schema.records import Allocate, Copy, Launch, Wait
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.timeline import Step, finish_us, replay_steps
+from xpusim.timing.timeline import Step, finish_us, replay_steps, serial_finish_us
 from xpusim.trace.changes import Candidate, Change, Run
 from xpusim.trace.cluster_hints import cluster_candidates
 from xpusim.trace.dependencies import droppable_waits
@@ -33,13 +33,14 @@ def find_hints(run: Run) -> list[Hint]:
     least_us = _LEAST_SHARE * run.elapsed_us
     replays_left: float = _affordable_replays(run)
     candidates = chain(_command_candidates(run), _wait_candidates(run), _l3_candidates(run), cluster_candidates(run))
+    is_serial = _is_serial(run)
     hints = []
     for guess_us, site, make_change in sorted(candidates, key=lambda candidate: -candidate.guess_us):
         if replays_left <= 0 or guess_us <= least_us:
             break
         change = make_change(run, site)
         replays_left -= _REFUSAL_COST if change is None else 1
-        if change is not None and (saving_us := run.elapsed_us - _elapsed_with(run, change)) > least_us:
+        if change is not None and (saving_us := run.elapsed_us - _elapsed_with(run, change, is_serial)) > least_us:
             hints.append(Hint(change.kind, site, change.advice, change.size, saving_us))
     return sorted(hints, key=lambda hint: -hint.saving_us)[:_MOST_HINTS]
 
@@ -50,8 +51,16 @@ def _affordable_replays(run: Run) -> int:
     return min(max(_CALLS_TO_REPLAY // (calls or 1), 1), _MOST_REPLAYS)
 
 
-def _elapsed_with(run: Run, change: Change) -> float:
-    return finish_us(replay_steps(_changed_steps(run, change), run.profile))
+def _is_serial(run: Run) -> bool:
+    """Whether it keeps to one stream and uses no event, as most programs do."""
+    records = (activity.record for activity in run.activities)
+    streams = {record.stream if isinstance(record, (Launch, Copy, Wait)) else None for record in records}
+    return len(streams) == 1 and None not in streams
+
+
+def _elapsed_with(run: Run, change: Change, is_serial: bool) -> float:
+    steps = _changed_steps(run, change)
+    return serial_finish_us(steps, run.profile.host) if is_serial else finish_us(replay_steps(steps, run.profile))
 
 
 def _changed_steps(run: Run, change: Change) -> Iterator[Step]:
