@@ -41,11 +41,11 @@ def tiny_calls() -> Iterator[tuple[str, Callable[[], object], int | None]]:
     pool = (xdnn.Pooling_t.MAX_WITHOUT_INDEX, 1, 4, 4, 0, 0, 0, 0, 2, 2, 2, 2, 2, 2)
     layer = (1, 1, 4, 4, 1, [3, 3], [1, 1], [1, 1], [1, 1], 1, None, None, None, True)
     arena = xpusim.empty(16 * CALLS * ROUNDS)
-    fresh = itertools.count(arena.ptr, 64)
+    offsets = itertools.count(0, 64)
 
     yield "`relu` on 16 values", lambda: xdnn.relu(ctx, x, y, 16), 25
     yield "`pooling_forward` on 4x4", lambda: xdnn.pooling_forward(ctx, x, y, None, *pool), 25
-    yield "`relu` at an address that it has not seen", lambda: xdnn.relu(ctx, x, next(fresh), 16), 25
+    yield "`relu` at a new address", lambda: xdnn.relu(ctx, x, arena.ptr + next(offsets), 16), 25
     yield "`conv2d` on 4x4, int16", lambda: xdnn.conv2d(ctx, x, w, y, *layer), None
     yield "`xpu_malloc` and `xpu_free`", lambda: runtime.xpu_free(runtime.xpu_malloc(64)[1]), None
     yield "the same, then `relu`", lambda: runtime.xpu_free(runtime.xpu_malloc(64)[1]) + xdnn.relu(ctx, x, y, 16), None

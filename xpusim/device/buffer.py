@@ -3,8 +3,8 @@
 import ctypes
 import mmap
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
 from xpusim.device.history import StreamHistory
@@ -36,8 +36,7 @@ def aligned_bytes(size: int) -> np.ndarray:
     return raw[skip : skip + size]
 
 
-@dataclass(slots=True, eq=False)
-class Block:
+class Block(msgspec.Struct, eq=False):
     """A sub-range of a buffer that has bounds of its own."""
 
     start: int
@@ -51,8 +50,7 @@ class Block:
         return f"the {self.size}-byte {self.what} was allocated at {self.allocated_at}"
 
 
-@dataclass(slots=True, eq=False)
-class Buffer:
+class Buffer(msgspec.Struct, eq=False):
     id: int
     address: int
     size: int
@@ -64,8 +62,8 @@ class Buffer:
     allocated_at: str
     may_leak: bool
     what: str
-    written: ByteSet = field(default_factory=ByteSet)
-    histories: dict[Stream, StreamHistory] = field(default_factory=dict)
+    written: ByteSet = msgspec.field(default_factory=ByteSet)
+    histories: dict[Stream, StreamHistory] = msgspec.field(default_factory=dict)
     blocks: RangeMap[Block] | None = None
     backing: np.ndarray | None = None
     """The host memory, once something has needed it."""

@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+import msgspec
+
 from xpusim.device.faults import fired
 from xpusim.device.sites import user_site
 from xpusim.device.state import LOCK, State, current_state, has_exited
@@ -25,16 +27,13 @@ def require(condition: object, reason: str) -> None:
         raise Refused(reason)
 
 
-class Call:
+class Call(msgspec.Struct, gc=False):
     """A host call in progress."""
 
-    __slots__ = ("flagged", "name", "site", "state")
-
-    def __init__(self, state: State, name: str, site: str) -> None:
-        self.state = state
-        self.name = name
-        self.site = site
-        self.flagged = False
+    state: State
+    name: str
+    site: str
+    flagged: bool = False
 
     def flag(self, kind: str, argument: str | None, *details: str) -> None:
         """A bug that the card would let through. An error ends the call; a warning lets it go on."""

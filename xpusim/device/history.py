@@ -21,17 +21,14 @@ class Touch(msgspec.Struct, gc=False):
     offset: int
 
 
-class StreamHistory:
+class StreamHistory(msgspec.Struct):
     """Only the latest read and the latest write of each byte matter: what follows them follows the earlier ones too."""
 
-    __slots__ = ("_reads", "_strided", "_writes", "last_tick")
-
-    def __init__(self) -> None:
-        self.last_tick = 0
-        self._reads: RangeMap[Touch] = RangeMap()
-        self._writes: RangeMap[Touch] = RangeMap()
-        # Kept whole, because one may have millions of runs.
-        self._strided: dict[tuple[Extent, int], Touch] = {}
+    last_tick: int = 0
+    _reads: RangeMap[Touch] = msgspec.field(default_factory=RangeMap)
+    _writes: RangeMap[Touch] = msgspec.field(default_factory=RangeMap)
+    _strided: dict[tuple[Extent, int], Touch] = {}
+    """Kept whole, because one may have millions of runs."""
 
     def add(self, command: Command, extent: Extent, offset: int) -> None:
         touch = Touch(command, extent, offset)

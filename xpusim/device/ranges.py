@@ -4,17 +4,16 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
+import msgspec
+
 Range = tuple[int, int]
 Value = TypeVar("Value")
 
 
-class ByteSet:
+class ByteSet(msgspec.Struct, gc=False):
     """A set of bytes, held as the sorted edges of its runs: start, stop, start, stop..."""
 
-    __slots__ = ("_edges",)
-
-    def __init__(self) -> None:
-        self._edges: list[int] = []
+    _edges: list[int] = []
 
     def covers(self, start: int, stop: int) -> bool:
         index = bisect_right(self._edges, start)
@@ -47,15 +46,12 @@ class ByteSet:
         return list(zip(edges[::2], edges[1::2]))
 
 
-class RangeMap(Generic[Value]):
+class RangeMap(msgspec.Struct, Generic[Value]):
     """Values on disjoint ranges. Assigning to a range overwrites just those bytes."""
 
-    __slots__ = ("_starts", "_stops", "_values")
-
-    def __init__(self) -> None:
-        self._starts: list[int] = []
-        self._stops: list[int] = []
-        self._values: list[Value] = []
+    _starts: list[int] = []
+    _stops: list[int] = []
+    _values: list[Value] = []
 
     def __len__(self) -> int:
         return len(self._values)
