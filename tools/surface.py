@@ -1,6 +1,7 @@
 """The public names with their parameters, and the committed list of those that have been promised."""
 
 import inspect
+import itertools
 from collections.abc import Iterable
 from enum import EnumType, IntEnum
 from pathlib import Path
@@ -73,7 +74,7 @@ def still_takes(now: list[str], before: list[str]) -> bool:
     def required(parameters: list[str]) -> set[str]:
         return {parameter for parameter in parameters if parameter[-1] != "=" and parameter[0] not in "*/"}
 
-    positional = names(before[: before.index("*")] if "*" in before else before)
+    positional = names(list(itertools.takewhile(lambda parameter: parameter[0] != "*", before)))
     return (
         names(now)[: len(positional)] == positional
         and {*names(before)} - {"*"} <= {*names(now)}
