@@ -123,11 +123,21 @@ def second_half(net, x):
     return "half"
 
 
+def of_constants(layer):
+    def build(net, x):
+        net.opset = 11
+        return net.Add(x, layer(net, net.normal(2, 3, 10, 9)))
+
+    return build
+
+
 # Each takes a tensor of shape [2, 3, 10, 9].
 ODD_MODELS = {
     "a size that rounding decides": resize([0.7, 1.3], mode="linear"),
     "a neighbour that rounding decides": resize([0.6, 1 / 3], nearest_mode="floor"),
     "shrinking in opset 10": resize([0.6, 2], opset=10),
+    "a batch norm of constants": of_constants(lambda net, constant: net.norm(constant, 3)),
+    "a softmax of constants": of_constants(lambda net, constant: net.Softmax(constant)),
     "an unused first output": second_half,
     "a layer norm with a scale for each row": lambda net, x: net.LayerNormalization(x, net.normal(2, 1, 10, 9)),
     "a layer norm with leading ones": lambda net, x: net.LayerNormalization(x, net.normal(1, 1, 9), net.normal(9)),

@@ -113,6 +113,7 @@ EDGES = {
     "integer hardtanh": lambda new: F.hardtanh(new([-3, 3]), -1.5, 1.5),
     "filling an expanded view": lambda new: new([[1.0], [2.0]])[:1].expand(2, 3).fill_(5),
     "padding bools": lambda new: F.pad(new([False]), (1, 1), value=0.5),
+    "the mean of empty rows": lambda new: torch.native_layer_norm(new([[], []]), [0], None, None, 1e-5)[1],
     "gathering nothing": lambda new: new([1.0]).gather(0, new([[]]).long()),
 }
 MISTAKES = {

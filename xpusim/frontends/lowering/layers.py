@@ -195,6 +195,9 @@ def layer_norm(
             _per_channel(target, each and expand(target, each, x.shape[axis:]), width) for each in (scale, bias)
         )
         target.launch("layer_norm", x, out, mean.size, width, eps, *parameters, mean, inverse, True)
+    else:  # There may still be rows, with nothing in them.
+        for statistic, value in (mean, 0.0), (inverse, np.nan):
+            full(target, statistic.shape, value, np.float32, statistic)
     return out, mean, inverse
 
 

@@ -9,7 +9,7 @@ import onnx
 
 from xpusim.frontends.onnx.fusion import fuse
 from xpusim.frontends.onnx.graph import Graph, Node, blaming
-from xpusim.frontends.onnx.operators import LOWERINGS
+from xpusim.frontends.onnx.operators import LOWERINGS, NEVER_FOLDED
 from xpusim.frontends.onnx.operators.call import Call, Scope
 from xpusim.frontends.onnx.patterns import as_one_activation
 from xpusim.frontends.onnx.program import Program, Recorder
@@ -38,8 +38,7 @@ def refuse_unsupported(graph: Graph) -> None:
     """Any standard operator will do where the host folds it."""
     known, unsupported = {"", *graph.initializers}, set()
     for node in graph.nodes:
-        folds = node.op in _OF_SHAPES or (known.issuperset(node.inputs) and _is_foldable(node, graph.opset))
-        if folds:
+        if _folds(node, graph.opset, known.issuperset(node.inputs)):
             known.update(node.outputs)
         elif node.op not in LOWERINGS:
             unsupported.add(node.op)
@@ -74,7 +73,7 @@ def _evaluate(node: Node, scope: Scope) -> bool:
     call = Call(node, scope)
     scope.target.node = node.name
     with blaming(f"node {node.name!r} ({node.op})"):
-        folds = node.op in _OF_SHAPES or not any(isinstance(scope.values.get(name), Tensor) for name in node.inputs)
+        folds = _folds(node, scope.opset, not any(isinstance(scope.values.get(name), Tensor) for name in node.inputs))
         results = _fold(call) if folds else LOWERINGS[node.op](call)
         results = results if isinstance(results, list | tuple) else [results]
         expect(not any(node.outputs[len(results) :]), f"only its first {len(results)} output(s) are supported")
@@ -113,9 +112,13 @@ def _contributing(nodes: list[Node], outputs: list[str]) -> list[Node]:
     return kept[::-1]
 
 
-def _is_foldable(node: Node, opset: int) -> bool:
+def _folds(node: Node, opset: int, has_constant_inputs: bool) -> bool:
+    if node.op in _OF_SHAPES:
+        return True
+    if not has_constant_inputs or node.op in _RANDOM or node.op in NEVER_FOLDED:
+        return False
     has_subgraph = any(isinstance(value, onnx.GraphProto) for value in node.attributes.values())
-    return _version(node.op, opset) is not None and node.op not in _RANDOM and not has_subgraph
+    return _version(node.op, opset) is not None and not has_subgraph
 
 
 def _version(op: str, opset: int) -> int | None:
