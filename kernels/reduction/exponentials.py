@@ -6,8 +6,10 @@ from xpusim.kernels.base.compiler import kernel
 from xpusim.kernels.base.tasks import new_counter, take_run
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
+from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.transcendental import exp
-from xpusim.kernels.reduction.folds import folded, larger, row_folder
+from xpusim.kernels.reduction.folds import larger, row_folder
+from xpusim.kernels.reduction.moments import row_moments
 
 _TILE_COLUMNS = 256
 _EXP_WORK = 4
@@ -69,8 +71,45 @@ def softmax(x: np.ndarray, y: np.ndarray) -> None:
     run_parallel(_softmax_rows if x.shape[2] == 1 else _softmax_columns, x.size * _EXP_WORK, new_counter(), x, y)
 
 
-@np.errstate(all="ignore")
+@kernel
+def _softmax_row_gradients(
+    part: int, parts: int, counter: np.ndarray, y: np.ndarray, dy: np.ndarray, dx: np.ndarray
+) -> None:
+    rows, length, _ = y.shape
+    while True:
+        first, end = take_run(counter, rows, parts)
+        if first == end:
+            return
+        for start in range(first * length, end * length, length):
+            expected = np.float32(row_moments(y, dy, start, length, 0.0)[1])
+            for position in range(start, start + length):
+                write_output(dx, position, read_input(y, position) * (read_input(dy, position) - expected))
+
+
+@kernel
+def _softmax_column_gradients(
+    part: int, parts: int, counter: np.ndarray, y: np.ndarray, dy: np.ndarray, dx: np.ndarray
+) -> None:
+    outer, length, inner = y.shape
+    tiles, expected = -(-inner // _TILE_COLUMNS), np.empty(_TILE_COLUMNS, np.float64)
+    while True:
+        first, end = take_run(counter, outer * tiles, parts)
+        if first == end:
+            return
+        for task in range(first, end):
+            left = task % tiles * _TILE_COLUMNS
+            width, top = min(_TILE_COLUMNS, inner - left), task // tiles * length * inner + left
+            expected[:] = 0
+            for start in range(top, top + length * inner, inner):
+                for column in range(width):
+                    product = np.float64(read(y, start + column)) * read(dy, start + column)
+                    write(expected, column, read(expected, column) + product)
+            for start in range(top, top + length * inner, inner):
+                for column in range(width):
+                    excess = read_input(dy, start + column) - np.float32(read_input(expected, column))
+                    write_output(dx, start + column, read_input(y, start + column) * excess)
+
+
 def softmax_backward(y: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> None:
-    scratch = y * dy
-    expected = folded("sum", scratch, (y.shape[0], 1, y.shape[2])).astype(np.float32)
-    np.multiply(y, np.subtract(dy, expected, out=scratch), out=dx)
+    gradients = _softmax_row_gradients if y.shape[2] == 1 else _softmax_column_gradients
+    run_parallel(gradients, y.size, new_counter(), y, dy, dx)

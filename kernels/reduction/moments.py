@@ -1,0 +1,50 @@
+"""What the norms share: sums along a row in float64, and their optional operands.
+
+Statistics take one pass over the distances from the first element, so a large mean costs no accuracy.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.reduction.folds import add
+from xpusim.kernels.reduction.packs import PACK, lane_folder, load_pack, pack_of
+
+MaybeArray = np.ndarray | None
+
+_sum_lanes = lane_folder(add)
+
+
+@inline
+def _add_pack(totals: Any, x: np.ndarray, weights: MaybeArray, position: int, count: int, origins: Any) -> Any:
+    distances = load_pack(x, position, count, origins) - origins
+    factors = distances if weights is None else load_pack(weights, position, count, pack_of(0.0))
+    return totals[0] + factors, totals[1] + factors * distances
+
+
+@inline
+def row_moments(x: np.ndarray, weights: MaybeArray, start: int, count: int, origin: Any) -> tuple[float, float]:
+    """The sums of the weights, and of their products with x's distances from the float64 `origin`.
+
+    With no `weights`, the distances are their own.
+    """
+    origins, totals = pack_of(origin), (pack_of(0.0), pack_of(0.0))
+    whole = count // PACK * PACK
+    for offset in range(0, whole, PACK):
+        totals = _add_pack(totals, x, weights, start + offset, PACK, origins)
+    totals = _add_pack(totals, x, weights, start + whole, count - whole, origins)
+    return _sum_lanes(totals[0]), _sum_lanes(totals[1])
+
+
+def or_filled(values: MaybeArray, count: int, default: float) -> np.ndarray:
+    return np.full(count, default, np.float32) if values is None else values
+
+
+def store_wanted(target: MaybeArray, values: np.ndarray) -> None:
+    if target is not None:
+        target[:] = values
+
+
+def inverse_deviation(variance: np.ndarray, eps: float) -> np.ndarray:
+    return 1 / np.sqrt(variance.astype(np.float64) + eps)
