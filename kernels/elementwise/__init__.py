@@ -3,7 +3,7 @@
 from xpusim.kernels.elementwise.broadcast import binary
 from xpusim.kernels.elementwise.gradients import left_gradient, right_gradient
 from xpusim.kernels.elementwise.maps import finish, unary
-from xpusim.kernels.elementwise.memory import copy, fill
+from xpusim.kernels.elementwise.memory import fill
 from xpusim.kernels.elementwise.values import cast, constant, convert_half, scale, sequence
 
 __all__ = [
@@ -11,7 +11,6 @@ __all__ = [
     "cast",
     "constant",
     "convert_half",
-    "copy",
     "fill",
     "finish",
     "left_gradient",

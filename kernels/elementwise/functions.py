@@ -26,6 +26,7 @@ from xpusim.kernels.elementwise.transcendental import (
     swish,
     tanh,
     wide_exp,
+    wide_sigmoid,
 )
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -42,8 +43,9 @@ def _gated(x: float, share: float) -> float:
 @inline
 def _saturated(x: float, low: Any, high: Any) -> Any:
     """The integer towards zero, within the limits of its type. NaN gives 0."""
-    whole = type(low)(x) if (x > low) & (x < high) else type(low)(0)
-    return high if x >= high else low if x <= low else whole
+    floor, ceiling = type(x)(low), type(x)(high)
+    whole = type(low)(x if (x > floor) & (x < ceiling) else type(x)(0))
+    return high if x >= ceiling else low if x <= floor else whole
 
 
 def _mish(x: float) -> float:
@@ -96,8 +98,8 @@ UNARY: dict[str, Callable[..., Any]] = {
     "hard_sigmoid": lambda x, slope: clamp(np.float64(x) * slope + 0.5, 0.0, 1.0),
     "hard_swish": lambda x: _gated(x, clamp(x + 3.0, 0.0, 6.0) * (1 / 6)),
     "gelu": lambda x: gelu(x),
-    "approximate_gelu": lambda x: _gated(x, sigmoid(_TWICE_GELU_SLOPE * x * (1 + 0.044715 * x * x))),
-    "quick_gelu": lambda x: _gated(x, sigmoid(1.702 * x)),
+    "approximate_gelu": lambda x: _gated(x, wide_sigmoid(_TWICE_GELU_SLOPE * x * (1 + 0.044715 * x * x))),
+    "quick_gelu": lambda x: _gated(x, wide_sigmoid(1.702 * x)),
     "swish": lambda x: swish(x),
     "mish": _mish,
     "sigmoid": lambda x: sigmoid(x),

@@ -1,6 +1,7 @@
 """Transcendental functions of float32 data, free of library calls so that loops over them vectorise.
 
 Most work in float64 and are good to about eight digits, so a formula made of several still rounds to within 4 ulp.
+`exp`, `log`, `sigmoid`, `swish` and `gelu` work in float32, which is twice as fast but leaves no digits to spare.
 """
 
 import math
@@ -12,7 +13,9 @@ from xpusim.kernels.elementwise.scalars import fma, polynomial, reinterpret
 
 _LN2 = math.log(2)
 _LN2_HIGH = float(np.float32(_LN2))
+_LN2_SHORT = round(_LN2 * 2**15) / 2**15  # Its product with an exponent is exact in float32.
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_SQRT_HALF_BITS_32 = int(np.float32(math.sqrt(0.5)).view(np.int32))
 # Adding one of these rounds to an integer, which is left in the low bits of the sum.
 _ROUNDER, _ROUNDER_32 = 1.5 * 2**52, np.float32(1.5 * 2**23)
 
@@ -36,6 +39,17 @@ _TAIL_NUMERATOR = (0.5, 0.4385730081710292, 0.18341470932633638, 0.0406860387879
 _TAIL_DENOMINATOR = (
     1.0, 1.6750308787889059, 1.2033065525554274, 0.4699376798984664, 0.10199101997245333, 0.010331776192251577,
 )
+# For q = x / (x + 2) and x up to 14.5, x P(X > x) = q exp(q (correction(q) - slope) - x² / 2). Minimax, to 2e-8.
+_GELU_SLOPE = 0.875
+_GELU_CORRECTION = (
+    0.27923355, -0.36911836, -0.09811965, 0.030266417, 0.094665706,
+    0.073538415, -0.1902189, 0.48090953, -0.52911097, 0.18406583,
+)
+# Minimax for (exp(x) - 1 - x) / x² from -0.375 to 0.415, and for (log(1 + x) - x) / x² from -0.293 to 0.415.
+_EXP_CURVE = (0.5, 0.16666417, 0.041665062, 0.008379417, 0.0014066418)
+_LOG_CURVE = (
+    -0.49999988, 0.33333325, -0.250016, 0.20002, -0.16608763, 0.14181219, -0.1324469, 0.12908502, -0.076228596,
+)
 # 1 / pi modulo 2, 2^-26, 2^-52 and 2^-78, each as a sum of two floats.
 _INVERSE_PI = (
     (0.3183098861837907, -1.9678676675182486e-17),
@@ -55,7 +69,7 @@ def clamp(x: float, low: float, high: float) -> float:
 
 @inline
 def _times_exp(factor: float, x: float) -> float:
-    """All in float32, which is twice as fast as `wide_exp`. The product rounds well where exp(x) is subnormal."""
+    """The product rounds well where exp(x) is subnormal."""
     x = clamp(np.float32(x), np.float32(-110), np.float32(89))
     rounded = fma(x, 1 / _LN2, _ROUNDER_32)
     doublings = rounded - _ROUNDER_32
@@ -70,6 +84,12 @@ def _times_exp(factor: float, x: float) -> float:
 @inline
 def exp(x: float) -> float:
     return _times_exp(np.float32(1), x)
+
+
+@inline
+def sigmoid(x: float) -> float:
+    decay = exp(-abs(x))
+    return (decay if x < 0 else np.float32(1)) / (np.float32(1) + decay)
 
 
 @inline
@@ -100,20 +120,35 @@ def expm1(x: float) -> float:
 
 
 @inline
+def _with_log_limits(x: float, usual: float) -> float:
+    special = np.float32(-np.inf) if x == 0 else np.float32(np.nan) if x < 0 else x
+    return usual if (x > 0) & (x < np.float32(np.inf)) else special
+
+
+@inline
 def log(x: float) -> float:
+    is_subnormal = x < np.float32(2.0**-126)
+    bits = reinterpret(x * np.float32(2**23) if is_subnormal else x)
+    exponent = np.int32(bits - _SQRT_HALF_BITS_32) >> 23
+    excess = reinterpret(np.int32(bits - (exponent << 23))) - np.float32(1)
+    doublings = np.float32(np.int32(exponent)) - (np.float32(23) if is_subnormal else np.float32(0))
+    return _with_log_limits(x, fma(doublings, _LN2, fma(excess * excess, polynomial(excess, _LOG_CURVE), excess)))
+
+
+@inline
+def _wide_log(x: float) -> float:
     wide = np.float64(x)
     exponent = (reinterpret(wide) - _SQRT_HALF_BITS) >> 52
     mantissa = reinterpret(reinterpret(wide) - (exponent << 52))
     ratio = (mantissa - 1) / (mantissa + 1)
     usual = fma(np.float64(np.int32(exponent)), _LN2, ratio * polynomial(ratio * ratio, _TWICE_ATANH_OVER_X))
-    special = -np.inf if wide == 0 else np.nan if wide < 0 else wide
-    return usual if (wide > 0) & (wide < np.inf) else special
+    return _with_log_limits(x, usual)
 
 
 @inline
 def power(x: float, y: float) -> float:
     """With C's special cases."""
-    magnitude = wide_exp(y * log(abs(x)))
+    magnitude = wide_exp(y * _wide_log(abs(x)))
     magnitude = 1.0 if (y == 0) | (abs(x) == 1) & ((x > 0) | (y == y)) else magnitude
     half = y * np.float32(0.5)
     is_whole = np.floor(y) == y
@@ -122,7 +157,7 @@ def power(x: float, y: float) -> float:
 
 
 @inline
-def sigmoid(x: float) -> float:
+def wide_sigmoid(x: float) -> float:
     return 1 / (1 + wide_exp(-x))
 
 
@@ -148,13 +183,19 @@ def normal_cdf(x: float) -> float:
 
 @inline
 def gelu(x: float) -> float:
-    """x * normal_cdf(x), with the exponential in float32."""
-    distance = clamp(abs(x), np.float32(0), np.float32(15))
-    wide, square = np.float64(distance), distance * distance
-    # What rounding took from the square would grow into many ulp.
-    corrected = fma(wide, np.float32(-0.5) * fma(distance, distance, -square), wide)
-    factor = np.float32(corrected * polynomial(wide, _TAIL_NUMERATOR)) / np.float32(polynomial(wide, _TAIL_DENOMINATOR))
-    return (x if x > 0 else np.float32(0)) - _times_exp(factor, np.float32(-0.5) * square)
+    """max(x, 0) less the tail, |x| P(X > |x|). The order of the steps keeps every rounding small or damped."""
+    distance = np.float32(14.5) if abs(x) > np.float32(14.5) else abs(x)
+    ratio, minus_half = distance / (distance + np.float32(2)), np.float32(-0.5) * distance
+    # The power of two is built 2^64 too large, so that it is normal even where the tail is not.
+    rounder = _ROUNDER_32 + np.float32(127 + 64)
+    rounded = fma(fma(ratio, -_GELU_SLOPE, minus_half * distance), 1 / _LN2, rounder)
+    doublings = rounded - rounder
+    # The square enters an fma whole, since what rounding took from it would grow into many ulp.
+    coarse = fma(ratio, -_GELU_SLOPE, fma(minus_half, distance, doublings * np.float32(-_LN2_SHORT)))
+    rest = coarse + fma(ratio, polynomial(ratio, _GELU_CORRECTION), doublings * np.float32(_LN2_SHORT - _LN2))
+    scaled = ratio * reinterpret(np.int32(reinterpret(rounded) << 23))
+    tail = fma(scaled, fma(rest * rest, polynomial(rest, _EXP_CURVE), rest), scaled)
+    return fma(tail, -(2.0**-64), x if x > 0 else np.float32(0))
 
 
 @inline

@@ -75,17 +75,7 @@ def test_finish_adds_bias_then_branch_then_activates(with_bias, with_branch, act
 
 
 @pytest.mark.parametrize("size", [1, 1000, 8_000_001])
-def test_fill_and_copy_reach_every_byte(size):
-    source = np.random.default_rng(8).integers(0, 256, size, np.uint8)
-    destination = output_like(source)
+def test_fill_reaches_every_byte(size):
+    destination = output_like(np.empty(size, np.uint8))
     elementwise.fill(destination, 0x1AB)
     assert_result(destination, np.full(size, 0xAB, np.uint8))
-    elementwise.copy(source, destination)
-    assert_result(destination, source)
-
-
-def test_copy_between_overlapping_arrays_moves_the_original_bytes():
-    original = np.random.default_rng(9).integers(0, 256, 8_000_000, np.uint8)
-    memory = original.copy()
-    elementwise.copy(memory[:-3], memory[3:])
-    np.testing.assert_array_equal(memory[3:], original[:-3])
