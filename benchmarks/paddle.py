@@ -1,6 +1,7 @@
 """The operators of `xpusim.ops` against PyTorch CPU, NCHW float32. Both sides allocate their outputs."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,34 +19,47 @@ def both(*shape: int, draw: Callable[..., np.ndarray] = normal) -> tuple[xpusim.
     return xpusim.to_device(values), torch.from_numpy(values)
 
 
-def pools() -> Iterator[Case]:
-    (x, peer_x), (grad, peer_grad) = both(8, 64, 112, 112), both(8, 64, 56, 56)
-    window = ([3, 3], [2, 2], [1, 1])
+def images(*shape: int, layout: torch.memory_format) -> tuple[xpusim.Tensor, torch.Tensor]:
+    ours, peer = both(*shape)
+    return ours, peer.contiguous(memory_format=layout)
 
-    def ours(kind: str) -> None:
-        attributes = {"pooling_type": kind, "ksize": 3, "strides": 2, "paddings": 1}
-        ops.pool2d_grad(x, ops.pool2d(x, **attributes), grad, **attributes)
 
-    def peer_max() -> None:
+def pools(layout: torch.memory_format, target: float) -> Iterator[Case]:
+    (x, peer_x), (grad, peer_grad) = images(8, 64, 112, 112, layout=layout), images(8, 64, 56, 56, layout=layout)
+    attributes, window = {"ksize": 3, "strides": 2, "paddings": 1}, ([3, 3], [2, 2], [1, 1])
+
+    def forward(kind: str) -> xpusim.Tensor:
+        return ops.pool2d(x, pooling_type=kind, **attributes)
+
+    def round_trip(kind: str) -> None:
+        ops.pool2d_grad(x, forward(kind), grad, pooling_type=kind, **attributes)
+
+    peer_max = partial(functional.max_pool2d, peer_x, *window)
+    peer_average = partial(functional.avg_pool2d, peer_x, *window, count_include_pad=False)
+
+    def peer_max_round_trip() -> None:
         _, indices = aten.max_pool2d_with_indices(peer_x, *window)
         aten.max_pool2d_with_indices_backward(peer_grad, peer_x, *window, [1, 1], False, indices)
 
-    def peer_average() -> None:
-        aten.avg_pool2d(peer_x, *window, False, False)
+    def peer_average_round_trip() -> None:
+        peer_average()
         aten.avg_pool2d_backward(peer_grad, peer_x, *window, False, False, None)
 
-    yield Case("max pool, forward + backward, (8,64,112,112) k3 s2 p1", lambda: ours("max"), peer_max, 4)
-    yield Case("average pool, the same", lambda: ours("avg"), peer_average, 4)
+    yield Case("max pool, (8,64,112,112) k3 s2 p1", partial(forward, "max"), peer_max, target)
+    yield Case("max pool, forward + backward", partial(round_trip, "max"), peer_max_round_trip, target)
+    yield Case("average pool, the same", partial(forward, "avg"), peer_average, target)
+    yield Case("average pool, forward + backward", partial(round_trip, "avg"), peer_average_round_trip, target)
 
 
-def depthwise(stride: int) -> Case:
-    (x, peer_x), (weight, peer_weight) = both(8, 144, 56, 56), both(144, 1, 3, 3)
-    return Case(
-        f"depthwise 3x3, (8,144,56,56), stride {stride}",
-        lambda: ops.depthwise_conv2d(x, weight, strides=stride, paddings=1),
-        lambda: functional.conv2d(peer_x, peer_weight, stride=stride, padding=1, groups=144),
-        2,
-    )
+def depthwise(layout: torch.memory_format, target: float) -> Iterator[Case]:
+    (x, peer_x), (weight, peer_weight) = images(8, 144, 56, 56, layout=layout), images(144, 1, 3, 3, layout=layout)
+    for stride in (1, 2):
+        yield Case(
+            f"depthwise 3x3, (8,144,56,56), stride {stride}",
+            partial(ops.depthwise_conv2d, x, weight, strides=stride, paddings=1),
+            partial(functional.conv2d, peer_x, peer_weight, stride=stride, padding=1, groups=144),
+            target,
+        )
 
 
 def folds() -> Iterator[Case]:
@@ -88,15 +102,23 @@ def transposed(draw: Callable[..., np.ndarray], target: float | None) -> Iterato
 
 
 def cases() -> Iterator[Case]:
-    yield from pools()
-    yield from map(depthwise, (1, 2))
+    yield from pools(torch.contiguous_format, 4)
+    yield from depthwise(torch.contiguous_format, 2)
     yield from folds()
     yield from transposed(normal, 0.9)
     # Values near full scale fill an int32 sum sooner, so the exact int16 product must carry more often.
     yield from transposed(uniform, None)
 
 
+def channels_last_cases() -> Iterator[Case]:
+    """PyTorch in its fastest layout, with the conversion untimed. Ours stays NCHW."""
+    yield from pools(torch.channels_last, 1)
+    yield from depthwise(torch.channels_last, 1)
+
+
 def main() -> None:
     torch.set_num_threads(THREADS)
     with xpusim.simulate(checks="strict", threads=THREADS):
         compare(cases())
+        print()
+        compare(channels_last_cases(), peer="PyTorch channels_last")
