@@ -2,8 +2,8 @@
 
 Arrays are C-contiguous and channels first, and the output's size is taken from its array. Each operation has a
 vector path over a staged plane (see `staging`) and a plain loop for geometry that would be wasteful to stage.
-Depthwise 3x3 has a third path of its own. All do the same arithmetic in the same order, so they agree to the bit.
-`pools` adds 3-D and adaptive pooling, and `patches` the column layouts of im2col.
+Pools and depthwise take a third path for 3x3 windows (see `strips`). All do the same arithmetic in the same order, so
+they agree to the bit. `pools` adds 3-D and adaptive pooling, and `patches` the column layouts of im2col.
 """
 
 from xpusim.kernels.windows.average import average_pool, average_pool_backward

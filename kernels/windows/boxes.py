@@ -1,17 +1,18 @@
-"""Plain pooling loops in which each output covers a box of the input. They serve 3-D and adaptive pools.
+"""Plain pooling loops in which each output covers a box of the input.
 
+They serve 3-D and adaptive pools, and the windows that vectors do not suit.
 Arrays are [planes, *space]. A 2-D pool is a 3-D one of depth 1.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.base.window import Window
-from xpusim.kernels.windows.geometry import Axis, axes_of, padded_taps, real_spans
-from xpusim.kernels.windows.maximum import beats
+from xpusim.kernels.windows.geometry import Axis, axes_of, counted_taps, real_spans
 
 _LOWEST = np.finfo(np.float32).min
 
@@ -20,6 +21,7 @@ class Sides(NamedTuple):
     """Along one axis, each output's run of the input, and its factor of an average's divisor."""
 
     inputs: int
+    dilation: int
     first: np.ndarray
     taps: np.ndarray
     divisors: np.ndarray
@@ -31,12 +33,15 @@ class Boxes(NamedTuple):
     columns: Sides
 
 
-def boxes_of(x: np.ndarray, y: np.ndarray, window: Window | None, include_padding: bool = False) -> Boxes:
+@functools.lru_cache(maxsize=64)
+def boxes_of(
+    x_shape: tuple[int, ...], y_shape: tuple[int, ...], window: Window | None, include_padding: bool = False
+) -> Boxes:
     """With no window, the boxes are adaptive."""
     if window is None:
-        sides = [*map(_adaptive_sides, x.shape[1:], y.shape[1:])]
+        sides = [*map(_adaptive_sides, x_shape[1:], y_shape[1:])]
     else:
-        sides = [_window_sides(axis, include_padding) for axis in axes_of(window, x.shape[1:], y.shape[1:])]
+        sides = [_window_sides(axis, include_padding) for axis in axes_of(window, x_shape[1:], y_shape[1:])]
     return Boxes(*[_adaptive_sides(1, 1), *sides][-3:])
 
 
@@ -44,20 +49,25 @@ def _adaptive_sides(inputs: int, outputs: int) -> Sides:
     edges = np.arange(outputs + 1) * inputs
     first = edges[:-1] // outputs
     taps = -(-edges[1:] // outputs) - first
-    return Sides(inputs, first, taps, taps.astype(np.float32))
+    return Sides(inputs, 1, first, taps, taps.astype(np.float32))
 
 
 def _window_sides(axis: Axis, include_padding: bool) -> Sides:
-    first, taps = real_spans(axis)
-    counted = padded_taps(axis) if include_padding else taps
-    return Sides(axis.inputs, first, taps, np.maximum(counted, 1).astype(np.float32))
+    return Sides(axis.inputs, axis.dilation, *real_spans(axis), counted_taps(axis, include_padding).astype(np.float32))
+
+
+@inline
+def beats(candidate: Any, best: Any) -> Any:
+    """Whether a later value takes the maximum. It takes scalars or vectors."""
+    return ~(candidate <= best) & (best == best)
 
 
 @inline
 def _line_start(boxes: Boxes, layer: int, row: int, column: int, tap_layer: int, tap_row: int) -> int:
     """Where in its plane one row of an output's box starts."""
-    line = (boxes.layers.first[layer] + tap_layer) * boxes.rows.inputs + boxes.rows.first[row] + tap_row
-    return line * boxes.columns.inputs + boxes.columns.first[column]
+    layers, rows, columns = boxes
+    line = (layers.first[layer] + tap_layer * layers.dilation) * rows.inputs + rows.first[row] + tap_row * rows.dilation
+    return line * columns.inputs + columns.first[column]
 
 
 @inline
@@ -75,7 +85,8 @@ def max_of_boxes(part: int, parts: int, x: np.ndarray, y: np.ndarray, indices: n
             for tap_layer in range(layers.taps[layer]):
                 for tap_row in range(rows.taps[row]):
                     start = _line_start(boxes, layer, row, column, tap_layer, tap_row)
-                    for position in range(start, start + columns.taps[column]):
+                    for tap_column in range(columns.taps[column]):
+                        position = start + tap_column * columns.dilation
                         value = read(x, plane_start + position)
                         if winner < 0 or beats(value, best):
                             best, winner = value, position
@@ -94,24 +105,39 @@ def average_of_boxes(part: int, parts: int, x: np.ndarray, y: np.ndarray, boxes:
             total = np.float32(0)
             for tap_layer in range(layers.taps[layer]):
                 for tap_row in range(rows.taps[row]):
-                    start = plane_start + _line_start(boxes, layer, row, column, tap_layer, tap_row)
-                    for position in range(start, start + columns.taps[column]):
-                        total += read(x, position)
+                    start = _line_start(boxes, layer, row, column, tap_layer, tap_row)
+                    for tap_column in range(columns.taps[column]):
+                        total += read(x, plane_start + start + tap_column * columns.dilation)
             write(y, output, total / _divisor(boxes, layer, row, column))
             output += 1
+
+
+@inline
+def _add_to_box(totals: np.ndarray, share: float, boxes: Boxes, layer: int, row: int, column: int) -> None:
+    for tap_layer in range(boxes.layers.taps[layer]):
+        for tap_row in range(boxes.rows.taps[row]):
+            start = _line_start(boxes, layer, row, column, tap_layer, tap_row)
+            for tap_column in range(boxes.columns.taps[column]):
+                position = start + tap_column * boxes.columns.dilation
+                write(totals, position, read(totals, position) + share)
 
 
 @kernel
 def spread_over_boxes(part: int, parts: int, dy: np.ndarray, dx: np.ndarray, boxes: Boxes) -> None:
     """Add the gradient of `average_of_boxes` to dx."""
     layers, rows, columns = boxes
+    area, outputs = dx.size // len(dx), dy.size // len(dy)
+    totals = np.empty(area, dx.dtype)
     for plane in range(len(dx) * part // parts, len(dx) * (part + 1) // parts):
-        plane_start, output = plane * (dx.size // len(dx)), plane * (dy.size // len(dy))
-        for layer, row, column in np.ndindex(len(layers.taps), len(rows.taps), len(columns.taps)):
-            share = read(dy, output) / _divisor(boxes, layer, row, column)
-            for tap_layer in range(layers.taps[layer]):
-                for tap_row in range(rows.taps[row]):
-                    start = plane_start + _line_start(boxes, layer, row, column, tap_layer, tap_row)
-                    for position in range(start, start + columns.taps[column]):
-                        write(dx, position, read(dx, position) + share)
-            output += 1
+        for position in range(area):
+            write(totals, position, 0)
+        output = (plane + 1) * outputs
+        # Taking the boxes last to first reaches each element in tap order.
+        for layer in range(len(layers.taps) - 1, -1, -1):
+            for row in range(len(rows.taps) - 1, -1, -1):
+                for column in range(len(columns.taps) - 1, -1, -1):
+                    output -= 1
+                    share = read(dy, output) / _divisor(boxes, layer, row, column)
+                    _add_to_box(totals, share, boxes, layer, row, column)
+        for position in range(area):
+            write(dx, plane * area + position, read(dx, plane * area + position) + read(totals, position))

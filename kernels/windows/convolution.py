@@ -5,42 +5,24 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, splat
 from xpusim.kernels.base.window import Window
-from xpusim.kernels.windows.convolution_3x3 import depthwise_3x3, real_columns, suits_3x3
 from xpusim.kernels.windows.geometry import Axis, axes_of, tap_position
-from xpusim.kernels.windows.staging import staged_layout, store_ahead
-from xpusim.kernels.windows.sweep import reducing_sweep
+from xpusim.kernels.windows.reducer import Reducer
+from xpusim.kernels.windows.staging import store_ahead
+from xpusim.kernels.windows.vectorised import reduce_in_vectors, suits_vectors
 
 
 def depthwise(x: np.ndarray, weight: np.ndarray, y: np.ndarray, window: Window, relu_input: bool) -> None:
     """Convolve x [n,c,h,w] with weight [f,kh,kw] into y [n,f,oh,ow]; filter `i` reads channel `i // (f // c)`."""
     rows, columns = axes_of(window, x.shape[2:], y.shape[2:])
-    work = y.size * rows.size * columns.size
     x, y = x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:])
-    if suits_3x3(rows, columns):
-        run_parallel(
-            depthwise_3x3(rows.stride, bool(relu_input)),
-            work,
-            x,
-            weight,
-            y,
-            rows,
-            columns,
-            real_columns(columns, x.dtype),
-            new_counter(),
-        )
-    elif layout := staged_layout(rows, columns, x.itemsize):
-        run_parallel(_sweep, work, x, y, layout, bool(relu_input), weight, new_counter())
+    if suits_vectors(rows, columns, x.itemsize):
+        reduce_in_vectors(_DEPTHWISE, x, y, rows, columns, weight, bool(relu_input))
     else:
+        work = y.size * rows.size * columns.size
         run_parallel(_plain_depthwise, work, x, weight, y, rows, columns, bool(relu_input))
-
-
-@inline
-def _begin(zero: float) -> Any:
-    return splat(zero)
 
 
 @inline
@@ -60,7 +42,7 @@ def _finish(total: Any, plane_filter: Any, row: int, column: int, y: np.ndarray,
     store_ahead(y, position, total, end)
 
 
-_sweep = reducing_sweep("depthwise", 0.0, _begin, _absorb, _finish, for_plane=_filter_of)
+_DEPTHWISE = Reducer("depthwise", 0.0, _absorb, _finish, for_plane=_filter_of)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.base.vector import load, read, splat
-from xpusim.kernels.windows.geometry import Axis, padded_taps, real_spans
+from xpusim.kernels.windows.geometry import Axis, counted_taps
 from xpusim.kernels.windows.staging import lane_table
 
 
@@ -20,8 +20,7 @@ class Divisors(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def divisors_of(rows: Axis, columns: Axis, include_padding: bool) -> Divisors:
-    counts = (padded_taps(axis) if include_padding else real_spans(axis).taps for axis in (rows, columns))
-    return Divisors(*(lane_table(np.maximum(count, 1), np.float32) for count in counts))
+    return Divisors(*(lane_table(counted_taps(axis, include_padding), np.float32) for axis in (rows, columns)))
 
 
 @inline

@@ -51,9 +51,9 @@ def real_spans(axis: Axis) -> Spans:
     return Spans(origins(axis) + skipped * axis.dilation, _taps_before(axis, axis.inputs) - skipped)
 
 
-def padded_taps(axis: Axis) -> np.ndarray:
-    """How many of each window's taps fall inside the padded input."""
-    return _taps_before(axis, axis.inputs + axis.pad_after)
+def counted_taps(axis: Axis, include_padding: bool) -> np.ndarray:
+    """Each window's factor of an average's divisor: its taps inside the input, or the padded input, and at least 1."""
+    return np.maximum(_taps_before(axis, axis.inputs + axis.pad_after) if include_padding else real_spans(axis).taps, 1)
 
 
 def pooling_work(planes: int, rows: Axis, columns: Axis) -> int:

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import load, prefetch, read, select, splat, write
 from xpusim.kernels.base.window import Window
-from xpusim.kernels.windows.geometry import Axis, Spans, axes_of, origins, pooling_work, real_spans
-from xpusim.kernels.windows.staging import lane_table, staged_layout, store_ahead
-from xpusim.kernels.windows.sweep import reducing_sweep
+from xpusim.kernels.windows.boxes import beats, boxes_of, max_of_boxes
+from xpusim.kernels.windows.geometry import Axis, axes_of, origins, pooling_work, real_spans
+from xpusim.kernels.windows.reducer import Reducer
+from xpusim.kernels.windows.staging import lane_table, store_ahead
+from xpusim.kernels.windows.vectorised import reduce_in_vectors, suits_vectors
 
 _BATCH_OUTPUTS = 65_536
 
@@ -34,16 +35,14 @@ def max_pool(x: np.ndarray, y: np.ndarray, indices: np.ndarray | None, window: W
     A window with no real element gives -FLT_MAX and index -1.
     """
     rows, columns = axes_of(window, x.shape[1:], y.shape[1:])
-    work = pooling_work(len(x), rows, columns)
-    layout = staged_layout(rows, columns, x.itemsize)
-    if layout is None:
-        run_parallel(_plain_max_pool, work, x, y, indices, rows, columns, real_spans(rows), real_spans(columns))
-    elif indices is None:
-        run_parallel(_sweep_values, work, x, y, layout, False, None, new_counter())
-    else:
+    if not suits_vectors(rows, columns, x.itemsize):
         run_parallel(
-            _sweep_with_indices, work, x, y, layout, False, (indices, _positions(rows, columns)), new_counter()
+            max_of_boxes, pooling_work(len(x), rows, columns), x, y, indices, boxes_of(x.shape, y.shape, window)
         )
+    elif indices is None:
+        reduce_in_vectors(_VALUES, x, y, rows, columns, None)
+    else:
+        reduce_in_vectors(_WITH_INDICES, x, y, rows, columns, (indices, _positions(rows, columns)))
     for empty in _empty_windows(rows, columns):
         y[empty] = np.finfo(y.dtype).min
         if indices is not None:
@@ -102,16 +101,6 @@ def _positions(rows: Axis, columns: Axis) -> _Positions:
 
 
 @inline
-def beats(candidate: Any, best: Any) -> Any:
-    return ~(candidate <= best) & (best == best)
-
-
-@inline
-def _begin_values(lowest: float) -> Any:
-    return splat(lowest)
-
-
-@inline
 def _absorb_values(best: Any, values: Any, operands: None, tap: int) -> Any:
     return select(beats(values, best), values, best)
 
@@ -140,57 +129,42 @@ def _finish_with_indices(
     best, winning_tap = state
     indices, positions = operands
     winner = splat(read(positions.row_origins, row)) + load(positions.column_origins, column) + winning_tap
-    # A real -inf does not beat the staged padding, so a window of nothing else has no winning tap.
+    # A real -inf does not beat the padding, so a window of nothing else has no winning tap.
     first_real = splat(read(positions.first_real_rows, row)) + load(positions.first_real_columns, column)
     store_ahead(indices, position, select(best == splat(np.float32(-np.inf)), first_real, winner), end)
     store_ahead(y, position, best, end)
 
 
-_sweep_values = reducing_sweep("max_pool", -np.inf, _begin_values, _absorb_values, _finish_values)
-_sweep_with_indices = reducing_sweep(
-    "max_pool_with_indices", -np.inf, _begin_with_indices, _absorb_with_indices, _finish_with_indices
+_VALUES = Reducer("max_pool", -np.inf, _absorb_values, _finish_values)
+_WITH_INDICES = Reducer(
+    "max_pool_with_indices", -np.inf, _absorb_with_indices, _finish_with_indices, _begin_with_indices
 )
 
 
-@kernel
-def _plain_max_pool(
-    part: int,
-    parts: int,
-    x: np.ndarray,
-    y: np.ndarray,
-    indices: np.ndarray | None,
-    rows: Axis,
-    columns: Axis,
-    row_spans: Spans,
-    column_spans: Spans,
-) -> None:
-    for plane in range(len(x) * part // parts, len(x) * (part + 1) // parts):
-        plane_start = plane * rows.inputs * columns.inputs
-        for row in range(rows.outputs):
-            for column in range(columns.outputs):
-                first = row_spans.first[row] * columns.inputs + column_spans.first[column]
-                best, winner = np.float32(-np.inf), first
-                for tap_row in range(row_spans.taps[row]):
-                    for tap_column in range(column_spans.taps[column]):
-                        position = first + tap_row * rows.dilation * columns.inputs + tap_column * columns.dilation
-                        value = read(x, plane_start + position)
-                        if beats(value, best):
-                            best, winner = value, position
-                y[plane, row, column] = best
-                if indices is not None:
-                    indices[plane, row, column] = winner
+@inline
+def _add_to_winner(dx: np.ndarray, start: int, area: int, winner: int, gradient: float) -> None:
+    if np.uint64(winner) < np.uint64(area):
+        write(dx, start + winner, read(dx, start + winner) + gradient)
+
+
+@inline
+def _read_four(array: np.ndarray, position: int) -> Any:
+    return read(array, position), read(array, position + 1), read(array, position + 2), read(array, position + 3)
 
 
 @kernel
 def _add_to_winners(part: int, parts: int, indices: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> None:
-    input_area, output_area = dx.size // len(dx), dy.size // len(dy)
-    inputs_per_output = input_area // output_area
+    area, outputs = dx.size // len(dx), dy.size // len(dy)
     for plane in range(len(dx) * part // parts, len(dx) * (part + 1) // parts):
-        upcoming = (plane + 1) * input_area
-        for output in range(plane * output_area, (plane + 1) * output_area):
+        start, upcoming, whole = plane * area, (plane + 1) * area, plane * outputs + outputs // 4 * 4
+        # Four at a time, or each index's load would wait for the address of the store before it.
+        for output in range(plane * outputs, whole, 4):
             prefetch(dx, upcoming)  # The hardware cannot follow the winners, so the next plane is fetched in order.
-            upcoming += inputs_per_output
-            winner = read(indices, output)
-            if 0 <= winner < input_area:
-                position = plane * input_area + winner
-                write(dx, position, read(dx, position) + read(dy, output))
+            upcoming += 4 * (area // outputs)
+            winners, gradients = _read_four(indices, output), _read_four(dy, output)
+            _add_to_winner(dx, start, area, winners[0], gradients[0])
+            _add_to_winner(dx, start, area, winners[1], gradients[1])
+            _add_to_winner(dx, start, area, winners[2], gradients[2])
+            _add_to_winner(dx, start, area, winners[3], gradients[3])
+        for output in range(whole, (plane + 1) * outputs):
+            _add_to_winner(dx, start, area, read(indices, output), read(dy, output))

@@ -20,7 +20,7 @@ def batch_max_pool(x: np.ndarray, y: np.ndarray, indices: np.ndarray | None, win
     if sliding := _sliding_2d(x, y, window):
         max_pool(x, y, winners, sliding)
     else:
-        run_parallel(max_of_boxes, x.size + y.size, x, y, winners, boxes_of(x, y, window))
+        run_parallel(max_of_boxes, x.size + y.size, x, y, winners, boxes_of(x.shape, y.shape, window))
     if indices is not None and indices.dtype != np.int32:
         _planes(indices)[...] = winners
 
@@ -44,7 +44,7 @@ def batch_average_pool(x: np.ndarray, y: np.ndarray, window: Window | None, incl
     if sliding := _sliding_2d(x, y, window):
         average_pool(x, y, sliding, include_padding)
     else:
-        run_parallel(average_of_boxes, x.size + y.size, x, y, boxes_of(x, y, window, include_padding))
+        run_parallel(average_of_boxes, x.size + y.size, x, y, boxes_of(x.shape, y.shape, window, include_padding))
 
 
 def batch_average_pool_gradient(dy: np.ndarray, dx: np.ndarray, window: Window | None, include_padding: bool) -> None:
@@ -53,7 +53,9 @@ def batch_average_pool_gradient(dy: np.ndarray, dx: np.ndarray, window: Window |
     if sliding := _sliding_2d(dx, dy, window):
         average_pool_backward(dy, dx, sliding, include_padding)
     else:
-        run_parallel(spread_over_boxes, dx.size + dy.size, dy, dx, boxes_of(dx, dy, window, include_padding))
+        run_parallel(
+            spread_over_boxes, dx.size + dy.size, dy, dx, boxes_of(dx.shape, dy.shape, window, include_padding)
+        )
 
 
 def _planes(batch: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The vector loop that reduces the windows of staged planes."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
 from xpusim.kernels.base.tasks import take_run
 from xpusim.kernels.base.vector import lane_count, lanes, load, prefetch, read
+from xpusim.kernels.windows.reducer import Reducer
 from xpusim.kernels.windows.staging import (
     CACHE_LINE_BYTES,
     TILE_ROWS,
@@ -31,23 +33,9 @@ def _fetch_ahead(array: np.ndarray, position: int, count: int) -> int:
     return end
 
 
-@inline
-def _same_operands(operands: Any, plane: int) -> Any:
-    return operands
-
-
-def reducing_sweep(
-    name: str, padding: float, begin: Kernel, absorb: Kernel, finish: Kernel, for_plane: Kernel = _same_operands
-) -> Kernel:
-    """A kernel that reduces each window of `x` to an element of `y`, a vector of windows at a time.
-
-    - `for_plane(operands, plane)` gives the operands that the others get.
-    - `begin(padding_value)` gives the state of a vector of windows.
-    - `absorb(state, values, operands, tap)` gives the next state; taps come in row-major order.
-    - `finish(state, operands, row, column, y, position, end)` writes the result with `store_ahead`.
-
-    Where `y` has several planes for each of `x`, consecutive ones share an input. `relu` applies to `x`.
-    """
+@functools.cache
+def sweep_kernel(reducer: Reducer) -> Kernel:
+    name, padding, absorb, finish, begin, for_plane = reducer
 
     @inline
     def reduce_plane(

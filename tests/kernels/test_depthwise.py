@@ -4,18 +4,19 @@ import pytest
 from tests.kernels.window_cases import assert_result, awkward_values, geometries, guarded, output_like, square
 from tests.reference import windows as reference
 from xpusim.kernels import windows
-from xpusim.kernels.windows import convolution
+from xpusim.kernels.windows import vectorised
 
 
-@pytest.fixture(params=["chosen", "plain"])
-def either_path(request, monkeypatch):
+@pytest.fixture(params=["chosen", "staged", "plain"])
+def each_path(request, monkeypatch):
+    if request.param != "chosen":
+        monkeypatch.setattr(vectorised, "suits_strips", lambda *_: False)
     if request.param == "plain":
-        monkeypatch.setattr(convolution, "staged_layout", lambda *_: None)
-        monkeypatch.setattr(convolution, "suits_3x3", lambda *_: False)
+        monkeypatch.setattr(vectorised, "staged_layout", lambda *_: None)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_depthwise_matches_the_reference(either_path, dtype):
+def test_depthwise_matches_the_reference(each_path, dtype):
     rng = np.random.default_rng(3)
     for case in geometries():
         size, outputs, window = case
@@ -31,7 +32,7 @@ def test_depthwise_matches_the_reference(either_path, dtype):
         assert_result(y, expected, case)
 
 
-def test_relu_applies_to_the_input_and_filters_share_a_channel_in_runs(either_path):
+def test_relu_applies_to_the_input_and_filters_share_a_channel_in_runs(each_path):
     x = np.array([[[[1, -2]], [[-3, 4]]]], np.float32)
     weight, y = np.array([1, -1, 10, -10], np.float32).reshape(4, 1, 1), np.empty((1, 4, 1, 2), np.float32)
     windows.depthwise(x, weight, y, square(1), True)

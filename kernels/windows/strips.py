@@ -1,6 +1,6 @@
-"""Depthwise 3x3 convolution at stride 1 or 2, straight from the input: staging would take as long as the arithmetic.
+"""Reduces 3x3 windows at stride 1 or 2 straight from the input: staging would take as long as the arithmetic.
 
-The kernel walks down strips one vector wide with the nine weights in registers, and loads each input row once.
+The kernel walks down strips one vector wide, and loads each input row once.
 Loads run past a row's ends into its neighbours, and a mask turns those lanes into padding.
 """
 
@@ -8,6 +8,8 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
 from xpusim.kernels.base.tasks import take_run
@@ -21,11 +23,11 @@ from xpusim.kernels.base.vector import (
     select,
     shuffler,
     splat,
-    store,
     write,
 )
 from xpusim.kernels.windows.geometry import Axis, tap_position
-from xpusim.kernels.windows.staging import clip_column, store_ahead
+from xpusim.kernels.windows.reducer import Reducer
+from xpusim.kernels.windows.staging import clip_column
 
 # A plane is cut into bands of rows that stay in the first-level cache from one strip to the next.
 _BAND_ELEMENTS = 4096
@@ -44,13 +46,15 @@ class _Strip(NamedTuple):
     input_pitch: int
     input_ahead: int
     masks: Any
+    operands: Any
+    column: int
     y: np.ndarray
     output_start: int
     output_end: int
     output_ahead: int
 
 
-def suits_3x3(rows: Axis, columns: Axis) -> bool:
+def suits_strips(rows: Axis, columns: Axis) -> bool:
     overhang = (columns.outputs - 1) * columns.stride - columns.pad_before + columns.size - columns.inputs
     return (
         rows.stride == columns.stride <= 2
@@ -74,7 +78,22 @@ def _blockwise_evens(count: int) -> list[int]:
 
 _evens = shuffler(_blockwise_evens)
 _odds = shuffler(lambda count: (lane + 1 for lane in _blockwise_evens(count)))
-_in_order = shuffler(lambda count: np.argsort(_blockwise_evens(count)).tolist())
+_unshuffled = shuffler(lambda count: np.argsort(_blockwise_evens(count)).tolist())
+
+
+def _in_order(state: Any) -> Any:
+    """A reducer's state, with the lanes that `_evens` and `_odds` mixed put back. Only kernels call it."""
+
+
+@overload(_in_order, jit_options={"forceinline": True})
+def _in_order_for(state: Any) -> Any:
+    def one(state: Any) -> Any:
+        return _unshuffled(state, state)
+
+    def pair(state: Any) -> Any:
+        return _unshuffled(state[0], state[0]), _unshuffled(state[1], state[1])
+
+    return pair if isinstance(state, types.BaseTuple) else one
 
 
 @inline
@@ -87,88 +106,85 @@ def _three_taps(array: np.ndarray, position: int, stride: int) -> Any:
     return _evens(low, high), _odds(low, high), _odds(low_shifted, high_shifted)
 
 
-@inline
-def _three_weights(weight: np.ndarray, start: int) -> Any:
-    return splat(read(weight, start)), splat(read(weight, start + 1)), splat(read(weight, start + 2))
-
-
-@inline
-def _add_products(total: Any, taps: Any, weights: Any) -> Any:
-    return total + taps[0] * weights[0] + taps[1] * weights[1] + taps[2] * weights[2]
-
-
-def _row_reader(stride: int, relu: bool) -> Kernel:
+def _row_reader(padding: float, stride: int, relu: bool) -> Kernel:
     @inline
-    def clean(values: Any, mask: Any, zero: Any) -> Any:
-        return keep_bits(select(values < zero, zero, values) if relu else values, mask)
+    def clean(values: Any, mask: Any, like: np.ndarray) -> Any:
+        zero = splat(like.dtype.type(0))
+        values = keep_bits(select(values < zero, zero, values) if relu else values, mask)
+        if padding == 0:
+            return values
+        # Adding -0.0 changes nothing, not even the sign of a zero.
+        return values + select(mask == zero, splat(like.dtype.type(padding)), splat(like.dtype.type(-0.0)))
 
     @inline
     def row_taps(strip: _Strip, row: int, guarded: bool) -> Any:
-        zero = splat(strip.source.dtype.type(0))
+        source, masks = strip.source, strip.masks
         if guarded and np.uint64(row) >= np.uint64(strip.rows.inputs):
-            return zero, zero, zero
-        left, centre, right = _three_taps(strip.source, strip.input_start + row * strip.input_pitch, stride)
-        return (
-            clean(left, strip.masks[0], zero),
-            clean(centre, strip.masks[1], zero),
-            clean(right, strip.masks[2], zero),
-        )
+            outside = splat(source.dtype.type(padding))
+            return outside, outside, outside
+        left, centre, right = _three_taps(source, strip.input_start + row * strip.input_pitch, stride)
+        return clean(left, masks[0], source), clean(centre, masks[1], source), clean(right, masks[2], source)
 
     return row_taps
 
 
-def _strip_convolver(stride: int, relu: bool) -> Kernel:
-    row_taps = _row_reader(stride, relu)
+def _strip_reducer(reducer: Reducer, stride: int, relu: bool) -> Kernel:
+    _, padding, absorb, finish, begin, _ = reducer
+    row_taps = _row_reader(padding, stride, relu)
 
     @inline
-    def walk(strip: _Strip, weights: Any, sums: Any, first_row: int, end_row: int, guarded: bool) -> Any:
-        """`sums` are over the first row, and the first two, of unfinished windows. Only edges need `guarded`."""
-        (top, middle, bottom), (one_row, two_rows), y = weights, sums, strip.y
-        step, zero = lanes(y), splat(y.dtype.type(0))
+    def absorb_row(state: Any, taps: Any, strip: _Strip, tap_row: int) -> Any:
+        state = absorb(state, taps[0], strip.operands, 3 * tap_row)
+        state = absorb(state, taps[1], strip.operands, 3 * tap_row + 1)
+        return absorb(state, taps[2], strip.operands, 3 * tap_row + 2)
+
+    @inline
+    def walk(strip: _Strip, states: Any, first_row: int, end_row: int, guarded: bool) -> Any:
+        """`states` are over the first row, and the first two, of unfinished windows. Only edges need `guarded`."""
+        (one_row, two_rows), y = states, strip.y
+        step, fresh = lanes(y), begin(y.dtype.type(padding))
         for row in range(first_row, end_row):
             last_input_row = row * stride - strip.rows.pad_before + 2
             prefetch(strip.source, strip.input_ahead + row * stride * stride * step)
             prefetch(y, strip.output_ahead + row * step)
             if stride == 2:
                 prefetch(strip.source, strip.input_ahead + (4 * row + 2) * step)
-                two_rows = _add_products(one_row, row_taps(strip, last_input_row - 1, guarded), middle)
+                two_rows = absorb_row(one_row, row_taps(strip, last_input_row - 1, guarded), strip, 1)
             taps = row_taps(strip, last_input_row, guarded)
-            total = _add_products(two_rows, taps, bottom)
-            total = total if stride == 1 else _in_order(total, total)
-            if guarded:
-                store_ahead(y, strip.output_start + row * y.shape[2], total, strip.output_end)
-            else:
-                store(y, strip.output_start + row * y.shape[2], total)
-            two_rows, one_row = _add_products(one_row, taps, middle), _add_products(zero, taps, top)
+            whole, position = absorb_row(two_rows, taps, strip, 2), strip.output_start + row * y.shape[2]
+            # An end that is just far enough lets LLVM drop the test for a partial store.
+            end = strip.output_end if guarded else position + step
+            finish(whole if stride == 1 else _in_order(whole), strip.operands, row, strip.column, y, position, end)
+            two_rows, one_row = absorb_row(one_row, taps, strip, 1), absorb_row(fresh, taps, strip, 0)
         return one_row, two_rows
 
     @inline
-    def convolve_strip(strip: _Strip, weights: Any, first_row: int, end_row: int) -> None:
-        (top, middle, _), rows, y = weights, strip.rows, strip.y
-        zero, input_row = splat(y.dtype.type(0)), first_row * stride - rows.pad_before
-        one_row = two_rows = _add_products(zero, row_taps(strip, input_row, True), top)
+    def reduce_strip(strip: _Strip, first_row: int, end_row: int) -> None:
+        rows, y = strip.rows, strip.y
+        fresh, input_row = begin(y.dtype.type(padding)), first_row * stride - rows.pad_before
+        one_row = two_rows = absorb_row(fresh, row_taps(strip, input_row, True), strip, 0)
         if stride == 1:
             taps = row_taps(strip, input_row + 1, True)
-            two_rows, one_row = _add_products(one_row, taps, middle), _add_products(zero, taps, top)
+            two_rows, one_row = absorb_row(one_row, taps, strip, 1), absorb_row(fresh, taps, strip, 0)
         # Up to `edge_row`, the rows still to be read are all real, and whole vectors can be stored.
         edge_row = first_row
         if input_row + 3 - stride >= 0 and y.shape[2] >= lanes(y):
             edge_row = max(min((rows.inputs + rows.pad_before - 3) // stride + 1, end_row), first_row)
-        sums = walk(strip, weights, (one_row, two_rows), first_row, edge_row, False)
-        walk(strip, weights, sums, edge_row, end_row, True)
+        states = walk(strip, (one_row, two_rows), first_row, edge_row, False)
+        walk(strip, states, edge_row, end_row, True)
 
-    return convolve_strip
+    return reduce_strip
 
 
 @functools.cache
-def depthwise_3x3(stride: int, relu: bool) -> Kernel:
-    convolve_strip = _strip_convolver(stride, relu)
+def strip_kernel(reducer: Reducer, stride: int, relu: bool) -> Kernel:
+    reduce_strip, for_plane = _strip_reducer(reducer, stride, relu), reducer.for_plane
 
     @inline
-    def convolve_plane(
+    def reduce_plane(
         source: np.ndarray,
         start: int,
-        weight: np.ndarray,
+        shared: Any,
         y: np.ndarray,
         plane: int,
         end: int,
@@ -177,17 +193,13 @@ def depthwise_3x3(stride: int, relu: bool) -> Kernel:
         real: np.ndarray,
     ) -> None:
         _, height, width = y.shape
-        step, first_weight = lanes(y), plane % len(weight) * 9
-        weights = (
-            _three_weights(weight, first_weight),
-            _three_weights(weight, first_weight + 3),
-            _three_weights(weight, first_weight + 6),
-        )
-        band_rows = max(_BAND_ELEMENTS // (stride * columns.inputs), _MIN_BAND_ROWS)
+        step, operands = lanes(y), for_plane(shared, plane)
+        band_rows = min(max(_BAND_ELEMENTS // (stride * columns.inputs), _MIN_BAND_ROWS), height)
         for first_row in range(0, height, band_rows):
             end_row = min(first_row + band_rows, height)
-            # The hardware cannot follow a walk down strips, so the next band is prefetched in memory order.
-            next_input, next_output = start + end_row * stride * columns.inputs, (plane * height + end_row) * width
+            # The hardware cannot follow a walk down strips, so what lies a whole band on is prefetched in order.
+            next_row = first_row + band_rows
+            next_input, next_output = start + next_row * stride * columns.inputs, (plane * height + next_row) * width
             for unclipped_column in range(0, width, step):
                 column = clip_column(y, unclipped_column)
                 ahead = unclipped_column * (end_row - first_row) - first_row * step
@@ -198,22 +210,24 @@ def depthwise_3x3(stride: int, relu: bool) -> Kernel:
                     input_pitch=columns.inputs,
                     input_ahead=next_input + stride * stride * ahead,
                     masks=_three_taps(real, column * stride, stride),
+                    operands=operands,
+                    column=column,
                     y=y,
                     output_start=plane * height * width + column,
                     output_end=end,
                     output_ahead=next_output + ahead,
                 )
-                convolve_strip(strip, weights, first_row, end_row)
+                reduce_strip(strip, first_row, end_row)
 
-    def convolve(
+    def reduce_planes(
         part: int,
         parts: int,
         x: np.ndarray,
-        weight: np.ndarray,
         y: np.ndarray,
         rows: Axis,
         columns: Axis,
         real: np.ndarray,
+        operands: Any,
         next_plane: np.ndarray,
     ) -> None:
         area = rows.inputs * columns.inputs
@@ -230,6 +244,6 @@ def depthwise_3x3(stride: int, relu: bool) -> Kernel:
                     for position in range(area):
                         write(roomy_copy, _MARGIN + position, read(x, start + position))
                     source, start = roomy_copy, _MARGIN
-                convolve_plane(source, start, weight, y, plane, end, rows, columns, real)
+                reduce_plane(source, start, operands, y, plane, end, rows, columns, real)
 
-    return kernel(convolve, f"depthwise_3x3_stride_{stride}{'_relu' if relu else ''}")
+    return kernel(reduce_planes, f"{reducer.name}_3x3_stride_{stride}{'_relu' if relu else ''}")
