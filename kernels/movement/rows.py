@@ -11,6 +11,8 @@ from xpusim.kernels.base.vector import prefetch, read, write
 
 # The hardware cannot guess the next row, so the start of the one this many ids ahead is fetched early.
 _LOOKAHEAD = 8
+_START_BYTES = 1024
+_CACHE_LINE_BYTES = 64
 
 
 def gather(table: np.ndarray, ids: np.ndarray, selection: np.ndarray, axis: int, first: int, skipped: int) -> None:
@@ -46,7 +48,9 @@ def _gather(
     for outer in range(begin // count, (end + count - 1) // count):
         for index in range(max(begin - outer * count, 0), min(end - outer * count, count)):
             if width > 1 and index + _LOOKAHEAD < count:
-                prefetch(table, (outer * length + read(ids, index + _LOOKAHEAD) - first) * width)
+                upcoming = (outer * length + read(ids, index + _LOOKAHEAD) - first) * width
+                for column in range(0, min(width, _START_BYTES // table.itemsize), _CACHE_LINE_BYTES // table.itemsize):
+                    prefetch(table, upcoming + column)
             row, start = read(ids, index) - first, (outer * count + index) * width
             if 0 <= row < length and read(ids, index) != skipped:
                 _copy_row(table, (outer * length + row) * width, selection, start, width)
