@@ -5,6 +5,7 @@ Most work in float64 and are good to about eight digits, so a formula made of se
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -120,7 +121,7 @@ def expm1(x: float) -> float:
 
 
 @inline
-def _with_log_limits(x: float, usual: float) -> float:
+def _with_log_limits(x: float, usual: float) -> Any:
     special = np.float32(-np.inf) if x == 0 else np.float32(np.nan) if x < 0 else x
     return usual if (x > 0) & (x < np.float32(np.inf)) else special
 

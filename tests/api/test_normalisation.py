@@ -59,7 +59,7 @@ def test_the_running_variance_is_biased_unless_asked(ctx, count, unbiased, want)
     assert variance.numpy() == want
 
 
-@pytest.mark.parametrize("shape", [(1, 5), (3, 1), (4, 16), (7, 301)])
+@pytest.mark.parametrize("shape", [(1, 5), (3, 1), (4, 16), (7, 301), (300, 5)])
 @pytest.mark.parametrize("is_rstd", [True, False])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float16, 1e-3)])
 def test_layer_norm_and_its_gradients(ctx, rng, shape, is_rstd, dtype, tolerance):
@@ -89,6 +89,21 @@ def test_a_large_mean_costs_no_accuracy_and_special_values_stay_in_their_line(ct
     else:
         ok(xdnn.batch_norm(ctx, x, x, 1, 5, 3001, 1, EPS, 0.9, *[None] * 6, kind == "NCHW"))
     np.testing.assert_allclose(x.numpy(), want.T if kind == "NHWC" else want, rtol=0, atol=1e-6)
+
+
+def test_gradients_do_not_depend_on_the_thread_count(rng):
+    rows, columns = 1100, 900
+    values, statistics = normal(rng, 2, rows, columns), np.abs(normal(rng, rows))
+
+    def gradients(threads):
+        with xpusim.simulate(threads=threads):
+            ctx, (x, dy), given = xdnn.Context(), map(to_device, values), [to_device(statistics)] * 3
+            dx, affine = [ones(rows, columns) for _ in range(2)], [ones(columns) for _ in range(4)]
+            ok(xdnn.layer_norm_grad(ctx, x, dy, dx[0], rows, columns, EPS, *given, *affine[:2]))
+            ok(xdnn.batch_norm_grad(ctx, x, dy, dx[1], rows, columns, 1, 1, *given, *affine[2:], False))
+            return [each.numpy() for each in dx + affine]
+
+    np.testing.assert_equal(gradients(1), gradients(3))
 
 
 def test_any_gradient_may_be_left_out(ctx):
