@@ -24,4 +24,4 @@ def test_a_sample_runs(name, tmp_path):
     script = tmp_path / "sample.py"
     script.write_text(SAMPLES[name])
     result = python(*(["-m", "pytest"] if "def test_" in SAMPLES[name] else []), script, cwd=tmp_path)
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode == 0 and "Traceback" not in result.stderr, result.stdout + result.stderr

@@ -106,6 +106,12 @@ def test_clean_up_at_exit_is_part_of_the_run(tmp_path, runner):
     assert "error:" not in result.stderr and re.findall(r"buffer of (\d+) bytes", result.stderr) == ["77"]
 
 
+def test_a_main_module_that_something_keeps_alive_still_ends_its_simulation(tmp_path):
+    body = "tensor, forgotten = xpusim.empty(4), runtime.xpu_malloc(77)\nsys.kept = list(sys.modules.values())"
+    result = python(write_script(tmp_path, UPLOAD + body))
+    assert "Traceback" not in result.stderr and re.findall(r"buffer of (\d+) bytes", result.stderr) == ["77"]
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_an_error_in_a_child_process_fails_the_run(tmp_path, method):
     body = f"""

@@ -1,6 +1,7 @@
 """Everything that one simulation holds, and which simulation is current."""
 
 import atexit
+import gc
 import itertools
 import os
 import sys
@@ -8,6 +9,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from xpusim.device.buffer import Buffer
@@ -154,12 +156,13 @@ def close_all() -> None:
         state.close()
 
 
-class _Exit:
+class _Exit(ModuleType):
     """Ends the open simulations as late as Python allows, so that what a program frees on its way out is no leak."""
 
     over = False
 
     def __del__(self) -> None:
+        gc.collect()  # The variables of a module that defines a function are in a cycle.
         _Exit.over = True
         close_all()
 
@@ -169,9 +172,12 @@ def has_exited() -> bool:
 
 
 def _close_after_the_main_module() -> None:
-    """Exit handlers run first. Then the main module's variables are dropped, oldest first, and this is the newest."""
+    """Exit handlers run first. Then modules are dropped, oldest first, and this is the newest.
+
+    It is no variable of the main module, which Numba can keep alive until xpusim's own modules have been emptied.
+    """
     if open_states() and not observers:  # An observer reports on the simulations, and so closes them itself.
-        vars(sys.modules["__main__"])["_xpusim_exit"] = _Exit()
+        sys.modules["_xpusim_exit"] = _Exit("_xpusim_exit")
 
 
 def _continue_in_child() -> None:
