@@ -76,3 +76,36 @@ def test_while_llvm_generates_code(tmp_path):
     result = interrupted(tmp_path, "", "run", "--findings", "found.json", write_script(tmp_path, script))
     assert result.stdout == "" and "interrupted" in result.stderr and "Estimated" not in result.stderr
     assert [finding["kind"] for finding in json.loads((tmp_path / "found.json").read_text())] == ["leak"]
+
+
+def test_a_second_one_leaves_a_long_kernel(tmp_path):
+    script = """
+        import os, signal, sys, threading, time, numba, numpy as np, xpusim
+        from xpusim.kernels.base.threads import run_parallel
+
+        @numba.njit("void(i8, i8, i8[:])", nogil=True)
+        def endless(part, parts, started):
+            started[0] = 1
+            while np.random.random() < 2:
+                pass
+
+        def press_twice():
+            while not started[0]:
+                time.sleep(0.01)
+            for _ in range(2):
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(0.2)
+
+        started = np.zeros(1, np.int64)
+        xpusim.runtime.xpu_free(1)
+        threading.Thread(target=press_twice).start()
+        run_parallel(endless, 1, started)
+    """
+    result = interrupted(tmp_path, "", "run", "--findings", "found.json", write_script(tmp_path, script))
+    assert "press Ctrl-C again" in result.stderr and len(json.loads((tmp_path / "found.json").read_text())) == 1
+
+
+def test_while_a_model_loads(tmp_path):
+    (tmp_path / "model.onnx").touch()
+    interrupted(tmp_path, "interrupt_at('import', 'onnx')", "run", "model.onnx", "--findings", "found.json")
+    assert json.loads((tmp_path / "found.json").read_text()) == []

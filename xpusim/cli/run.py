@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from xpusim.cli import INTERRUPTED, model
+from xpusim.cli import model
 from xpusim.cli.executable import run_executable
+from xpusim.cli.interrupts import INTERRUPTED, allow_leaving_a_kernel
 from xpusim.cli.options import Device, TraceOutput, writable
 from xpusim.cli.script import run_script
 from xpusim.schema.errors import InvalidArgument
@@ -56,8 +57,6 @@ def run(
 ) -> None:
     """Run a program or a model on the emulated device. Its findings and summary go to stderr."""
     from xpusim.device import settings
-    from xpusim.device.findings import as_json
-    from xpusim.trace.output import write_whole
 
     target, arguments = _located(target), arguments or []
     model_flags, is_model = model.ModelFlags(inputs, dimensions, seed, output, compare, tgemm), model.is_model(target)
@@ -86,7 +85,8 @@ def run(
             if trace:
                 settings.claim_trace_variable(flags["trace"])
             with _closed_simulations() as simulations:
-                status = model.run_model(target, arguments, model_flags) if is_model else run_script(target, arguments)
+                allow_leaving_a_kernel(lambda: _save_findings(findings, simulations, in_children))
+                status = _run_in_process(target, arguments, model_flags)
             if status == INTERRUPTED:  # A long run's summary takes long too.
                 print("xpusim: interrupted", file=sys.stderr)
             else:
@@ -95,10 +95,25 @@ def run(
             simulations, (status, has_reported) = [], run_executable(target, arguments, findings)
             if has_reported:
                 raise typer.Exit(status)
-    found = [finding for simulation in simulations for finding in simulation.findings.all()] + in_children
-    if findings:
-        write_whole(findings, [as_json(found).encode(), b"\n"])
+    found = _save_findings(findings, simulations, in_children)
     raise typer.Exit(status or int(any(finding.severity == "error" for finding in found)))
+
+
+def _run_in_process(target: Path, arguments: list[str], flags: model.ModelFlags) -> int:
+    try:
+        return model.run_model(target, arguments, flags) if model.is_model(target) else run_script(target, arguments)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _save_findings(path: Path | None, simulations: "list[State]", others: "list[Finding]") -> "list[Finding]":
+    from xpusim.device.findings import as_json
+    from xpusim.trace.output import write_whole
+
+    found = [finding for simulation in simulations for finding in simulation.findings.all()] + others
+    if path:
+        write_whole(path, [as_json(found).encode(), b"\n"])
+    return found
 
 
 def _located(target: Path) -> Path:

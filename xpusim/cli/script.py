@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from xpusim.cli import INTERRUPTED
+from xpusim.cli.interrupts import INTERRUPTED
 
 
 def run_script(script: Path, arguments: list[str]) -> int:
