@@ -108,8 +108,9 @@ def item(x: torch.Tensor) -> Any:
 
 @exactly("fill_.Scalar", "fill_.Tensor", "zero_")
 def fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
-    if x.numel() and any(size > 1 and not step for size, step in zip(x.shape, x.stride())):
-        fill(x.as_strided([size if step else 1 for size, step in zip(x.shape, x.stride())], x.stride()), value)
+    distinct = tuple(size if step else min(size, 1) for size, step in zip(x.shape, x.stride()))
+    if distinct != x.shape:  # An expanded view may be filled, though nothing else may write to it.
+        fill(x.as_strided(distinct, x.stride()), value)
         return x
     if on_device(value):
         return x.copy_(value)
