@@ -16,7 +16,6 @@ import xpusim
 from benchmarks.harness import THREADS, best_times, normal
 from xpusim import xdnn
 
-BATCH = 8
 TGEMMS = (np.float32, np.int16)
 
 
@@ -59,10 +58,10 @@ def launch(operator: Any, *arguments: object) -> Callable[[type], None]:
     return run
 
 
-def convolution(layer: Layer, *, gradient: bool) -> Row:
+def convolution(layer: Layer, batch: int, *, gradient: bool) -> Row:
     channels, size, filters, taps, stride = layer
-    x, w = normal(BATCH, channels, size, size), normal(filters, channels, taps, taps)
-    y = normal(BATCH, filters, size // stride, size // stride)
+    x, w = normal(batch, channels, size, size), normal(filters, channels, taps, taps)
+    y = normal(batch, filters, size // stride, size // stride)
     window = [stride] * 2, [taps // 2] * 2, [1, 1]
     sizes = (*x.shape, filters, [taps] * 2, *window, 1)
     peer_x, peer_w, peer_y = map(torch.from_numpy, (x, w, y))
@@ -82,8 +81,8 @@ def fc(m: int, k: int, n: int) -> Row:
     return Row(f"[{m},{k}] x [{k},{n}]", ours, lambda: torch.ops.aten.mkldnn_linear(peer_x, peer_w))
 
 
-def table(title: str, peer: str, rows: Iterable[Row], targets: tuple[float, float], least: float | None = None) -> None:
-    """`targets` are for each TGEMM's geometric mean, and `least` for its slowest row."""
+def table(title: str, peer: str, rows: Iterable[Row], least: float | None = None) -> None:
+    """Each TGEMM's geometric mean should be level with the peer, and its slowest row reach `least`."""
     print(f"| {title} | {peer}, ms | float32, ms | Speed | int16, ms | Speed |\n|---|---|---|---|---|---|")
     speeds = []
     for row in rows:
@@ -93,7 +92,7 @@ def table(title: str, peer: str, rows: Iterable[Row], targets: tuple[float, floa
         cells = " | ".join(f"{seconds * 1e3:.2f} | {theirs / seconds:.2f}x" for seconds in ours)
         print(f"| {row.name} | {theirs * 1e3:.2f} | {cells} |", flush=True)
     by_tgemm = list(zip(*speeds))
-    summarise("geometric mean", map(statistics.geometric_mean, by_tgemm), targets)
+    summarise("geometric mean", map(statistics.geometric_mean, by_tgemm), (1.0, 1.0))
     summarise("slowest", map(min, by_tgemm), (least, least))
     print()
 
@@ -106,17 +105,21 @@ def summarise(name: str, speeds: Iterable[float], targets: Iterable[float | None
     print(f"| **{name}** | | | {' | | '.join(cells)} |")
 
 
-def convolutions(*, gradient: bool) -> Iterable[Row]:
-    return (convolution(layer, gradient=gradient) for layer in resnet50_layers())
+def convolutions(batch: int, *, gradient: bool) -> Iterable[Row]:
+    return (convolution(layer, batch, gradient=gradient) for layer in resnet50_layers())
 
 
 # 1024 cubed, then BERT-base's three layers for one sequence of 128 tokens and for eight.
 FC_SHAPES = [(1024,) * 3, *((m, k, n) for m in (128, 1024) for k, n in ((768, 768), (768, 3072), (3072, 768)))]
 
 TABLES = {
-    "conv2d": lambda: table("conv2d", "PyTorch", convolutions(gradient=False), (0.9, 0.8), least=0.5),
-    "conv2d_grad": lambda: table("conv2d_grad", "PyTorch", convolutions(gradient=True), (0.8, 0.8)),
-    "fc": lambda: table("fc", "oneDNN", (fc(*shape) for shape in FC_SHAPES), (0.85, 0.75)),
+    "conv2d": lambda: table("conv2d", "PyTorch", convolutions(8, gradient=False), least=0.5),
+    "conv2d_batch_1": lambda: table("conv2d, batch 1", "PyTorch", convolutions(1, gradient=False)),
+    "conv2d_grad": lambda: table("conv2d_grad", "PyTorch", convolutions(8, gradient=True)),
+    "fc": lambda: table("fc", "oneDNN", (fc(*shape) for shape in FC_SHAPES)),
+    "fc_batch_1": lambda: table(
+        "fc, one row", "oneDNN", (fc(1, k, n) for k, n in ((768, 768), (2048, 1000), (768, 3072)))
+    ),
 }
 
 

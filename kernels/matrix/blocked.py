@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.ir import INT8, INT32, array_data, call_llvm, pointer_at
 from xpusim.kernels.base.tasks import take
 from xpusim.kernels.base.vector import read, write
@@ -15,7 +15,14 @@ from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.packing import pack_block
 from xpusim.kernels.matrix.planning import Phase
 from xpusim.kernels.matrix.squares import SQUARE, transpose_square
-from xpusim.kernels.matrix.tile import TILE_ROWS, TILE_WORDS, multiply_tile
+from xpusim.kernels.matrix.tile import (
+    MOST_CARRIED_STEPS,
+    TILE_ROWS,
+    TILE_WORDS,
+    mark_carries,
+    multiply_tile,
+    round_integer_row,
+)
 
 # A task is one block of the output. These rows are a multiple of both TILE_ROWS and SQUARE.
 _TASK_ROWS = 96
@@ -27,11 +34,6 @@ _CACHE_LINE_WORDS = 16
 # Up to this many rows make one tall task, provided that the columns alone give the threads enough tasks.
 _MOST_TALL_ROWS = 512
 _FEWEST_TALL_COLUMNS = 256
-
-# Adding an integer of under 2^51 to the bits of this float64 adds it to the value.
-_OFFSET = 1.5 * 2.0**52
-_OFFSET_BITS = int(np.float64(_OFFSET).view(np.int64))
-_OFFSET_SAFE_DEPTH = 1 << 20
 
 
 @intrinsic
@@ -79,7 +81,11 @@ def multiply_blocks(
     out_offsets = np.empty(task_rows, np.int64)
     depth_offsets = np.empty(block_steps, np.int64)
     filter_offsets = np.empty(2 * block_steps, np.int64)  # Of this block of steps, and of the next.
-    sums = np.empty(task_panels * panel_sums, type(arithmetic.zero))
+    sums = _aligned(task_panels * panel_sums, arithmetic.zero)
+    is_int16 = isinstance(arithmetic.zero, np.int64)
+    # Sums too deep for the tile to hold are added up block by block.
+    is_deep = is_int16 and depth > MOST_CARRIED_STEPS
+    totals = np.empty(sums.size * is_deep, np.int64)
     rounded = np.empty(panel_sums, np.float32)
     if packing:
         panels, carries = np.zeros(block_steps * TILE_WORDS, np.uint32), np.empty(block_steps, np.uint8)
@@ -97,6 +103,7 @@ def multiply_blocks(
         list_offsets(phase.out_rows, first_row, rows, out_offsets)
         for spare_row in range(rows, task_rows):
             row_offsets[spare_row] = row_offsets[0]
+        totals[:] = 0
         for first_step in range(0, depth, block_steps):
             steps = min(block_steps, depth - first_step)
             next_steps = min(block_steps, depth - first_step - steps)
@@ -109,7 +116,9 @@ def multiply_blocks(
                 source = group * phase.filters.group + first_column * phase.filters.outer
                 if packing:
                     paired = phase.paired_depth - first_step
-                    pack_block(filters, phase.filters, source, filter_offsets[:steps], paired, width, panels, carries)
+                    pack_block(filters, phase.filters, source, filter_offsets[:steps], paired, width, panels)
+                    if is_int16:
+                        mark_carries(panels, width, carries[:steps], arithmetic.image_is_signed)
                     panel_at = carries_at = 0
                 else:
                     panel_at = (group * phase.columns + first_column) * depth + first_step * width
@@ -125,10 +134,26 @@ def multiply_blocks(
                         upcoming = filter_offsets[steps : steps + next_steps]
                         _prefetch_filters(filters, source, phase.filters.outer, upcoming, row // TILE_ROWS)
                     places = (image_at, row, panel_at, carries_at, sums_at + row * TILE_WORDS, 0)
-                    multiply_tile(operands, places, steps, width, first_step > 0)
+                    multiply_tile(operands, places, steps, width, first_step > 0 and not is_deep)
+                if is_deep:
+                    _add_integer_rows(sums.view(np.int32), sums_at, rows, totals)
                 if not next_steps:
-                    _round(sums[sums_at : sums_at + rows * TILE_WORDS], depth, arithmetic.scale, rounded)
+                    if is_deep:
+                        _round(totals[sums_at : sums_at + rows * TILE_WORDS], arithmetic.scale, rounded)
+                    elif is_int16:
+                        for at in range(0, rows * TILE_WORDS, TILE_WORDS):
+                            round_integer_row(sums, sums_at + at, arithmetic.scale, rounded, at)
+                    else:
+                        _round(sums[sums_at : sums_at + rows * TILE_WORDS], arithmetic.scale, rounded)
                     _scatter(rounded, rows, width, out[out_at:], out_offsets, phase.out.inner)
+
+
+@helper
+def _aligned(count: int, like: Any) -> np.ndarray:
+    """Numba aligns to 32 bytes, and a wider vector that straddles cache lines costs twice as much."""
+    memory = np.empty(count + _CACHE_LINE_WORDS, type(like))
+    skipped = -np.int64(memory.ctypes.data) % (4 * _CACHE_LINE_WORDS) // memory.itemsize
+    return memory[skipped : skipped + count]
 
 
 @inline
@@ -152,14 +177,17 @@ def _even_share(total: int, most: int) -> int:
 
 
 @inline
-def _round(sums: np.ndarray, depth: int, scale: np.float32, rounded: np.ndarray) -> None:
-    if isinstance(sums[0], np.int64) and depth < _OFFSET_SAFE_DEPTH:
-        # Only AVX-512 converts vectors of int64; by way of float64, which is exact here, any instruction set does.
-        for index in range(sums.size):
-            rounded[index] = np.float32(np.int64(sums[index] + _OFFSET_BITS).view(np.float64) - _OFFSET) * scale
-    else:
-        for index in range(sums.size):
-            rounded[index] = np.float32(sums[index]) * scale
+def _round(sums: np.ndarray, scale: np.float32, rounded: np.ndarray) -> None:
+    for index in range(sums.size):
+        rounded[index] = np.float32(sums[index]) * scale
+
+
+@inline
+def _add_integer_rows(halves: np.ndarray, at: int, rows: int, totals: np.ndarray) -> None:
+    for row in range(at, at + rows * TILE_WORDS, TILE_WORDS):
+        for column in range(TILE_WORDS):
+            low, upper = read(halves, 2 * row + column), read(halves, 2 * row + TILE_WORDS + column)
+            write(totals, row + column, read(totals, row + column) + low + (upper << 16))
 
 
 @inline

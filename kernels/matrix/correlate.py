@@ -13,29 +13,29 @@ from xpusim.kernels.matrix.packing import pack_filters, stage_image, stage_inter
 from xpusim.kernels.matrix.plain import correlate_plainly
 from xpusim.kernels.matrix.planning import Phase, Plan, Staging, plan_phase
 from xpusim.kernels.matrix.quantisation import Operand, Quantised, max_abs, product_scale
+from xpusim.kernels.matrix.scratch import scratch
 from xpusim.kernels.matrix.tile import TILE_WORDS
 
 _FLOAT32 = Arithmetic(np.float32(0), np.float32(1))
 _NOT_PACKED = np.empty(0, np.uint32), np.empty(0, np.uint8)
-_CACHE_LINE_BYTES = 64
 _PRODUCTS_PER_OPERATION = 8
 
 
-def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> None:
+def unpack(image: Operand, filters: Operand) -> tuple[np.ndarray, np.ndarray, Arithmetic]:
     if isinstance(image, Quantised) and isinstance(filters, Quantised):
         if image.integers.dtype != filters.integers.dtype:
             raise TypeError("both operands of a product must be quantised to integers of one width")
         zero = np.int64(0) if image.integers.dtype == np.int16 else np.float64(0)
-        arithmetic = Arithmetic(zero, product_scale(image, filters))
-        image, filters = image.integers, filters.integers
-        plainly = not plan.affordable
-    elif isinstance(image, np.ndarray) and isinstance(filters, np.ndarray):
-        arithmetic = _FLOAT32
-        # Staged padding is zeros, which would turn an infinite filter value into NaN.
-        plainly = not plan.affordable or (plan.padded and math.isinf(max_abs(filters)))
-    else:
-        raise TypeError("either both operands of a product are quantised, or neither is")
+        return image.integers, filters.integers, Arithmetic(zero, product_scale(image, filters), image.is_signed)
+    if isinstance(image, np.ndarray) and isinstance(filters, np.ndarray):
+        return image, filters, _FLOAT32
+    raise TypeError("either both operands of a product are quantised, or neither is")
 
+
+def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> None:
+    image, filters, arithmetic = unpack(image, filters)
+    # Staged padding is zeros, which would turn an infinite filter value into NaN.
+    plainly = not plan.affordable or (plan.padded and arithmetic is _FLOAT32 and math.isinf(max_abs(filters)))
     correlation = plan.correlation
     image, filters, out = image.reshape(-1), filters.reshape(-1), out.reshape(-1)
     if plainly:
@@ -56,34 +56,28 @@ def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> 
 def _staged(image: np.ndarray, correlation: Correlation, staging: Staging) -> np.ndarray:
     if staging.interleaved:
         lines = -(-correlation.groups // TILE_WORDS) * staging.pitches.group
-        words = _aligned_words(lines * TILE_WORDS)
+        words = scratch((lines * TILE_WORDS,), np.uint32)
         run_parallel(stage_interleaved, 3 * words.size, image, correlation, staging, words)
         return words.view(image.dtype).reshape(lines, -1)
-    words = np.empty(correlation.groups * staging.pitches.group, np.uint32)
+    words = scratch((correlation.groups * staging.pitches.group,), np.uint32)
     run_parallel(stage_image, 2 * words.size, image, correlation, staging, words)
     return words.view(image.dtype)
 
 
 def _multiply(phase: Phase, image: np.ndarray, filters: np.ndarray, arithmetic: Arithmetic, out: np.ndarray) -> None:
-    panels, carries = _NOT_PACKED if packs_in_passing(phase) else _packed(phase, filters)
+    panels, carries = _NOT_PACKED if packs_in_passing(phase) else _packed(phase, filters, arithmetic.image_is_signed)
     words = phase.groups * phase.columns * phase.image_depth.length
     work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 2 * words + 4 * out.size
     run_parallel(multiply_blocks, work, image, filters, panels, carries, phase, arithmetic, out, new_counter())
 
 
-def _packed(phase: Phase, filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _packed(phase: Phase, filters: np.ndarray, image_is_signed: bool) -> tuple[np.ndarray, np.ndarray]:
     """The panels and their carry marks."""
     words = phase.groups * phase.columns * phase.image_depth.length
     # The tile reads its full width from a narrow panel too.
-    panels = _aligned_words(words + TILE_WORDS)
+    panels = scratch((words + TILE_WORDS,), np.uint32)
     panels[words:] = 0
     panel_steps = phase.groups * -(-phase.columns // TILE_WORDS) * phase.image_depth.length
     carries = np.empty(panel_steps if filters.dtype == np.int16 else 0, np.uint8)
-    run_parallel(pack_filters, 4 * words, filters, phase, panels, carries)
+    run_parallel(pack_filters, 4 * words, filters, phase, panels, carries, image_is_signed)
     return panels, carries
-
-
-def _aligned_words(count: int) -> np.ndarray:
-    raw = np.empty(count + _CACHE_LINE_BYTES // 4, np.uint32)
-    start = -raw.ctypes.data % _CACHE_LINE_BYTES // 4
-    return raw[start : start + count]

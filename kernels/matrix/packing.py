@@ -62,9 +62,13 @@ def _stage_plane(
     channel = plane % staging.channel_words * per_word
     sample = plane // staging.channel_words
     source_plane = sample // items * image.group + sample % items * image.outer + channel * image.inner
+    partner = image.inner if channel + 1 < correlation.channels else 0
+    if staging.is_whole_image:
+        for index in range(z_reach.length * height * width):
+            write(words, target_plane + index, _read_word(values, source_plane + index, partner))
+        return
     for index in range(staging.pitches.inner):
         words[np.uint64(target_plane + index)] = 0
-    partner = image.inner if channel + 1 < correlation.channels else 0
     for z in range(*z_reach.inside):
         for y in range(*y_reach.inside):
             line = (z_reach.first + z * z_reach.step) * height + y_reach.first + y * y_reach.step
@@ -99,7 +103,13 @@ def _read_word_of_type(values: Any, source: Any, partner: Any) -> Any:
 
 @kernel
 def pack_filters(
-    part: int, parts: int, filters: np.ndarray, phase: Phase, panels: np.ndarray, carries: np.ndarray
+    part: int,
+    parts: int,
+    filters: np.ndarray,
+    phase: Phase,
+    panels: np.ndarray,
+    carries: np.ndarray,
+    image_is_signed: bool,
 ) -> None:
     """Lay out each panel of up to `TILE_WORDS` columns as [depth][column], and for int16 mark its carries."""
     depth = phase.filter_depth.length
@@ -119,10 +129,10 @@ def pack_filters(
         width = min(TILE_WORDS, phase.columns - first_column)
         source = group * phase.filters.group + first_column * phase.filters.outer
         target = panels[(group * phase.columns + first_column) * depth + first_step * width :]
-        marks = carries[panel * depth + first_step :]
-        pack_block(
-            filters, phase.filters, source, sources[:steps], phase.paired_depth - first_step, width, target, marks
-        )
+        pack_block(filters, phase.filters, source, sources[:steps], phase.paired_depth - first_step, width, target)
+        if filters.itemsize == 2:
+            marks_at = panel * depth + first_step
+            mark_carries(target, width, carries[marks_at : marks_at + steps], image_is_signed)
 
 
 @helper
@@ -134,7 +144,6 @@ def pack_block(
     paired_steps: int,
     width: int,
     target: np.ndarray,
-    marks: np.ndarray,
 ) -> None:
     """Pack some steps of one panel, whose first column starts at `source`. `step_offsets` ascend."""
     is_int16 = filters.itemsize == 2
@@ -166,5 +175,3 @@ def pack_block(
             for column in range(width):
                 target[np.uint64(target_at + column)] = _read_word(filters, line + column * pitches.outer, partner)
             step += 1
-    if is_int16:
-        mark_carries(target, width, marks[: step_offsets.size])

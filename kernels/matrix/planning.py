@@ -39,6 +39,7 @@ class Staging(NamedTuple):
     pitches: Pitches
     channel_words: int
     interleaved: bool = False
+    is_whole_image: bool = False
 
 
 class Plan(NamedTuple):
@@ -117,7 +118,12 @@ def _lay_out_staging(correlation: Correlation, box: tuple[Reach, ...], per_word:
     if plane % _ALIASING_WORDS == 0:
         plane += _CACHE_LINE_WORDS
     words = -(-correlation.channels // per_word)
-    return Staging(box, Pitches(correlation.items * words * plane, words * plane, plane), words, interleaved)
+    pitches = Pitches(correlation.items * words * plane, words * plane, plane)
+    return Staging(box, pitches, words, interleaved, box == _whole(correlation.image_size))
+
+
+def _whole(image_size: tuple[int, ...]) -> tuple[Reach, ...]:
+    return tuple(Reach(0, 1, size, (0, size)) for size in image_size)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -125,7 +131,7 @@ def plan_phase(correlation: Correlation, staging: Staging | None, axes: tuple[Ax
     groups, items, channels, columns, image_size, image, filters, out = correlation
     if staging is None:
         pitches = Pitches(image.group // per_word, image.outer // per_word, image.inner)
-        staging = Staging(tuple(Reach(0, 1, size, (0, size)) for size in image_size), pitches, channels // per_word)
+        staging = Staging(_whole(image_size), pitches, channels // per_word)
     _, height, width = (reach.length for reach in staging.box)
     in_box = list(zip(axes, staging.box, (height * width, width, 1)))
     origin = sum((axis.origin - reach.first) // reach.step * pitch for axis, reach, pitch in in_box)

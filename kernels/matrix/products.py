@@ -10,11 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.window import Window
-from xpusim.kernels.matrix.correlate import correlate
+from xpusim.kernels.matrix.correlate import correlate, unpack
 from xpusim.kernels.matrix.geometry import Axis, Correlation, Pitches
 from xpusim.kernels.matrix.planning import Plan, make_plan
 from xpusim.kernels.matrix.quantisation import Operand
+from xpusim.kernels.matrix.thin import MOST_THIN_ROWS, multiply_thin
 
 Shape = tuple[int, ...]
 
@@ -26,7 +28,14 @@ def matmul(a: Operand, b: Operand, out: np.ndarray, transpose_a: bool = False, t
 
     A third, leading axis makes a batch of products. An operand with a batch of 1, or none, is shared by all.
     """
-    correlate(_plan_matmul(a.shape, b.shape, out.shape, transpose_a, transpose_b), a, b, out)
+    plan = _plan_matmul(a.shape, b.shape, out.shape, transpose_a, transpose_b)
+    left, right, arithmetic = unpack(a, b)
+    lie_along_depth = transpose_b and not transpose_a and left.ndim == right.ndim == out.ndim == 2
+    # An int32 sum has its order fixed.
+    if lie_along_depth and len(left) <= MOST_THIN_ROWS and left.dtype != np.int32:
+        run_parallel(multiply_thin, right.size, left, right, arithmetic.scale, out)
+    else:
+        correlate(plan, a, b, out)
 
 
 def convolve(x: Operand, weight: Operand, y: np.ndarray, window: Window, groups: int) -> None:

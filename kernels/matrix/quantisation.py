@@ -1,12 +1,14 @@
 """The device's conversion of float32 data to integers."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from xpusim.kernels.base.compiler import helper, kernel
 from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.matrix.scratch import scratch
 
 _SMALLEST_FOUND_MAXIMUM = 1e-30
 _SMALLEST_NORMAL = 2.0**-126
@@ -24,6 +26,7 @@ class Quantised(NamedTuple):
     limit: int
     maximum: float
     data_max: float  # The largest magnitude in the float data; 0 if it came as integers.
+    is_signed: bool = True  # False if none of the integers is negative.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -53,10 +56,10 @@ def quantise(values: np.ndarray, limit: int, maximum: float | None = None) -> Qu
         return Quantised(values.astype(integer_type, copy=False), limit, maximum, 0.0)
     if math.isinf(scale):
         scale = abs(scale)  # The value's sign alone decides.
-    integers = np.empty(values.shape, integer_type)
+    integers = scratch(values.shape, integer_type)
     bits = values.reshape(-1).view(np.int32)
-    found = run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1))
-    return Quantised(integers, limit, maximum, _largest(found))
+    largest, signs = zip(*run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1)))
+    return Quantised(integers, limit, maximum, _largest(largest), any(signs))
 
 
 def product_scale(left: Quantised, right: Quantised) -> np.float32:
@@ -71,7 +74,7 @@ def _as_the_device_reads(value: float) -> float:
     return value if abs(value) >= _SMALLEST_NORMAL else 0.0
 
 
-def _largest(magnitude_bits: list[int]) -> float:
+def _largest(magnitude_bits: Sequence[int]) -> float:
     return _as_the_device_reads(float(np.int32(min(max(magnitude_bits), _INFINITY_BITS)).view(np.float32)))
 
 
@@ -92,11 +95,11 @@ def find_maximum(part: int, parts: int, all_bits: np.ndarray) -> np.int32:
 @kernel
 def round_to_integers(
     part: int, parts: int, all_bits: np.ndarray, scale: np.float32, limit: int, all_integers: np.ndarray
-) -> np.int32:
-    """Returns the bits of the largest magnitude that it met."""
+) -> tuple[np.int32, np.bool_]:
+    """Returns the bits of the largest magnitude that it met, and whether any result is negative."""
     bits, integers = _share(part, parts, all_bits), _share(part, parts, all_integers)
     top = np.float32(limit)
-    largest = np.int32(0)
+    largest = every_bit = np.int32(0)
     for index in range(bits.size):
         magnitude = np.int32(bits[index] & _MAGNITUDE_BITS)
         largest = max(largest, magnitude)
@@ -109,4 +112,5 @@ def round_to_integers(
         if integers.itemsize == 4:  # As a float32, so wide a limit was rounded up.
             rounded = max(min(rounded, np.int32(limit)), np.int32(-limit))
         integers[index] = rounded
-    return largest
+        every_bit = np.int32(every_bit | rounded)
+    return largest, every_bit < 0

@@ -5,9 +5,11 @@ sum is such a chain in float64, with each product rounded before it is added.
 
 An int16 sum runs in int32, and its upper half is *carried* out to a second int32 before it can overflow. The filters
 alone decide when (`mark_carries`), for the worst image there could be: every few steps for bell-shaped int16 data, at
-every step for full-scale data, and hardly ever for int8.
+every step for full-scale data, and hardly ever for int8. An image with no negative value, as a ReLU leaves, needs
+fewer, since positive and negative filter values then cannot add up.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -41,8 +43,10 @@ _SLOTS = TILE_ROWS * _VECTORS
 # filter magnitudes add up to the budget.
 _AFTER_CARRY = -(2**16)
 _MAGNITUDE_BUDGET = 2**16 - 2
+MOST_CARRIED_STEPS = 2**16 - 1
+"""After more, the upper halves could overflow too."""
 
-_FLOATS, _DOUBLES, _WORDS, _TOTALS = (ir.VectorType(element, _LANES) for element in (FLOAT32, FLOAT64, INT32, INT64))
+_FLOATS, _DOUBLES, _WORDS = (ir.VectorType(element, _LANES) for element in (FLOAT32, FLOAT64, INT32))
 
 
 @intrinsic
@@ -55,39 +59,54 @@ def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, re
     """
     factor_type, interleaved = operands[0].dtype, operands[0].ndim == 2
     vector_type = _FLOATS if factor_type == types.float32 else _WORDS
+    is_int16 = factor_type == types.int16
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         arrays, starts = (cgutils.unpack_tuple(builder, argument) for argument in arguments[:2])
-        steps, width, resume = arguments[2:]
         data = [array_data(context, builder, *array) for array in zip(operands, arrays)]
         image_unit = ir.ArrayType(vector_type, _VECTORS) if interleaved else vector_type.element
         data[0] = builder.bitcast(data[0], image_unit.as_pointer())
-        image, row_offsets, panel, carries, sums, depth_offsets = (
-            builder.gep(pointer, [start]) for pointer, start in zip(data, starts)
-        )
-        rows = [builder.gep(image, [_element(builder, row_offsets, INT64(row))]) for row in range(TILE_ROWS)]
-        accumulator = (_IntegerSums if factor_type == types.int16 else _FloatSums)(builder, sums, resume)
-        next_line = cgutils.alloca_once_value(builder, panel)
-        with cgutils.for_range(builder, steps) as loop:
-            accumulator.make_room(carries, loop.index)
-            depth_offset = _element(builder, depth_offsets, loop.index)
-            line = builder.load(next_line)
-            builder.store(builder.gep(line, [width]), next_line)
-            columns = [builder.load(at, align=4) for at in _vectors_at(builder, line, vector_type, _VECTORS)]
-            for row, row_data in enumerate(rows):
-                pixel = _element(builder, row_data, depth_offset)
-                if interleaved:
-                    words = [builder.extract_value(pixel, vector) for vector in range(_VECTORS)]
-                else:
-                    words = [broadcast(builder, pixel, _LANES)] * _VECTORS
-                for slot, word, column in zip(accumulator.slots[row * _VECTORS :], words, columns):
-                    builder.store(_multiply_add(builder, word, column, builder.load(slot)), slot)
-                _memory_barrier(builder, row_data)  # Or every row is loaded first, and the sums spill.
-            latch = builder.block
-        _forbid_unrolling(latch.terminator)
-        accumulator.finish()
+        passed = [*(builder.gep(pointer, [start]) for pointer, start in zip(data, starts)), *arguments[2:]]
+        function_type = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
+        function = ir.Function(builder.module, function_type, builder.module.get_unique_name("multiply_tile"))
+        function.linkage = "internal"
+        # Inlined, an int16 tile has too few registers left for its pointers.
+        function.attributes.add("noinline" if is_int16 else "alwaysinline")
+        _define_tile(function, vector_type, is_int16=is_int16, interleaved=interleaved)
+        builder.call(function, passed)
 
     return types.void(operands, places, types.int64, types.int64, types.boolean), generate
+
+
+def _define_tile(function: Any, vector_type: Any, *, is_int16: bool, interleaved: bool) -> None:
+    builder = ir.IRBuilder(function.append_basic_block())
+    image, row_offsets, panel, carries, sums, depth_offsets, steps, width, resume = function.args
+    rows = [builder.gep(image, [_element(builder, row_offsets, INT64(row))]) for row in range(TILE_ROWS)]
+    accumulator = (_IntegerSums if is_int16 else _FloatSums)(builder, sums, resume)
+    next_line = cgutils.alloca_once_value(builder, panel)
+    with cgutils.for_range(builder, steps) as loop:
+        accumulator.make_room(carries, loop.index)
+        depth_offset = _element(builder, depth_offsets, loop.index)
+        line = builder.load(next_line)
+        builder.store(builder.gep(line, [width]), next_line)
+        columns = [builder.load(at, align=4) for at in _vectors_at(builder, line, vector_type, _VECTORS)]
+        if not is_int16:  # That one has no instructions to spare.
+            # What the next tiles read at this step. Steps lie too far apart for the hardware to foresee.
+            ahead = builder.gep(builder.bitcast(builder.gep(rows[-1], [depth_offset]), INT8.as_pointer()), [INT64(64)])
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, INT32(0), INT32(3), INT32(1))
+        for row, row_data in enumerate(rows):
+            pixel = _element(builder, row_data, depth_offset)
+            if interleaved:
+                words = [builder.extract_value(pixel, vector) for vector in range(_VECTORS)]
+            else:
+                words = [broadcast(builder, pixel, _LANES)] * _VECTORS
+            for slot, word, column in zip(accumulator.slots[row * _VECTORS :], words, columns):
+                builder.store(_multiply_add(builder, word, column, builder.load(slot)), slot)
+            _memory_barrier(builder, row_data)  # Or every row is loaded first, and the sums spill.
+        latch = builder.block
+    _forbid_unrolling(latch.terminator)
+    accumulator.finish()
+    builder.ret_void()
 
 
 class _FloatSums:
@@ -109,39 +128,61 @@ class _FloatSums:
 
 
 class _IntegerSums:
-    """A sum is `slot + 2^16 * (upper + shortfalls)`, since it starts at -2^16 and each carry leaves it 2^16 short."""
+    """A row of sums is a line of `low` words and then one of `upper` words, and each sum is `low + 2^16 * upper`.
+
+    A carry leaves a sum 2^16 short, which the uppers make up at the end.
+    """
 
     def __init__(self, builder: Any, sums: Any, resume: Any) -> None:
-        self._builder, self._resume = builder, resume
-        self._homes = _vectors_at(builder, sums, _TOTALS, _SLOTS)
-        self.slots = [cgutils.alloca_once_value(builder, _words(_AFTER_CARRY)) for _ in range(_SLOTS)]
-        self._shortfalls = cgutils.alloca_once_value(builder, INT32(1))
-        self._upper_memory = cgutils.alloca_once(builder, _WORDS, _SLOTS)
-        self._uppers = _vectors_at(builder, builder.bitcast(self._upper_memory, INT32.as_pointer()), _WORDS, _SLOTS)
-        for upper in self._uppers:
-            builder.store(_words(0), upper)
+        self._builder = builder
+        vectors = _vectors_at(builder, builder.bitcast(sums, INT32.as_pointer()), _WORDS, 2 * _SLOTS)
+        lines = [vectors[start : start + _VECTORS] for start in range(0, 2 * _SLOTS, _VECTORS)]
+        self._homes, self._uppers = ([vector for line in lines[first::2] for vector in line] for first in (0, 1))
+        self.slots = [cgutils.alloca_once_value(builder, _words(0)) for _ in range(_SLOTS)]
+        self._carries = cgutils.alloca_once_value(builder, INT32(0))
+        with builder.if_else(resume) as (resuming, starting):
+            with resuming:
+                for slot, home in zip(self.slots, self._homes):
+                    builder.store(builder.load(home, align=4), slot)
+            with starting:
+                for upper in self._uppers:
+                    builder.store(_words(0), upper, align=4)
 
     def make_room(self, carries: Any, step: Any) -> None:
         builder = self._builder
         with builder.if_then(cgutils.is_true(builder, _element(builder, carries, step))):
-            builder.store(builder.add(builder.load(self._shortfalls), INT32(1)), self._shortfalls)
+            builder.store(builder.add(builder.load(self._carries), INT32(1)), self._carries)
             for slot, upper in zip(self.slots, self._uppers):
                 value = builder.load(slot)
-                builder.store(builder.add(builder.load(upper), builder.ashr(value, _words(16))), upper)
+                self._add(upper, builder.ashr(value, _words(16)))
                 builder.store(builder.or_(value, _words(_AFTER_CARRY)), slot)
-                _memory_barrier(builder, self._upper_memory)  # Or the uppers take the sums' registers.
 
     def finish(self) -> None:
         builder = self._builder
-        shortfalls = broadcast(builder, builder.load(self._shortfalls), _LANES)
-        with builder.if_else(self._resume) as branches:
-            for branch, adding in zip(branches, (True, False)):
-                with branch:
-                    for slot, upper, home in zip(self.slots, self._uppers, self._homes):
-                        high = builder.sext(builder.add(builder.load(upper), shortfalls), _TOTALS)
-                        low = builder.sext(builder.load(slot), _TOTALS)
-                        total = builder.add(builder.shl(high, _TOTALS([16] * _LANES)), low)
-                        builder.store(builder.add(total, builder.load(home, align=8)) if adding else total, home, 8)
+        shortfall = broadcast(builder, builder.load(self._carries), _LANES)
+        for slot, home, upper in zip(self.slots, self._homes, self._uppers):
+            builder.store(builder.load(slot), home, align=4)
+            self._add(upper, shortfall)
+
+    def _add(self, upper: Any, amount: Any) -> None:
+        builder = self._builder
+        builder.store(builder.add(builder.load(upper, align=4), amount), upper, align=4)
+        _memory_barrier(builder, self._homes[0])  # Or the uppers take the sums' registers.
+
+
+@intrinsic
+def round_integer_row(_: Any, sums: Any, at: Any, scale: Any, rounded: Any, rounded_at: Any) -> Any:
+    """Round a row of int16 sums to float32 and scale it. In float64, `low + 2^16 * upper` is exact."""
+    words, doubles, floats = (ir.VectorType(element, TILE_WORDS) for element in (INT32, FLOAT64, FLOAT32))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        row = pointer_at(builder, array_data(context, builder, sums, arguments[0]), arguments[1], words)
+        low, upper = (builder.sitofp(_element(builder, row, INT64(line)), doubles) for line in (0, 1))
+        total = builder.fptrunc(builder.fadd(low, builder.fmul(upper, doubles([2.0**16] * TILE_WORDS))), floats)
+        target = pointer_at(builder, array_data(context, builder, rounded, arguments[3]), arguments[4], floats)
+        builder.store(builder.fmul(total, broadcast(builder, arguments[2], TILE_WORDS)), target, align=4)
+
+    return types.void(sums, types.int64, types.float32, rounded, types.int64), generate
 
 
 def _words(value: int) -> Any:
@@ -185,7 +226,7 @@ def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
 
 
 @intrinsic
-def mark_carries(_: Any, panel: Any, width: Any, marks: Any) -> Any:
+def mark_carries(_: Any, panel: Any, width: Any, marks: Any, image_is_signed: Any) -> Any:
     """Mark each step of an integer panel before which some column has used up its budget, and the first."""
     line_type = ir.VectorType(INT32, TILE_WORDS)
 
@@ -193,22 +234,36 @@ def mark_carries(_: Any, panel: Any, width: Any, marks: Any) -> Any:
         def constant(value: int) -> Any:
             return line_type([value] * TILE_WORDS)
 
+        def call(name: str, *operands: Any) -> Any:
+            return call_llvm(builder, f"llvm.{name}.{type_suffix(line_type)}", line_type, *operands)
+
+        def mark(costs: Callable[[list[Any]], list[Any]], budgets: int) -> None:
+            spent = [cgutils.alloca_once_value(builder, constant(_MAGNITUDE_BUDGET + 1)) for _ in range(budgets)]
+            with cgutils.for_range(builder, mark_array.nitems) as loop:
+                line = builder.load(pointer_at(builder, words, builder.mul(loop.index, width), line_type), align=4)
+                line = builder.select(in_panel, line, constant(0))
+                step = costs([builder.ashr(half, constant(16)) for half in (line, builder.shl(line, constant(16)))])
+                totals = [builder.add(builder.load(so_far), cost) for so_far, cost in zip(spent, step)]
+                over = builder.icmp_signed(">", call("smax", totals[0], totals[-1]), constant(_MAGNITUDE_BUDGET))
+                carry = cgutils.is_true(builder, builder.bitcast(over, ir.IntType(TILE_WORDS)))
+                builder.store(builder.zext(carry, INT8), builder.gep(mark_array.data, [loop.index]))
+                for so_far, cost, total in zip(spent, step, totals):
+                    builder.store(builder.select(carry, cost, total), so_far)
+
+        def magnitude(pair: list[Any]) -> list[Any]:
+            return [builder.add(*(call("abs", value, cgutils.false_bit) for value in pair))]
+
+        def rise_and_fall(pair: list[Any]) -> list[Any]:
+            rise = builder.add(*(call("smax", value, constant(0)) for value in pair))
+            return [rise, builder.sub(rise, builder.add(*pair))]
+
         words, width = array_data(context, builder, panel, arguments[0]), arguments[1]
         mark_array = context.make_array(marks)(context, builder, arguments[2])
         in_panel = first_lanes(builder, width, TILE_WORDS)
-        spent = cgutils.alloca_once_value(builder, constant(_MAGNITUDE_BUDGET + 1))
-        with cgutils.for_range(builder, mark_array.nitems) as loop:
-            line = builder.load(pointer_at(builder, words, builder.mul(loop.index, width), line_type), align=4)
-            line = builder.select(in_panel, line, constant(0))
-            magnitudes = (
-                call_llvm(builder, f"llvm.abs.{type_suffix(line_type)}", line_type, value, cgutils.false_bit)
-                for value in (builder.ashr(half, constant(16)) for half in (line, builder.shl(line, constant(16))))
-            )
-            cost = builder.add(*magnitudes)
-            total = builder.add(builder.load(spent), cost)
-            over = builder.icmp_signed(">", total, constant(_MAGNITUDE_BUDGET))
-            carry = cgutils.is_true(builder, builder.bitcast(over, ir.IntType(TILE_WORDS)))
-            builder.store(builder.zext(carry, INT8), builder.gep(mark_array.data, [loop.index]))
-            builder.store(builder.select(carry, cost, total), spent)
+        with builder.if_else(arguments[3]) as (signed, never_negative):
+            with signed:
+                mark(magnitude, budgets=1)
+            with never_negative:
+                mark(rise_and_fall, budgets=2)
 
-    return types.void(panel, types.int64, marks), generate
+    return types.void(panel, types.int64, marks, types.boolean), generate

@@ -170,6 +170,10 @@ def digest(threads):
         for shapes in [*REAL_LAYERS, square(4, 64, 64, 48, 3, pad=1)]
         for limit in (None, 127, 32767, reference.INT31)
     ]
+    row, weights = np.random.default_rng(0).standard_normal((2, 900, 1001), np.float32)
+    for a, b in ((row[:2], weights), (matrix.quantise(row[:2].clip(0), 32767), matrix.quantise(weights, 32767))):
+        results.append(np.empty((2, 900), np.float32))
+        matrix.matmul(a, b, results[-1], transpose_b=True)
     set_thread_count(len(os.sched_getaffinity(0)))
     return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()
 

@@ -6,7 +6,7 @@ import pytest
 from tests.reference import products as reference
 from xpusim.kernels.matrix import matmul, quantise
 
-SHAPES = [(1, 1, 1), (1, 300, 70), (5, 2, 1), (7, 33, 17), (97, 511, 9), (128, 256, 64), (200, 1030, 300)]
+SHAPES = [(1, 1, 1), (1, 300, 70), (3, 64, 20), (5, 2, 1), (7, 33, 17), (97, 511, 9), (128, 256, 64), (200, 1030, 300)]
 TRANSPOSES = list(itertools.product([False, True], repeat=2))
 
 
@@ -85,11 +85,12 @@ def test_a_large_batch_of_matrices_times_vectors(a_batch, transposes):
     np.testing.assert_array_equal(out, reference.quantised(reference.matmul, a, b, *transposes))
 
 
-@pytest.mark.parametrize("depth", [512, 514, 70_001, 2**21 - 2, 2**21 + 2])
+@pytest.mark.parametrize("depth", [512, 514, 70_001, 2**17 - 2, 2**17, 2**21 + 2])
+@pytest.mark.parametrize("copies", [1, 2], ids=["thin", "tiled"])
 @pytest.mark.parametrize("b_type", [np.int8, np.int16])
-def test_full_scale_sums_do_not_overflow(depth, b_type):
+def test_full_scale_sums_do_not_overflow(depth, b_type, copies):
     lowest, highest = np.iinfo(b_type).min, np.iinfo(b_type).max
-    a = np.repeat(np.array([[-32768], [32767]], np.int16), depth, axis=1)
+    a = np.repeat(np.array([[-32768], [32767]] * copies, np.int16), depth, axis=1)
     b = np.repeat(np.array([[lowest], [highest], [highest - 127]], b_type), depth, axis=1)
     expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 3.0))
     np.testing.assert_array_equal(product(quantise(a, 32767, 1.0), quantise(b, 32767, 3.0), False, True), expected)
@@ -106,11 +107,24 @@ def test_the_worst_rows_for_any_columns_stay_exact(magnitude):
     np.testing.assert_array_equal(product(quantise(a, 32767, 1.0), quantise(b, 32767, 1.0), False, True), expected)
 
 
-def test_a_sum_beyond_float64_is_rounded_once():
+@pytest.mark.parametrize("rows", [0, 600], ids=["packed in passing", "packed first"])
+@pytest.mark.parametrize("magnitude", [8192, 16383, 16384, 21845, 32768])
+def test_the_worst_rows_with_no_negative_value_stay_exact(magnitude, rows):
+    rng = np.random.default_rng(magnitude)
+    b = np.minimum(rng.choice([-1, 1], (19, 700)) * (magnitude - rng.integers(0, 2, (19, 700))), 32767).astype(np.int16)
+    b[0], b[1] = -magnitude, magnitude - 1
+    a = np.concatenate([b < 0, b > 0, np.ones((rows, 700))]).astype(np.float32)
+    assert not quantise(a, 32767).is_signed and quantise(a - 1e-3, 32767).is_signed
+    expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 1.0))
+    np.testing.assert_array_equal(product(quantise(a, 32767), quantise(b, 32767, 1.0), False, True), expected)
+
+
+@pytest.mark.parametrize("transpose_a", [False, True], ids=["thin", "tiled"])
+def test_a_sum_beyond_float64_is_rounded_once(transpose_a):
     # 2^53 + 2^29 + 1 lies just above a float32 tie, onto which float64 would round it.
     a = np.concatenate([np.full(2**23, -32768), [-32768, 1]]).astype(np.int16)[None]
     b = np.concatenate([np.full(2**23, -32768), [-16384, 1]]).astype(np.int16)[None]
-    found = product(quantise(a, 32767, 1.0), quantise(b, 32767, 1.0), False, True)
+    found = product(quantise(a.T if transpose_a else a, 32767, 1.0), quantise(b, 32767, 1.0), transpose_a, True)
     assert found[0, 0] == np.float32(2**53 + 2**30) * reference.RESCALE_CONSTANTS[32767]
 
 

@@ -1,0 +1,77 @@
+"""Products of a row or two, for which packing the other operand would take longer than multiplying it.
+
+A float sum is dealt out over a fixed number of lanes, whatever the instruction set, and those are then added in pairs.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from xpusim.kernels.base.compiler import kernel
+from xpusim.kernels.base.ir import (
+    INT32,
+    INT64,
+    array_data,
+    call_llvm,
+    first_lanes,
+    lane_constants,
+    pointer_at,
+    type_suffix,
+)
+
+MOST_THIN_ROWS = 3
+_LANES = 32
+
+
+@intrinsic
+def _dot(_: Any, left: Any, right: Any) -> Any:
+    """Of two float32 or two int16 vectors."""
+    is_float = left.dtype == types.float32
+    result = types.float32 if is_float else types.int64
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        factors, sums = (ir.VectorType(context.get_value_type(each), _LANES) for each in (left.dtype, result))
+        data = [array_data(context, builder, *array) for array in zip((left, right), arguments)]
+        depth = context.make_array(left)(context, builder, arguments[0]).nitems
+        total = cgutils.alloca_once_value(builder, sums(None))
+
+        def add_products(pair: list[Any]) -> None:
+            if is_float:
+                builder.store(
+                    call_llvm(builder, f"llvm.fma.{type_suffix(sums)}", sums, *pair, builder.load(total)), total
+                )
+            else:
+                products = builder.mul(*(builder.sext(factor, ir.VectorType(INT32, _LANES)) for factor in pair))
+                builder.store(builder.add(builder.load(total), builder.sext(products, sums)), total)
+
+        whole = builder.and_(depth, INT64(-_LANES))
+        with cgutils.for_range_slice(builder, INT64(0), whole, INT64(_LANES)) as (at, _):
+            add_products([builder.load(pointer_at(builder, each, at, factors), align=1) for each in data])
+        with builder.if_then(builder.icmp_signed("<", whole, depth)):
+            mask, load = (
+                first_lanes(builder, builder.sub(depth, whole), _LANES),
+                f"llvm.masked.load.{type_suffix(factors)}.p0",
+            )
+            rests = (pointer_at(builder, each, whole, factors) for each in data)
+            add_products([call_llvm(builder, load, factors, rest, INT32(1), mask, factors(None)) for rest in rests])
+
+        lanes = builder.load(total)
+        while (half := lanes.type.count // 2) > 0:
+            halves = (builder.shuffle_vector(lanes, lanes, lane_constants(range(at, at + half))) for at in (0, half))
+            lanes = (builder.fadd if is_float else builder.add)(*halves)
+        return builder.extract_element(lanes, INT32(0))
+
+    return result(left, right), generate
+
+
+@kernel
+def multiply_thin(part: int, parts: int, a: np.ndarray, b: np.ndarray, scale: np.float32, out: np.ndarray) -> None:
+    """`out = a @ b.T`"""
+    columns = len(b)
+    for column in range(columns * part // parts, columns * (part + 1) // parts):
+        for row in range(len(a)):
+            out[row, column] = np.float32(_dot(a[row], b[column])) * scale
