@@ -7,6 +7,7 @@ SUITES = (
     "sanitizer",
     "products",
     "vectors",
+    "instruction_sets",
     "cluster",
     "sdk",
     "onnx_models",

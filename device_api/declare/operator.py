@@ -143,7 +143,7 @@ class Operator:
     _execute = staticmethod(execute)
 
     def _plan(self, arguments: tuple[Any, ...], profile: Profile) -> Plan:
-        types = self._deduce_types(arguments)
+        types = self.deduce_types(arguments)
         values: dict[str, Any] = {p.name: p.convert(argument, types) for p, argument in zip(self.parameters, arguments)}
         if TGEMM in types and types[TGEMM] not in profile.matrix.rates:
             raise not_implemented(f"{profile.name} has no {types[TGEMM]} TGEMM")
@@ -164,7 +164,7 @@ class Operator:
         described = f"<{', '.join(types.values())}> " + " ".join(f"{name}={value!r}" for name, value in values.items())
         return Plan(launch, operands, profile, described)
 
-    def _deduce_types(self, arguments: tuple[Any, ...]) -> dict[Any, str]:
+    def deduce_types(self, arguments: tuple[Any, ...]) -> dict[Any, str]:
         """Each template parameter's type: as given, else that of a tensor argument, else its default."""
         known: dict[Any, str] = dict(zip(self.templates, self._explicit_types))
         for index, parameter in self._pointers:

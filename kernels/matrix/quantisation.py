@@ -1,6 +1,7 @@
 """The device's conversion of float32 data to integers."""
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -75,7 +76,7 @@ def _as_the_device_reads(value: float) -> float:
 
 
 def _largest(magnitude_bits: Sequence[int]) -> float:
-    return _as_the_device_reads(float(np.int32(min(max(magnitude_bits), _INFINITY_BITS)).view(np.float32)))
+    return _as_the_device_reads(struct.unpack("f", struct.pack("i", min(max(magnitude_bits), _INFINITY_BITS)))[0])
 
 
 @helper

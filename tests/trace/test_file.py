@@ -105,9 +105,12 @@ def test_memory_stays_flat():
     assert sum(1 for _ in writer.records()) == 2000
 
 
-def test_a_site_that_is_not_utf8_is_recorded(path):
-    write(path, [Free(1, os.fsdecode(b"caf\xe9.py:1"))])
-    assert read(path) == [Free(1, "caf?.py:1")]
+def test_a_site_and_a_span_that_are_not_utf8_are_recorded(path):
+    name = os.fsdecode(b"caf\xe9")
+    with xpusim.simulate(trace=path), xpusim.span(name):
+        exec(compile("import xpusim; xpusim.empty(1)", f"{name}.py", "exec"), {})
+    begin, allocation, *_ = read(path)
+    assert (begin.name, allocation.site) == ("caf?", "caf?.py:1")
 
 
 @pytest.mark.parametrize("name", ["missing/run.jsonl", ".", "nul\0"])

@@ -12,6 +12,7 @@ import msgspec
 from xpusim.device.faults import fired
 from xpusim.device.sites import user_site
 from xpusim.device.state import LOCK, State, current_state, has_exited
+from xpusim.schema.text import encodable
 
 
 class Refused(Exception):
@@ -108,7 +109,7 @@ def perform(
     """Run `action(call, *arguments)` as the host call `name`, and return its code and its result."""
     if may_postpone and has_exited():
         return 0, None  # Clean-up that outlived every simulation.
-    site = user_site()
+    site = encodable(user_site())
     with LOCK:
         call = Call(state or current_state(), name, site)
         nested = _entry.occupied

@@ -14,7 +14,7 @@ from xpusim.schema.allocator import MemoryStats
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import SpanBegin, SpanEnd
-from xpusim.schema.text import printable
+from xpusim.schema.text import encodable, printable
 
 if TYPE_CHECKING:
     from xpusim.trace.summary import TimedLaunch
@@ -160,9 +160,9 @@ def current_simulation() -> Simulation:
 def span(name: str) -> Iterator[None]:
     """Name the stretch of the trace that the `with` block makes."""
     state = current_state()
-    span_id = next(state.span_ids)
-    perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanBegin(span_id, str(name)), state=state)
-    state.open_spans[span_id] = str(name)
+    span_id, name = next(state.span_ids), encodable(str(name))
+    perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanBegin(span_id, name), state=state)
+    state.open_spans[span_id] = name
     try:
         yield
     finally:

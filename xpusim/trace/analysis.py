@@ -9,7 +9,7 @@ from msgspec.structs import force_setattr
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, Launch, Record, Wait
-from xpusim.schema.text import printable
+from xpusim.schema.text import encodable, printable
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.timeline import BOOKKEEPING, Activity, estimated, finish_us, replay_steps
@@ -53,7 +53,7 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
     run = Run(profile, header.device_count, records, timed, on_path, elapsed_us)
     commands = list(_commands(timed, on_path))
     return Report(
-        trace=str(trace.path).encode(errors="replace").decode(),
+        trace=encodable(str(trace.path)),
         profile=profile,
         recorded_on=header.profile.name,
         caveat=caveat(profile),

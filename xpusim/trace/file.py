@@ -1,7 +1,6 @@
 """Writes and reads the trace file: a header line, then one record on each line. See docs/trace-format.md."""
 
 import contextlib
-import json
 import os
 import reprlib
 import warnings
@@ -73,11 +72,7 @@ class TraceWriter:
             self._child_path = (f"{target.with_suffix('')}.", target.suffix)
 
     def append(self, record: Record) -> None:
-        try:
-            line = _encode(record) + b"\n"
-        except UnicodeEncodeError:
-            # A file name that is not UTF-8 reaches a site as lone surrogates.
-            line = json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace") + b"\n"
+        line = _encode(record) + b"\n"
         self.count += 1
         self._spool.append(line)
         try:

@@ -68,7 +68,7 @@ class Recorder(Target):
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
         operator = operator_named(name, types)
-        operator._deduce_types(arguments + (None,) * len(operator.parameters))  # Refuses a type that it lacks.
+        operator.deduce_types(arguments + (None,) * len(operator.parameters))  # Refuses a type that it lacks.
         self.steps.append(Step(self.node, name, arguments, types))
 
     def new_max(self, result: Tensor) -> Tensor | None:
