@@ -36,9 +36,8 @@ def max_pool(x: np.ndarray, y: np.ndarray, indices: np.ndarray | None, window: W
     """
     rows, columns = axes_of(window, x.shape[1:], y.shape[1:])
     if not suits_vectors(rows, columns, x.itemsize):
-        run_parallel(
-            max_of_boxes, pooling_work(len(x), rows, columns), x, y, indices, boxes_of(x.shape, y.shape, window)
-        )
+        boxes = boxes_of(x.shape, y.shape, window)
+        run_parallel(max_of_boxes, pooling_work(len(x), rows, columns), x, y, indices, boxes)
     elif indices is None:
         reduce_in_vectors(_VALUES, x, y, rows, columns, None)
     else:

@@ -55,12 +55,10 @@ class _Strip(NamedTuple):
 
 
 def suits_strips(rows: Axis, columns: Axis) -> bool:
+    if not (rows.size == columns.size == 3 and rows.dilation == columns.dilation == 1):
+        return False
     overhang = (columns.outputs - 1) * columns.stride - columns.pad_before + columns.size - columns.inputs
-    return (
-        rows.stride == columns.stride <= 2
-        and all(axis.size == 3 and axis.dilation == 1 for axis in (rows, columns))
-        and max(columns.pad_before, overhang) <= _MAX_PADDING
-    )
+    return rows.stride == columns.stride <= 2 and max(columns.pad_before, overhang) <= _MAX_PADDING
 
 
 @functools.lru_cache(maxsize=64)
