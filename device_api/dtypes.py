@@ -55,7 +55,7 @@ def type_name(data_type: Any) -> str:
 
 def storage_type(name: str) -> np.dtype:
     if name == "bfloat16":
-        import ml_dtypes  # It takes a second to import.
+        import ml_dtypes  # Few programs need it, and some of its releases are slow to import.
 
         return np.dtype(ml_dtypes.bfloat16)
     return np.dtype(np.uint8 if name == "void" else name)

@@ -11,6 +11,7 @@ from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.ir import INT8, INT32, array_data, call_llvm, pointer_at
 from xpusim.kernels.base.tasks import take
 from xpusim.kernels.base.vector import read, write
+from xpusim.kernels.matrix.carries import mark_carries
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.packing import pack_block
 from xpusim.kernels.matrix.planning import Phase
@@ -19,7 +20,6 @@ from xpusim.kernels.matrix.tile import (
     MOST_CARRIED_STEPS,
     TILE_ROWS,
     TILE_WORDS,
-    mark_carries,
     multiply_tile,
     round_integer_row,
 )

@@ -3,13 +3,9 @@
 A float sum is one chain of fused multiply-adds in depth order, so the tile's shape cannot change it. An int32
 sum is such a chain in float64, with each product rounded before it is added.
 
-An int16 sum runs in int32, and its upper half is *carried* out to a second int32 before it can overflow. The filters
-alone decide when (`mark_carries`), for the worst image there could be: every few steps for bell-shaped int16 data, at
-every step for full-scale data, and hardly ever for int8. An image with no negative value, as a ReLU leaves, needs
-fewer, since positive and negative filter values then cannot add up.
+An int16 sum runs in int32, and its upper half is *carried* out to a second int32 at the steps that `carries` marks.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -27,7 +23,6 @@ from xpusim.kernels.base.ir import (
     array_data,
     broadcast,
     call_llvm,
-    first_lanes,
     lane_constants,
     pointer_at,
     type_suffix,
@@ -39,10 +34,8 @@ _VECTORS, _LANES = {"avx512": (4, 16), "avx2": (2, 8), "portable": (2, 4)}[instr
 TILE_WORDS = _VECTORS * _LANES
 _SLOTS = TILE_ROWS * _VECTORS
 
-# After a carry a sum lies in [-2^16, -1]. That leaves room for any one step, even 2 * (-2^15)^2, or for any steps whose
-# filter magnitudes add up to the budget.
+# Setting the upper bits leaves a sum in [-2^16, -1].
 _AFTER_CARRY = -(2**16)
-_MAGNITUDE_BUDGET = 2**16 - 2
 MOST_CARRIED_STEPS = 2**16 - 1
 """After more, the upper halves could overflow too."""
 
@@ -223,47 +216,3 @@ def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
         builder.shuffle_vector(products, products, lane_constants(range(first, 2 * _LANES, 2))) for first in (0, 1)
     )
     return builder.add(total, builder.add(even, odd))
-
-
-@intrinsic
-def mark_carries(_: Any, panel: Any, width: Any, marks: Any, image_is_signed: Any) -> Any:
-    """Mark each step of an integer panel before which some column has used up its budget, and the first."""
-    line_type = ir.VectorType(INT32, TILE_WORDS)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def constant(value: int) -> Any:
-            return line_type([value] * TILE_WORDS)
-
-        def call(name: str, *operands: Any) -> Any:
-            return call_llvm(builder, f"llvm.{name}.{type_suffix(line_type)}", line_type, *operands)
-
-        def mark(costs: Callable[[list[Any]], list[Any]], budgets: int) -> None:
-            spent = [cgutils.alloca_once_value(builder, constant(_MAGNITUDE_BUDGET + 1)) for _ in range(budgets)]
-            with cgutils.for_range(builder, mark_array.nitems) as loop:
-                line = builder.load(pointer_at(builder, words, builder.mul(loop.index, width), line_type), align=4)
-                line = builder.select(in_panel, line, constant(0))
-                step = costs([builder.ashr(half, constant(16)) for half in (line, builder.shl(line, constant(16)))])
-                totals = [builder.add(builder.load(so_far), cost) for so_far, cost in zip(spent, step)]
-                over = builder.icmp_signed(">", call("smax", totals[0], totals[-1]), constant(_MAGNITUDE_BUDGET))
-                carry = cgutils.is_true(builder, builder.bitcast(over, ir.IntType(TILE_WORDS)))
-                builder.store(builder.zext(carry, INT8), builder.gep(mark_array.data, [loop.index]))
-                for so_far, cost, total in zip(spent, step, totals):
-                    builder.store(builder.select(carry, cost, total), so_far)
-
-        def magnitude(pair: list[Any]) -> list[Any]:
-            return [builder.add(*(call("abs", value, cgutils.false_bit) for value in pair))]
-
-        def rise_and_fall(pair: list[Any]) -> list[Any]:
-            rise = builder.add(*(call("smax", value, constant(0)) for value in pair))
-            return [rise, builder.sub(rise, builder.add(*pair))]
-
-        words, width = array_data(context, builder, panel, arguments[0]), arguments[1]
-        mark_array = context.make_array(marks)(context, builder, arguments[2])
-        in_panel = first_lanes(builder, width, TILE_WORDS)
-        with builder.if_else(arguments[3]) as (signed, never_negative):
-            with signed:
-                mark(magnitude, budgets=1)
-            with never_negative:
-                mark(rise_and_fall, budgets=2)
-
-    return types.void(panel, types.int64, marks, types.boolean), generate
