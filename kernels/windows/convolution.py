@@ -11,6 +11,7 @@ from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.geometry import Axis, axes_of, tap_position
 from xpusim.kernels.windows.reducer import Reducer
 from xpusim.kernels.windows.staging import store_ahead
+from xpusim.kernels.windows.strips import suits_strips
 from xpusim.kernels.windows.vectorised import reduce_in_vectors, suits_vectors
 
 
@@ -19,7 +20,8 @@ def depthwise(x: np.ndarray, weight: np.ndarray, y: np.ndarray, window: Window, 
     rows, columns = axes_of(window, x.shape[2:], y.shape[2:])
     x, y = x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:])
     if suits_vectors(rows, columns, x.itemsize):
-        reduce_in_vectors(_DEPTHWISE, x, y, rows, columns, weight, bool(relu_input))
+        reducer = _NINE_TAPS if suits_strips(rows, columns) else _ANY_TAPS
+        reduce_in_vectors(reducer, x, y, rows, columns, weight, bool(relu_input))
     else:
         work = y.size * rows.size * columns.size
         run_parallel(_plain_depthwise, work, x, weight, y, rows, columns, bool(relu_input))
@@ -42,7 +44,25 @@ def _finish(total: Any, plane_filter: Any, row: int, column: int, y: np.ndarray,
     store_ahead(y, position, total, end)
 
 
-_DEPTHWISE = Reducer("depthwise", 0.0, _absorb, _finish, for_plane=_filter_of)
+@inline
+def _three_weights(weight: np.ndarray, start: int) -> Any:
+    return splat(read(weight, start)), splat(read(weight, start + 1)), splat(read(weight, start + 2))
+
+
+@inline
+def _nine_weights(weight: np.ndarray, plane: int) -> Any:
+    start = plane % len(weight) * 9
+    return _three_weights(weight, start) + _three_weights(weight, start + 3) + _three_weights(weight, start + 6)
+
+
+@inline
+def _absorb_of_nine(total: Any, values: Any, weights: Any, tap: int) -> Any:
+    return total + values * weights[tap]
+
+
+_ANY_TAPS = Reducer("depthwise", 0.0, _absorb, _finish, for_plane=_filter_of)
+# In a strip each tap's number is a constant, so the weights can stay in registers.
+_NINE_TAPS = Reducer("depthwise_nine_taps", 0.0, _absorb_of_nine, _finish, for_plane=_nine_weights)
 
 
 @kernel

@@ -4,13 +4,14 @@ import pytest
 from tests.kernels.window_cases import assert_result, awkward_values, geometries, guarded, output_like, square
 from tests.reference import windows as reference
 from xpusim.kernels import windows
-from xpusim.kernels.windows import vectorised
+from xpusim.kernels.windows import convolution, vectorised
 
 
 @pytest.fixture(params=["chosen", "staged", "plain"])
 def each_path(request, monkeypatch):
     if request.param != "chosen":
-        monkeypatch.setattr(vectorised, "suits_strips", lambda *_: False)
+        for module in (convolution, vectorised):
+            monkeypatch.setattr(module, "suits_strips", lambda *_: False)
     if request.param == "plain":
         monkeypatch.setattr(vectorised, "staged_layout", lambda *_: None)
 
