@@ -11,6 +11,7 @@ from xpusim.kernels.cluster import layout
 from xpusim.kernels.cluster.layout import Element, Problem, Space, Use
 from xpusim.kernels.cluster.races import read_stamp
 from xpusim.schema.profile import Profile
+from xpusim.schema.text import byte_count
 
 _KINDS = {
     Problem.RACE: "race",
@@ -152,7 +153,8 @@ class _Incident:
             return f"{self.does} from byte {self.offset} of {self.name}, which has {self.buffer_size}"
         if self.offset < 0:
             return f"{what}, before its start"
-        return f"{what}, which has {self.buffer_size}: {self.offset + self.size - self.buffer_size} bytes past the end"
+        excess = byte_count(self.offset + self.size - self.buffer_size)
+        return f"{what}, which has {self.buffer_size}: {excess} past the end"
 
     def _wrong_space(self) -> tuple[str, ...]:
         what = f"{self.does} {self.name}, which is in {self.space} memory"

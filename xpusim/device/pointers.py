@@ -11,6 +11,7 @@ from xpusim.device.calls import Call, Refused
 from xpusim.device.extent import Extent, first_shared_byte
 from xpusim.device.ranges import Range, RangeMap
 from xpusim.schema.records import Access
+from xpusim.schema.text import byte_count
 
 HOST_BUFFER = -1
 """The address that stands for a host buffer passed where a device pointer belongs."""
@@ -92,7 +93,7 @@ def describe_overrun(extent: Extent, offset: int, size: int) -> str:
         return f"{needs}, but the pointer is {-offset} bytes before the start"
     there = max(size - offset, 0)
     start = f" from byte {offset} on" if offset else ""
-    return f"{needs}, but only {there} are there{start}: {offset + extent.span - size} bytes past the end"
+    return f"{needs}, but only {there} are there{start}: {byte_count(offset + extent.span - size)} past the end"
 
 
 def check_overlap(call: Call, output: Claim, other: Claim, may_coincide: bool) -> bool:

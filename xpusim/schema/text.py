@@ -9,3 +9,7 @@ def printable(text: str) -> str:
 def encodable(text: str) -> str:
     """A file name that is not UTF-8 reaches Python as lone surrogates, which no JSON can hold."""
     return text.encode(errors="replace").decode()
+
+
+def byte_count(count: int) -> str:
+    return "1 byte" if count == 1 else f"{count} bytes"
