@@ -48,9 +48,7 @@ def _record_at(dtype: np.dtype) -> Any:
     return record_at
 
 
-uint8_at, uint16_at, int32_at, int64_at, float32_at = map(
-    _array_at, (types.uint8, types.uint16, types.int32, types.int64, types.float32)
-)
+uint8_at, uint16_at, int32_at, int64_at = map(_array_at, (types.uint8, types.uint16, types.int32, types.int64))
 machine_at, core_at, memory_at, buffer_at, transfer_at, incident_at = map(
     _record_at, (layout.MACHINE, layout.CORE, layout.MEMORY, layout.BUFFER, layout.TRANSFER, layout.INCIDENT)
 )
