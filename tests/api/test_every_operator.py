@@ -61,7 +61,8 @@ def test_a_buffer_one_element_short_is_caught_for_every_pointer(name):
         ok(call_with(needed))
         for index in range(count):
             assert call_with([size - elements[index] * (other == index) for other, size in enumerate(needed)]) == 1
-            assert f"{elements[index]} bytes past the end" in xpusim.last_error()
+            excess = "1 byte" if elements[index] == 1 else f"{elements[index]} bytes"
+            assert f": {excess} past the end" in xpusim.last_error()
         assert {finding.kind for finding in sim.findings} == {"out-of-bounds"} and len(sim.findings) == count
         (launch,) = sim.launches
         assert launch.name == name and launch.cycles > 0 and launch.bytes > 0
