@@ -11,7 +11,7 @@ from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.ir import INT8, INT32, array_data, call_llvm, pointer_at
 from xpusim.kernels.base.tasks import take
 from xpusim.kernels.base.vector import read, write
-from xpusim.kernels.matrix.carries import mark_carries
+from xpusim.kernels.matrix.carries import add_centring_losses, mark_carries
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.packing import pack_block
 from xpusim.kernels.matrix.planning import Phase
@@ -86,6 +86,7 @@ def multiply_blocks(
     # Sums too deep for the tile to hold are added up block by block.
     is_deep = is_int16 and depth > MOST_CARRIED_STEPS
     totals = np.empty(sums.size * is_deep, np.int64)
+    losses = np.empty((task_panels, TILE_WORDS), np.float64)
     rounded = np.empty(panel_sums, np.float32)
     if packing:
         panels, carries = np.zeros(block_steps * TILE_WORDS, np.uint32), np.empty(block_steps, np.uint8)
@@ -103,7 +104,7 @@ def multiply_blocks(
         list_offsets(phase.out_rows, first_row, rows, out_offsets)
         for spare_row in range(rows, task_rows):
             row_offsets[spare_row] = row_offsets[0]
-        totals[:] = 0
+        totals[:], losses[:] = 0, 0
         for first_step in range(0, depth, block_steps):
             steps = min(block_steps, depth - first_step)
             next_steps = min(block_steps, depth - first_step - steps)
@@ -118,11 +119,13 @@ def multiply_blocks(
                     paired = phase.paired_depth - first_step
                     pack_block(filters, phase.filters, source, filter_offsets[:steps], paired, width, panels)
                     if is_int16:
-                        mark_carries(panels, width, carries[:steps], arithmetic.image_is_signed)
+                        mark_carries(panels, width, carries[:steps], arithmetic.is_centred)
                     panel_at = carries_at = 0
                 else:
                     panel_at = (group * phase.columns + first_column) * depth + first_step * width
                     carries_at = (group * group_panels + panel) * depth + first_step
+                if is_int16 and arithmetic.is_centred:
+                    add_centring_losses(panels[panel_at:], width, steps, losses[panel - first_panel])
                 sums_at = (panel - first_panel) * panel_sums if steps < depth else 0
                 image_at = group * phase.image_group_pitch + panel * phase.image_panel_pitch
                 out_at = group * phase.out.group + first_column * phase.out.inner
@@ -141,8 +144,9 @@ def multiply_blocks(
                     if is_deep:
                         _round(totals[sums_at : sums_at + rows * TILE_WORDS], arithmetic.scale, rounded)
                     elif is_int16:
+                        lost = losses[panel - first_panel]
                         for at in range(0, rows * TILE_WORDS, TILE_WORDS):
-                            round_integer_row(sums, sums_at + at, arithmetic.scale, rounded, at)
+                            round_integer_row(sums, sums_at + at, lost, arithmetic.scale, rounded, at)
                     else:
                         _round(sums[sums_at : sums_at + rows * TILE_WORDS], arithmetic.scale, rounded)
                     _scatter(rounded, rows, width, out[out_at:], out_offsets, phase.out.inner)

@@ -1,11 +1,12 @@
 """Decides when the tile must carry an int16 sum out of its 32 bits.
 
 The filters alone decide, for the worst image there could be: every few steps for bell-shaped int16 data, at every step
-for full-scale data, and hardly ever for int8. An image with no negative value, as a ReLU leaves, needs fewer, since
-positive and negative filter values then cannot add up.
+for full-scale data, and hardly ever for int8.
+
+An image with no negative value, as a ReLU leaves, is *centred*: it is staged less `CENTRE`, which halves its largest
+magnitude and so doubles the steps between carries. Each result then gets back `CENTRE` times the sum of its column.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -13,53 +14,75 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from xpusim.kernels.base.ir import INT8, INT32, array_data, call_llvm, first_lanes, pointer_at, type_suffix
+from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.base.ir import FLOAT64, INT8, INT32, array_data, call_llvm, first_lanes, pointer_at, type_suffix
 from xpusim.kernels.matrix.tile import TILE_WORDS
 
 # After a carry a sum lies in [-2^16, -1]. That leaves room for any one step, even 2 * (-2^15)^2, or for any steps whose
 # filter magnitudes add up to the budget.
 _MAGNITUDE_BUDGET = 2**16 - 2
+CENTRE = 2**14
+
+_LINE = ir.VectorType(INT32, TILE_WORDS)
+
+
+def _constant(value: int) -> Any:
+    return _LINE([value] * TILE_WORDS)
+
+
+def _pair_at(builder: Any, words: Any, step: Any, width: Any) -> list[Any]:
+    """The two int16 of each column at one step of a panel, and zeros past its width."""
+    line = builder.load(pointer_at(builder, words, builder.mul(step, width), _LINE), align=4)
+    line = builder.select(first_lanes(builder, width, TILE_WORDS), line, _constant(0))
+    return [builder.ashr(half, _constant(16)) for half in (line, builder.shl(line, _constant(16)))]
+
+
+@inline
+def centred(word: int, is_centred: bool) -> int:
+    """Take `CENTRE` from both halves of a word: add it, which cannot carry, and flip the sign bits."""
+    both = (CENTRE | CENTRE << 16) * is_centred
+    return (word + both) ^ (both << 1)
 
 
 @intrinsic
-def mark_carries(_: Any, panel: Any, width: Any, marks: Any, image_is_signed: Any) -> Any:
+def mark_carries(_: Any, panel: Any, width: Any, marks: Any, is_centred: Any) -> Any:
     """Mark each step of an integer panel before which some column has used up its budget, and the first."""
-    line_type = ir.VectorType(INT32, TILE_WORDS)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def constant(value: int) -> Any:
-            return line_type([value] * TILE_WORDS)
-
-        def call(name: str, *operands: Any) -> Any:
-            return call_llvm(builder, f"llvm.{name}.{type_suffix(line_type)}", line_type, *operands)
-
-        def mark(costs: Callable[[list[Any]], list[Any]], budgets: int) -> None:
-            spent = [cgutils.alloca_once_value(builder, constant(_MAGNITUDE_BUDGET + 1)) for _ in range(budgets)]
-            with cgutils.for_range(builder, mark_array.nitems) as loop:
-                line = builder.load(pointer_at(builder, words, builder.mul(loop.index, width), line_type), align=4)
-                line = builder.select(in_panel, line, constant(0))
-                step = costs([builder.ashr(half, constant(16)) for half in (line, builder.shl(line, constant(16)))])
-                totals = [builder.add(builder.load(so_far), cost) for so_far, cost in zip(spent, step)]
-                over = builder.icmp_signed(">", call("smax", totals[0], totals[-1]), constant(_MAGNITUDE_BUDGET))
-                carry = cgutils.is_true(builder, builder.bitcast(over, ir.IntType(TILE_WORDS)))
-                builder.store(builder.zext(carry, INT8), builder.gep(mark_array.data, [loop.index]))
-                for so_far, cost, total in zip(spent, step, totals):
-                    builder.store(builder.select(carry, cost, total), so_far)
-
-        def magnitude(pair: list[Any]) -> list[Any]:
-            return [builder.add(*(call("abs", value, cgutils.false_bit) for value in pair))]
-
-        def rise_and_fall(pair: list[Any]) -> list[Any]:
-            rise = builder.add(*(call("smax", value, constant(0)) for value in pair))
-            return [rise, builder.sub(rise, builder.add(*pair))]
-
-        words, width = array_data(context, builder, panel, arguments[0]), arguments[1]
-        mark_array = context.make_array(marks)(context, builder, arguments[2])
-        in_panel = first_lanes(builder, width, TILE_WORDS)
-        with builder.if_else(arguments[3]) as (signed, never_negative):
-            with signed:
-                mark(magnitude, budgets=1)
-            with never_negative:
-                mark(rise_and_fall, budgets=2)
+        words, mark_array = array_data(context, builder, panel, arguments[0]), arguments[2]
+        mark_array = context.make_array(marks)(context, builder, mark_array)
+        budget = builder.select(arguments[3], _constant(2 * _MAGNITUDE_BUDGET), _constant(_MAGNITUDE_BUDGET))
+        spent = cgutils.alloca_once_value(builder, builder.add(budget, _constant(1)))
+        with cgutils.for_range(builder, mark_array.nitems) as loop:
+            magnitudes = (
+                call_llvm(builder, f"llvm.abs.{type_suffix(_LINE)}", _LINE, value, cgutils.false_bit)
+                for value in _pair_at(builder, words, loop.index, arguments[1])
+            )
+            cost = builder.add(*magnitudes)
+            total = builder.add(builder.load(spent), cost)
+            over = builder.bitcast(builder.icmp_signed(">", total, budget), ir.IntType(TILE_WORDS))
+            carry = cgutils.is_true(builder, over)
+            builder.store(builder.zext(carry, INT8), builder.gep(mark_array.data, [loop.index]))
+            builder.store(builder.select(carry, cost, total), spent)
 
     return types.void(panel, types.int64, marks, types.boolean), generate
+
+
+@intrinsic
+def add_centring_losses(_: Any, panel: Any, width: Any, steps: Any, losses: Any) -> Any:
+    """Add to a line of float64 what centring takes from each column's sum over these steps."""
+    doubles = ir.VectorType(FLOAT64, TILE_WORDS)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        words, total = (
+            array_data(context, builder, panel, arguments[0]),
+            cgutils.alloca_once_value(builder, _LINE(None)),
+        )
+        with cgutils.for_range(builder, arguments[2]) as loop:
+            pair = _pair_at(builder, words, loop.index, arguments[1])
+            builder.store(builder.add(builder.load(total), builder.add(*pair)), total)
+        line = pointer_at(builder, array_data(context, builder, losses, arguments[3]), INT32(0), doubles)
+        loss = builder.fmul(builder.sitofp(builder.load(total), doubles), doubles([float(CENTRE)] * TILE_WORDS))
+        builder.store(builder.fadd(builder.load(line, align=8), loss), line, align=8)
+
+    return types.void(panel, types.int64, types.int64, losses), generate

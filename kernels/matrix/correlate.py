@@ -14,7 +14,7 @@ from xpusim.kernels.matrix.plain import correlate_plainly
 from xpusim.kernels.matrix.planning import Phase, Plan, Staging, plan_phase
 from xpusim.kernels.matrix.quantisation import Operand, Quantised, max_abs, product_scale
 from xpusim.kernels.matrix.scratch import scratch
-from xpusim.kernels.matrix.tile import TILE_WORDS
+from xpusim.kernels.matrix.tile import MOST_CARRIED_STEPS, TILE_WORDS
 
 _FLOAT32 = Arithmetic(np.float32(0), np.float32(1))
 _NOT_PACKED = np.empty(0, np.uint32), np.empty(0, np.uint8)
@@ -26,13 +26,14 @@ def unpack(image: Operand, filters: Operand) -> tuple[np.ndarray, np.ndarray, Ar
         if image.integers.dtype != filters.integers.dtype:
             raise TypeError("both operands of a product must be quantised to integers of one width")
         zero = np.int64(0) if image.integers.dtype == np.int16 else np.float64(0)
-        return image.integers, filters.integers, Arithmetic(zero, product_scale(image, filters), image.is_signed)
+        return image.integers, filters.integers, Arithmetic(zero, product_scale(image, filters))
     if isinstance(image, np.ndarray) and isinstance(filters, np.ndarray):
         return image, filters, _FLOAT32
     raise TypeError("either both operands of a product are quantised, or neither is")
 
 
 def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> None:
+    is_never_negative = isinstance(image, Quantised) and not image.is_signed
     image, filters, arithmetic = unpack(image, filters)
     # Staged padding is zeros, which would turn an infinite filter value into NaN.
     plainly = not plan.affordable or (plan.padded and arithmetic is _FLOAT32 and math.isinf(max_abs(filters)))
@@ -47,31 +48,38 @@ def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> 
 
     per_word = 4 // image.itemsize
     staging = plan.staging[per_word]
+    phases = [plan_phase(correlation, staging, axes, per_word) for axes in itertools.product(*plan.phases)]
     if staging is not None:
-        image = _staged(image, correlation, staging)
-    for axes in itertools.product(*plan.phases):
-        _multiply(plan_phase(correlation, staging, axes, per_word), image, filters, arithmetic, out)
+        if (
+            is_never_negative
+            and per_word == 2
+            and all(each.image_depth.length <= MOST_CARRIED_STEPS for each in phases)
+        ):
+            arithmetic = arithmetic._replace(is_centred=True)
+        image = _staged(image, correlation, staging, arithmetic.is_centred)
+    for phase in phases:
+        _multiply(phase, image, filters, arithmetic, out)
 
 
-def _staged(image: np.ndarray, correlation: Correlation, staging: Staging) -> np.ndarray:
+def _staged(image: np.ndarray, correlation: Correlation, staging: Staging, is_centred: bool) -> np.ndarray:
     if staging.interleaved:
         lines = -(-correlation.groups // TILE_WORDS) * staging.pitches.group
         words = scratch((lines * TILE_WORDS,), np.uint32)
-        run_parallel(stage_interleaved, 3 * words.size, image, correlation, staging, words)
+        run_parallel(stage_interleaved, 3 * words.size, image, correlation, staging, is_centred, words)
         return words.view(image.dtype).reshape(lines, -1)
     words = scratch((correlation.groups * staging.pitches.group,), np.uint32)
-    run_parallel(stage_image, 2 * words.size, image, correlation, staging, words)
+    run_parallel(stage_image, 2 * words.size, image, correlation, staging, is_centred, words)
     return words.view(image.dtype)
 
 
 def _multiply(phase: Phase, image: np.ndarray, filters: np.ndarray, arithmetic: Arithmetic, out: np.ndarray) -> None:
-    panels, carries = _NOT_PACKED if packs_in_passing(phase) else _packed(phase, filters, arithmetic.image_is_signed)
+    panels, carries = _NOT_PACKED if packs_in_passing(phase) else _packed(phase, filters, arithmetic.is_centred)
     words = phase.groups * phase.columns * phase.image_depth.length
     work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 2 * words + 4 * out.size
     run_parallel(multiply_blocks, work, image, filters, panels, carries, phase, arithmetic, out, new_counter())
 
 
-def _packed(phase: Phase, filters: np.ndarray, image_is_signed: bool) -> tuple[np.ndarray, np.ndarray]:
+def _packed(phase: Phase, filters: np.ndarray, is_centred: bool) -> tuple[np.ndarray, np.ndarray]:
     """The panels and their carry marks."""
     words = phase.groups * phase.columns * phase.image_depth.length
     # The tile reads its full width from a narrow panel too.
@@ -79,5 +87,5 @@ def _packed(phase: Phase, filters: np.ndarray, image_is_signed: bool) -> tuple[n
     panels[words:] = 0
     panel_steps = phase.groups * -(-phase.columns // TILE_WORDS) * phase.image_depth.length
     carries = np.empty(panel_steps if filters.dtype == np.int16 else 0, np.uint8)
-    run_parallel(pack_filters, 4 * words, filters, phase, panels, carries, image_is_signed)
+    run_parallel(pack_filters, 4 * words, filters, phase, panels, carries, is_centred)
     return panels, carries

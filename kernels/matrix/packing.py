@@ -8,7 +8,7 @@ from numba.extending import overload
 
 from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.vector import write
-from xpusim.kernels.matrix.carries import mark_carries
+from xpusim.kernels.matrix.carries import centred, mark_carries
 from xpusim.kernels.matrix.geometry import Correlation, Pitches, list_offsets
 from xpusim.kernels.matrix.planning import Phase, Staging
 from xpusim.kernels.matrix.squares import SQUARE, transpose_pairs, transpose_square
@@ -24,16 +24,23 @@ def stage_image(
     values: np.ndarray,
     correlation: Correlation,
     staging: Staging,
+    is_centred: bool,
     words: np.ndarray,
 ) -> None:
     planes = correlation.groups * correlation.items * staging.channel_words
     for plane in range(planes * part // parts, planes * (part + 1) // parts):
-        _stage_plane(values, correlation, staging, plane, words, plane * staging.pitches.inner)
+        _stage_plane(values, correlation, staging, is_centred, plane, words, plane * staging.pitches.inner)
 
 
 @kernel
 def stage_interleaved(
-    part: int, parts: int, values: np.ndarray, correlation: Correlation, staging: Staging, words: np.ndarray
+    part: int,
+    parts: int,
+    values: np.ndarray,
+    correlation: Correlation,
+    staging: Staging,
+    is_centred: bool,
+    words: np.ndarray,
 ) -> None:
     """Stage `SQUARE` groups at a time, and turn them into lanes. Lanes past the last group repeat it."""
     group_planes, plane_words = correlation.items * staging.channel_words, staging.pitches.inner
@@ -44,7 +51,9 @@ def stage_interleaved(
         for first_lane in range(0, TILE_WORDS, SQUARE):
             for lane in range(SQUARE):
                 group = min(panel * TILE_WORDS + first_lane + lane, correlation.groups - 1)
-                _stage_plane(values, correlation, staging, group * group_planes + plane, staged, lane * plane_words)
+                _stage_plane(
+                    values, correlation, staging, is_centred, group * group_planes + plane, staged, lane * plane_words
+                )
             for word in range(0, plane_words, SQUARE):
                 target = (job * plane_words + word) * TILE_WORDS + first_lane
                 transpose_square(staged, word, plane_words, words, target, TILE_WORDS)
@@ -52,7 +61,13 @@ def stage_interleaved(
 
 @inline
 def _stage_plane(
-    values: np.ndarray, correlation: Correlation, staging: Staging, plane: int, words: np.ndarray, target_plane: int
+    values: np.ndarray,
+    correlation: Correlation,
+    staging: Staging,
+    is_centred: bool,
+    plane: int,
+    words: np.ndarray,
+    target_plane: int,
 ) -> None:
     """Copy the staging box out of a plane, with zeros for padding. 16-bit channels are joined in pairs."""
     items, image = correlation.items, correlation.image
@@ -66,10 +81,10 @@ def _stage_plane(
     partner = image.inner if channel + 1 < correlation.channels else 0
     if staging.is_whole_image:
         for index in range(z_reach.length * height * width):
-            write(words, target_plane + index, _read_word(values, source_plane + index, partner))
+            write(words, target_plane + index, centred(_read_word(values, source_plane + index, partner), is_centred))
         return
     for index in range(staging.pitches.inner):
-        words[np.uint64(target_plane + index)] = 0
+        words[np.uint64(target_plane + index)] = centred(0, is_centred)
     for z in range(*z_reach.inside):
         for y in range(*y_reach.inside):
             line = (z_reach.first + z * z_reach.step) * height + y_reach.first + y * y_reach.step
@@ -77,10 +92,11 @@ def _stage_plane(
             target = target_plane + (z * y_reach.length + y) * x_reach.length + skipped
             if x_reach.step == 1:  # Apart, so that it vectorises.
                 for x in range(run):
-                    write(words, target + x, _read_word(values, source + x, partner))
+                    write(words, target + x, centred(_read_word(values, source + x, partner), is_centred))
             else:
                 for x in range(run):
-                    write(words, target + x, _read_word(values, source + x * x_reach.step, partner))
+                    word = _read_word(values, source + x * x_reach.step, partner)
+                    write(words, target + x, centred(word, is_centred))
 
 
 def _read_word(values: np.ndarray, source: int, partner: int) -> Any:
@@ -110,7 +126,7 @@ def pack_filters(
     phase: Phase,
     panels: np.ndarray,
     carries: np.ndarray,
-    image_is_signed: bool,
+    is_centred: bool,
 ) -> None:
     """Lay out each panel of up to `TILE_WORDS` columns as [depth][column], and for int16 mark its carries."""
     depth = phase.filter_depth.length
@@ -133,7 +149,7 @@ def pack_filters(
         pack_block(filters, phase.filters, source, sources[:steps], phase.paired_depth - first_step, width, target)
         if filters.itemsize == 2:
             marks_at = panel * depth + first_step
-            mark_carries(target, width, carries[marks_at : marks_at + steps], image_is_signed)
+            mark_carries(target, width, carries[marks_at : marks_at + steps], is_centred)
 
 
 @helper

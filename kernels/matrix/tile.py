@@ -164,18 +164,20 @@ class _IntegerSums:
 
 
 @intrinsic
-def round_integer_row(_: Any, sums: Any, at: Any, scale: Any, rounded: Any, rounded_at: Any) -> Any:
-    """Round a row of int16 sums to float32 and scale it. In float64, `low + 2^16 * upper` is exact."""
+def round_integer_row(_: Any, sums: Any, at: Any, losses: Any, scale: Any, rounded: Any, rounded_at: Any) -> Any:
+    """Round a row of int16 sums, with `losses` added, to float32 and scale it. In float64 those sums are exact."""
     words, doubles, floats = (ir.VectorType(element, TILE_WORDS) for element in (INT32, FLOAT64, FLOAT32))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         row = pointer_at(builder, array_data(context, builder, sums, arguments[0]), arguments[1], words)
         low, upper = (builder.sitofp(_element(builder, row, INT64(line)), doubles) for line in (0, 1))
-        total = builder.fptrunc(builder.fadd(low, builder.fmul(upper, doubles([2.0**16] * TILE_WORDS))), floats)
-        target = pointer_at(builder, array_data(context, builder, rounded, arguments[3]), arguments[4], floats)
-        builder.store(builder.fmul(total, broadcast(builder, arguments[2], TILE_WORDS)), target, align=4)
+        lost = pointer_at(builder, array_data(context, builder, losses, arguments[2]), INT64(0), doubles)
+        total = builder.fadd(low, builder.fmul(upper, doubles([2.0**16] * TILE_WORDS)))
+        total = builder.fptrunc(builder.fadd(total, builder.load(lost, align=8)), floats)
+        target = pointer_at(builder, array_data(context, builder, rounded, arguments[4]), arguments[5], floats)
+        builder.store(builder.fmul(total, broadcast(builder, arguments[3], TILE_WORDS)), target, align=4)
 
-    return types.void(sums, types.int64, types.float32, rounded, types.int64), generate
+    return types.void(sums, types.int64, losses, types.float32, rounded, types.int64), generate
 
 
 def _words(value: int) -> Any:

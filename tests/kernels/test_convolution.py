@@ -149,6 +149,14 @@ def test_full_scale_operands_stay_exact(name):
     check(name, shapes, 32767, [np.ones_like(operand) for operand in random_operands(name, shapes)])
 
 
+@each_product
+@pytest.mark.parametrize("limit", [127, 32767])
+def test_operands_with_no_negative_value_stay_exact(name, limit):
+    for shapes in [*random_layers(40), *REAL_LAYERS]:
+        first, second = random_operands(name, shapes)
+        check(name, shapes, limit, [first.clip(0, 1), np.sign(second)])
+
+
 def test_shapes_that_do_not_match_are_refused():
     with pytest.raises(ValueError, match="not those of a convolution in 2 groups"):
         check("convolve", square(1, 4, 4, 5, 3)._replace(groups=2), None)
@@ -170,6 +178,8 @@ def digest(threads):
         for shapes in [*REAL_LAYERS, square(4, 64, 64, 48, 3, pad=1)]
         for limit in (None, 127, 32767, reference.INT31)
     ]
+    for shapes in REAL_LAYERS:
+        results.append(run("convolve", shapes, [abs(each) for each in random_operands("convolve", shapes)], 32767))
     row, weights = np.random.default_rng(0).standard_normal((2, 900, 1001), np.float32)
     for a, b in ((row[:2], weights), (matrix.quantise(row[:2].clip(0), 32767), matrix.quantise(weights, 32767))):
         results.append(np.empty((2, 900), np.float32))

@@ -108,13 +108,22 @@ def test_the_worst_rows_for_any_columns_stay_exact(magnitude):
 
 
 @pytest.mark.parametrize("rows", [0, 600], ids=["packed in passing", "packed first"])
-@pytest.mark.parametrize("magnitude", [8192, 16383, 16384, 21845, 32768])
+@pytest.mark.parametrize("magnitude", [8192, 16383, 16384, 21845, 32767, 32768])
 def test_the_worst_rows_with_no_negative_value_stay_exact(magnitude, rows):
+    # With an odd depth the rows are staged, and so centred.
     rng = np.random.default_rng(magnitude)
-    b = np.minimum(rng.choice([-1, 1], (19, 700)) * (magnitude - rng.integers(0, 2, (19, 700))), 32767).astype(np.int16)
+    b = np.minimum(rng.choice([-1, 1], (19, 701)) * (magnitude - rng.integers(0, 2, (19, 701))), 32767).astype(np.int16)
     b[0], b[1] = -magnitude, magnitude - 1
-    a = np.concatenate([b < 0, b > 0, np.ones((rows, 700))]).astype(np.float32)
+    a = np.concatenate([b < 0, b > 0, np.ones((rows, 701))]).astype(np.float32)
     assert not quantise(a, 32767).is_signed and quantise(a - 1e-3, 32767).is_signed
+    expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 1.0))
+    np.testing.assert_array_equal(product(quantise(a, 32767), quantise(b, 32767, 1.0), False, True), expected)
+
+
+@pytest.mark.parametrize("depth", [2**17 - 3, 2**17 + 1])
+def test_deep_sums_with_no_negative_value_stay_exact(depth):
+    a = np.repeat(np.array([[0], [1], [0.5], [1]], np.float32), depth, axis=1)
+    b = np.repeat(np.array([[-32768], [32767]], np.int16), depth, axis=1)
     expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 1.0))
     np.testing.assert_array_equal(product(quantise(a, 32767), quantise(b, 32767, 1.0), False, True), expected)
 
