@@ -75,6 +75,7 @@ def test_the_demo_checks_itself_and_prints_the_table(tmp_path):
     assert result.stdout.count("ok   ") == 4 and "conv2d_transpose_grad" in result.stdout
     assert "xpusim-demo.jsonl on r200" in (tmp_path / "xpusim-demo.html").read_text()
     assert Copy in map(type, read_trace(tmp_path / "xpusim-demo.jsonl").records())
+    assert result.stdout.splitlines()[-1].startswith("Open ")
 
 
 def test_faults_suppressions_and_findings_as_json(tmp_path):

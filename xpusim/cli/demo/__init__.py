@@ -35,7 +35,7 @@ def demo(
         page = render_html(replace(analyse(read_trace(recorded)), trace=printable(str(trace))))
         write_whole(trace, [recorded.read_bytes()])
     write_whole(html, [page.encode()])
-    print(printable(f"\nOpen {html} for the timeline and hints, or run: xpusim report {trace}"))
+    print("\n" + printable(f"Open {html} for the timeline and hints, or run: xpusim report {trace}"))
     raise typer.Exit(int(not is_right or any(finding.severity == "error" for finding in simulation.findings)))
 
 
