@@ -46,3 +46,15 @@ def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     clamped = call_llvm(builder, "llvm.smax.i64", INT64, at_most_all, INT64(0))
     limit = broadcast(builder, builder.trunc(clamped, INT32), lanes)
     return builder.icmp_signed("<", lane_constants(range(lanes)), limit)
+
+
+def compare(builder: Any, symbol: str, left: Any, right: Any, *, signed: bool = True) -> Any:
+    """Of scalars or vectors. As in Python, only != holds for a NaN."""
+    if isinstance(getattr(left.type, "element", left.type), ir.IntType):
+        return (builder.icmp_signed if signed else builder.icmp_unsigned)(symbol, left, right)
+    return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, left, right)
+
+
+def prefetch_line(builder: Any, byte_pointer: Any, cache_level: int) -> None:
+    for_reading, locality, data_cache = INT32(0), INT32(4 - cache_level), INT32(1)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), byte_pointer, for_reading, locality, data_cache)

@@ -17,9 +17,11 @@ from xpusim.kernels.base.ir import (
     array_data,
     broadcast,
     call_llvm,
+    compare,
     first_lanes,
     lane_constants,
     pointer_at,
+    prefetch_line,
     type_suffix,
 )
 from xpusim.kernels.base.target import instruction_set
@@ -118,9 +120,7 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start fetching a cache line. The position may lie outside the array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        for_reading, keep_close, data_cache = INT32(0), INT32(3), INT32(1)
-        pointer = _address(context, builder, array, values, ir.IntType(8))
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, data_cache)
+        prefetch_line(builder, _address(context, builder, array, values, ir.IntType(8)), cache_level=1)
 
     return types.void(array, types.intp), emit
 
@@ -181,9 +181,7 @@ def _arithmetic(instruction: str) -> Callable[..., Any]:
 
 def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, element: Any, left: Any, right: Any) -> Any:
-        if isinstance(element, types.Float):  # As for scalars, only != holds for a NaN.
-            return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, left, right)
-        return (builder.icmp_signed if element.signed else builder.icmp_unsigned)(symbol, left, right)
+        return compare(builder, symbol, left, right, signed=isinstance(element, types.Float) or element.signed)
 
     return emit
 

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from xpusim.kernels.base.ir import FLOAT32, INT8, INT32, INT64, broadcast, call_llvm
+from xpusim.kernels.base.ir import FLOAT32, INT8, INT32, INT64, broadcast, call_llvm, compare
 from xpusim.kernels.cluster.layout import LANES, REGISTER_WORDS
 
 _FLOATS, _INTEGERS = ir.VectorType(FLOAT32, LANES), ir.VectorType(INT32, LANES)
@@ -37,19 +37,13 @@ class Operation(IntEnum):
 _COMPARISONS = {Operation.eq: "==", Operation.neq: "!=", Operation.lt: "<", Operation.le: "<="}
 
 
-def _compare(builder: Any, symbol: str, left: Any, right: Any) -> Any:
-    if left.type == _INTEGERS:
-        return builder.icmp_signed(symbol, left, right)
-    return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, left, right)
-
-
 def _apply(builder: Any, operation: Operation, load: Callable[[int], Any]) -> Any:
     left, right = load(0), load(1)
     if operation in _COMPARISONS:
-        return _compare(builder, _COMPARISONS[operation], left, right)
+        return compare(builder, _COMPARISONS[operation], left, right)
     if operation in (Operation.max, Operation.min):  # A number beats NaN.
-        is_better = _compare(builder, ">" if operation is Operation.max else "<", right, left)
-        return builder.select(builder.or_(is_better, _compare(builder, "!=", left, left)), right, left)
+        is_better = compare(builder, ">" if operation is Operation.max else "<", right, left)
+        return builder.select(builder.or_(is_better, compare(builder, "!=", left, left)), right, left)
     if operation is Operation.mac:
         return call_llvm(builder, "llvm.fma.v16f32", _FLOATS, left, right, load(2))
     return getattr(builder, f"f{operation.name}" if left.type == _FLOATS else operation.name)(left, right)

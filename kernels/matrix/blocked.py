@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.compiler import helper, inline, kernel
-from xpusim.kernels.base.ir import INT8, INT32, array_data, call_llvm, pointer_at
+from xpusim.kernels.base.ir import INT8, array_data, pointer_at, prefetch_line
 from xpusim.kernels.base.tasks import take
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.matrix.carries import add_centring_losses, mark_carries
@@ -40,8 +39,7 @@ _FEWEST_TALL_COLUMNS = 256
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = pointer_at(builder, array_data(context, builder, array, arguments[0]), arguments[1], INT8)
-        for_reading, into_second_level, as_data = INT32(0), INT32(2), INT32(1)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, as_data)
+        prefetch_line(builder, address, cache_level=2)
 
     return types.void(array, types.int64), generate
 

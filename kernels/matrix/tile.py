@@ -25,6 +25,7 @@ from xpusim.kernels.base.ir import (
     call_llvm,
     lane_constants,
     pointer_at,
+    prefetch_line,
     type_suffix,
 )
 from xpusim.kernels.base.target import instruction_set
@@ -86,7 +87,7 @@ def _define_tile(function: Any, vector_type: Any, *, is_int16: bool, interleaved
         if not is_int16:  # That one has no instructions to spare.
             # What the next tiles read at this step. Steps lie too far apart for the hardware to foresee.
             ahead = builder.gep(builder.bitcast(builder.gep(rows[-1], [depth_offset]), INT8.as_pointer()), [INT64(64)])
-            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, INT32(0), INT32(3), INT32(1))
+            prefetch_line(builder, ahead, cache_level=1)
         for row, row_data in enumerate(rows):
             pixel = _element(builder, row_data, depth_offset)
             if interleaved:

@@ -21,7 +21,7 @@ from xpusim.cluster.language import COUNT
 from xpusim.cluster.program import Program, define, is_library
 from xpusim.cluster.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
 from xpusim.kernels.base.cache import family_fingerprint
-from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm
+from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm, compare
 from xpusim.kernels.cluster.layout import CORE, LANES, OFFSET_SHIFT, REGISTER_WORDS, SCALAR_OPS, field_offset
 from xpusim.kernels.cluster.raw import compile_for_c, subroutine
 
@@ -133,18 +133,12 @@ def _instruction(instruction: Instruction) -> Any:
 
 def _emit_operator(symbol: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     left, right = values
-    is_float = left.type == FLOAT32
-
-    def compare(comparison: str, first: Any, second: Any) -> Any:
-        for_floats = builder.fcmp_unordered if comparison == "!=" else builder.fcmp_ordered
-        return (for_floats if is_float else builder.icmp_signed)(comparison, first, second)
-
     if symbol in COMPARISONS:
         if isinstance(signature.args[0], ValueType):
             left, right = (builder.and_(word, INT64(compared_bits(symbol))) for word in values)
-        return builder.zext(compare("==" if symbol == "has type" else symbol, left, right), INT64)
+        return builder.zext(compare(builder, "==" if symbol == "has type" else symbol, left, right), INT64)
     if symbol in ("min", "max"):
-        return builder.select(compare("<" if symbol == "min" else ">", right, left), right, left)
+        return builder.select(compare(builder, "<" if symbol == "min" else ">", right, left), right, left)
     if symbol == "abs":
         return context.get_function(abs, signature.return_type(signature.args[0]))(builder, (left,))
     if isinstance(signature.return_type, ValueType):
@@ -159,9 +153,9 @@ def _emit_operator(symbol: str, context: Any, builder: Any, signature: Any, valu
     if symbol in ("<<", ">>"):
         right = builder.and_(right, INT64(63))
     result = context.get_function(OPERATORS[symbol], signature)(builder, (left, right))
-    if symbol == "//" and not is_float:
+    if symbol == "//" and left.type == INT64:
         # Numba gives 0 where the quotient overflows.
-        return builder.select(compare("==", right, INT64(-1)), builder.neg(left), result)
+        return builder.select(compare(builder, "==", right, INT64(-1)), builder.neg(left), result)
     return result
 
 
