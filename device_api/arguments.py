@@ -1,6 +1,7 @@
 """Python values as C arguments. What a C++ compiler would reject raises TypeError."""
 
 import ctypes
+import inspect
 import operator
 from typing import Any, Protocol
 
@@ -30,6 +31,16 @@ HostPointer = Any
 
 class HostAddress(int):
     """Host memory that a C program passed. Its length has to be trusted, and it may not outlive the call."""
+
+
+def in_order(name: str, signature: inspect.Signature, arguments: Any, keywords: Any) -> tuple[Any, ...]:
+    """A value for each parameter of the function `name`, with defaults filled in."""
+    try:
+        bound = signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    bound.apply_defaults()
+    return tuple(bound.arguments.values())
 
 
 def as_integer(name: str, value: Any) -> int:

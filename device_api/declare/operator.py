@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, Protocol, Self, cast
 import msgspec
 
 from xpusim.device.calls import XDNN_CODES, Call, Refused, perform
-from xpusim.device_api.arguments import as_address
+from xpusim.device_api.arguments import as_address, in_order
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.declare.debugging import log_refusal
@@ -105,12 +105,7 @@ class Operator:
     def __call__(self, *arguments: Any, **keywords: Any) -> int:
         omitted = 1 + len(self.parameters) - len(arguments)
         if keywords or not 0 <= omitted <= len(self._defaults):
-            try:
-                bound = self.__signature__.bind(*arguments, **keywords)
-            except TypeError as error:
-                raise TypeError(f"{self.name}: {error}") from None
-            bound.apply_defaults()
-            arguments = bound.args
+            arguments = in_order(self.name, self.__signature__, arguments, keywords)
         elif omitted:
             arguments += self._defaults[-omitted:]
         code, _ = perform(self.name, XDNN_CODES, self._run, arguments[0], arguments[1:])

@@ -15,7 +15,7 @@ from xpusim.kernels.base.window import Window
 from xpusim.kernels.matrix.correlate import correlate, unpack
 from xpusim.kernels.matrix.geometry import Axis, Correlation, Pitches
 from xpusim.kernels.matrix.planning import Plan, make_plan
-from xpusim.kernels.matrix.quantisation import Operand
+from xpusim.kernels.matrix.quantisation import Operand, Quantised
 from xpusim.kernels.matrix.thin import MOST_THIN_ROWS, multiply_thin
 
 Shape = tuple[int, ...]
@@ -29,10 +29,10 @@ def matmul(a: Operand, b: Operand, out: np.ndarray, transpose_a: bool = False, t
     A third, leading axis makes a batch of products. An operand with a batch of 1, or none, is shared by all.
     """
     plan = _plan_matmul(a.shape, b.shape, out.shape, transpose_a, transpose_b)
-    left, right, arithmetic = unpack(a, b)
-    lie_along_depth = transpose_b and not transpose_a and left.ndim == right.ndim == out.ndim == 2
-    # An int32 sum has its order fixed.
-    if lie_along_depth and len(left) <= MOST_THIN_ROWS and left.dtype != np.int32:
+    lie_along_depth = transpose_b and not transpose_a and len(a.shape) == len(b.shape) == out.ndim == 2
+    has_fixed_order = isinstance(a, Quantised) and a.integers.dtype == np.int32
+    if lie_along_depth and len(out) <= MOST_THIN_ROWS and not has_fixed_order:
+        left, right, arithmetic = unpack(a, b)
         run_parallel(multiply_thin, right.size, left, right, arithmetic.scale, out)
     else:
         correlate(plan, a, b, out)

@@ -21,7 +21,7 @@ from xpusim.device.calls import RUNTIME_CODES, Call, perform, require
 from xpusim.device.extent import Extent
 from xpusim.device.health import check_launchable
 from xpusim.device.pointers import claim
-from xpusim.device_api.arguments import as_address, as_integer
+from xpusim.device_api.arguments import as_address, as_integer, in_order
 from xpusim.device_api.runtime.streams import find_stream
 from xpusim.kernels.cluster.layout import FIRST_SHARED, MAX_CLUSTERS, MAX_CORES, Element, Use
 from xpusim.ops.calling import check, expect
@@ -64,12 +64,7 @@ class Kernel:
 
         def launcher(*arguments: Any, **keywords: Any) -> None:
             if keywords or len(arguments) != len(self._declared):
-                try:
-                    bound = self._signature.bind(*arguments, **keywords)
-                except TypeError as error:
-                    raise TypeError(f"{self._name}: {error}") from None
-                bound.apply_defaults()
-                arguments = tuple(bound.arguments.values())
+                arguments = in_order(self._name, self._signature, arguments, keywords)
             check(perform(self._name, RUNTIME_CODES, self._launch, arguments, *shape)[0])
 
         return launcher

@@ -49,7 +49,7 @@ def launch(call: Call, executable: Executable, grid: Grid, arguments: Sequence[A
     accesses: tuple[Access, ...] = ()
     if kernel_runs(call, stream.device):
         limits = state.profile.clusters
-        shape = max(limits.cores, grid.cores), limits.local_bytes, limits.shared_bytes
+        shape = limits.cores, limits.local_bytes, limits.shared_bytes
         machine = _idle_machines.pop() if _idle_machines and _idle_machines[0].shape == shape else Machine(*shape)
         try:
             _run(call, machine, executable, grid, arguments)

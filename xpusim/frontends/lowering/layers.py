@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.device_api.enums import Activation_t
+from xpusim.device_api.xdnn.geometry import paired_window, smallest_image
 from xpusim.frontends.lowering.arithmetic import binary, cast
 from xpusim.frontends.lowering.movement import expand, full, pad, reshape, take_ranges
 from xpusim.frontends.lowering.target import Target, broadcast_shapes
@@ -105,7 +106,7 @@ def transposed_convolution(
     sizes, filters = planar(x.shape), w.shape[1] * groups
     expect(w.ndim == x.ndim and x.shape[1] == w.shape[0], f"a transposed filter of {w.shape} does not fit {x.shape}")
     window, beyond = cropping_less(window, extra)
-    spatial = [(size - 1) * step + over for size, step, over in zip(x.shape[2:], window.stride, window.overhangs())]
+    spatial = smallest_image(paired_window(*window), x.shape[2:])
     out = target.empty((x.shape[0], filters, *spatial), x.dtype)
     fused = len(sizes) == 4 and not any(beyond)
     if out.size:
