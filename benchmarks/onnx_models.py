@@ -14,7 +14,7 @@ import xpusim
 from benchmarks.harness import THREADS, best_times, normal
 from xpusim.device.state import current_state
 from xpusim.frontends.onnx import prepare
-from xpusim.frontends.onnx.program import inference_us
+from xpusim.frontends.onnx.schedule import inference_us
 from xpusim.schema.profile_files import load_profile
 from xpusim.timing.calibration import Measurement, fit, value_of
 

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 import xpusim
 from xpusim import runtime, xdnn
 from xpusim.schema.records import Allocate, Free, Launch, Record, SpanBegin, SpanEnd
-from xpusim.trace.file import TraceWriter, read_trace
+from xpusim.trace.file import read_trace
+from xpusim.trace.writer import TraceWriter
 
 LAUNCHES = 100_000
 MOST_SECONDS, MOST_MEGABYTES, MOST_GROWTH = 10, 500, 12

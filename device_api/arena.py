@@ -4,8 +4,8 @@ Without this an overrun from one block into the next is invisible, because both 
 """
 
 from xpusim.device import blocks
-from xpusim.device.buffer import Buffer
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, last_error, perform, require
+from xpusim.device.memory.buffer import Buffer
 from xpusim.device.pointers import refuse_pointer
 from xpusim.device_api.arguments import Pointer, as_address
 from xpusim.device_api.runtime.memory import byte_count

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from xpusim.device.addresses import owner_of
 from xpusim.device.calls import Call, Refused, require
+from xpusim.device.memory.addresses import owner_of
 from xpusim.device.pointers import HOST_BUFFER
 
 _ADDRESS_SPACE = 1 << 47

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from xpusim.device import blocks
-from xpusim.device.buffer import Block, Buffer
 from xpusim.device.calls import Call, Refused, require
+from xpusim.device.memory.buffer import Block, Buffer
 from xpusim.device.state import State
 from xpusim.device_api.arena import locate
 from xpusim.device_api.arguments import Pointer, as_address, as_integer

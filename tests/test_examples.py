@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import command, python
-from xpusim.trace.analysis import analyse
+from xpusim.analysis.analyse import analyse
 from xpusim.trace.file import read_trace
 
 ROOT = Path(__file__).resolve().parent.parent

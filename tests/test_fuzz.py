@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from xpusim.analysis.sweep import replay_file
 from xpusim.cli.commands import app
 from xpusim.schema.errors import InvalidArgument
 from xpusim.trace.file import read_trace
-from xpusim.trace.sweep import replay_file
 
 SAVED = Path(__file__).resolve().parents[1] / "traces"
 TRACES = sorted(SAVED.glob("*.jsonl"))

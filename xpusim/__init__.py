@@ -29,8 +29,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from xpusim import cluster, ops, runtime, testing, xdnn
+    from xpusim.checks.findings import Finding
     from xpusim.device.calls import last_error
-    from xpusim.device.findings import Finding
     from xpusim.device.session import Simulation, current_simulation, simulate, span
     from xpusim.device_api.arena import clear_blocks, mark_block, release_block
     from xpusim.ops.tensor import Tensor, empty, to_device
@@ -39,7 +39,7 @@ else:
     # Names load on first use, so that `import xpusim` pulls in neither NumPy nor Numba.
     _HOMES = {
         "device.calls": ("last_error",),
-        "device.findings": ("Finding",),
+        "checks.findings": ("Finding",),
         "device.session": ("Simulation", "current_simulation", "simulate", "span"),
         "device_api.arena": ("clear_blocks", "mark_block", "release_block"),
         "ops.tensor": ("Tensor", "empty", "to_device"),

@@ -5,24 +5,23 @@ null, never data or addresses, so its answer is cached. It says what each pointe
 the work and the kernel:
 
     @operator({T: FLOATS})
-    def relu(x: In[T], y: Out[T], len: Size) -> Launch:
+    def relu(x: In[T], y: Out[T], len: Size) -> Recipe:
         x.reads(len=len)
         y.writes(len=len).may_coincide_with(x)
-        return Launch(vector_work(len), elementwise.unary, "relu", x, y)
+        return Recipe(vector_work(len), elementwise.unary, "relu", x, y)
 """
 
 from xpusim.device.calls import Refused, require
-from xpusim.device_api.declare.launch import Launch, vector_work
 from xpusim.device_api.declare.maxima import Max, MaxIn, MaxOut
 from xpusim.device_api.declare.operands import NULL, Dims, In, Operand, OptionalIn, OptionalOut, Out
 from xpusim.device_api.declare.operator import Operator, not_implemented, older_name, operator
 from xpusim.device_api.declare.parameters import Shape, Shapes, Size, Value, Vector
+from xpusim.device_api.declare.recipe import Recipe, vector_work
 
 __all__ = [
     "NULL",
     "Dims",
     "In",
-    "Launch",
     "Max",
     "MaxIn",
     "MaxOut",
@@ -31,6 +30,7 @@ __all__ = [
     "OptionalIn",
     "OptionalOut",
     "Out",
+    "Recipe",
     "Refused",
     "Shape",
     "Shapes",

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device.buffer import UNWRITTEN_BYTE
+from xpusim.device.memory.buffer import UNWRITTEN_BYTE
 from xpusim.device.pointers import Claim
 from xpusim.device_api.declare.plan import Plan
 
@@ -16,13 +16,11 @@ def unwritten_after_move(plan: Plan, claims: Sequence[Claim], arrays: Sequence[A
     The kernel runs on blank inputs, and on inputs that are blank but for the unwritten bytes. Where the two
     results differ, it has moved one.
     """
-    gaps = {
-        index: claims[index].buffer.written.gaps(claims[index].offset, claims[index].stop) for index in plan.carried
-    }
+    gaps = {index: claims[index].buffer.written.gaps(claims[index].offset, claims[index].stop) for index in plan.moved}
     if not any(gaps.values()):
         return {}
     blank, marked = list(arrays), list(arrays)
-    for index in (*plan.carried, *plan.outputs):
+    for index in (*plan.moved, *plan.outputs):
         blank[index], marked[index] = np.zeros_like(arrays[index]), np.zeros_like(arrays[index])
         offset = claims[index].offset
         for start, stop in gaps.get(index, ()):

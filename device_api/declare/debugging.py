@@ -36,9 +36,7 @@ def log_call(call: Call, context: ContextState, plan: Plan, binding: Binding, *,
     only = re.findall(r"[\w.]+", context.get_option("XPU_NPY_OP_FILTER") or call.name)
     side = "out" if finished else "in"
     try:
-        for index in (
-            () if call.state.settings.timing_only else plan.outputs if finished else plan.inputs + plan.carried
-        ):
+        for index in () if call.state.settings.timing_only else plan.outputs if finished else plan.inputs + plan.moved:
             operand = plan.operands[index]
             values = _as_in_memory(operand, binding.claims[index], binding.views[index])
             if level & CHECKSUMS:

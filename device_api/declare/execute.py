@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from xpusim.checks.faults import check_launchable, kernel_runs, maybe_flip
 from xpusim.device.calls import Call
-from xpusim.device.health import check_launchable, kernel_runs, maybe_flip
 from xpusim.device.ordering import issue
 from xpusim.device.pointers import Claim, check_overlap, check_written, mark_written
 from xpusim.device_api.codes import Error_t
@@ -50,7 +50,15 @@ def execute(call: Call, context: ContextState, plan: Plan, addresses: Sequence[i
     state.last_kernel_cycles[stream.device] = binding.cost[0]
     state.trace.append(
         Launch(
-            call.name, stream.device, stream.id, call.site, plan.work, binding.accesses, *binding.cost, *context.units
+            call.name,
+            stream.device,
+            stream.id,
+            call.site,
+            plan.work,
+            binding.accesses,
+            *binding.cost,
+            *context.units,
+            host=state.thread.host,
         )
     )
 
@@ -83,7 +91,7 @@ def _compute(call: Call, plan: Plan, binding: Binding) -> dict[int, list[int]]:
         if operand.index_check and (problem := operand.index_check(arrays[index])):
             call.flag("out-of-bounds", operand.name, problem)
 
-    moved_gaps = unwritten_after_move(plan, claims, arrays) if plan.carried else {}
+    moved_gaps = unwritten_after_move(plan, claims, arrays) if plan.moved else {}
     exact = run_in_float32(plan, arrays) if plan.loses_precision and call.state.settings.precision else None
     plan.run_kernel(arrays)
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from xpusim.device.calls import require
-from xpusim.device.extent import Extent, Use
+from xpusim.device.memory.extent import Extent, Use
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS, T, storage_type
 
 NULL: Any = None
@@ -89,9 +89,9 @@ class Operand(Generic[T]):
     def updates(self, **dims: int | tuple[int, ...]) -> Self:
         return self._touch("update", dims)
 
-    def carries(self, **dims: int | tuple[int, ...]) -> Self:
+    def moves(self, **dims: int | tuple[int, ...]) -> Self:
         """The kernel only moves its bits, so they may be unwritten, and the outputs' then are too."""
-        return self._touch("carry", dims).as_bits()
+        return self._touch("move", dims).as_bits()
 
     def ignores(self, **dims: int | tuple[int, ...]) -> Self:
         """The call has no use for it, but a pointer that is given must still be good."""

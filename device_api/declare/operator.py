@@ -14,9 +14,9 @@ from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.declare.debugging import log_refusal
 from xpusim.device_api.declare.execute import execute
-from xpusim.device_api.declare.launch import Launch
 from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter, describe_parameter
 from xpusim.device_api.declare.plan import Plan
+from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import TGEMM, type_name
 from xpusim.schema.profile import Profile
 
@@ -49,13 +49,13 @@ def not_implemented(reason: str) -> Refused:
 
 def operator(
     templates: Templates | None = None, *, name: str = "", doc: str = ""
-) -> Callable[[Callable[..., Launch]], "Operator"]:
+) -> Callable[[Callable[..., Recipe]], "Operator"]:
     """Declare an operator. One that is made from a table gets its `name` and `doc` here.
 
     A keyword-only parameter of the declaration, such as `tgemm`, is given the template argument of that name.
     """
 
-    def declare(declaration: Callable[..., Launch]) -> Operator:
+    def declare(declaration: Callable[..., Recipe]) -> Operator:
         declared = Operator(name or declaration.__name__, declaration, templates or {})
         declared.__doc__ = doc or declaration.__doc__
         DECLARED[declared.name] = declared
@@ -71,7 +71,7 @@ def older_name(name: str, function: "Operator") -> "Operator":
 class Operator:
     """An xdnn function. `function[types]` gives its template arguments, and a call returns an `Error_t`."""
 
-    def __init__(self, name: str, declaration: Callable[..., Launch], templates: Templates) -> None:
+    def __init__(self, name: str, declaration: Callable[..., Recipe], templates: Templates) -> None:
         functools.update_wrapper(self, declaration)
         self.name = name
         self.templates = templates
@@ -146,7 +146,7 @@ class Operator:
             raise not_implemented(f"{profile.name} has no bfloat16")
 
         by_name = {template.__name__.lower(): name for template, name in types.items()}
-        launch = self.declaration(**values, **{name: by_name[name] for name in self._asked_types})
+        recipe = self.declaration(**values, **{name: by_name[name] for name in self._asked_types})
         pointers = [values.pop(parameter.name) for _, parameter in self._pointers]
         operands = [operand for each in pointers for operand in (each if isinstance(each, list) else [each])]
         dims = {
@@ -155,9 +155,9 @@ class Operator:
             if isinstance(parameter, ValueParameter) and parameter.kind.label in ("int", "vector")
         }
         dtypes = tuple(name for template, name in types.items() if template is not TGEMM and not name.isdecimal())
-        launch.work = msgspec.structs.replace(launch.work, dims=dims, dtypes=dtypes)
+        recipe.work = msgspec.structs.replace(recipe.work, dims=dims, dtypes=dtypes)
         described = f"<{', '.join(types.values())}> " + " ".join(f"{name}={value!r}" for name, value in values.items())
-        return Plan(launch, operands, profile, described)
+        return Plan(recipe, operands, profile, described)
 
     def deduce_types(self, arguments: tuple[Any, ...]) -> dict[Any, str]:
         """Each template parameter's type: as given, else that of a tensor argument, else its default."""

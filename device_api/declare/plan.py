@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from xpusim.device.calls import require
-from xpusim.device.extent import Extent
-from xpusim.device_api.declare.launch import Launch
+from xpusim.device.memory.extent import Extent
 from xpusim.device_api.declare.maxima import Max, MaxIn, MaxOut
 from xpusim.device_api.declare.operands import Operand
+from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
 from xpusim.schema.profile import Profile
 
@@ -25,8 +25,8 @@ class Traffic(NamedTuple):
 class Plan:
     """Operands are the non-null ones, and the lists below hold their positions."""
 
-    def __init__(self, launch: Launch, operands: Sequence[Operand[Any]], profile: Profile, described: str) -> None:
-        self.work = launch.work
+    def __init__(self, recipe: Recipe, operands: Sequence[Operand[Any]], profile: Profile, described: str) -> None:
+        self.work = recipe.work
         self.described = described
         """The call's template arguments and values, for the debug log."""
         self.operands = [operand for operand in operands if operand]
@@ -41,7 +41,7 @@ class Plan:
         self.touched = where(lambda operand: operand.use != "none")
         self.inputs = where(lambda operand: operand.use in ("read", "update"))
         self.outputs = where(lambda operand: operand.use in ("write", "update"))
-        self.carried = where(lambda operand: operand.use == "carry")
+        self.moved = where(lambda operand: operand.use == "move")
         self.indices = where(lambda operand: operand.index_check)
         self.staged = tuple(where(lambda operand: operand.use != "none" and operand.is_staged))
         self.scales = {index: position[operand.scale] for operand, index in position.items() if operand.scale}
@@ -55,14 +55,14 @@ class Plan:
         self.traffic = [_traffic(index, self.operands[index], self.extents[index]) for index in self.touched]
         self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
 
-        self.tgemm = launch.work.tgemm or "float32"
+        self.tgemm = recipe.work.tgemm or "float32"
         narrow = where(lambda operand: operand.use != "none" and (operand.type in HALVES or operand.scale))
-        self.loses_precision = bool(self.inputs and not self.carried and (self.tgemm != "float32" or narrow))
-        self._kernel = launch.kernel
-        self.arguments = launch.arguments
+        self.loses_precision = bool(self.inputs and not self.moved and (self.tgemm != "float32" or narrow))
+        self._kernel = recipe.kernel
+        self.arguments = recipe.arguments
         self._operand_slots = [
             (slot, position[argument] if argument and argument.use != "none" else None)
-            for slot, argument in enumerate(launch.arguments)
+            for slot, argument in enumerate(recipe.arguments)
             if isinstance(argument, Operand)
         ]
         """Where each operand stands among the arguments, and its position if the kernel is to get its array."""

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpusim.checks.precision import Loss
 from xpusim.device.calls import Call
-from xpusim.device.precision import Loss
 from xpusim.device_api.declare.maxima import Max, MaxOut, dequantise
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.dtypes import HALVES, storage_type

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from xpusim.device import sites, state
-from xpusim.device.addresses import owner_of, slot_of
 from xpusim.device.calls import failure_count, last_error, set_last_error
-from xpusim.device.outcome import Outcome
+from xpusim.device.memory.addresses import owner_of, slot_of
 from xpusim.device_api.native import FIRST_CALL_MARK, prototypes, runtime_calls
+from xpusim.device_api.native.outcome import Outcome
 from xpusim.device_api.native.runtime_calls import Handler
 from xpusim.device_api.native.symbols import site_of
 from xpusim.schema.errors import XpuError

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device.addresses import owner_of
 from xpusim.device.calls import RUNTIME_CODES, failure_count, set_last_error
-from xpusim.device.host import host_address
+from xpusim.device.memory.addresses import owner_of
+from xpusim.device.memory.host import host_address
 from xpusim.device.session import span
 from xpusim.device_api import arena
 from xpusim.device_api.arguments import HostAddress

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from xpusim.checks.faults import bit_to_flip, check_launchable, maybe_flip, report_failure
 from xpusim.device.calls import Call, Refused
-from xpusim.device.extent import Extent
-from xpusim.device.health import bit_to_flip, check_launchable, maybe_flip, report_failure
-from xpusim.device.host import Transfer, host_address
+from xpusim.device.memory.extent import Extent
+from xpusim.device.memory.host import Transfer, host_address
 from xpusim.device.ordering import host_waits, issue, report_race
 from xpusim.device.pointers import (
     Claim,
@@ -92,13 +92,13 @@ def _target(call: Call, pointer: Pointer, size: int, stream: Stream) -> Claim:
 
 
 def _source(call: Call, pointer: Pointer, size: int, stream: Stream) -> Claim:
-    return claim(call, Extent("src", "carry", size), as_address("src", pointer), stream.device)
+    return claim(call, Extent("src", "move", size), as_address("src", pointer), stream.device)
 
 
 def _host_side(call: Call, name: str, pointer: HostPointer, size: int) -> tuple[np.ndarray, bool, bool]:
     """The bytes, whether they are pinned, and whether they are sure to be there until a wait."""
     memory = host_bytes(call, name, pointer, size, writable=name == "dst")
-    block = call.state.host.block_at(memory)
+    block = call.state.host_memory.block_at(memory)
     if block and block.freed_at:
         call.flag("use-after-free", name, f"{name} is host memory that is already freed", *block.history())
     pinned = False
@@ -127,7 +127,18 @@ def _finish(
     if blocking:
         stream.waited = stream.issued
     size, operands = claims[0].extent.span, tuple(map(access_record, claims))
-    record = Copy(call.name, stream.device, stream.id, call.site, direction, size, operands, blocking, pinned)
+    record = Copy(
+        call.name,
+        stream.device,
+        stream.id,
+        call.site,
+        direction,
+        size,
+        operands,
+        blocking,
+        pinned,
+        host=call.state.thread.host,
+    )
     call.state.trace.append(record)
     return record
 
@@ -146,7 +157,7 @@ def _check_host_races(call: Call, stream: Stream, name: str, transfers: list[Tra
 
 def _upload(call: Call, command: Command, target: Claim, source: np.ndarray, in_flight: bool) -> None:
     settings = call.state.settings
-    arriving = [transfer for transfer in call.state.host.in_flight(source) if transfer.is_download]
+    arriving = [transfer for transfer in call.state.host_memory.in_flight(source) if transfer.is_download]
     _check_host_races(call, command.stream, "src", arriving)
     if not settings.timing_only:
         _bytes_of(target)[:] = source
@@ -155,12 +166,12 @@ def _upload(call: Call, command: Command, target: Claim, source: np.ndarray, in_
     mark_written(target)
     maybe_flip(call, target)
     if in_flight and settings.checks != "off":
-        call.state.host.start_upload(command, source, watched=not arriving and not settings.timing_only)
+        call.state.host_memory.start_upload(command, source, watched=not arriving and not settings.timing_only)
 
 
 def _download(call: Call, command: Command, target: np.ndarray, source: Claim, in_flight: bool) -> None:
     state = call.state
-    _check_host_races(call, command.stream, "dst", state.host.in_flight(target))
+    _check_host_races(call, command.stream, "dst", state.host_memory.in_flight(target))
     gaps = unwritten_runs(source)
     if gaps and command.stream.device not in state.failures:
         call.warn("uninitialized-read", "src", *describe_unwritten(source, gaps))
@@ -178,9 +189,9 @@ def _download(call: Call, command: Command, target: np.ndarray, source: Claim, i
         if flip:
             payload[flip[0]] ^= flip[1]
     if in_flight:
-        state.host.start_download(command, target, payload)
+        state.host_memory.start_download(command, target, payload)
     else:
-        state.host.stop_watching(target)
+        state.host_memory.stop_watching(target)
         target[:] = payload
 
 

@@ -2,8 +2,8 @@
 
 from typing import NoReturn
 
-from xpusim.device.addresses import owner_of
 from xpusim.device.calls import Call, Refused
+from xpusim.device.memory.addresses import owner_of
 from xpusim.device.ordering import check_free
 from xpusim.device_api.arguments import Pointer, as_address, as_integer
 from xpusim.device_api.codes import XPUError_t

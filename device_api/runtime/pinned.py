@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 
-from xpusim.device.buffer import UNWRITTEN_BYTE, aligned_bytes
 from xpusim.device.calls import Call, require
-from xpusim.device.host import host_address
+from xpusim.device.memory.buffer import UNWRITTEN_BYTE, aligned_bytes
+from xpusim.device.memory.host import host_address
 from xpusim.device.ordering import report_race
 from xpusim.device_api.arguments import HostPointer, as_integer, host_bytes
 from xpusim.device_api.codes import XPUError_t
@@ -18,22 +18,22 @@ _MOST_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
 
 
 def _pin(call: Call, memory: np.ndarray) -> None:
-    call.state.owed[call.state.host.pin(memory, call.name, call.site)] = (call.name, call.site)
+    call.state.owed[call.state.host_memory.pin(memory, call.name, call.site)] = (call.name, call.site)
 
 
 def _unpin(call: Call, ptr: HostPointer, pinned_by: str) -> None:
     memory = host_bytes(call, "ptr", ptr, 1, writable=False)
-    block = call.state.host.block_at(memory)
+    block = call.state.host_memory.block_at(memory)
     if block is None or block.call != pinned_by or block.address != host_address(memory):
         call.flag("invalid-free", "ptr", f"ptr is not the start of memory from {pinned_by}")
     elif block.memory is None:
         call.flag("double-free", "ptr", "ptr is host memory that is already freed", *block.history())
     else:
-        for transfer in call.state.host.in_flight(block.memory)[:1]:
+        for transfer in call.state.host_memory.in_flight(block.memory)[:1]:
             report_race(
                 call, None, "ptr", f"{call.name} gives up memory that {transfer.command} uses", transfer.command
             )
-        call.state.host.unpin(block, call.site)
+        call.state.host_memory.unpin(block, call.site)
         call.state.owed.pop(block, None)
 
 
@@ -46,7 +46,7 @@ def xpu_host_alloc(call: Call, size: int, flags: int = 0) -> np.ndarray:
     """Pinned memory as an array of bytes, which start as 0xFF. Use `view` for another type."""
     size = byte_count(size)
     _check_flags(flags)
-    if size + call.state.host.allocated_bytes > _MOST_BYTES:
+    if size + call.state.host_memory.allocated_bytes > _MOST_BYTES:
         raise failure(XPUError_t.XPUERR_NOCPUMEM, f"{size} more bytes would pin over half of the host's memory")
     # Through a memoryview, so that every view of this array keeps this very array alive.
     memory = np.frombuffer(aligned_bytes(size).data, np.uint8)
@@ -67,7 +67,7 @@ def xpu_host_register(call: Call, ptr: HostPointer, size: int, flags: int = 0) -
     """Pin the first `size` bytes of a host buffer."""
     memory = host_bytes(call, "ptr", ptr, byte_count(size), writable=False)
     _check_flags(flags)
-    if block := call.state.host.block_at(memory):
+    if block := call.state.host_memory.block_at(memory):
         reason = f"ptr overlaps memory that {block.call} pinned at {block.site}"
         raise failure(XPUError_t.XPUERR_HOSTMEM_ALREADY_REGISTERED, reason)
     _pin(call, memory)

@@ -2,8 +2,8 @@
 
 from typing import TypeVar
 
+from xpusim.checks.faults import report_failure
 from xpusim.device.calls import Call, Refused
-from xpusim.device.health import report_failure
 from xpusim.device.ordering import host_waits
 from xpusim.device.streams import Event, Stream
 from xpusim.device_api.arguments import as_integer
@@ -33,7 +33,7 @@ def find_stream(call: Call, name: str, handle: int | None, device: int | None = 
 
 
 def wait_for(call: Call, stream: Stream) -> None:
-    call.state.trace.append(Wait(call.name, stream.id, call.site))
+    call.state.trace.append(Wait(call.name, stream.id, call.site, host=call.state.thread.host))
     host_waits(call, stream.clock())
 
 
@@ -75,7 +75,7 @@ def xpu_stream_wait_event(call: Call, stream: int | None, event: int) -> None:
     """Make the stream's later work follow the event's latest record, if it has one. The host does not block."""
     waiting, awaited = find_stream(call, "stream", stream), _find(call, "event", event, Event)
     waiting.follow(awaited.clock)
-    call.state.trace.append(EventWait(awaited.id, waiting.id, call.site))
+    call.state.trace.append(EventWait(awaited.id, waiting.id, call.site, host=call.state.thread.host))
 
 
 @returns_value
@@ -89,14 +89,14 @@ def xpu_event_record(call: Call, event: int, stream: int | None = None) -> None:
     """Make the event stand for all that the stream holds so far."""
     recorded, recording = _find(call, "event", event, Event), find_stream(call, "stream", stream)
     recorded.clock, recorded.device = recording.clock(), recording.device
-    call.state.trace.append(EventRecord(recorded.id, recording.id, call.site))
+    call.state.trace.append(EventRecord(recorded.id, recording.id, call.site, host=call.state.thread.host))
 
 
 @returns_code
 def xpu_event_wait(call: Call, event: int) -> None:
     """Block until the work before the event's latest record has ended."""
     awaited = _find(call, "event", event, Event)
-    call.state.trace.append(EventWait(awaited.id, None, call.site))
+    call.state.trace.append(EventWait(awaited.id, None, call.site, host=call.state.thread.host))
     if awaited.clock:
         host_waits(call, awaited.clock)
         report_failure(call, awaited.device)

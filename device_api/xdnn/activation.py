@@ -5,12 +5,12 @@ import numpy as np
 from xpusim.device_api.declare import (
     NULL,
     In,
-    Launch,
     MaxIn,
     MaxOut,
     Operator,
     OptionalIn,
     Out,
+    Recipe,
     Size,
     operator,
     vector_work,
@@ -21,15 +21,15 @@ from xpusim.kernels import elementwise
 
 def _activate(
     function: str, steps: int, x: In[T], y: Out[T], len: int, x_max: MaxIn, y_max: MaxOut, *parameters: float
-) -> Launch:
+) -> Recipe:
     """`steps` is an estimate of the vector operations for each element."""
     y.writes(len=len).may_coincide_with(x.reads(len=len))
     y_max.describes(y).may_coincide_with(x_max)
-    return Launch(vector_work(steps * len), elementwise.unary, function, x, y, *map(np.float32, parameters))
+    return Recipe(vector_work(steps * len), elementwise.unary, function, x, y, *map(np.float32, parameters))
 
 
 def _activation(name: str, steps: int, doc: str) -> Operator:
-    def declaration(x: In[T], y: Out[T], len: Size, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Launch:
+    def declaration(x: In[T], y: Out[T], len: Size, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Recipe:
         return _activate(name.removeprefix("fast_"), steps, x, y, len, x_max, y_max)
 
     return operator({T: FLOATS}, name=name, doc=doc)(declaration)
@@ -49,26 +49,26 @@ hard_swish = _activation("hard_swish", 5, "x relu6(x + 3) / 6")
 
 
 @operator({T: FLOATS})
-def leaky_relu(x: In[T], y: Out[T], len: Size, alpha: float, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Launch:
+def leaky_relu(x: In[T], y: Out[T], len: Size, alpha: float, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Recipe:
     """alpha x where x is negative, and x elsewhere."""
     return _activate("leaky_relu", 2, x, y, len, x_max, y_max, alpha)
 
 
 @operator({T: FLOATS})
-def hard_sigmoid(x: In[T], y: Out[T], len: Size, slope: float, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Launch:
+def hard_sigmoid(x: In[T], y: Out[T], len: Size, slope: float, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Recipe:
     """slope x + 0.5, clipped to [0, 1]."""
     return _activate("hard_sigmoid", 3, x, y, len, x_max, y_max, slope)
 
 
-def _differentiate(name: str, steps: int, source: In[T], dy: In[T], dx: Out[T], len: int) -> Launch:
+def _differentiate(name: str, steps: int, source: In[T], dy: In[T], dx: Out[T], len: int) -> Recipe:
     dx.writes(len=len).may_coincide_with(source.required().reads(len=len), dy.reads(len=len))
-    return Launch(vector_work(steps * len), elementwise.binary, name, source, dy, dx)
+    return Recipe(vector_work(steps * len), elementwise.binary, name, source, dy, dx)
 
 
 def _gradient(name: str, steps: int, sources: str, doc: str) -> Operator:
     """It reads the first of `sources` that is not null."""
 
-    def declaration(x: OptionalIn[T], y: OptionalIn[T], dy: In[T], dx: Out[T], len: Size) -> Launch:
+    def declaration(x: OptionalIn[T], y: OptionalIn[T], dy: In[T], dx: Out[T], len: Size) -> Recipe:
         dx.may_coincide_with(x.ignores(len=len), y.ignores(len=len))
         usable = [x if letter == "x" else y for letter in sources]
         return _differentiate(name, steps, next(filter(None, usable), usable[0]), dy, dx, len)
@@ -84,6 +84,6 @@ gelu_grad = _gradient("gelu_grad", 12, "x", "The gradient of `gelu`. `y` may be 
 
 
 @operator({T: FLOATS})
-def swish_grad(x: In[T], dy: In[T], dx: Out[T], len: Size) -> Launch:
+def swish_grad(x: In[T], dy: In[T], dx: Out[T], len: Size) -> Recipe:
     """The gradient of `swish`. Unlike the other gradients, it takes no `y`."""
     return _differentiate("swish_grad", 8, x, dy, dx, len)

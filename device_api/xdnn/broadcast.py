@@ -9,11 +9,11 @@ import numpy as np
 
 from xpusim.device_api.declare import (
     In,
-    Launch,
     Operator,
     OptionalIn,
     OptionalOut,
     Out,
+    Recipe,
     Shape,
     Size,
     operator,
@@ -42,9 +42,9 @@ _FORMULAS = {
 _STEPS = {"pow": 5, "floordiv": 2, "mod": 3, "mse_loss": 2}
 
 
-def _combine(function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_]) -> Launch:
+def _combine(function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_]) -> Recipe:
     z.may_coincide_with(*(each for each in (x, y) if each.type == z.type))
-    return Launch(vector_work(_STEPS.get(function, 1) * z.size), elementwise.binary, function, x, y, z)
+    return Recipe(vector_work(_STEPS.get(function, 1) * z.size), elementwise.binary, function, x, y, z)
 
 
 def _aligned(xshape: Shape, yshape: Shape) -> tuple[Shape, Shape, Shape]:
@@ -58,27 +58,27 @@ def _aligned(xshape: Shape, yshape: Shape) -> tuple[Shape, Shape, Shape]:
 
 def _combine_shapes(
     function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_], xshape: Shape, yshape: Shape
-) -> Launch:
+) -> Recipe:
     xshape, yshape, shape = _aligned(xshape, yshape)
     return _combine(function, x.reads(xshape=xshape), y.reads(yshape=yshape), z.writes(shape=shape))
 
 
 def _pairwise(name: str, types: Sequence[str] = NUMBERS) -> Operator:
-    def declaration(x: In[T], y: In[T], z: Out[T], len: Size) -> Launch:
+    def declaration(x: In[T], y: In[T], z: Out[T], len: Size) -> Recipe:
         return _combine(name, x.reads(len=len), y.reads(len=len), z.writes(len=len))
 
     return operator({T: types}, name=name, doc=_FORMULAS[name])(declaration)
 
 
 def _broadcasting(function: str) -> Operator:
-    def declaration(x: In[T], y: In[T], z: Out[T], xshape: Shape, yshape: Shape) -> Launch:
+    def declaration(x: In[T], y: In[T], z: Out[T], xshape: Shape, yshape: Shape) -> Recipe:
         return _combine_shapes(function, x, y, z, xshape, yshape)
 
     return operator({T: NUMBERS}, name=f"broadcast_{function}", doc=_FORMULAS[function])(declaration)
 
 
 def _comparison(function: str, symbol: str) -> Operator:
-    def declaration(x: In[T], y: In[T], z: Out[np.bool_], xshape: Shape, yshape: Shape) -> Launch:
+    def declaration(x: In[T], y: In[T], z: Out[np.bool_], xshape: Shape, yshape: Shape) -> Recipe:
         return _combine_shapes(function, x, y, z, xshape, yshape)
 
     return operator({T: (*NUMBERS, "bool")}, name=f"broadcast_{function}", doc=f"`x {symbol} y`")(declaration)
@@ -130,7 +130,7 @@ def _backward(
             reduction.reduce("sum", term, gradient)
 
 
-def _differentiate(function: str, x: In[T], y: In[T], z: In[T], dz: In[T], dx: Out[T], dy: Out[T]) -> Launch:
+def _differentiate(function: str, x: In[T], y: In[T], z: In[T], dz: In[T], dx: Out[T], dy: Out[T]) -> Recipe:
     """`x`, `y` and `dz` have their shapes already."""
     z.ignores(**dz.dims)
     if function in ("mul", "div") and dy:
@@ -141,7 +141,7 @@ def _differentiate(function: str, x: In[T], y: In[T], z: In[T], dz: In[T], dx: O
     dy.writes(**y.dims).may_coincide_with(x, y, z, dz)
     steps = sum(1 + (gradient.size < dz.size) for gradient in (dx, dy) if gradient)
     steps += 2 * (function == "div" and bool(dy))
-    return Launch(vector_work(steps * dz.size), _backward, function, x, y, dz, dx, dy)
+    return Recipe(vector_work(steps * dz.size), _backward, function, x, y, dz, dx, dy)
 
 
 _NULLS = "Either gradient may be null, and so may `z` and any input that the formula does not need."
@@ -153,7 +153,7 @@ def _pairwise_gradient(function: str) -> Operator:
     def declaration(
         x: OptionalIn[T], y: OptionalIn[T], z: OptionalIn[T], dz: In[T], dx: OptionalOut[T], dy: OptionalOut[T],
         len: Size,
-    ) -> Launch:
+    ) -> Recipe:
         return _differentiate(function, x.ignores(len=len), y.ignores(len=len), z, dz.reads(len=len), dx, dy)
 
     return operator({T: FLOATS}, name=f"{function}_grad", doc=f"The gradients of `{function}`. {_NULLS}")(declaration)
@@ -163,7 +163,7 @@ def _broadcasting_gradient(function: str) -> Operator:
     def declaration(
         x: OptionalIn[T], y: OptionalIn[T], z: OptionalIn[T], dz: In[T], dy: OptionalOut[T], dx: OptionalOut[T],
         xshape: Shape, yshape: Shape,
-    ) -> Launch:
+    ) -> Recipe:
         xshape, yshape, shape = _aligned(xshape, yshape)
         x.ignores(xshape=xshape)
         y.ignores(yshape=yshape)

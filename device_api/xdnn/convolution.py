@@ -9,12 +9,12 @@ import numpy as np
 from xpusim.device_api.declare import (
     NULL,
     In,
-    Launch,
     MaxIn,
     MaxOut,
     OptionalIn,
     OptionalOut,
     Out,
+    Recipe,
     Size,
     Vector,
     not_implemented,
@@ -42,7 +42,7 @@ def conv2d(
     x: In[TX], w: In[TW], y: Out[TY], n: Size, c: Size, xh: Size, xw: Size, f: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, is_nchw: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """2-D convolution. `group == c` makes it depthwise."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xh=xh, xw=xw), dict(f=f), window, group, not is_nchw, tgemm)
@@ -56,7 +56,7 @@ def conv2d_fusion(
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, is_nchw: bool,
     bias: OptionalIn[np.float32], branch: OptionalIn[TY], act: Activation_t,
     branch_max: MaxIn = NULL, scale: OptionalIn[np.float32] = NULL, ld_out_f: int = -1, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """act(scale * conv2d + bias + branch). `branch` has the shape of `y`, and may be `y`.
 
     For weights quantised filter by filter, `scale` holds each filter's max and `w_max` is 1.
@@ -76,7 +76,7 @@ def conv2d_grad(
     n: Size, c: Size, xh: Size, xw: Size, f: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     x_max: MaxIn, w_max: MaxIn, dy_max: MaxIn, dx_max: MaxOut, dw_max: MaxOut, is_nchw: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """Overwrite `dx` and `dw`, either of which may be null, with the gradients of `conv2d`."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xh=xh, xw=xw), dict(f=f), window, group, not is_nchw, tgemm)
@@ -88,7 +88,7 @@ def conv3d(
     x: In[TX], w: In[TW], y: Out[TY], n: Size, c: Size, xd: Size, xh: Size, xw: Size, f: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, is_ncdhw: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """3-D convolution."""
     window = make_window(3, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xd=xd, xh=xh, xw=xw), dict(f=f), window, group, not is_ncdhw, tgemm)
@@ -101,7 +101,7 @@ def conv3d_fusion(
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, is_ncdhw: bool,
     bias: OptionalIn[np.float32], branch: OptionalIn[TY], act: Activation_t, branch_max: MaxIn = NULL, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """act(conv3d + bias + branch)"""
     window = make_window(3, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xd=xd, xh=xh, xw=xw), dict(f=f), window, group, not is_ncdhw, tgemm)
@@ -116,7 +116,7 @@ def conv3d_grad(
     n: Size, c: Size, xd: Size, xh: Size, xw: Size, f: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     x_max: MaxIn, w_max: MaxIn, dy_max: MaxIn, dx_max: MaxOut, dw_max: MaxOut, is_ncdhw: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """Overwrite `dx` and `dw`, either of which may be null, with the gradients of `conv3d`."""
     window = make_window(3, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xd=xd, xh=xh, xw=xw), dict(f=f), window, group, not is_ncdhw, tgemm)

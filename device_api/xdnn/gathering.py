@@ -1,6 +1,6 @@
 """Selecting rows by index. An index outside its table, a negative one included, is an `out-of-bounds` finding."""
 
-from xpusim.device_api.declare import In, Launch, Out, Shape, Size, Value, operator, vector_work
+from xpusim.device_api.declare import In, Out, Recipe, Shape, Size, Value, operator, vector_work
 from xpusim.device_api.dtypes import ALL_TYPES, INDICES, NUMBERS, TID, T
 from xpusim.device_api.xdnn.geometry import with_size
 from xpusim.kernels import movement
@@ -13,46 +13,46 @@ _NO_ROW = -1
 
 
 @operator(_MOVED)
-def gather(x: In[T], index: In[TID], y: Out[T], xshape: Shape, index_len: Size, axis: int) -> Launch:
+def gather(x: In[T], index: In[TID], y: Out[T], xshape: Shape, index_len: Size, axis: int) -> Recipe:
     """Along `axis`, position `i` of `y` is position `index[i]` of `x`."""
     y.writes(gathered=with_size(xshape, axis, index_len)).as_bits()
     index.reads(index_len=index_len).indexes(f"positions of axis {axis}", xshape[axis])
-    x.carries(xshape=xshape).only_rows(index, axis)
-    return Launch(vector_work(0), movement.gather, x, index, y, axis, 0, _NO_ROW)
+    x.moves(xshape=xshape).only_rows(index, axis)
+    return Recipe(vector_work(0), movement.gather, x, index, y, axis, 0, _NO_ROW)
 
 
 @operator(_SUMMED)
 def gather_grad(
     dy: In[T], index: In[TID], dx: Out[T], xshape: Shape, index_len: Size, axis: int, overwrite: bool = False
-) -> Launch:
+) -> Recipe:
     """Write all of `dx`. A position that is named twice gets the sum or, with `overwrite`, the last."""
     dy.reads(gathered=with_size(xshape, axis, index_len))
     index.reads(index_len=index_len).indexes(f"positions of axis {axis}", xshape[axis])
     dx.writes(xshape=xshape)
     work = vector_work(0 if overwrite else dy.size)
-    return Launch(work, movement.scatter, dy, index, dx, axis, _NO_ROW, not overwrite)
+    return Recipe(work, movement.scatter, dy, index, dx, axis, _NO_ROW, not overwrite)
 
 
 @operator(_MOVED)
 def embedding(
     table: In[T], ids: In[TID], y: Out[T], xm: Size, n: Size, ym: Size, padding_idx: int,
     start_index: Value[TID] = 0,  # type: ignore[assignment]
-) -> Launch:
+) -> Recipe:
     """Look up `ym` ids in a table of `xm` rows of width `n`, whose first row has the id `start_index`.
 
     An id equal to `padding_idx` gives zeros, and need not be in the table.
     """
     first = int(start_index.number)
     ids.reads(ym=ym).indexes("rows of the table", xm, first=first, skipped=padding_idx)
-    table.carries(xm=xm, n=n).only_rows(ids, 0, first=first, skipped=padding_idx)
+    table.moves(xm=xm, n=n).only_rows(ids, 0, first=first, skipped=padding_idx)
     y.writes(ym=ym, n=n).as_bits()
-    return Launch(vector_work(0), movement.gather, table, ids, y, 0, first, padding_idx)
+    return Recipe(vector_work(0), movement.gather, table, ids, y, 0, first, padding_idx)
 
 
 @operator(_SUMMED)
-def embedding_grad(dy: In[T], ids: In[TID], dx: Out[T], xm: Size, n: Size, ym: Size, padding_idx: int) -> Launch:
+def embedding_grad(dy: In[T], ids: In[TID], dx: Out[T], xm: Size, n: Size, ym: Size, padding_idx: int) -> Recipe:
     """Overwrite each row of `dx` with the sum of the rows of `dy` that have its id. `padding_idx` gets zeros."""
     dy.reads(ym=ym, n=n)
     ids.reads(ym=ym).indexes("rows of the table", xm, skipped=padding_idx)
     dx.writes(xm=xm, n=n)
-    return Launch(vector_work(dy.size), movement.scatter, dy, ids, dx, 0, padding_idx, True)
+    return Recipe(vector_work(dy.size), movement.scatter, dy, ids, dx, 0, padding_idx, True)

@@ -11,13 +11,13 @@ import numpy as np
 from xpusim.device_api.declare import (
     NULL,
     In,
-    Launch,
     Max,
     MaxIn,
     MaxOut,
     Operand,
     OptionalIn,
     Out,
+    Recipe,
     Size,
     not_implemented,
     operator,
@@ -40,13 +40,13 @@ _QUANTISED = ("int16", "int8")
 def fc(
     x: In[TX], w: In[TW], y: Out[TY], m: Size, n: Size, k: Size, x_trans: bool, w_trans: bool,
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """y[m, n] = x[m, k] times w[k, n]"""
     x.reads(**_stored(x_trans, m=m, k=k))
     w.reads(**_stored(w_trans, k=k, n=n))
     gives((y.writes(m=m, n=n), y_max))
     work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w, w_max)])
-    return Launch(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans)
+    return Recipe(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans)
 
 
 @operator(PRODUCT_TYPES)
@@ -55,7 +55,7 @@ def fc_fusion(
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, ldx: Size, ldw: Size, ldy: Size, alpha: float, beta: float,
     bias: OptionalIn[np.float32], act: Activation_t, scale: OptionalIn[np.float32] = NULL,
     scale_x: OptionalIn[np.float32] = NULL, scale_w: OptionalIn[np.float32] = NULL, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """act(alpha * scale * xw + beta * y + bias), with a scale and a bias for each column. With beta 0, `y` is not read.
 
     Each `ld` is the elements from one stored row to the next. `scale_x` and `scale_w` must be null.
@@ -68,7 +68,7 @@ def fc_fusion(
     gives((y, y_max))
     work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w, w_max)])
     product = (x, x_max, w, w_max, y, x_trans, w_trans, alpha, beta)
-    return Launch(work, _multiply, *product, scale.reads(n=n), bias.reads(n=n), activation_kernel(act))
+    return Recipe(work, _multiply, *product, scale.reads(n=n), bias.reads(n=n), activation_kernel(act))
 
 
 @operator({**PRODUCT_TYPES, MAX_PTR_TYPE: ("0", "1", "2")})
@@ -76,7 +76,7 @@ def fc_batched(
     batch: Size, x_trans: bool, w_trans: bool, m: Size, n: Size, k: Size, alpha: float,
     x: In[TX], stride_x: int, w: In[TW], stride_w: int, beta: float, y: Out[TY], stride_y: int,
     x_max: MaxIn, w_max: MaxIn, *, tgemm: str, max_ptr_type: str,
-) -> Launch:
+) -> Recipe:
     """y[i] = alpha * x[i] w[i] + beta * y[i], with one max for the whole of `x` and one for `w`.
 
     Strides are in elements, and 0 shares an input among the batch. `y` has no max, so it cannot be quantised.
@@ -89,26 +89,26 @@ def fc_batched(
     w.reads(batch=batch if stride_w else 1, **_stored(w_trans, k=k, n=n)).strided(stride_w, w.shape[2], 1)
     (y.updates if beta else y.writes)(batch=batch, m=m, n=n).strided(stride_y, n, 1)
     work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y", batch)], [(x, x_max), (w, w_max)])
-    return Launch(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans, alpha, beta)
+    return Recipe(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans, alpha, beta)
 
 
 @operator({T: FLOATS})
-def findmax(x: In[T], maxptr: MaxOut, len: Size) -> Launch:
+def findmax(x: In[T], maxptr: MaxOut, len: Size) -> Recipe:
     """Write the largest magnitude in `x` to a max pointer. NaN counts as infinity."""
     maxptr.required().describes(x.reads(len=len))
-    return Launch(vector_work(len))
+    return Recipe(vector_work(len))
 
 
 @operator({TX: FLOATS, TY: _QUANTISED})
-def quantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Launch:
+def quantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Recipe:
     """Scale `x` so that the max becomes the limit of `TY`, clamp it, and round it to nearest even."""
-    return Launch(vector_work(len), np.copyto, y.writes(len=len).scaled_by(maxptr), x.reads(len=len))
+    return Recipe(vector_work(len), np.copyto, y.writes(len=len).scaled_by(maxptr), x.reads(len=len))
 
 
 @operator({TX: _QUANTISED, TY: FLOATS})
-def dequantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Launch:
+def dequantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Recipe:
     """x * (max / the limit of `TX`)"""
-    return Launch(vector_work(len), np.copyto, y.writes(len=len), x.reads(len=len).scaled_by(maxptr))
+    return Recipe(vector_work(len), np.copyto, y.writes(len=len), x.reads(len=len).scaled_by(maxptr))
 
 
 def _stored(transposed: bool, **dims: int) -> dict[str, int]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device_api.declare import Dims, Launch, Max, require
+from xpusim.device_api.declare import Dims, Max, Recipe, require
 from xpusim.device_api.xdnn.arithmetic import Factor, Result, as_tgemm, gives, matrix_work
 from xpusim.device_api.xdnn.fusion import Fusion, finish
 from xpusim.device_api.xdnn.geometry import by, output_size, transposed_size
@@ -43,20 +43,20 @@ class Layer:
         (x_name, channels), (y_name, filters) = list(self.x.items())[1], list(self.y.items())[1]
         return {y_name: filters, f"{x_name}/group": channels // self.group, **axes("k", self.window.size)}
 
-    def forward(self, x: Factor, w: Factor, y: Result, fusion: Fusion = _UNFUSED) -> Launch:
+    def forward(self, x: Factor, w: Factor, y: Result, fusion: Fusion = _UNFUSED) -> Recipe:
         """y from x."""
         is_depthwise = len(self.window.size) == 2 and self.group == list(self.x.values())[1] > 1
         kernel = _convolve_depthwise if is_depthwise else matrix.convolve
         return self._apply(kernel, (x, self.x), w, (y, self.y), self._forward_product(x, w, y), fusion)
 
-    def transposed(self, y: Factor, w: Factor, x: Result, fusion: Fusion = _UNFUSED) -> Launch:
+    def transposed(self, y: Factor, w: Factor, x: Result, fusion: Fusion = _UNFUSED) -> Recipe:
         """x from y."""
         product = self._transposed_product(y, w, x)
         return self._apply(matrix.convolve_transposed, (y, self.y), w, (x, self.x), product, fusion)
 
     def gradients(
         self, source: Factor, w: Factor, result_grad: Factor, source_grad: Result, w_grad: Result, *, transposed: bool
-    ) -> Launch:
+    ) -> Recipe:
         """The gradients of `forward` or `transposed`. Either may be null, and then what only it needs is not read."""
         source_dims, result_dims = (self.y, self.x) if transposed else (self.x, self.y)
         products, factors = [], []
@@ -80,7 +80,7 @@ class Layer:
         self._writes(source_grad, source_dims)
         self._writes(w_grad, self.w)
         work = matrix_work(self.tgemm, products, factors)
-        return Launch(work, _differentiate, self, transposed, *source, *w, *result_grad, source_grad[0], w_grad[0])
+        return Recipe(work, _differentiate, self, transposed, *source, *w, *result_grad, source_grad[0], w_grad[0])
 
     def _apply(
         self,
@@ -90,7 +90,7 @@ class Layer:
         result: tuple[Result, Dims],
         product: Product,
         fusion: Fusion,
-    ) -> Launch:
+    ) -> Recipe:
         self._reads(*source)
         self._reads(w, self.w)
         self._writes(*result)
@@ -102,7 +102,7 @@ class Layer:
         if fusion.branch:
             output.may_coincide_with(fusion.branch.reads(**dims).channels_last(self.channels_last))
         work = matrix_work(self.tgemm, [product], [source[0], w])
-        return Launch(work, _convolve, self, kernel, *source[0], *w, output, *fusion)
+        return Recipe(work, _convolve, self, kernel, *source[0], *w, output, *fusion)
 
     def _reads(self, factor: Factor, dims: Dims) -> None:
         factor[0].reads(**dims).channels_last(self.channels_last)
@@ -170,7 +170,9 @@ def _convolve(
     finish(result, scale, bias, branch, activation)
 
 
-def _convolve_depthwise(x: matrix.Operand, w: matrix.Operand, y: np.ndarray, window: Window, group: int) -> None:
+def _convolve_depthwise(
+    x: matrix.Multiplicand, w: matrix.Multiplicand, y: np.ndarray, window: Window, group: int
+) -> None:
     filters = (y.shape[1], *window.size)
     if isinstance(x, matrix.Quantised) and isinstance(w, matrix.Quantised):
         sums = np.empty(y.shape)  # Doubles hold these integer sums exactly.

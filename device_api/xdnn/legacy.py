@@ -6,10 +6,10 @@ import numpy as np
 
 from xpusim.device_api.declare import (
     In,
-    Launch,
     OptionalIn,
     OptionalOut,
     Out,
+    Recipe,
     Size,
     not_implemented,
     operator,
@@ -28,18 +28,18 @@ _MAX_POOLS = (Pooling_t.MAX_WITH_INDEX, Pooling_t.MAX_WITHOUT_INDEX)
 
 
 @operator()
-def memset(p: Out[Void], value: int, bytes: Size) -> Launch:
+def memset(p: Out[Void], value: int, bytes: Size) -> Recipe:
     """Fill `bytes` bytes with the low byte of `value`."""
     p.writes(bytes=bytes)
-    return Launch(vector_work(0), elementwise.fill, p, value & 0xFF)
+    return Recipe(vector_work(0), elementwise.fill, p, value & 0xFF)
 
 
 @operator()
-def memcpy_device(dst: Out[Void], src: In[Void], bytes: Size) -> Launch:
+def memcpy_device(dst: Out[Void], src: In[Void], bytes: Size) -> Recipe:
     """Copy within the device, in stream order. The target comes first, unlike that of `copy`."""
-    src.carries(bytes=bytes)
+    src.moves(bytes=bytes)
     dst.writes(bytes=bytes).may_coincide_with(src)
-    return Launch(vector_work(0), movement.strided_copy, src, dst)
+    return Recipe(vector_work(0), movement.strided_copy, src, dst)
 
 
 @operator({TX: FLOATS, TY: FLOATS})
@@ -47,7 +47,7 @@ def pooling_forward(
     x: In[TX], y: Out[TY], y_index: OptionalOut[np.int32], type: Pooling_t, c: Size, in_h: Size, in_w: Size,
     pad_left: int, pad_right: int, pad_up: int, pad_down: int, win_h: Size, win_w: Size,
     stride_h: Size, stride_w: Size, out_h: Size, out_w: Size,
-) -> Launch:
+) -> Recipe:
     """Pool `c` planes (batch times channels). The output size is the floor or the ceiling one on each axis.
 
     The pads are left, right, up, down, unlike those of the newer functions. Only `MAX_WITH_INDEX` uses `y_index`.
@@ -61,8 +61,8 @@ def pooling_forward(
     if type == Pooling_t.MAX_WITH_INDEX and y_index:
         require_indexable((in_h, in_w))
     if type in _MAX_POOLS:
-        return Launch(work, windows.max_pool, x, y, y_index, window)
-    return Launch(work, windows.average_pool, x, y, window, type == Pooling_t.AVG_WITH_PAD)
+        return Recipe(work, windows.max_pool, x, y, y_index, window)
+    return Recipe(work, windows.average_pool, x, y, window, type == Pooling_t.AVG_WITH_PAD)
 
 
 @operator({TX: FLOATS, TY: FLOATS})
@@ -70,7 +70,7 @@ def pooling_backward(
     x: OptionalIn[TX], y: OptionalIn[TY], y_index: OptionalIn[np.int32], dy: In[TY], dx: Out[TX], type: Pooling_t,
     c: Size, in_h: Size, in_w: Size, pad_left: int, pad_right: int, pad_up: int, pad_down: int,
     win_h: Size, win_w: Size, stride_h: Size, stride_w: Size, out_h: Size, out_w: Size,
-) -> Launch:
+) -> Recipe:
     """**Add** the gradient of `pooling_forward` into `dx`, so clear that first.
 
     Only a max pool without an index needs `x` and `y`. A window's first maximum takes its whole gradient.
@@ -84,7 +84,7 @@ def pooling_backward(
     y_index.ignores(**dy.dims)
     work = vector_work(dy.size * math.prod(map(min, window.size, (in_h, in_w))))
     if type not in _MAX_POOLS:
-        return Launch(work, windows.average_pool_backward, dy, dx, window, type == Pooling_t.AVG_WITH_PAD)
+        return Recipe(work, windows.average_pool_backward, dy, dx, window, type == Pooling_t.AVG_WITH_PAD)
     require_indexable((in_h, in_w))
     if type == Pooling_t.MAX_WITH_INDEX and y_index:
         y_index.reads(**dy.dims).indexes("values of a plane", in_h * in_w, skipped=-1)
@@ -92,7 +92,7 @@ def pooling_backward(
     else:
         x.required().reads(**dx.dims)
         y.required().reads(**dy.dims)
-    return Launch(work, windows.max_pool_backward, x, y_index, dy, dx, window)
+    return Recipe(work, windows.max_pool_backward, x, y_index, dy, dx, window)
 
 
 def _check_pool(type: Pooling_t, window: Window, image: tuple[int, int], output: tuple[int, int]) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from xpusim.device_api.declare import (
     In,
-    Launch,
     Out,
+    Recipe,
     Shape,
     Shapes,
     Size,
@@ -34,36 +34,36 @@ _NO_ARITHMETIC = vector_work(0)
 
 
 @operator(_ANY_TYPE)
-def copy(x: In[T], y: Out[T], len: Size) -> Launch:
+def copy(x: In[T], y: Out[T], len: Size) -> Recipe:
     """Copy `len` elements from `x` to `y`. The source comes first, unlike that of `memcpy_device`."""
-    x.carries(len=len)
+    x.moves(len=len)
     y.writes(len=len).as_bits().may_coincide_with(x)
-    return Launch(_NO_ARITHMETIC, movement.strided_copy, x, y)
+    return Recipe(_NO_ARITHMETIC, movement.strided_copy, x, y)
 
 
 @operator(_ANY_TYPE)
-def broadcast(x: In[T], y: Out[T], xshape: Shape, yshape: Shape) -> Launch:
+def broadcast(x: In[T], y: Out[T], xshape: Shape, yshape: Shape) -> Recipe:
     """Repeat `x` along its axes of size 1. Shapes of different rank line up on the right."""
     _require_broadcast("xshape", xshape, "yshape", yshape)
-    x.carries(xshape=xshape)
+    x.moves(xshape=xshape)
     y.writes(yshape=yshape).as_bits()
     if x.size == y.size:
         y.may_coincide_with(x)
-    return Launch(_NO_ARITHMETIC, movement.broadcast, x, y)
+    return Recipe(_NO_ARITHMETIC, movement.broadcast, x, y)
 
 
 @operator(_ANY_TYPE)
-def transpose(x: In[T], y: Out[T], xshape: Shape, permute: Vector) -> Launch:
+def transpose(x: In[T], y: Out[T], xshape: Shape, permute: Vector) -> Recipe:
     """Axis `i` of `y` is axis `permute[i]` of `x`. It does not work in place."""
     axes = list(range(len(xshape)))
     require(sorted(permute) == axes, f"permute is {list(permute)}; it must hold each of {axes} once")
-    x.carries(xshape=xshape)
+    x.moves(xshape=xshape)
     y.writes(permuted=tuple(xshape[axis] for axis in permute)).as_bits()
-    return Launch(_NO_ARITHMETIC, movement.transpose, x, y, permute)
+    return Recipe(_NO_ARITHMETIC, movement.transpose, x, y, permute)
 
 
 @operator(_ANY_TYPE)
-def concat(xs: list[In[T]], y: Out[T], xshapes: Shapes, axis: int) -> Launch:
+def concat(xs: list[In[T]], y: Out[T], xshapes: Shapes, axis: int) -> Recipe:
     """Join the tensors along `axis`. Their other dimensions must agree. Leave out any that are empty."""
     _require_one_each("xs", xs, "xshapes", xshapes)
     common = with_size(xshapes[0], axis, 1)
@@ -72,25 +72,25 @@ def concat(xs: list[In[T]], y: Out[T], xshapes: Shapes, axis: int) -> Launch:
             len(shape) == len(common) and with_size(shape, axis, 1) == common,
             f"xshapes[{index}] is {list(shape)} and xshapes[0] is {list(xshapes[0])}; only axis {axis} may differ",
         )
-        x.carries(xshape=shape)
+        x.moves(xshape=shape)
     y.writes(joined=with_size(common, axis, sum(shape[axis] for shape in xshapes))).as_bits()
-    return Launch(_NO_ARITHMETIC, movement.concat, y, axis, *xs)
+    return Recipe(_NO_ARITHMETIC, movement.concat, y, axis, *xs)
 
 
 @operator(_ANY_TYPE)
-def split(x: In[T], ys: list[Out[T]], xshape: Shape, sizes: Vector, axis: int) -> Launch:
+def split(x: In[T], ys: list[Out[T]], xshape: Shape, sizes: Vector, axis: int) -> Recipe:
     """Cut `x` along `axis` into pieces of these sizes, which are positive and add up to that axis."""
     _require_one_each("ys", ys, "sizes", sizes)
-    x.carries(xshape=xshape)
+    x.moves(xshape=xshape)
     for y, size in zip(ys, sizes):
         require(size > 0, f"sizes holds {size}; each must be positive")
         y.writes(piece=with_size(xshape, axis, size)).as_bits()
     require(sum(sizes) == xshape[axis], f"sizes add up to {sum(sizes)}, but axis {axis} has {xshape[axis]} elements")
-    return Launch(_NO_ARITHMETIC, movement.split, x, axis, *ys)
+    return Recipe(_NO_ARITHMETIC, movement.split, x, axis, *ys)
 
 
 @operator(_ANY_TYPE)
-def slice(x: In[T], y: Out[T], xshape: Shape, starts: Vector, ends: Vector) -> Launch:
+def slice(x: In[T], y: Out[T], xshape: Shape, starts: Vector, ends: Vector) -> Recipe:
     """Copy from `starts` up to `ends` on every axis. An end past the axis is cut back; a negative bound is refused."""
     return _slice(x, y, xshape, starts, ends, (1,) * len(xshape))
 
@@ -98,7 +98,7 @@ def slice(x: In[T], y: Out[T], xshape: Shape, starts: Vector, ends: Vector) -> L
 @operator(_ANY_TYPE)
 def strided_slice(
     x: In[T], y: Out[T], xshape: Shape, starts: Vector, ends: Vector, strides: Vector, offset: int = 0
-) -> Launch:
+) -> Recipe:
     """`slice` with a step on each axis. Bounds never count from the end, as Python's do.
 
     With a negative stride, an end of -1 runs down through element 0. An `offset` is not implemented.
@@ -112,35 +112,35 @@ def strided_slice(
 def pad(
     x: In[T], y: Out[T], xshape: Shape, pad_left: Vector, pad_right: Vector,
     value: Value[T] = 0,  # type: ignore[assignment]
-) -> Launch:
+) -> Recipe:
     """Put that many of `value` before and after `x` on each axis. A negative pad crops."""
     _require_one_per_axis(xshape, pad_left=pad_left, pad_right=pad_right)
     kept = [range(max(-left, 0), size + min(right, 0)) for size, left, right in zip(xshape, pad_left, pad_right)]
     require(all(kept), f"pads of {list(pad_left)} and {list(pad_right)} crop away all of {list(xshape)}")
-    _carry_only(x, xshape, kept)
+    _move_only(x, xshape, kept)
     y.writes(padded=tuple(map(sum, zip(xshape, pad_left, pad_right)))).as_bits()
-    return Launch(_NO_ARITHMETIC, movement.pad, x, y, kept, [max(left, 0) for left in pad_left], value.bits)
+    return Recipe(_NO_ARITHMETIC, movement.pad, x, y, kept, [max(left, 0) for left in pad_left], value.bits)
 
 
 @operator(_ANY_TYPE)
-def select(cond: In[np.bool_], x: In[T], y: In[T], z: Out[T], cond_shape: Shape, xshape: Shape) -> Launch:
+def select(cond: In[np.bool_], x: In[T], y: In[T], z: Out[T], cond_shape: Shape, xshape: Shape) -> Recipe:
     """`z` is `x` where `cond` holds and `y` elsewhere. All three have `xshape`, to which `cond` is broadcast."""
     _require_broadcast("cond_shape", cond_shape, "xshape", xshape)
     cond.reads(cond_shape=cond_shape).as_bits()
-    x.carries(xshape=xshape)
-    y.carries(xshape=xshape)
+    x.moves(xshape=xshape)
+    y.moves(xshape=xshape)
     z.writes(xshape=xshape).as_bits().may_coincide_with(x, y)
     if z.type == cond.type and z.size == cond.size:
         z.may_coincide_with(cond)
-    return Launch(vector_work(z.size), movement.select, cond, x, y, z)
+    return Recipe(vector_work(z.size), movement.select, cond, x, y, z)
 
 
-def _slice(x: In[T], y: Out[T], xshape: Shape, starts: Vector, ends: Vector, strides: Vector) -> Launch:
+def _slice(x: In[T], y: Out[T], xshape: Shape, starts: Vector, ends: Vector, strides: Vector) -> Recipe:
     _require_one_per_axis(xshape, starts=starts, ends=ends, strides=strides)
     kept = [_positions(axis, *bounds) for axis, bounds in enumerate(zip(xshape, starts, ends, strides))]
-    _carry_only(x, xshape, kept)
+    _move_only(x, xshape, kept)
     y.writes(sliced=tuple(map(len, kept))).as_bits()
-    return Launch(_NO_ARITHMETIC, movement.slice_out, x, y, kept)
+    return Recipe(_NO_ARITHMETIC, movement.slice_out, x, y, kept)
 
 
 def _positions(axis: int, size: int, start: int, end: int, stride: int) -> range:
@@ -152,11 +152,11 @@ def _positions(axis: int, size: int, start: int, end: int, stride: int) -> range
     return positions
 
 
-def _carry_only(x: In[T], xshape: Shape, kept: Sequence[range]) -> None:
+def _move_only(x: In[T], xshape: Shape, kept: Sequence[range]) -> None:
     pitches = [math.prod(xshape[axis + 1 :]) for axis in range(len(xshape))]
     start = sum(positions.start * pitch for positions, pitch in zip(kept, pitches))
     strides = [positions.step * pitch for positions, pitch in zip(kept, pitches)]
-    x.carries(xshape=xshape).only_part(start, [len(positions) for positions in kept], strides)
+    x.moves(xshape=xshape).only_part(start, [len(positions) for positions in kept], strides)
 
 
 def _require_broadcast(name: str, shape: Shape, full_name: str, full: Shape) -> None:

@@ -6,10 +6,10 @@ from xpusim.device_api.declare import (
     NULL,
     Dims,
     In,
-    Launch,
     OptionalIn,
     OptionalOut,
     Out,
+    Recipe,
     Size,
     operator,
     require,
@@ -28,7 +28,7 @@ def batch_norm(
     batch_mean: OptionalOut[np.float32], batch_inv_std: OptionalOut[np.float32],
     global_mean: OptionalOut[np.float32], global_var: OptionalOut[np.float32],
     is_nchw: bool, unbiased_global_var: bool = False,
-) -> Launch:
+) -> Recipe:
     """Normalise each channel by the batch's own statistics. `batch_inv_std` is 1 / sqrt(variance + eps).
 
     The global statistics are **read** too: each becomes `momentum * global + (1 - momentum) * batch`, so PyTorch's
@@ -36,7 +36,7 @@ def batch_norm(
     """
     x.reads(**_around_channels(n, c, h, w, is_nchw))
     y.writes(**x.dims).may_coincide_with(x)
-    return Launch(
+    return Recipe(
         vector_work(5 * x.size), reduction.batch_norm, x, y, eps, momentum, scale.reads(c=c), bias.reads(c=c),
         batch_mean.writes(c=c), batch_inv_std.writes(c=c), global_mean.updates(c=c), global_var.updates(c=c),
         unbiased_global_var,
@@ -48,12 +48,12 @@ def batch_norm_infer(
     x: In[T], y: Out[T], n: Size, c: Size, h: Size, w: Size, eps: float,
     scale: OptionalIn[np.float32], bias: OptionalIn[np.float32], mean: In[np.float32], var: In[np.float32],
     is_nchw: bool,
-) -> Launch:
+) -> Recipe:
     """(x - mean) / sqrt(var + eps) * scale + bias, with one value of each for a channel."""
     x.reads(**_around_channels(n, c, h, w, is_nchw))
     y.writes(**x.dims).may_coincide_with(x)
     per_channel = [operand.reads(c=c) for operand in (scale, bias, mean, var)]
-    return Launch(vector_work(2 * x.size), reduction.batch_norm_infer, x, y, eps, *per_channel)
+    return Recipe(vector_work(2 * x.size), reduction.batch_norm_infer, x, y, eps, *per_channel)
 
 
 @operator({T: FLOATS})
@@ -62,7 +62,7 @@ def batch_norm_grad(
     batch_mean: OptionalIn[np.float32], batch_inv_std: OptionalIn[np.float32],
     dscale: OptionalOut[np.float32], dbias: OptionalOut[np.float32], is_nchw: bool,
     global_mean: OptionalIn[np.float32] = NULL, global_var: OptionalIn[np.float32] = NULL, eps: float = 1e-5,
-) -> Launch:
+) -> Recipe:
     """The gradients of `batch_norm`, from the statistics that it saved.
 
     Given `global_mean` and `global_var`, they are those of `batch_norm_infer` instead. Only then is `eps` used, and
@@ -77,7 +77,7 @@ def batch_norm_grad(
     for operand in (*batch, *running):
         operand.ignores(c=c)
     statistics = [operand.required().reads(c=c) for operand in (running if frozen else batch)]
-    return Launch(
+    return Recipe(
         vector_work((5 if frozen else 8) * x.size), reduction.batch_norm_backward, x, dy, dx, eps, scale.reads(c=c),
         *statistics, dscale.writes(c=c), dbias.writes(c=c), frozen,
     )
@@ -87,14 +87,14 @@ def batch_norm_grad(
 def layer_norm(
     x: In[T], y: Out[T], m: Size, n: Size, eps: float, scale: OptionalIn[TW], bias: OptionalIn[TW],
     mean: OptionalOut[np.float32], var: OptionalOut[np.float32], is_rstd: bool = False,
-) -> Launch:
+) -> Recipe:
     """Normalise each of `m` rows, then scale and shift each of the `n` columns.
 
     `var` takes a row's variance or, with `is_rstd`, 1 / sqrt(variance + eps).
     """
     x.reads(m=m, n=n)
     y.writes(m=m, n=n).may_coincide_with(x)
-    return Launch(
+    return Recipe(
         vector_work(7 * x.size), reduction.layer_norm, x, y, eps, scale.reads(n=n), bias.reads(n=n),
         mean.writes(m=m), var.writes(m=m), is_rstd,
     )
@@ -104,12 +104,12 @@ def layer_norm(
 def layer_norm_grad(
     x: In[T], dy: In[T], dx: OptionalOut[T], m: Size, n: Size, eps: float, scale: OptionalIn[TW],
     mean: In[np.float32], var: In[np.float32], dscale: OptionalOut[TW], dbias: OptionalOut[TW], is_rstd: bool = False,
-) -> Launch:
+) -> Recipe:
     """The gradients of `layer_norm`, from the statistics that it saved with the same `is_rstd`."""
     x.reads(m=m, n=n)
     dy.reads(m=m, n=n)
     dx.writes(m=m, n=n).may_coincide_with(x, dy)
-    return Launch(
+    return Recipe(
         vector_work(12 * x.size), reduction.layer_norm_backward, x, dy, dx, eps, scale.reads(n=n),
         mean.reads(m=m), var.reads(m=m), dscale.writes(n=n), dbias.writes(n=n), is_rstd,
     )

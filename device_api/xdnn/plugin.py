@@ -2,7 +2,7 @@
 
 import math
 
-from xpusim.device_api.declare import In, Launch, Out, Size, Vector, operator, require, vector_work
+from xpusim.device_api.declare import In, Out, Recipe, Size, Vector, operator, require, vector_work
 from xpusim.device_api.dtypes import T
 from xpusim.device_api.xdnn.geometry import make_window, output_size
 from xpusim.kernels import windows
@@ -16,7 +16,7 @@ _FLOAT_OR_DOUBLE = {T: ("float32", "float64")}
 def depthwise_conv2d(
     x: In[T], w: In[T], y: Out[T], n: Size, c: Size, xh: Size, xw: Size, f: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, is_nchw: bool, relu_input: bool = False,
-) -> Launch:
+) -> Recipe:
     """Convolve each channel with `f / c` filters of its own. The filter is [f, kh, kw] in both layouts."""
     require(f % c == 0, f"f is {f}, which is no multiple of the {c} input channels")
     window = make_window(2, ksize, stride, pad, dilation)
@@ -24,28 +24,28 @@ def depthwise_conv2d(
     x.reads(n=n, c=c, xh=xh, xw=xw).channels_last(not is_nchw)
     w.reads(f=f, ksize=window.size)
     y.writes(n=n, f=f, yh=yh, yw=yw).channels_last(not is_nchw)
-    return Launch(vector_work(y.size * math.prod(window.size)), windows.depthwise, x, w, y, window, relu_input)
+    return Recipe(vector_work(y.size * math.prod(window.size)), windows.depthwise, x, w, y, window, relu_input)
 
 
 @operator(_FLOAT_OR_DOUBLE, name="plugin.unfold")
 def unfold(
     x: In[T], y: Out[T], n: Size, c: Size, xh: Size, xw: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector,
-) -> Launch:
+) -> Recipe:
     """Copy each window of the image `x` into the columns `y`, laid out [n, c, kh, kw, windows down, windows across]."""
     window = make_window(2, ksize, stride, pad, dilation)
     x.reads(**{"n*c": n * c}, xh=xh, xw=xw)
     y.writes(**{"n*c": n * c}, ksize=window.size, windows=output_size(window, (xh, xw)))
-    return Launch(vector_work(y.size), windows.unfold, x, y, window)
+    return Recipe(vector_work(y.size), windows.unfold, x, y, window)
 
 
 @operator(_FLOAT_OR_DOUBLE, name="plugin.fold")
 def fold(
     y: In[T], x: Out[T], n: Size, c: Size, xh: Size, xw: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector,
-) -> Launch:
+) -> Recipe:
     """The adjoint of `unfold`: overwrite the image `x` with the sum of the columns `y`."""
     window = make_window(2, ksize, stride, pad, dilation)
     y.reads(**{"n*c": n * c}, ksize=window.size, windows=output_size(window, (xh, xw)))
     x.writes(**{"n*c": n * c}, xh=xh, xw=xw)
-    return Launch(vector_work(y.size), windows.fold, y, x, window)
+    return Recipe(vector_work(y.size), windows.fold, y, x, window)

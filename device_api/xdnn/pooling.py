@@ -12,12 +12,12 @@ from xpusim.device_api.declare import (
     NULL,
     Dims,
     In,
-    Launch,
     MaxIn,
     MaxOut,
     OptionalIn,
     OptionalOut,
     Out,
+    Recipe,
     Size,
     Vector,
     not_implemented,
@@ -86,17 +86,17 @@ def _declare_gradient(pool: _Pool, dy: In[T], dx: Out[T]) -> None:
     dx.writes(**pool.x_dims).channels_last(not pool.channels_first)
 
 
-def _max(pool: _Pool, x: In[T], y: Out[T], indices: OptionalOut[TID], x_max: MaxIn, y_max: MaxOut) -> Launch:
+def _max(pool: _Pool, x: In[T], y: Out[T], indices: OptionalOut[TID], x_max: MaxIn, y_max: MaxOut) -> Recipe:
     _declare_forward(pool, x, y, x_max, y_max)
     if indices:
         require_indexable(pool.image)
         indices.writes(**pool.y_dims).channels_last(not pool.channels_first)
-    return Launch(vector_work(pool.taps), windows.batch_max_pool, x, y, indices, pool.window)
+    return Recipe(vector_work(pool.taps), windows.batch_max_pool, x, y, indices, pool.window)
 
 
 def _max_gradient(
     pool: _Pool, x: OptionalIn[T], y: OptionalIn[T], indices: OptionalIn[TID], dy: In[T], dx: Out[T]
-) -> Launch:
+) -> Recipe:
     require_indexable(pool.image)
     _declare_gradient(pool, dy, dx)
     if indices:
@@ -108,17 +108,17 @@ def _max_gradient(
         x.required().reads(**pool.x_dims).channels_last(not pool.channels_first)
         y.required().reads(**pool.y_dims)
     work = vector_work(dy.size if indices else pool.taps)
-    return Launch(work, windows.batch_max_pool_gradient, x, indices, dy, dx, pool.window)
+    return Recipe(work, windows.batch_max_pool_gradient, x, indices, dy, dx, pool.window)
 
 
-def _average(pool: _Pool, x: In[T], y: Out[T], x_max: MaxIn, y_max: MaxOut, include_padding: bool = False) -> Launch:
+def _average(pool: _Pool, x: In[T], y: Out[T], x_max: MaxIn, y_max: MaxOut, include_padding: bool = False) -> Recipe:
     _declare_forward(pool, x, y, x_max, y_max)
-    return Launch(vector_work(pool.taps), windows.batch_average_pool, x, y, pool.window, include_padding)
+    return Recipe(vector_work(pool.taps), windows.batch_average_pool, x, y, pool.window, include_padding)
 
 
-def _average_gradient(pool: _Pool, dy: In[T], dx: Out[T], include_padding: bool = False) -> Launch:
+def _average_gradient(pool: _Pool, dy: In[T], dx: Out[T], include_padding: bool = False) -> Recipe:
     _declare_gradient(pool, dy, dx)
-    return Launch(vector_work(pool.taps), windows.batch_average_pool_gradient, dy, dx, pool.window, include_padding)
+    return Recipe(vector_work(pool.taps), windows.batch_average_pool_gradient, dy, dx, pool.window, include_padding)
 
 
 # fmt: off
@@ -129,7 +129,7 @@ def max_pool2d(
     x: In[T], y: Out[T], indices: OptionalOut[TID], n: Size, c: Size, h: Size, w: Size,
     ksize: Vector, stride: Vector, pad: Vector, is_nchw: bool, x_max: MaxIn = NULL, y_max: MaxOut = NULL,
     xpu1_pad: bool = True, ld_out_c: int = -1,
-) -> Launch:
+) -> Recipe:
     """The largest value of each window. Padding never wins, whatever `xpu1_pad` is. `ld_out_c` must be -1 or `c`."""
     if ld_out_c not in (-1, c):
         raise not_implemented(f"ld_out_c is {ld_out_c}, and only -1 or the {c} channels are implemented")
@@ -140,7 +140,7 @@ def max_pool2d(
 def max_pool2d_grad(
     x: OptionalIn[T], y: OptionalIn[T], indices: OptionalIn[TID], dy: In[T], dx: Out[T],
     n: Size, c: Size, h: Size, w: Size, ksize: Vector, stride: Vector, pad: Vector, is_nchw: bool,
-) -> Launch:
+) -> Recipe:
     """The gradient of `max_pool2d`. It needs either `indices`, or `x` and `y`."""
     return _max_gradient(_sliding(n, c, (h, w), ksize, stride, pad, is_nchw), x, y, indices, dy, dx)
 
@@ -149,7 +149,7 @@ def max_pool2d_grad(
 def avg_pool2d(
     x: In[T], y: Out[T], n: Size, c: Size, h: Size, w: Size, ksize: Vector, stride: Vector, pad: Vector,
     count_include_pad: bool, is_nchw: bool, x_max: MaxIn = NULL, y_max: MaxOut = NULL,
-) -> Launch:
+) -> Recipe:
     """The mean of each window. `count_include_pad` is the opposite of Paddle's `exclusive`."""
     return _average(_sliding(n, c, (h, w), ksize, stride, pad, is_nchw), x, y, x_max, y_max, count_include_pad)
 
@@ -158,7 +158,7 @@ def avg_pool2d(
 def avg_pool2d_grad(
     x: OptionalIn[T], y: OptionalIn[T], dy: In[T], dx: Out[T], n: Size, c: Size, h: Size, w: Size,
     ksize: Vector, stride: Vector, pad: Vector, count_include_pad: bool, is_nchw: bool,
-) -> Launch:
+) -> Recipe:
     """The gradient of `avg_pool2d`. It reads neither `x` nor `y`."""
     pool = _sliding(n, c, (h, w), ksize, stride, pad, is_nchw)
     x.ignores(**pool.x_dims)
@@ -170,7 +170,7 @@ def avg_pool2d_grad(
 def adaptive_max_pool2d(
     x: In[T], y: Out[T], indices: OptionalOut[TID], n: Size, c: Size, xh: Size, xw: Size, yh: Size, yw: Size,
     is_nchw: bool, x_max: MaxIn = NULL, y_max: MaxOut = NULL,
-) -> Launch:
+) -> Recipe:
     """The largest value of each of the windows that `adaptive_avg_pool2d` averages."""
     return _max(_Pool(n, c, (xh, xw), (yh, yw), is_nchw), x, y, indices, x_max, y_max)
 
@@ -179,7 +179,7 @@ def adaptive_max_pool2d(
 def adaptive_max_pool2d_grad(
     x: OptionalIn[T], y: OptionalIn[T], indices: OptionalIn[TID], dy: In[T], dx: Out[T],
     n: Size, c: Size, xh: Size, xw: Size, yh: Size, yw: Size, is_nchw: bool,
-) -> Launch:
+) -> Recipe:
     """The gradient of `adaptive_max_pool2d`. It needs either `indices`, or `x` and `y`."""
     return _max_gradient(_Pool(n, c, (xh, xw), (yh, yw), is_nchw), x, y, indices, dy, dx)
 
@@ -188,7 +188,7 @@ def adaptive_max_pool2d_grad(
 def adaptive_avg_pool2d(
     x: In[T], y: Out[T], n: Size, c: Size, xh: Size, xw: Size, yh: Size, yw: Size, is_nchw: bool,
     x_max: MaxIn = NULL, y_max: MaxOut = NULL,
-) -> Launch:
+) -> Recipe:
     """Output row `i` averages the input rows from `floor(i*xh/yh)` up to `ceil((i+1)*xh/yh)`, and columns likewise."""
     return _average(_Pool(n, c, (xh, xw), (yh, yw), is_nchw), x, y, x_max, y_max)
 
@@ -196,7 +196,7 @@ def adaptive_avg_pool2d(
 @operator(_AVERAGE_GRADIENT)
 def adaptive_avg_pool2d_grad(
     dy: In[T], dx: Out[T], n: Size, c: Size, xh: Size, xw: Size, yh: Size, yw: Size, is_nchw: bool
-) -> Launch:
+) -> Recipe:
     """The gradient of `adaptive_avg_pool2d`."""
     return _average_gradient(_Pool(n, c, (xh, xw), (yh, yw), is_nchw), dy, dx)
 
@@ -205,7 +205,7 @@ def adaptive_avg_pool2d_grad(
 def max_pool3d(
     x: In[T], y: Out[T], indices: OptionalOut[TID], n: Size, c: Size, d: Size, h: Size, w: Size,
     ksize: Vector, stride: Vector, pad: Vector, is_ncdhw: bool, x_max: MaxIn = NULL, y_max: MaxOut = NULL,
-) -> Launch:
+) -> Recipe:
     """`max_pool2d` over volumes."""
     return _max(_sliding(n, c, (d, h, w), ksize, stride, pad, is_ncdhw), x, y, indices, x_max, y_max)
 
@@ -214,7 +214,7 @@ def max_pool3d(
 def max_pool3d_grad(
     x: OptionalIn[T], y: OptionalIn[T], indices: OptionalIn[TID], dy: In[T], dx: Out[T],
     n: Size, c: Size, d: Size, h: Size, w: Size, ksize: Vector, stride: Vector, pad: Vector, is_ncdhw: bool,
-) -> Launch:
+) -> Recipe:
     """The gradient of `max_pool3d`. It needs either `indices`, or `x` and `y`."""
     return _max_gradient(_sliding(n, c, (d, h, w), ksize, stride, pad, is_ncdhw), x, y, indices, dy, dx)
 
@@ -223,7 +223,7 @@ def max_pool3d_grad(
 def avg_pool3d(
     x: In[T], y: Out[T], n: Size, c: Size, d: Size, h: Size, w: Size, ksize: Vector, stride: Vector, pad: Vector,
     count_include_pad: bool, is_ncdhw: bool, x_max: MaxIn = NULL, y_max: MaxOut = NULL,
-) -> Launch:
+) -> Recipe:
     """`avg_pool2d` over volumes."""
     return _average(_sliding(n, c, (d, h, w), ksize, stride, pad, is_ncdhw), x, y, x_max, y_max, count_include_pad)
 
@@ -232,7 +232,7 @@ def avg_pool3d(
 def avg_pool3d_grad(
     dy: In[T], dx: Out[T], n: Size, c: Size, d: Size, h: Size, w: Size, ksize: Vector, stride: Vector, pad: Vector,
     count_include_pad: bool, is_ncdhw: bool,
-) -> Launch:
+) -> Recipe:
     """The gradient of `avg_pool3d`. Unlike the 2-D form, it takes no `x` and `y`."""
     return _average_gradient(_sliding(n, c, (d, h, w), ksize, stride, pad, is_ncdhw), dy, dx, count_include_pad)
 
@@ -241,7 +241,7 @@ def avg_pool3d_grad(
 def adaptive_max_pool3d(
     x: In[T], y: Out[T], indices: OptionalOut[TID], n: Size, c: Size, xd: Size, xh: Size, xw: Size,
     yd: Size, yh: Size, yw: Size, is_ncdhw: bool, x_max: MaxIn = NULL, y_max: MaxOut = NULL,
-) -> Launch:
+) -> Recipe:
     """`adaptive_max_pool2d` over volumes."""
     return _max(_Pool(n, c, (xd, xh, xw), (yd, yh, yw), is_ncdhw), x, y, indices, x_max, y_max)
 
@@ -250,7 +250,7 @@ def adaptive_max_pool3d(
 def adaptive_max_pool3d_grad(
     x: OptionalIn[T], y: OptionalIn[T], indices: OptionalIn[TID], dy: In[T], dx: Out[T],
     n: Size, c: Size, xd: Size, xh: Size, xw: Size, yd: Size, yh: Size, yw: Size, is_ncdhw: bool,
-) -> Launch:
+) -> Recipe:
     """The gradient of `adaptive_max_pool3d`. It needs either `indices`, or `x` and `y`."""
     return _max_gradient(_Pool(n, c, (xd, xh, xw), (yd, yh, yw), is_ncdhw), x, y, indices, dy, dx)
 
@@ -259,7 +259,7 @@ def adaptive_max_pool3d_grad(
 def adaptive_avg_pool3d(
     x: In[T], y: Out[T], n: Size, c: Size, xd: Size, xh: Size, xw: Size, yd: Size, yh: Size, yw: Size,
     is_ncdhw: bool, x_max: MaxIn = NULL, y_max: MaxOut = NULL,
-) -> Launch:
+) -> Recipe:
     """`adaptive_avg_pool2d` over volumes."""
     return _average(_Pool(n, c, (xd, xh, xw), (yd, yh, yw), is_ncdhw), x, y, x_max, y_max)
 
@@ -268,6 +268,6 @@ def adaptive_avg_pool3d(
 def adaptive_avg_pool3d_grad(
     dy: In[T], dx: Out[T], n: Size, c: Size, xd: Size, xh: Size, xw: Size, yd: Size, yh: Size, yw: Size,
     is_ncdhw: bool,
-) -> Launch:
+) -> Recipe:
     """The gradient of `adaptive_avg_pool3d`."""
     return _average_gradient(_Pool(n, c, (xd, xh, xw), (yd, yh, yw), is_ncdhw), dy, dx)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from xpusim.device_api.declare import (
     Dims,
     In,
-    Launch,
     Operator,
     OptionalOut,
     Out,
+    Recipe,
     Shape,
     Size,
     Vector,
@@ -37,12 +37,12 @@ def _reduction(name: str, result: str, types: Sequence[str] = NUMBERS, operation
     doc = f"{result}\n\nIt reduces the axes `rdims`, which come in any order. With none, each element stands alone."
 
     @operator({T: types}, name=f"reduce_{name}", doc=doc)
-    def reduce(x: In[T], y: Out[T], xshape: Shape, rdims: Vector) -> Launch:
+    def reduce(x: In[T], y: Out[T], xshape: Shape, rdims: Vector) -> Recipe:
         axes = {_axis_of(xshape, axis, f"rdims[{position}]") for position, axis in enumerate(rdims)}
         require(len(axes) == len(rdims), f"rdims {list(rdims)} names an axis twice")
         x.reads(xshape=xshape)
         y.writes(yshape=tuple(1 if axis in axes else size for axis, size in enumerate(xshape)))
-        return Launch(vector_work(operations * x.size), reduction.reduce, name, x, y)
+        return Recipe(vector_work(operations * x.size), reduction.reduce, name, x, y)
 
     return reduce
 
@@ -58,12 +58,12 @@ reduce_any = _reduction("any", "Whether any value is true.", ("bool",))
 
 
 @operator({TX: NUMBERS, TY: ("int64", "int32")})
-def argmax(x: In[TX], y: Out[TY], xshape: Shape, axis: int) -> Launch:
+def argmax(x: In[TX], y: Out[TY], xshape: Shape, axis: int) -> Recipe:
     """The position along `axis` of the first largest value, or of the first NaN."""
     dims = _around(xshape, axis)
     x.reads(**dims)
     y.writes(outer=dims["outer"], inner=dims["inner"])
-    return Launch(vector_work(2 * x.size), reduction.argmax, x, y)
+    return Recipe(vector_work(2 * x.size), reduction.argmax, x, y)
 
 
 # fmt: off
@@ -71,7 +71,7 @@ def argmax(x: In[TX], y: Out[TY], xshape: Shape, axis: int) -> Launch:
 def sorted_topk(
     x: In[T], y: Out[T], index: OptionalOut[TID], m: Size, n: Size, k: Size, largest: bool = True,
     precision: bool = False,
-) -> Launch:
+) -> Recipe:
     """The `k` largest or smallest values of each of `m` rows, best first, and their positions.
 
     Equal values keep their order, and a NaN counts as the largest. `precision` is not implemented.
@@ -82,24 +82,24 @@ def sorted_topk(
     x.reads(m=m, n=n)
     y.writes(m=m, k=k)
     index.writes(m=m, k=k)
-    return Launch(vector_work(x.size * k.bit_length()), reduction.top_k, x, y, index, largest)
+    return Recipe(vector_work(x.size * k.bit_length()), reduction.top_k, x, y, index, largest)
 # fmt: on
 
 
 @operator({T: FLOATS})
-def softmax(x: In[T], y: Out[T], xshape: Shape, axis: int) -> Launch:
+def softmax(x: In[T], y: Out[T], xshape: Shape, axis: int) -> Recipe:
     """exp(x) over its sum along `axis`. A line that holds +inf, or nothing but -inf, becomes NaN."""
     x.reads(**_around(xshape, axis))
     y.writes(**x.dims).may_coincide_with(x)
-    return Launch(vector_work(5 * x.size), reduction.softmax, x, y)
+    return Recipe(vector_work(5 * x.size), reduction.softmax, x, y)
 
 
 @operator({T: FLOATS})
-def softmax_grad(y: In[T], dy: In[T], dx: Out[T], xshape: Shape, axis: int, input_scale: float = 1.0) -> Launch:
+def softmax_grad(y: In[T], dy: In[T], dx: Out[T], xshape: Shape, axis: int, input_scale: float = 1.0) -> Recipe:
     """The gradient of `softmax`, from its **output** `y`. An `input_scale` other than 1 is not implemented."""
     y.reads(**_around(xshape, axis))
     dy.reads(**y.dims)
     dx.writes(**y.dims).may_coincide_with(y, dy)
     if input_scale != 1:
         raise not_implemented(f"input_scale is {input_scale}, and the meaning of any value but 1 is not known")
-    return Launch(vector_work(4 * y.size), reduction.softmax_backward, y, dy, dx)
+    return Recipe(vector_work(4 * y.size), reduction.softmax_backward, y, dy, dx)

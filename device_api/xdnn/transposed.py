@@ -8,12 +8,12 @@ import numpy as np
 from xpusim.device_api.declare import (
     NULL,
     In,
-    Launch,
     MaxIn,
     MaxOut,
     OptionalIn,
     OptionalOut,
     Out,
+    Recipe,
     Size,
     Vector,
     operator,
@@ -33,7 +33,7 @@ def conv2d_transpose(
     y: In[TY], w: In[TW], x: Out[TX], n: Size, yc: Size, yh: Size, yw: Size, xc: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, is_nchw: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """2-D transposed convolution of `y` into `x`, given the input's size."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_under(dict(n=n, yc=yc, yh=yh, yw=yw), dict(xc=xc), window, group, not is_nchw, tgemm)
@@ -45,7 +45,7 @@ def conv2d_transpose_v2(
     y: In[TY], w: In[TW], x: Out[TX], n: Size, yc: Size, xh: Size, xw: Size, xc: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, is_nchw: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """`conv2d_transpose` given the output's size, which may be up to `stride - 1` larger than the inferred one."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, xc=xc, xh=xh, xw=xw), dict(yc=yc), window, group, not is_nchw, tgemm)
@@ -58,7 +58,7 @@ def conv2d_transpose_fusion(
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, bias: OptionalIn[np.float32], act: Activation_t, is_nchw: bool,
     scale: OptionalIn[np.float32] = NULL, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """act(scale * conv2d_transpose + bias), with a scale and a bias for each output channel."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_under(dict(n=n, yc=yc, yh=yh, yw=yw), dict(xc=xc), window, group, not is_nchw, tgemm)
@@ -71,7 +71,7 @@ def conv2d_transpose_fusion_v2(
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, bias: OptionalIn[np.float32], act: Activation_t, is_nchw: bool,
     scale: OptionalIn[np.float32] = NULL, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """`conv2d_transpose_fusion` given the output's size."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, xc=xc, xh=xh, xw=xw), dict(yc=yc), window, group, not is_nchw, tgemm)
@@ -84,7 +84,7 @@ def conv2d_transpose_grad(
     n: Size, yc: Size, yh: Size, yw: Size, xc: Size, xh: Size, xw: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     y_max: MaxIn, w_max: MaxIn, dx_max: MaxIn, dy_max: MaxOut, dw_max: MaxOut, is_nchw: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """Overwrite `dy` and `dw`, either of which may be null, from the incoming gradient `dx`."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = Layer(dict(n=n, xc=xc, xh=xh, xw=xw), dict(n=n, yc=yc, yh=yh, yw=yw), window, group, not is_nchw, tgemm)
@@ -96,7 +96,7 @@ def conv3d_transpose(
     y: In[TY], w: In[TW], x: Out[TX], n: Size, yc: Size, yd: Size, yh: Size, yw: Size, xc: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, is_ndhwc: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """3-D transposed convolution. Unlike every other layout flag, this one is true for channels **last**."""
     window = make_window(3, ksize, stride, pad, dilation)
     layer = layer_under(dict(n=n, yc=yc, yd=yd, yh=yh, yw=yw), dict(xc=xc), window, group, is_ndhwc, tgemm)
@@ -109,7 +109,7 @@ def conv3d_transpose_grad(
     n: Size, yc: Size, yd: Size, yh: Size, yw: Size, xc: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     y_max: MaxIn, w_max: MaxIn, dx_max: MaxIn, dy_max: MaxOut, dw_max: MaxOut, is_ncdhw: bool, *, tgemm: str,
-) -> Launch:
+) -> Recipe:
     """The gradients of `conv3d_transpose`. Here the layout flag is true for channels first again."""
     window = make_window(3, ksize, stride, pad, dilation)
     layer = layer_under(dict(n=n, yc=yc, yd=yd, yh=yh, yw=yw), dict(xc=xc), window, group, not is_ncdhw, tgemm)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xpusim.device_api.declare import In, Launch, Operator, Out, Size, Value, older_name, operator, vector_work
+from xpusim.device_api.declare import In, Operator, Out, Recipe, Size, Value, older_name, operator, vector_work
 from xpusim.device_api.dtypes import ALL_TYPES, FLOATS, HALVES, NUMBERS, TX, TY, T
 from xpusim.kernels import elementwise
 
@@ -10,9 +10,9 @@ from xpusim.kernels import elementwise
 def _function(name: str, steps: int, doc: str, types: Sequence[str] = FLOATS) -> Operator:
     """`steps` is an estimate of the vector operations for each element."""
 
-    def declaration(x: In[T], y: Out[T], len: Size) -> Launch:
+    def declaration(x: In[T], y: Out[T], len: Size) -> Recipe:
         y.writes(len=len).may_coincide_with(x.reads(len=len))
-        return Launch(vector_work(steps * len), elementwise.unary, name, x, y)
+        return Recipe(vector_work(steps * len), elementwise.unary, name, x, y)
 
     return operator({T: types}, name=name, doc=doc)(declaration)
 
@@ -44,21 +44,21 @@ logical_not = _function("logical_not", 1, "not x. Any byte but zero is true.", [
 
 
 @operator({T: NUMBERS})
-def scale(x: In[T], y: Out[T], len: Size, bias_after_scale: bool, scale: float, bias: float) -> Launch:
+def scale(x: In[T], y: Out[T], len: Size, bias_after_scale: bool, scale: float, bias: float) -> Recipe:
     """x scale + bias, or (x + bias) scale. Integers are scaled in float64, and converted back as by `cast`."""
     y.writes(len=len).may_coincide_with(x.reads(len=len))
-    return Launch(vector_work(2 * len), elementwise.scale, x, y, scale, bias, bias_after_scale)
+    return Recipe(vector_work(2 * len), elementwise.scale, x, y, scale, bias, bias_after_scale)
 
 
 @operator({T: (*NUMBERS, "int8")})
-def clip(x: In[T], y: Out[T], len: Size, min: Value[T], max: Value[T]) -> Launch:
+def clip(x: In[T], y: Out[T], len: Size, min: Value[T], max: Value[T]) -> Recipe:
     """Raise x to `min`, then lower it to `max`. NaN stays NaN."""
     y.writes(len=len).may_coincide_with(x.reads(len=len))
-    return Launch(vector_work(2 * len), elementwise.unary, "clip", x, y, min.number, max.number)
+    return Recipe(vector_work(2 * len), elementwise.unary, "clip", x, y, min.number, max.number)
 
 
 @operator({TX: ALL_TYPES, TY: ALL_TYPES})
-def cast(x: In[TX], y: Out[TY], len: Size) -> Launch:
+def cast(x: In[TX], y: Out[TY], len: Size) -> Recipe:
     """Convert to another type. `y` may be `x` only if the two types have one size.
 
     A float becomes an integer by rounding towards zero and saturating, and NaN becomes 0. Integers wrap.
@@ -70,8 +70,8 @@ def cast(x: In[TX], y: Out[TY], len: Size) -> Launch:
     for half, other in ((x, y), (y, x)):
         if half.type in HALVES and other.type == "float32":
             half.as_bits()
-            return Launch(vector_work(len), elementwise.convert_half, half.type, x, y)
-    return Launch(vector_work(len), elementwise.cast, x, y)
+            return Recipe(vector_work(len), elementwise.convert_half, half.type, x, y)
+    return Recipe(vector_work(len), elementwise.cast, x, y)
 
 
 clip_v2 = older_name("clip_v2", clip)
@@ -79,14 +79,14 @@ cast_v2 = older_name("cast_v2", cast)
 
 
 @operator({T: ALL_TYPES})
-def constant(x: Out[T], len: Size, value: Value[T]) -> Launch:
+def constant(x: Out[T], len: Size, value: Value[T]) -> Recipe:
     """Set every element to `value`."""
     x.writes(len=len).as_bits()
-    return Launch(vector_work(0), elementwise.constant, x, value.bits)
+    return Recipe(vector_work(0), elementwise.constant, x, value.bits)
 
 
 @operator({T: NUMBERS})
-def range(y: Out[T], begin: Value[T], step: Value[T], len: Size) -> Launch:
+def range(y: Out[T], begin: Value[T], step: Value[T], len: Size) -> Recipe:
     """y[i] = begin + i step, so rounding errors do not build up. Integers wrap."""
     y.writes(len=len)
-    return Launch(vector_work(len), elementwise.sequence, y, begin.number, step.number)
+    return Recipe(vector_work(len), elementwise.sequence, y, begin.number, step.number)

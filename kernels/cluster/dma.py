@@ -8,7 +8,7 @@ from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import is_reachable
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
-    CARRIED,
+    CAME_UNWRITTEN,
     DMA_BYTES,
     DMA_WAITS,
     DMAS,
@@ -171,9 +171,11 @@ def _move(source: Record, source_position: int, target: Record, target_position:
     copy_bytes(target.data + target_position, source.data + source_position, size)
     source_flags, target_flags = uint8_at(source.flags + source_position), uint8_at(target.flags + target_position)
     if flags_within(source.flags + source_position, size) & UNWRITTEN:
-        target.has_carried = True
+        target.got_unwritten = True
         for byte in range(size):
-            target_flags[byte] = target_flags[byte] & IN_FLIGHT | (CARRIED if source_flags[byte] & UNWRITTEN else 0)
+            target_flags[byte] = target_flags[byte] & IN_FLIGHT | (
+                CAME_UNWRITTEN if source_flags[byte] & UNWRITTEN else 0
+            )
     else:
         change_flags(target.flags + target_position, size, IN_FLIGHT, 0)
 
@@ -205,7 +207,7 @@ def dma(core: Record, site: int, space: int, incoming: int, blocking: int, sourc
         else:
             _move(chip_memory, position, global_memory, global_position, global_size)
     if incoming:
-        change_flags(chip_memory.flags + position + global_size, size - global_size, IN_FLIGHT, CARRIED)
+        change_flags(chip_memory.flags + position + global_size, size - global_size, IN_FLIGHT, CAME_UNWRITTEN)
         global_buffer.bytes_read += global_size
     else:
         global_buffer.bytes_written += global_size

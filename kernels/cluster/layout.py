@@ -59,8 +59,8 @@ class Use(IntEnum):
 
 
 # The flags of one byte. The first two say that it holds nothing: nobody wrote it, or it came from such global memory.
-NEVER_WRITTEN, CARRIED = 1, 2
-UNWRITTEN = NEVER_WRITTEN | CARRIED
+NEVER_WRITTEN, CAME_UNWRITTEN = 1, 2
+UNWRITTEN = NEVER_WRITTEN | CAME_UNWRITTEN
 INCOMING, OUTGOING = 4, 8
 IN_FLIGHT = INCOMING | OUTGOING
 LOADED, STORED = 16, 32
@@ -117,7 +117,7 @@ MEMORY = _record(
     "grain",  # The log of a cell's bytes.
     "low",  # With `high`, the bytes that have been touched lie within.
     "high",
-    "has_carried",  # Whether unwritten bytes were copied into it.
+    "got_unwritten",  # Whether unwritten bytes were copied into it.
 )
 
 BUFFER = _record(

@@ -6,10 +6,10 @@ very few rows goes to `thin`.
 """
 
 from xpusim.kernels.matrix.products import convolve, convolve_transposed, filter_gradient, matmul
-from xpusim.kernels.matrix.quantisation import Operand, Quantised, max_abs, quantise
+from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised, max_abs, quantise
 
 __all__ = [
-    "Operand",
+    "Multiplicand",
     "Quantised",
     "convolve",
     "convolve_transposed",

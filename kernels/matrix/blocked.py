@@ -10,10 +10,10 @@ from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.ir import INT8, array_data, pointer_at, prefetch_line
 from xpusim.kernels.base.tasks import take
 from xpusim.kernels.base.vector import read, write
+from xpusim.kernels.matrix.arrangement import Phase
 from xpusim.kernels.matrix.carries import add_centring_losses, mark_carries
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.packing import pack_block
-from xpusim.kernels.matrix.planning import Phase
 from xpusim.kernels.matrix.squares import SQUARE, transpose_square
 from xpusim.kernels.matrix.tile import (
     MOST_CARRIED_STEPS,

@@ -1,4 +1,4 @@
-"""Runs a planned correlation."""
+"""Runs an arranged correlation."""
 
 import itertools
 import math
@@ -7,12 +7,12 @@ import numpy as np
 
 from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.matrix.arrangement import Arrangement, Phase, Staging, arrange_phase
 from xpusim.kernels.matrix.blocked import multiply_blocks, packs_in_passing
 from xpusim.kernels.matrix.geometry import Arithmetic, Correlation
 from xpusim.kernels.matrix.packing import pack_filters, stage_image, stage_interleaved
 from xpusim.kernels.matrix.plain import correlate_plainly
-from xpusim.kernels.matrix.planning import Phase, Plan, Staging, plan_phase
-from xpusim.kernels.matrix.quantisation import Operand, Quantised, max_abs, product_scale
+from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised, max_abs, product_scale
 from xpusim.kernels.matrix.scratch import scratch
 from xpusim.kernels.matrix.tile import MOST_CARRIED_STEPS, TILE_WORDS
 
@@ -21,7 +21,7 @@ _NOT_PACKED = np.empty(0, np.uint32), np.empty(0, np.uint8)
 _PRODUCTS_PER_OPERATION = 8
 
 
-def unpack(image: Operand, filters: Operand) -> tuple[np.ndarray, np.ndarray, Arithmetic]:
+def unpack(image: Multiplicand, filters: Multiplicand) -> tuple[np.ndarray, np.ndarray, Arithmetic]:
     if isinstance(image, Quantised) and isinstance(filters, Quantised):
         if image.integers.dtype != filters.integers.dtype:
             raise TypeError("both operands of a product must be quantised to integers of one width")
@@ -32,23 +32,25 @@ def unpack(image: Operand, filters: Operand) -> tuple[np.ndarray, np.ndarray, Ar
     raise TypeError("either both operands of a product are quantised, or neither is")
 
 
-def correlate(plan: Plan, image: Operand, filters: Operand, out: np.ndarray) -> None:
+def correlate(arrangement: Arrangement, image: Multiplicand, filters: Multiplicand, out: np.ndarray) -> None:
     is_never_negative = isinstance(image, Quantised) and not image.is_signed
     image, filters, arithmetic = unpack(image, filters)
     # Staged padding is zeros, which would turn an infinite filter value into NaN.
-    plainly = not plan.affordable or (plan.padded and arithmetic is _FLOAT32 and math.isinf(max_abs(filters)))
-    correlation = plan.correlation
+    plainly = not arrangement.affordable or (
+        arrangement.padded and arithmetic is _FLOAT32 and math.isinf(max_abs(filters))
+    )
+    correlation = arrangement.correlation
     image, filters, out = image.reshape(-1), filters.reshape(-1), out.reshape(-1)
     if plainly:
-        for axes in itertools.product(*plan.phases):
+        for axes in itertools.product(*arrangement.phases):
             work = correlation.groups * correlation.items * correlation.channels * correlation.columns
             work *= math.prod(axis.positions * axis.taps for axis in axes)
             run_parallel(correlate_plainly, work, correlation, axes, image, filters, arithmetic, out)
         return
 
     per_word = 4 // image.itemsize
-    staging = plan.staging[per_word]
-    phases = [plan_phase(correlation, staging, axes, per_word) for axes in itertools.product(*plan.phases)]
+    staging = arrangement.staging[per_word]
+    phases = [arrange_phase(correlation, staging, axes, per_word) for axes in itertools.product(*arrangement.phases)]
     if staging is not None:
         if (
             is_never_negative

@@ -8,9 +8,9 @@ from numba.extending import overload
 
 from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.vector import write
+from xpusim.kernels.matrix.arrangement import Phase, Staging
 from xpusim.kernels.matrix.carries import centred, mark_carries
 from xpusim.kernels.matrix.geometry import Correlation, Pitches, list_offsets
-from xpusim.kernels.matrix.planning import Phase, Staging
 from xpusim.kernels.matrix.squares import SQUARE, transpose_pairs, transpose_square
 from xpusim.kernels.matrix.tile import TILE_WORDS
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.window import Window
+from xpusim.kernels.matrix.arrangement import Arrangement, arrange
 from xpusim.kernels.matrix.correlate import correlate, unpack
 from xpusim.kernels.matrix.geometry import Axis, Correlation, Pitches
-from xpusim.kernels.matrix.planning import Plan, make_plan
-from xpusim.kernels.matrix.quantisation import Operand, Quantised
+from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised
 from xpusim.kernels.matrix.thin import MOST_THIN_ROWS, multiply_thin
 
 Shape = tuple[int, ...]
@@ -23,42 +23,44 @@ Shape = tuple[int, ...]
 _remembered = functools.lru_cache(maxsize=256)
 
 
-def matmul(a: Operand, b: Operand, out: np.ndarray, transpose_a: bool = False, transpose_b: bool = False) -> None:
+def matmul(
+    a: Multiplicand, b: Multiplicand, out: np.ndarray, transpose_a: bool = False, transpose_b: bool = False
+) -> None:
     """`out = a @ b`, where either operand may be stored transposed.
 
     A third, leading axis makes a batch of products. An operand with a batch of 1, or none, is shared by all.
     """
-    plan = _plan_matmul(a.shape, b.shape, out.shape, transpose_a, transpose_b)
+    arrangement = _arrange_matmul(a.shape, b.shape, out.shape, transpose_a, transpose_b)
     lie_along_depth = transpose_b and not transpose_a and len(a.shape) == len(b.shape) == out.ndim == 2
     has_fixed_order = isinstance(a, Quantised) and a.integers.dtype == np.int32
     if lie_along_depth and len(out) <= MOST_THIN_ROWS and not has_fixed_order:
         left, right, arithmetic = unpack(a, b)
         run_parallel(multiply_thin, right.size, left, right, arithmetic.scale, out)
     else:
-        correlate(plan, a, b, out)
+        correlate(arrangement, a, b, out)
 
 
-def convolve(x: Operand, weight: Operand, y: np.ndarray, window: Window, groups: int) -> None:
+def convolve(x: Multiplicand, weight: Multiplicand, y: np.ndarray, window: Window, groups: int) -> None:
     """Compute `y` [n, f, *out] from `x` [n, c, *in] and `weight` [f, c / groups, *taps]."""
-    correlate(_plan_forward(x.shape, weight.shape, y.shape, window, groups), x, weight, y)
+    correlate(_arrange_forward(x.shape, weight.shape, y.shape, window, groups), x, weight, y)
 
 
-def convolve_transposed(y: Operand, weight: Operand, x: np.ndarray, window: Window, groups: int) -> None:
+def convolve_transposed(y: Multiplicand, weight: Multiplicand, x: np.ndarray, window: Window, groups: int) -> None:
     """The adjoint of `convolve` in `x`."""
-    plan = _plan_transposed(x.shape, weight.shape, y.shape, window, groups)
-    if plan.outputs < x.size:
+    arrangement = _arrange_transposed(x.shape, weight.shape, y.shape, window, groups)
+    if arrangement.outputs < x.size:
         x.fill(0)
-    if plan.outputs:
-        correlate(plan, y, weight, x)
+    if arrangement.outputs:
+        correlate(arrangement, y, weight, x)
 
 
-def filter_gradient(x: Operand, y: Operand, weight_out: np.ndarray, window: Window, groups: int) -> None:
+def filter_gradient(x: Multiplicand, y: Multiplicand, weight_out: np.ndarray, window: Window, groups: int) -> None:
     """The adjoint of `convolve` in `weight`."""
-    correlate(_plan_filter_gradient(x.shape, weight_out.shape, y.shape, window, groups), x, y, weight_out)
+    correlate(_arrange_filter_gradient(x.shape, weight_out.shape, y.shape, window, groups), x, y, weight_out)
 
 
 @_remembered
-def _plan_matmul(a: Shape, b: Shape, out: Shape, transpose_a: bool, transpose_b: bool) -> Plan:
+def _arrange_matmul(a: Shape, b: Shape, out: Shape, transpose_a: bool, transpose_b: bool) -> Arrangement:
     (a_batch, *a_matrix), (b_batch, *b_matrix), (batch, *out_matrix) = ((1, *shape)[-3:] for shape in (a, b, out))
     rows, depth = a_matrix[::-1] if transpose_a else a_matrix
     b_depth, columns = b_matrix[::-1] if transpose_b else b_matrix
@@ -69,7 +71,7 @@ def _plan_matmul(a: Shape, b: Shape, out: Shape, transpose_a: bool, transpose_b:
     # A shared `b` is packed only once if the batch counts as more items.
     groups, items = (1, batch * items) if b_batch < a_batch else (batch, items)
     b_pitch = depth * columns if b_batch > 1 else 0
-    return _plan(
+    return _arrange(
         (groups, items, depth, columns),
         (pixels,),
         image=Pitches(rows * depth if a_batch > 1 else 0, pixels * depth, pixels),
@@ -80,9 +82,9 @@ def _plan_matmul(a: Shape, b: Shape, out: Shape, transpose_a: bool, transpose_b:
 
 
 @_remembered
-def _plan_forward(x: Shape, weight: Shape, y: Shape, window: Window, groups: int) -> Plan:
+def _arrange_forward(x: Shape, weight: Shape, y: Shape, window: Window, groups: int) -> Arrangement:
     batch, channels, filters = _group_sizes(x, weight, y, groups)
-    return _plan(
+    return _arrange(
         (groups, batch, channels, filters),
         x[2:],
         image=_activation_pitches(x, groups),
@@ -93,10 +95,10 @@ def _plan_forward(x: Shape, weight: Shape, y: Shape, window: Window, groups: int
 
 
 @_remembered
-def _plan_filter_gradient(x: Shape, weight: Shape, y: Shape, window: Window, groups: int) -> Plan:
+def _arrange_filter_gradient(x: Shape, weight: Shape, y: Shape, window: Window, groups: int) -> Arrangement:
     """`y` slides over `x`: batch and channels trade places, as do stride and dilation."""
     batch, channels, filters = _group_sizes(x, weight, y, groups)
-    return _plan(
+    return _arrange(
         (groups, channels, batch, filters),
         x[2:],
         image=_swapped(_activation_pitches(x, groups)),
@@ -107,9 +109,9 @@ def _plan_filter_gradient(x: Shape, weight: Shape, y: Shape, window: Window, gro
 
 
 @_remembered
-def _plan_transposed(x: Shape, weight: Shape, y: Shape, window: Window, groups: int) -> Plan:
+def _arrange_transposed(x: Shape, weight: Shape, y: Shape, window: Window, groups: int) -> Arrangement:
     batch, channels, filters = _group_sizes(x, weight, y, groups)
-    return _plan(
+    return _arrange(
         (groups, batch, filters, channels),
         y[2:],
         image=_activation_pitches(y, groups),
@@ -162,7 +164,7 @@ def _transposed_phases(x: Shape, weight: Shape, window: Window, axis: int) -> tu
     return tuple(phases)
 
 
-def _plan(
+def _arrange(
     counts: tuple[int, int, int, int],
     image_size: Shape,
     *,
@@ -170,11 +172,11 @@ def _plan(
     filters: Pitches,
     out: Pitches,
     phases: Sequence[tuple[Axis, ...]],
-) -> Plan:
+) -> Arrangement:
     """`counts` are the groups, items, channels and columns."""
     absent = 3 - len(image_size)
     all_phases = ((Axis(),),) * absent + tuple(phases)
-    return make_plan(Correlation(*counts, (1,) * absent + image_size, image, filters, out), all_phases)
+    return arrange(Correlation(*counts, (1,) * absent + image_size, image, filters, out), all_phases)
 
 
 def _group_sizes(x: Shape, weight: Shape, y: Shape, groups: int) -> tuple[int, int, int]:

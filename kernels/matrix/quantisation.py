@@ -34,7 +34,7 @@ class Quantised(NamedTuple):
         return self.integers.shape
 
 
-Operand = np.ndarray | Quantised
+Multiplicand = np.ndarray | Quantised
 
 
 def max_abs(values: np.ndarray) -> float:

@@ -6,6 +6,8 @@ import pytest
 import xpusim
 from tests.cluster.support import both_modes
 from tests.support import ones
+from xpusim.analysis.analyse import load_records
+from xpusim.analysis.summary import launches
 from xpusim.cluster import (
     GM2LM,
     GM2LM_ASYNC,
@@ -23,9 +25,7 @@ from xpusim.cluster import (
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Launch
 from xpusim.schema.work import ClusterWork, CoreWork
-from xpusim.trace.analysis import load_records
 from xpusim.trace.file import read_trace
-from xpusim.trace.summary import launches
 
 
 def recorded(path):

@@ -9,7 +9,7 @@ import xpusim
 from tests.device.model import Argument, Memory, Order, Timeline, judge
 from tests.support import malloc, ok
 from xpusim import runtime
-from xpusim.device.addresses import slot_of
+from xpusim.device.memory.addresses import slot_of
 
 XDNN_REFUSAL, RUNTIME_REFUSAL = 1, -707
 
@@ -115,7 +115,7 @@ class Machine:
         return self.simulation._state.memory.live[slot_of(memory.address)]
 
     def snapshot(self):
-        return self.simulation._state.trace.count, [self.simulation.memory_stats(device) for device in (0, 1)]
+        return self.simulation._state.trace.position, [self.simulation.memory_stats(device) for device in (0, 1)]
 
     def check_state(self):
         live = [memory for memory in self.memories if memory.live]

@@ -8,8 +8,8 @@ import numpy as np
 import xpusim
 from tests.support import context_on, kinds, malloc, new_stream, ok, ones, order_by_event
 from xpusim import runtime, xdnn
-from xpusim.device.history import MAX_RANGES, MAX_STREAMS, StreamHistory
-from xpusim.device.host import MAX_TRANSFERS
+from xpusim.device.memory.history import MAX_RANGES, MAX_STREAMS, StreamHistory
+from xpusim.device.memory.host import MAX_TRANSFERS
 from xpusim.device.streams import Stream
 
 

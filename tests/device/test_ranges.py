@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from xpusim.device.extent import Extent, first_shared_byte
-from xpusim.device.ranges import ByteSet, RangeMap
+from xpusim.device.memory.extent import Extent, first_shared_byte
+from xpusim.device.memory.ranges import ByteSet, RangeMap
 
 SIZE = 24
 

@@ -8,7 +8,7 @@ from tests.device.machine import XDNN_REFUSAL, Machine
 from tests.device.model import Timeline, Verdict
 from tests.support import ok
 from xpusim import runtime, xdnn
-from xpusim.device.findings import HOST_ERROR_KINDS
+from xpusim.checks.findings import HOST_ERROR_KINDS
 from xpusim.runtime import XPU_DEVICE_TO_DEVICE, XPU_DEVICE_TO_HOST, XPU_HOST_TO_DEVICE
 
 PROGRAMS, STEPS = 40, 200
@@ -154,7 +154,7 @@ class Program(Machine):
         kind = self.random.choice([XPU_HOST_TO_DEVICE] * 2 + [XPU_DEVICE_TO_HOST, XPU_DEVICE_TO_DEVICE])
         size, blocking, verdict = self.random.choice((7, 16, 32, 32, 64)), self.chance(0.25), Verdict()
         stream = self.defaults[self.device] if blocking else self.stream(verdict, "stream", self.device)
-        source = self.argument("src", "carry", size, 1, stream.device)
+        source = self.argument("src", "move", size, 1, stream.device)
         target = self.argument("dst", "write", size, 1, stream.device, beside=source)
         host = self.values(size - self.chance(0.03))
         dst, src, arguments, host_name = {
@@ -193,7 +193,7 @@ class Program(Machine):
 
     def copy_peer(self):
         to, out_of, verdict = self.random.choice(self.defaults), self.random.choice(self.defaults), Verdict()
-        source = self.argument("src", "carry", 32, 1, out_of.device)
+        source = self.argument("src", "move", 32, 1, out_of.device)
         target = self.argument("dst", "write", 32, 1, to.device)
         code = runtime.xpu_memcpy_peer(to.device, target.value, out_of.device, source.value, 32)
         if self.goes_on(code, verdict, arguments=[target, source]):

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 import xpusim
 from tests.timing.samples import ROUND, SITE, copy, gemm, launch
+from xpusim.analysis.summary import summary
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.records import Allocate, EventRecord, EventWait, Free, SpanBegin, SpanEnd, Wait
 from xpusim.trace import spool
-from xpusim.trace.file import MAX_LINE_BYTES, MAX_TRACE_BYTES, TraceWriter, read_trace
-from xpusim.trace.summary import summary
+from xpusim.trace.file import MAX_LINE_BYTES, MAX_TRACE_BYTES, read_trace
+from xpusim.trace.writer import TraceWriter
 
 EVERY_KIND = [
     Allocate(1, 0, "l3", 100, 4096, SITE),
@@ -56,7 +57,7 @@ def run_script(body, folder):
         "import os\n"
         "from xpusim.schema.profile_files import load_profile\n"
         "from xpusim.schema.records import SpanEnd\n"
-        "from xpusim.trace.file import TraceWriter\n"
+        "from xpusim.trace.writer import TraceWriter\n"
     )
     command = [sys.executable, "-c", imports + body]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
@@ -83,7 +84,7 @@ def test_a_killed_process_keeps_its_records(path):
 def test_records_outlive_the_file(path):
     writer = write(path)
     path.write_text("something else")
-    assert (list(writer.records()), writer.count) == (EVERY_KIND, len(EVERY_KIND))
+    assert list(writer.records()) == EVERY_KIND
 
 
 @pytest.mark.usefixtures("early_spill")
@@ -94,6 +95,16 @@ def test_appending_does_not_disturb_a_reader():
     for record in writer.records():
         writer.append(record)
     assert list(writer.records()) == EVERY_KIND * 2
+
+
+@pytest.mark.usefixtures("early_spill")
+def test_records_can_be_read_from_any_earlier_position():
+    writer, positions = TraceWriter(None, ROUND, 1), []
+    for record in EVERY_KIND * 3:
+        positions.append(writer.position)
+        writer.append(record)
+    for index, position in enumerate([*positions, writer.position]):
+        assert list(writer.records(position)) == (EVERY_KIND * 3)[index:]
 
 
 def test_memory_stays_flat():

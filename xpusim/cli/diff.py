@@ -17,8 +17,8 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Compare two traces by operator and by span, each on its own profile or both on another."""
-    from xpusim.trace.analysis import analyse
-    from xpusim.trace.diff import diff_data, diff_text
+    from xpusim.analysis.analyse import analyse
+    from xpusim.analysis.diff import diff_data, diff_text
     from xpusim.trace.file import read_trace
 
     profile = None if device is None else load_profile(device)

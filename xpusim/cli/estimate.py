@@ -76,7 +76,7 @@ def _row(profile: Profile, layer: "Layer") -> dict[str, Any]:
 
 
 def _text(profile: Profile, rows: list[dict[str, Any]]) -> list[str]:
-    from xpusim.trace.formatting import table
+    from xpusim.analysis.render.formatting import table
 
     errors = [abs(row["error"]) for row in rows if "error" in row]
     headings = ["Layer", "Time", "Bound", "Fixed", "Scan", "Ramp", "Matrix", "Memory"]

@@ -20,11 +20,11 @@ def report(
     chrome: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline for Perfetto.")] = None,
 ) -> None:
     """Show where a trace's time would go, why, and what would change it, on its own profile or another."""
-    from xpusim.trace.analysis import analyse
+    from xpusim.analysis.analyse import analyse
+    from xpusim.analysis.render.tabular import csv_chunks, json_chunks
+    from xpusim.analysis.render.terminal import render_text
+    from xpusim.schema.output import write_whole
     from xpusim.trace.file import read_trace
-    from xpusim.trace.output import write_whole
-    from xpusim.trace.tabular import csv_chunks, json_chunks
-    from xpusim.trace.terminal import render_text
 
     if sum(map(bool, (json, csv, html, chrome))) > 1:
         raise InvalidArgument("choose one of --json, --csv, --html and --chrome")
@@ -34,11 +34,11 @@ def report(
     found = analyse(opened, None if device is None else load_profile(device), hints=not (csv or chrome))
     print_warnings(found.warnings)
     if html:
-        from xpusim.trace.html import render_html
+        from xpusim.analysis.render.html import render_html
 
         write_whole(html, [render_html(found).encode()])
     elif chrome:
-        from xpusim.trace.chrome import chrome_events
+        from xpusim.analysis.render.chrome import chrome_events
 
         write_whole(chrome, chrome_events(found))
     elif json or csv:

@@ -20,7 +20,7 @@ from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
 
 if TYPE_CHECKING:
-    from xpusim.device.findings import Finding
+    from xpusim.checks.findings import Finding
     from xpusim.device.settings import Settings
     from xpusim.device.state import State
 
@@ -107,8 +107,8 @@ def _run_in_process(target: Path, arguments: list[str], flags: model.ModelFlags)
 
 
 def _save_findings(path: Path | None, simulations: "list[State]", others: "list[Finding]") -> "list[Finding]":
-    from xpusim.device.findings import as_json
-    from xpusim.trace.output import write_whole
+    from xpusim.checks.findings import as_json
+    from xpusim.schema.output import write_whole
 
     found = [finding for simulation in simulations for finding in simulation.findings.all()] + others
     if path:
@@ -139,7 +139,7 @@ def _closed_simulations() -> "Iterator[list[State]]":
 @contextlib.contextmanager
 def _findings_of_children() -> "Iterator[list[Finding]]":
     """The list is filled and printed when the block ends."""
-    from xpusim.device.findings import CHILD_FINDINGS, headline, read_child_findings
+    from xpusim.checks.findings import CHILD_FINDINGS, headline, read_child_findings
 
     found: list[Finding] = []
     with tempfile.TemporaryFile() as shared:

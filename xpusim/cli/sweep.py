@@ -26,9 +26,9 @@ def sweep(
     from rich.console import Console
     from rich.progress import track
 
+    from xpusim.analysis.render.formatting import duration, table
+    from xpusim.analysis.sweep import grid, on_cluster, on_processes
     from xpusim.trace.file import read_trace
-    from xpusim.trace.formatting import duration, table
-    from xpusim.trace.sweep import grid, on_cluster, on_processes
 
     recorded = read_trace(trace).header.profile
     base = recorded if device is None else load_profile(device)

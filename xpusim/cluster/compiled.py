@@ -18,7 +18,7 @@ from numba.extending import intrinsic, models, register_model, typeof_impl
 
 from xpusim.cluster.instruction import VECTORS, CompileError, Instruction, Kind, Parameter, compile_error, fits
 from xpusim.cluster.language import COUNT
-from xpusim.cluster.program import Program, define, is_library
+from xpusim.cluster.lowered import LoweredKernel, define, is_library
 from xpusim.cluster.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
 from xpusim.kernels.base.cache import family_fingerprint
 from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm, compare
@@ -182,13 +182,13 @@ def _compiler_fingerprint() -> bytes:
     return family_fingerprint("cluster").encode() + b"".join(source.read_bytes() for source in sources)
 
 
-def compile_program(program: Program) -> Any:
+def compile_lowered(lowered: LoweredKernel) -> Any:
     """The cache's key is the lowered source, which has every constant and helper in it, but no line numbers."""
-    *helpers, kernel = program.functions.values()
-    trees = "".join(ast.dump(function.tree) for function in program.functions.values())
+    *helpers, kernel = lowered.functions.values()
+    trees = "".join(ast.dump(function.tree) for function in lowered.functions.values())
     fingerprint = hashlib.sha256(_compiler_fingerprint() + trees.encode()).hexdigest()
     namespace: dict[str, Any] = {"__name__": __name__}
-    for name, thing in program.used.items():
+    for name, thing in lowered.used.items():
         is_operator, is_instruction = isinstance(thing, str), isinstance(thing, Instruction)
         namespace[name] = _operator(thing) if is_operator else _instruction(thing) if is_instruction else thing
     for function in (*helpers, kernel):
@@ -199,12 +199,12 @@ def compile_program(program: Program) -> Any:
     try:
         return compile_for_c(namespace[kernel.name], types.void, fingerprint, kernel.source.__name__)
     except (NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
-        raise _shortened(str(error), program) from None
+        raise _shortened(str(error), lowered) from None
 
 
-def _shortened(message: str, program: Program) -> CompileError:
+def _shortened(message: str, lowered: LoweredKernel) -> CompileError:
     """Numba names the innermost line first."""
-    sources = [function.source for function in program.functions.values() if not is_library(function.source)]
+    sources = [function.source for function in lowered.functions.values() if not is_library(function.source)]
     files = {Path(source.file).resolve(): source.file for source in sources}
     message = re.sub(r"\x1b\[[0-9;]*m", "", message)
     places = re.findall(r'File "(.*?)", line (\d+)', message)

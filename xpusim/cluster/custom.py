@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from xpusim.checks.faults import check_launchable
 from xpusim.cluster.instruction import Kind
 from xpusim.cluster.kernels import Kernel, declared_type, launch_on_values
 from xpusim.cluster.launch import Grid
-from xpusim.cluster.machine import Window
+from xpusim.cluster.machine import PointerArgument
 from xpusim.cluster.sizes import Formula, Sizes
-from xpusim.device.buffer import UNWRITTEN_BYTE
 from xpusim.device.calls import Call, require
-from xpusim.device.health import check_launchable
+from xpusim.device.memory.buffer import UNWRITTEN_BYTE
 from xpusim.device.pointers import check_written
 from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context
 from xpusim.device_api.context_state import ContextState
-from xpusim.device_api.declare import In, Launch, Operand, Operator, Out
+from xpusim.device_api.declare import In, Operand, Operator, Out, Recipe
 from xpusim.device_api.declare.binding import bind
 from xpusim.device_api.declare.execute import execute
 from xpusim.device_api.declare.parameters import Number
@@ -70,7 +70,7 @@ class CustomOperator:
             implementation if is_kernel else functools.partial(_run_function, _checked(implementation))
         )
 
-        def declaration(tgemm: str | None = None, **values: Any) -> Launch:
+        def declaration(tgemm: str | None = None, **values: Any) -> Recipe:
             return self._declare(values, tgemm)
 
         declared_parameters = [self._annotated(parameter) for parameter in parameters.values()]
@@ -116,7 +116,7 @@ class CustomOperator:
             annotation = float if declared is Kind.FLOAT else int if declared or is_size else Number
         return parameter.replace(annotation=annotation, kind=parameter.POSITIONAL_OR_KEYWORD)
 
-    def _declare(self, values: dict[str, Any], tgemm: str | None) -> Launch:
+    def _declare(self, values: dict[str, Any], tgemm: str | None) -> Recipe:
         operands: list[Operand[Any]] = [values[name] for name in self._pointers]
         for operand, pointer in zip(operands, self._pointers.values()):
             shape, what = pointer.sizes.shape(values), pointer.sizes.description
@@ -128,10 +128,10 @@ class CustomOperator:
         require(min(counts.values(), default=0) >= 0, f"a count is negative: {counts}")
         macs = counts.get("macs", 0)
         if isinstance(self._implementation, Kernel):
-            return Launch(Work(vector_ops=counts.get("elements", 0) + 2 * macs), None, *values.values())
+            return Recipe(Work(vector_ops=counts.get("elements", 0) + 2 * macs), None, *values.values())
         elements = counts.get("elements", 0 if macs else sum(each.size for each in operands if each.use != "read"))
         uses = [value.use if isinstance(value, Operand) else None for value in values.values()]
-        return Launch(Work(tgemm=tgemm, vector_ops=elements, macs=macs), self._implementation, uses, *values.values())
+        return Recipe(Work(tgemm=tgemm, vector_ops=elements, macs=macs), self._implementation, uses, *values.values())
 
 
 def _uses_by_pointer(
@@ -204,13 +204,13 @@ def _launch_kernel(call: Call, context: ContextState, kernel: Kernel, plan: Plan
     if stream.device not in call.state.failures:
         for index in plan.inputs:
             check_written(call, claims[index])
-    windows = {}
+    pointers = {}
     for operand, claim in zip(plan.operands, claims):
         bounds, slack = (claim.offset, claim.offset, claim.stop), claim.buffer.reserved - claim.stop
-        windows[operand] = Window(
+        pointers[operand] = PointerArgument(
             operand.name, Element[operand.type], claim.buffer, *bounds, slack, _USES[claim.extent.use]
         )
-    values = [windows[argument] if isinstance(argument, Operand) else argument for argument in plan.arguments]
+    values = [pointers[argument] if isinstance(argument, Operand) else argument for argument in plan.arguments]
     grid = Grid(context.ncluster(), min(call.state.profile.clusters.cores, MAX_CORES), stream)
     launch_on_values(call, kernel, grid, values, plan.work)
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpusim.cluster.machine import Argument, Window
-from xpusim.cluster.program import Program
+from xpusim.cluster.lowered import LoweredKernel
+from xpusim.cluster.machine import Argument, PointerArgument
 from xpusim.kernels.cluster import layout
 from xpusim.kernels.cluster.layout import Element, Problem, Space, Use
 from xpusim.kernels.cluster.races import read_stamp
@@ -43,35 +43,35 @@ class Diagnosis(NamedTuple):
     details: tuple[str, ...]
 
 
-def diagnose(incident: np.void, program: Program, arguments: Sequence[Argument], profile: Profile) -> Diagnosis:
-    facts = _Incident(incident, program, profile)
+def diagnose(incident: np.void, lowered: LoweredKernel, arguments: Sequence[Argument], profile: Profile) -> Diagnosis:
+    facts = _Incident(incident, lowered, profile)
     what, *notes = facts.describe()
     argument = arguments[facts.buffer_id - 1] if 0 < facts.buffer_id < layout.FIRST_SHARED else None
-    if isinstance(argument, Window) and facts.problem in (Problem.OVERRUN, Problem.OUT_OF_RANGE):
+    if isinstance(argument, PointerArgument) and facts.problem in (Problem.OVERRUN, Problem.OUT_OF_RANGE):
         is_part = argument.stop - argument.start < argument.buffer.size
         notes += [f"{argument.name} is held to its declared extent or its block"] * is_part
         notes.append(argument.buffer.describe())
     is_null = facts.problem is Problem.NO_BUFFER and not facts.buffer_id
     kind = "out-of-bounds" if is_null else _KINDS[facts.problem]
     details = (f"cluster {facts.cluster}, core {facts.core}: {what}", *notes)
-    return Diagnosis(facts.problem, kind, program.buffer_names.get(facts.buffer_id), str(facts.site), details)
+    return Diagnosis(facts.problem, kind, lowered.buffer_names.get(facts.buffer_id), str(facts.site), details)
 
 
 class _Incident:
-    def __init__(self, incident: np.void, program: Program, profile: Profile) -> None:
+    def __init__(self, incident: np.void, lowered: LoweredKernel, profile: Profile) -> None:
         problem, site, self.cluster, self.core, use, pointer, self.size, self.buffer_size, self.other = map(
             int, incident.item()
         )
         self.problem, self.sites, self.site, self.profile = (
             Problem(problem),
-            program.sites,
-            program.sites[site],
+            lowered.sites,
+            lowered.sites[site],
             profile,
         )
         self.buffer_id = pointer >> layout.BUFFER_SHIFT & layout.BUFFER_MASK
         self.offset = pointer >> layout.OFFSET_SHIFT
         self.item = 1 << (pointer & 3)
-        self.name = program.buffer_names.get(self.buffer_id, "global memory")
+        self.name = lowered.buffer_names.get(self.buffer_id, "global memory")
         is_local, is_shared = self.buffer_id >= layout.FIRST_LOCAL, self.buffer_id >= layout.FIRST_SHARED
         self.space = "local" if is_local else "shared" if is_shared else "global"
         self.type = Element(pointer & layout.ELEMENT_MASK or Element.float32).name
@@ -96,7 +96,7 @@ class _Incident:
                 return what, "on the card the DMA can overtake that access, so call mfence() before it"
             case Problem.UNWRITTEN:
                 what = f"{self.does} {self._element()}, which"
-                if other & layout.CARRIED:
+                if other & layout.CAME_UNWRITTEN:
                     return (f"{what} came by DMA from global memory that was never written",)
                 return (f"{what} was never written, or was computed from vector lanes that were not",)
             case Problem.OVERRUN | Problem.OUT_OF_RANGE:

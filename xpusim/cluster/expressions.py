@@ -12,7 +12,7 @@ import numpy as np
 
 from xpusim.cluster import language
 from xpusim.cluster.instruction import DeviceFunction, Instruction, Kind, compile_error
-from xpusim.cluster.program import Program, Site, is_library
+from xpusim.cluster.lowered import LoweredKernel, Site, is_library
 from xpusim.cluster.values import Pointer, apply, element_for, kind_of, wrapped
 from xpusim.kernels.cluster.layout import BUFFER_IDS, FIRST_LOCAL, FIRST_SHARED, MAX_SITES, Element
 
@@ -47,8 +47,8 @@ def variable(identifier: str, context: type[ast.expr_context] = ast.Load) -> ast
 
 
 class ExpressionLowering(ast.NodeTransformer, ABC):
-    def __init__(self, program: Program, source: DeviceFunction, callers: tuple[DeviceFunction, ...]) -> None:
-        self.program, self.source, self.callers = program, source, callers
+    def __init__(self, lowered: LoweredKernel, source: DeviceFunction, callers: tuple[DeviceFunction, ...]) -> None:
+        self.lowered, self.source, self.callers = lowered, source, callers
         self.tree = source.parse()
         function = source.function
         cells = zip(function.__code__.co_freevars, function.__closure__ or ())
@@ -67,26 +67,26 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
 
     @abstractmethod
     def lower(self) -> None:
-        """Add the function to the program."""
+        """Add the function to the lowered."""
 
     def _refuse(self, problem: str) -> NoReturn:
         raise compile_error(self.source.file, self.line, problem)
 
     def _plain_only(self, node: ast.AST, problem: str) -> Any:
-        if not self.program.is_plain:
+        if not self.lowered.is_plain:
             self._refuse(problem)
         return ast.NodeTransformer.generic_visit(self, node)
 
     def _site(self, action: str) -> ast.expr:
         if is_library(self.source):
             return variable("_xpu_site")
-        if len(self.program.sites) == MAX_SITES:
+        if len(self.lowered.sites) == MAX_SITES:
             self._refuse(f"a kernel can have at most {MAX_SITES} calls and accesses")
-        self.program.sites.append(Site(self.source.file, self.line, action))
-        return ast.Constant(len(self.program.sites) - 1)
+        self.lowered.sites.append(Site(self.source.file, self.line, action))
+        return ast.Constant(len(self.lowered.sites) - 1)
 
     def _refer_to(self, name: str, thing: Instruction | Pointer | str) -> ast.Name:
-        self.program.used[name] = thing
+        self.lowered.used[name] = thing
         return variable(name)
 
     def _call(self, instruction: Instruction, *arguments: ast.expr) -> ast.expr:
@@ -164,7 +164,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if self._constant(node.value) is not _UNKNOWN:
             return self._outside_value(node)
-        if node.attr in ("shape", "size", "nbytes") and not self.program.is_plain:
+        if node.attr in ("shape", "size", "nbytes") and not self.lowered.is_plain:
             self._refuse(f"a core cannot run `{ast.unparse(node)}`{_PASS_SIZES}")
         return self.visit(node.value) if node.attr == "dtype" else self.generic_visit(node)
 
@@ -172,7 +172,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         value, name = self._constant(node), ast.unparse(node)
         if value is _UNKNOWN:
             self._refuse(f"{name} is not defined")
-        if (literal := self._literal(value)) or self.program.is_plain:
+        if (literal := self._literal(value)) or self.lowered.is_plain:
             return literal or node
         self._refuse(f"{name} is of type {type(value).__name__}; from outside, a kernel can use only numbers and types")
 
@@ -275,26 +275,26 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         ]
 
     def _declare(self, declaration: Instruction, node: ast.Call) -> ast.expr:
-        program = self.program
+        lowered = self.lowered
         if declaration is language.local:
-            buffer_id, limit = FIRST_LOCAL + program.local_count, BUFFER_IDS
-            program.local_count += 1
+            buffer_id, limit = FIRST_LOCAL + lowered.local_count, BUFFER_IDS
+            lowered.local_count += 1
         else:
-            buffer_id, limit = FIRST_SHARED + program.shared_count, FIRST_LOCAL
-            program.shared_count += 1
+            buffer_id, limit = FIRST_SHARED + lowered.shared_count, FIRST_LOCAL
+            lowered.shared_count += 1
         if buffer_id == limit:
             self._refuse(f"a kernel can declare at most {FIRST_SHARED} {declaration.__name__} buffers")
-        program.buffer_names[buffer_id] = self.assigned_names.get(node, f"the buffer of line {self.line}")
+        lowered.buffer_names[buffer_id] = self.assigned_names.get(node, f"the buffer of line {self.line}")
         return ast.Constant(buffer_id)
 
     def _call_function(self, called: DeviceFunction, node: ast.Call) -> ast.expr:
         if called is self.source or called in self.callers:
             self._refuse(f"{called.__name__} calls itself, which a core cannot do")
-        if called not in self.program.functions:
-            type(self)(self.program, called, (*self.callers, self.source)).lower()
+        if called not in self.lowered.functions:
+            type(self)(self.lowered, called, (*self.callers, self.source)).lower()
         arguments = [variable("_xpu_core"), self._site(called.__name__), *self._arguments(called, node)]
-        call = ast.Call(variable(self.program.functions[called].name), arguments, [])
-        return ast.YieldFrom(call) if self.program.is_plain else call
+        call = ast.Call(variable(self.lowered.functions[called].name), arguments, [])
+        return ast.YieldFrom(call) if self.lowered.is_plain else call
 
 
 def _is_numpy_type(value: Any) -> bool:

@@ -8,18 +8,18 @@ from typing import Any, overload
 
 import numpy as np
 
+from xpusim.checks.faults import check_launchable
 from xpusim.cluster import plain
-from xpusim.cluster.compiled import compile_program
+from xpusim.cluster.compiled import compile_lowered
 from xpusim.cluster.instruction import DeviceFunction, Kind, compile_error
 from xpusim.cluster.language import GlobalPtr
 from xpusim.cluster.launch import Executable, Grid, launch
 from xpusim.cluster.lowering import ArgumentType, lower
-from xpusim.cluster.machine import Argument, Window
+from xpusim.cluster.machine import Argument, PointerArgument
 from xpusim.cluster.values import element_for, float_word, kind_of, wrapped
-from xpusim.device.addresses import owner_of
 from xpusim.device.calls import RUNTIME_CODES, Call, perform, require
-from xpusim.device.extent import Extent
-from xpusim.device.health import check_launchable
+from xpusim.device.memory.addresses import owner_of
+from xpusim.device.memory.extent import Extent
 from xpusim.device.pointers import claim
 from xpusim.device_api.arguments import as_address, as_integer, in_order
 from xpusim.device_api.runtime.streams import find_stream
@@ -76,18 +76,18 @@ class Kernel:
 
     def _executable(self, types: tuple[ArgumentType, ...], is_plain: bool) -> Executable:
         if (is_plain, types) not in self._executables:
-            program = lower(self._source, types, is_plain)
+            lowered = lower(self._source, types, is_plain)
             if is_plain:
-                executable = Executable(program, plain.define_program(program), self._max_steps or MAX_PLAIN_STEPS)
+                executable = Executable(lowered, plain.define_lowered(lowered), self._max_steps or MAX_PLAIN_STEPS)
             else:
-                self._compiled.append(compiled := compile_program(program))
-                executable = Executable(program, compiled.address, self._max_steps or MAX_STEPS)
+                self._compiled.append(compiled := compile_lowered(lowered))
+                executable = Executable(lowered, compiled.address, self._max_steps or MAX_STEPS)
             self._executables[is_plain, types] = executable
         return self._executables[is_plain, types]
 
 
 def launch_on_values(call: Call, kernel: Kernel, grid: Grid, values: Sequence[Any], work: Work) -> None:
-    """A value is what a program passes, or a `Window` that has been checked."""
+    """A value is what a program passes, or a `PointerArgument` that has been checked."""
     settings, profile = call.state.settings, call.state.profile
     require(not settings.timing_only, "a cluster kernel is costed by running it, so a timing-only run cannot take it")
     require(1 <= grid.clusters <= MAX_CLUSTERS, f"nclusters is {grid.clusters}; it must be from 1 to {MAX_CLUSTERS}")
@@ -118,7 +118,7 @@ def declared_type(parameter: inspect.Parameter) -> ArgumentType | None:
 
 
 def _type_of(name: str, declared: ArgumentType | None, value: Any) -> ArgumentType:
-    if isinstance(value, Window):
+    if isinstance(value, PointerArgument):
         return value.element
     if declared is Kind.INTEGER or declared is Kind.FLOAT:
         if kind_of(value) not in (Kind.INTEGER, Kind.FLOAT):
@@ -138,7 +138,7 @@ def _type_of(name: str, declared: ArgumentType | None, value: Any) -> ArgumentTy
 
 
 def _argument(call: Call, device: int, name: str, type: ArgumentType, value: Any) -> Argument:
-    if isinstance(value, Window):
+    if isinstance(value, PointerArgument):
         return value
     if not isinstance(type, Element):
         if type is Kind.FLOAT:
@@ -152,8 +152,8 @@ def _argument(call: Call, device: int, name: str, type: ArgumentType, value: Any
     buffer, uses = place.buffer, Use.READ | Use.WRITE
     if block := buffer.blocks and buffer.blocks.at(place.offset):
         stop = block.start + block.size
-        return Window(name, type, buffer, place.offset, block.start, stop, buffer.reserved - stop, uses)
-    return Window(name, type, buffer, place.offset, 0, buffer.size, buffer.reserved - buffer.size, uses)
+        return PointerArgument(name, type, buffer, place.offset, block.start, stop, buffer.reserved - stop, uses)
+    return PointerArgument(name, type, buffer, place.offset, 0, buffer.size, buffer.reserved - buffer.size, uses)
 
 
 @overload

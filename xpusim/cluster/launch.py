@@ -6,13 +6,13 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from xpusim.checks.faults import KERNEL_EXCEPTION, TIMEOUT, fail_kernel, kernel_runs, maybe_flip
 from xpusim.cluster import plain
 from xpusim.cluster.diagnosis import diagnose
-from xpusim.cluster.machine import Argument, GlobalMemory, Machine, Window
-from xpusim.cluster.program import Program
+from xpusim.cluster.lowered import LoweredKernel
+from xpusim.cluster.machine import Argument, GlobalMemory, Machine, PointerArgument
 from xpusim.device.calls import Call, Refused
-from xpusim.device.extent import Extent
-from xpusim.device.health import KERNEL_EXCEPTION, TIMEOUT, fail_kernel, kernel_runs, maybe_flip
+from xpusim.device.memory.extent import Extent
 from xpusim.device.ordering import issue
 from xpusim.device.pointers import Claim
 from xpusim.device.streams import Stream
@@ -29,7 +29,7 @@ _idle_machines: list[Machine] = []
 
 
 class Executable(NamedTuple):
-    program: Program
+    lowered: LoweredKernel
     entry: int | plain.Entry
     """A compiled kernel's address."""
     max_steps: int
@@ -53,7 +53,7 @@ def launch(call: Call, executable: Executable, grid: Grid, arguments: Sequence[A
         machine = _idle_machines.pop() if _idle_machines and _idle_machines[0].shape == shape else Machine(*shape)
         try:
             _run(call, machine, executable, grid, arguments)
-            has_trapped = _report(call, machine, executable.program, arguments, stream.device)
+            has_trapped = _report(call, machine, executable.lowered, arguments, stream.device)
         except BaseException:
             machine.undo_writes()
             raise
@@ -71,31 +71,33 @@ def launch(call: Call, executable: Executable, grid: Grid, arguments: Sequence[A
     estimate = estimate_launch(state.profile, work, accesses)
     state.last_kernel_cycles[stream.device] = estimate.cycles
     cost = estimate.cycles, round(estimate.bandwidth_gbs, 3)
-    state.trace.append(Launch(call.name, stream.device, stream.id, call.site, work, accesses, *cost))
+    state.trace.append(
+        Launch(call.name, stream.device, stream.id, call.site, work, accesses, *cost, host=state.thread.host)
+    )
 
 
 def _run(call: Call, machine: Machine, executable: Executable, grid: Grid, arguments: Sequence[Argument]) -> None:
-    program, entry, max_steps = executable
+    lowered, entry, max_steps = executable
     machine.load(
         arguments,
         entry=entry if isinstance(entry, int) else 0,
         cluster_count=grid.clusters,
         core_count=grid.cores,
-        shared_count=program.shared_count,
+        shared_count=lowered.shared_count,
         max_steps=max_steps,
         weights=cycle_weights(call.state.profile),
     )
     if isinstance(entry, int):
         machine.run_compiled()
     else:
-        plain.run(machine, program, entry, grid.cores)
+        plain.run(machine, lowered, entry, grid.cores)
 
 
-def _report(call: Call, machine: Machine, program: Program, arguments: Sequence[Argument], device: int) -> bool:
+def _report(call: Call, machine: Machine, lowered: LoweredKernel, arguments: Sequence[Argument], device: int) -> bool:
     """Log the findings, and say whether the kernel trapped. An error that is no trap refuses the launch."""
     trap = refusal = None
     for incident in machine.incidents():
-        problem, kind, argument, site, details = diagnose(incident, program, arguments, call.state.profile)
+        problem, kind, argument, site, details = diagnose(incident, lowered, arguments, call.state.profile)
         is_error = call.state.report(kind, call.name, argument, site, (*details, f"it was launched at {call.site}"))
         if problem >= Problem.NO_ROOM or (is_error and problem in _TRAPS_IF_AN_ERROR):
             outcome, code = ("timed out", TIMEOUT) if problem is Problem.ENDLESS else ("trapped", KERNEL_EXCEPTION)
@@ -115,21 +117,21 @@ def _footprint(
     """The bytes that the kernel touched, for the race check between streams and for the trace."""
     claims: list[Claim] = []
     accesses = []
-    windows = [(index, window) for index, window in enumerate(arguments) if isinstance(window, Window)]
-    moved = [(window, machine.bytes_moved(index)) for index, window in windows]
+    pointers = [(index, pointer) for index, pointer in enumerate(arguments) if isinstance(pointer, PointerArgument)]
+    moved = [(pointer, machine.bytes_moved(index)) for index, pointer in pointers]
     for memory in machine.globals:
         for is_write in (False, True):
-            movers = [(window, sizes[is_write]) for window, sizes in moved if window.buffer is memory.buffer]
-            if not (movers := [(window, size) for window, size in movers if size]):
+            movers = [(pointer, sizes[is_write]) for pointer, sizes in moved if pointer.buffer is memory.buffer]
+            if not (movers := [(pointer, size) for pointer, size in movers if size]):
                 continue
             buffer, runs = memory.buffer, machine.touched(memory, is_write) + memory.start
             start, span = int(runs[0, 0]), int(runs[-1, 1] - runs[0, 0])
-            for window, size in movers:
+            for pointer, size in movers:
                 place = start, buffer.memory, None if span == size else span
-                accesses.append(Access(window.name, buffer.id, size, "write" if is_write else "read", *place))
+                accesses.append(Access(pointer.name, buffer.id, size, "write" if is_write else "read", *place))
             claims += _claims(memory, movers[0][0].name, runs, is_write)
             if is_write and keeps_writes:
-                _mark_written(memory, runs, machine.has_carried(memory))
+                _mark_written(memory, runs, machine.got_unwritten(memory))
     return claims, tuple(accesses)
 
 
@@ -146,9 +148,9 @@ def _claims(memory: GlobalMemory, name: str, runs: np.ndarray, is_write: bool) -
         yield Claim(msgspec.structs.replace(whole, run_bytes=length, starts=starts), memory.buffer, start, stop)
 
 
-def _mark_written(memory: GlobalMemory, runs: np.ndarray, has_carried: bool) -> None:
+def _mark_written(memory: GlobalMemory, runs: np.ndarray, got_unwritten: bool) -> None:
     written = memory.buffer.written
-    if has_carried:
+    if got_unwritten:
         start, stop = int(runs[0, 0]), int(runs[-1, 1])
         unwritten = memory.shadow.flags[start - memory.start : stop - memory.start] & UNWRITTEN != 0
         written.add(start, stop)

@@ -13,17 +13,17 @@ from typing import Any
 from xpusim.cluster import language
 from xpusim.cluster.expressions import ExpressionLowering, variable
 from xpusim.cluster.instruction import DeviceFunction, Kind
-from xpusim.cluster.program import LoweredFunction, Program
+from xpusim.cluster.lowered import LoweredFunction, LoweredKernel
 from xpusim.kernels.cluster.layout import Element
 
 ArgumentType = Element | Kind
 """What a pointer points to, or INTEGER or FLOAT."""
 
 
-def lower(kernel: DeviceFunction, types: Sequence[ArgumentType], is_plain: bool) -> Program:
-    program = Program(is_plain)
-    _Lowering(program, kernel, callers=()).lower(types)
-    return program
+def lower(kernel: DeviceFunction, types: Sequence[ArgumentType], is_plain: bool) -> LoweredKernel:
+    lowered = LoweredKernel(is_plain)
+    _Lowering(lowered, kernel, callers=()).lower(types)
+    return lowered
 
 
 def _assign(identifier: str, value: ast.expr) -> ast.stmt:
@@ -31,8 +31,8 @@ def _assign(identifier: str, value: ast.expr) -> ast.stmt:
 
 
 class _Lowering(ExpressionLowering):
-    def __init__(self, program: Program, source: DeviceFunction, callers: tuple[DeviceFunction, ...]) -> None:
-        super().__init__(program, source, callers)
+    def __init__(self, lowered: LoweredKernel, source: DeviceFunction, callers: tuple[DeviceFunction, ...]) -> None:
+        super().__init__(lowered, source, callers)
         self.frees_buffers = bool(callers) and any(
             self._constant(node.func) is language.local for node in ast.walk(self.tree) if isinstance(node, ast.Call)
         )
@@ -43,7 +43,7 @@ class _Lowering(ExpressionLowering):
         if taken := [name for name in self.variables if name.startswith("_xpu_")]:
             self._refuse(f"rename {min(taken)}; names that start with _xpu_ are reserved")
         parameters = list(inspect.signature(self.source.function).parameters)
-        prologue: list[ast.stmt] = [ast.Expr(ast.YieldFrom(ast.Tuple([], ast.Load())))] * self.program.is_plain
+        prologue: list[ast.stmt] = [ast.Expr(ast.YieldFrom(ast.Tuple([], ast.Load())))] * self.lowered.is_plain
         if types is None:
             parameters = ["_xpu_core", "_xpu_site", *parameters]
         else:
@@ -56,37 +56,37 @@ class _Lowering(ExpressionLowering):
         tree.body = [*prologue, *body, *epilogue] or [ast.Pass()]
         tree.args = ast.arguments([], [ast.arg(parameter) for parameter in parameters], None, [], [], None, [])
         tree.decorator_list, tree.returns = [], None
-        name = f"_xpu_{tree.name}_{len(self.program.functions)}"
-        self.program.functions[self.source] = LoweredFunction(
+        name = f"_xpu_{tree.name}_{len(self.lowered.functions)}"
+        self.lowered.functions[self.source] = LoweredFunction(
             name, ast.fix_missing_locations(tree), self.source, self.scope
         )
 
     def _fetch_argument(self, index: int, name: str, type: ArgumentType) -> ast.stmt:
         if isinstance(type, Element):
-            self.program.buffer_names[index + 1] = name
+            self.lowered.buffer_names[index + 1] = name
             like = Element.float32 if type < Element.int8 else Element.int32
             return _assign(name, self._call(language.POINTER_ARGUMENT, ast.Constant(index), self._type(like)))
         fetch = language.FLOAT_ARGUMENT if type is Kind.FLOAT else language.INTEGER_ARGUMENT
         return _assign(name, self._call(fetch, ast.Constant(index)))
 
     def _pausing(self, call: ast.expr) -> ast.stmt:
-        return ast.If(call, [ast.Expr(ast.Yield())], []) if self.program.is_plain else ast.Expr(call)
+        return ast.If(call, [ast.Expr(ast.Yield())], []) if self.lowered.is_plain else ast.Expr(call)
 
     def _leave_scope(self) -> list[ast.stmt]:
         return [ast.Expr(self._call(language.LEAVE_SCOPE, variable("_xpu_scope")))] if self.frees_buffers else []
 
     def _block(self, statements: Iterable[ast.stmt]) -> list[ast.stmt]:
         """Each statement first counts its own scalar operations."""
-        lowered, outer_ops = [], self.scalar_ops
+        rewritten, outer_ops = [], self.scalar_ops
         for statement in statements:
             self.line, self.scalar_ops = statement.lineno, 0
             result = self.visit(statement)
             parts = result if isinstance(result, list) else [result]
             if self.scalar_ops:
                 parts.insert(0, ast.Expr(self._call(language.COUNT, ast.Constant(self.scalar_ops))))
-            lowered += [ast.copy_location(part, statement) for part in parts]
+            rewritten += [ast.copy_location(part, statement) for part in parts]
         self.scalar_ops = outer_ops
-        return lowered
+        return rewritten
 
     def visit_Expr(self, node: ast.Expr) -> ast.stmt:
         if isinstance(node.value, ast.Constant):
@@ -149,7 +149,7 @@ class _Lowering(ExpressionLowering):
             if len(bounds) == 3 and not (isinstance(bounds[2], ast.Constant) and bounds[2].value):
                 bounds[2] = self._call(language.LOOP_STEP, bounds[2])
             values: ast.expr = ast.Call(variable("_xpu_builtin_range"), bounds, [])
-        elif self.program.is_plain:
+        elif self.lowered.is_plain:
             values = self.visit(node.iter)
         else:
             self._refuse("a core can loop only over range(...)")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xpusim.device.buffer import Buffer, untouched_bytes
+from xpusim.device.memory.buffer import Buffer, untouched_bytes
 from xpusim.device_api.dtypes import storage_type
 from xpusim.kernels.cluster import layout, scheduler
 from xpusim.kernels.cluster.layout import Element, Space
@@ -23,7 +23,7 @@ _LOCAL_BUFFERS = layout.BUFFER_IDS - layout.FIRST_LOCAL
 
 
 @dataclass(slots=True)
-class Window:
+class PointerArgument:
     """The bytes of an allocation that one pointer argument may reach, and where in them it points."""
 
     name: str
@@ -37,7 +37,7 @@ class Window:
     """`Use` bits."""
 
 
-Argument = Window | int
+Argument = PointerArgument | int
 """An integer is the word that the kernel gets."""
 
 
@@ -72,17 +72,17 @@ class Memory:
 class GlobalMemory(Memory):
     """The part of one allocation that the arguments in it cover."""
 
-    def __init__(self, index: int, windows: Sequence[Window], spare_shadows: list[Shadow]) -> None:
-        self.index, self.buffer = index, windows[0].buffer
-        self.start = min(window.start for window in windows)
-        stop = max(window.stop for window in windows)
+    def __init__(self, index: int, pointers: Sequence[PointerArgument], spare_shadows: list[Shadow]) -> None:
+        self.index, self.buffer = index, pointers[0].buffer
+        self.start = min(pointer.start for pointer in pointers)
+        stop = max(pointer.stop for pointer in pointers)
         if stop - self.start > _REUSED_SHADOW_BYTES:
             shadow = Shadow(stop - self.start)
         else:
             shadow = spare_shadows.pop() if spare_shadows else Shadow(_REUSED_SHADOW_BYTES)
         self.gaps = self.buffer.written.gaps(self.start, stop)
         for gap_start, gap_stop in self.gaps:
-            shadow.flags[gap_start - self.start : gap_stop - self.start] = layout.CARRIED
+            shadow.flags[gap_start - self.start : gap_stop - self.start] = layout.CAME_UNWRITTEN
         super().__init__(self.buffer.contents()[self.start : stop], shadow)
 
 
@@ -133,19 +133,19 @@ class Machine:
         self._state.view(np.uint8)[:] = memoryview(self._idle_state)
         for name, value in launch.items():
             self.state[name] = value
-        by_buffer: dict[Buffer, list[Window]] = {}
+        by_buffer: dict[Buffer, list[PointerArgument]] = {}
         for argument in arguments:
-            if isinstance(argument, Window):
+            if isinstance(argument, PointerArgument):
                 by_buffer.setdefault(argument.buffer, []).append(argument)
         self.globals = [
-            GlobalMemory(index, windows, self._spare_shadows)
-            for index, windows in enumerate(by_buffer.values(), Space.GLOBAL)
+            GlobalMemory(index, pointers, self._spare_shadows)
+            for index, pointers in enumerate(by_buffer.values(), Space.GLOBAL)
         ]
         memories = {memory.buffer: memory for memory in self.globals}
         for memory in self.globals:
             self._memory_records[memory.index] = memory.shadow.record(memory.data, can_undo=True)
         for index, argument in enumerate(arguments):
-            if isinstance(argument, Window):
+            if isinstance(argument, PointerArgument):
                 memory, size = memories[argument.buffer], argument.stop - argument.start
                 place = memory.index, argument.start - memory.start, size, argument.slack
                 self._buffers[index + 1] = (*place, argument.uses, 0, 0, 0)
@@ -157,7 +157,7 @@ class Machine:
         forget_global_accesses(int(self.state["memories"]), len(self.globals))
         for memory in self.globals:
             if len(memory.data) <= _REUSED_SHADOW_BYTES:
-                if memory.gaps or self.has_carried(memory):
+                if memory.gaps or self.got_unwritten(memory):
                     memory.shadow.flags[: len(memory.data)] = 0
                 self._spare_shadows.append(memory.shadow)
         del self._spare_shadows[_REUSED_SHADOWS:], self.globals[:]
@@ -186,8 +186,8 @@ class Machine:
         """A row of start and stop for each run of the memory's bytes."""
         return touched_edges(int(self.state["memories"]), memory.index, written).reshape(-1, 2)
 
-    def has_carried(self, memory: GlobalMemory) -> bool:
-        return bool(self._memory_records[memory.index]["has_carried"])
+    def got_unwritten(self, memory: GlobalMemory) -> bool:
+        return bool(self._memory_records[memory.index]["got_unwritten"])
 
     def undo_writes(self) -> None:
         for memory in self.globals:

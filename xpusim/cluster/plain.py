@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from xpusim.cluster.instruction import VECTORS, Instruction, Kind, Parameter, fits
+from xpusim.cluster.lowered import LoweredKernel, define
 from xpusim.cluster.machine import Machine, callable_from_python
-from xpusim.cluster.program import Program, define
 from xpusim.cluster.values import Pointer, Vector, apply, float_word, kind_of
 from xpusim.kernels.cluster import scheduler
 from xpusim.kernels.cluster.layout import CORE, LANES, MACHINE, REGISTER_WORDS, field_offset
@@ -22,11 +22,11 @@ class _Halted(BaseException):
 
 
 class _Core:
-    def __init__(self, machine: Machine, program: Program, index: int) -> None:
+    def __init__(self, machine: Machine, lowered: LoweredKernel, index: int) -> None:
         self.address = machine.first_core + index * CORE.itemsize
         self.registers = machine.cores["registers"][index].reshape(-1, REGISTER_WORDS)[:, : LANES + 1]
         self.is_halted = ctypes.c_int64.from_address(machine.address + field_offset(MACHINE, "is_halted"))
-        self.peek = functools.partial(machine.peek, program.buffer_names, index)
+        self.peek = functools.partial(machine.peek, lowered.buffer_names, index)
 
 
 def _call(instruction: Instruction, core: _Core, site: int, *passed: Any) -> Any:
@@ -58,18 +58,18 @@ def _call(instruction: Instruction, core: _Core, site: int, *passed: Any) -> Any
     return np.int32(word).view(np.float32) if result is Kind.FLOAT or (result is Kind.NUMBER and is_float) else word
 
 
-def define_program(program: Program) -> Entry:
+def define_lowered(lowered: LoweredKernel) -> Entry:
     names: dict[str, Any] = {}
-    for name, thing in program.used.items():
+    for name, thing in lowered.used.items():
         action: Any = _call if isinstance(thing, Instruction) else apply
         names[name] = thing if isinstance(thing, Pointer) else functools.partial(action, thing)
-    for function in program.functions.values():
+    for function in lowered.functions.values():
         names[function.name] = define(function, function.scope | names)
     return names[function.name]
 
 
-def run(machine: Machine, program: Program, entry: Entry, core_count: int) -> None:
-    cores = [_Core(machine, program, index) for index in range(core_count)]
+def run(machine: Machine, lowered: LoweredKernel, entry: Entry, core_count: int) -> None:
+    cores = [_Core(machine, lowered, index) for index in range(core_count)]
     started: dict[int, Generator[None, None, None]] = {}
     next_core, end_core = callable_from_python(scheduler.next_core), callable_from_python(scheduler.end_core)
     with np.errstate(all="ignore"):

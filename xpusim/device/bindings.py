@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from xpusim.device.buffer import Buffer
+from xpusim.device.memory.buffer import Buffer
 
 _MOST_ADDED = 4096
 

@@ -1,8 +1,8 @@
 """Sub-ranges of a buffer with bounds of their own: a guard's scratch, or what a caching allocator hands out."""
 
-from xpusim.device.buffer import Block, Buffer
 from xpusim.device.calls import Call
-from xpusim.device.ranges import RangeMap
+from xpusim.device.memory.buffer import Block, Buffer
+from xpusim.device.memory.ranges import RangeMap
 
 
 def mark(call: Call, buffer: Buffer, start: int, size: int, what: str, padded_size: int = 0) -> Block:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 
-from xpusim.device.faults import fired
+from xpusim.checks.triggers import fired
+from xpusim.device.process import has_exited
 from xpusim.device.sites import user_site
-from xpusim.device.state import LOCK, State, current_state, has_exited
+from xpusim.device.state import LOCK, State, current_state
 from xpusim.schema.text import encodable
 
 

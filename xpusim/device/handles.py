@@ -3,7 +3,7 @@
 import itertools
 from collections import OrderedDict
 
-from xpusim.device.memory import REMEMBERED_FREES
+from xpusim.device.memory.allocations import REMEMBERED_FREES
 from xpusim.device.streams import Event, Stream
 
 # Unique across the process, and neither host nor device addresses.

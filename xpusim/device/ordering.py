@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from xpusim.device.buffer import Buffer
 from xpusim.device.calls import Call
-from xpusim.device.extent import Extent
-from xpusim.device.history import MAX_STREAMS, StreamHistory, Touch
+from xpusim.device.memory.buffer import Buffer
+from xpusim.device.memory.extent import Extent
+from xpusim.device.memory.history import MAX_STREAMS, StreamHistory, Touch
 from xpusim.device.pointers import Claim
 from xpusim.device.streams import Clock, Command, Stream
 
@@ -39,7 +39,7 @@ def host_waits(call: Call, clock: Clock) -> None:
     for stream, tick in clock.items():
         if tick > stream.waited:
             stream.waited = tick
-    for transfer in call.state.host.settle():
+    for transfer in call.state.host_memory.settle():
         what = f"the host changed src before the wait at {call.site}, so the device may get old or new data"
         advice = f"wait for {transfer.command.stream.description} before reusing the buffer"
         call.state.report("race", transfer.command.call, "src", transfer.command.site, (what, advice))

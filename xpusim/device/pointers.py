@@ -5,11 +5,11 @@ from typing import NoReturn
 
 import msgspec
 
-from xpusim.device.addresses import owner_of, slot_of
-from xpusim.device.buffer import Block, Buffer
 from xpusim.device.calls import Call, Refused
-from xpusim.device.extent import Extent, first_shared_byte
-from xpusim.device.ranges import Range, RangeMap
+from xpusim.device.memory.addresses import owner_of, slot_of
+from xpusim.device.memory.buffer import Block, Buffer
+from xpusim.device.memory.extent import Extent, first_shared_byte
+from xpusim.device.memory.ranges import Range, RangeMap
 from xpusim.schema.records import Access
 from xpusim.schema.text import byte_count
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from xpusim.checks.findings import Finding, Pattern, as_json, headline
+from xpusim.checks.precision import Loss, precision_table
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
-from xpusim.device.findings import Finding, Pattern, as_json, headline
-from xpusim.device.precision import Loss, precision_table
 from xpusim.device.settings import Checks
 from xpusim.device.state import LOCK, State, current_state, start_block
 from xpusim.schema.allocator import MemoryStats
@@ -17,7 +17,7 @@ from xpusim.schema.records import SpanBegin, SpanEnd
 from xpusim.schema.text import encodable, printable
 
 if TYPE_CHECKING:
-    from xpusim.trace.summary import TimedLaunch
+    from xpusim.analysis.summary import TimedLaunch
 
 
 class Simulation:
@@ -109,7 +109,7 @@ class Simulation:
             return self._state.memory.allocators[key].stats()
 
     def _replay(self, question: str) -> Any:
-        from xpusim.trace import summary  # It brings in SimPy, which a run that asks for no times never needs.
+        from xpusim.analysis import summary  # It brings in SimPy, which a run that asks for no times never needs.
 
         with LOCK:
             return getattr(summary, question)(self._state.trace.records(), self.profile)

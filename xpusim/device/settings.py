@@ -7,8 +7,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
-from xpusim.device.faults import Fault, parse_fault, with_smaller_memory
-from xpusim.device.findings import Pattern
+from xpusim.checks.findings import Pattern
+from xpusim.checks.triggers import Fault, parse_fault, with_smaller_memory
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import load_profile

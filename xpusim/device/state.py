@@ -1,28 +1,25 @@
 """Everything that one simulation holds, and which simulation is current."""
 
-import atexit
-import gc
 import itertools
 import os
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from xpusim.device.buffer import Buffer
-from xpusim.device.faults import Trigger
-from xpusim.device.findings import ERROR_KINDS, Finding, FindingLog, Severity
+from xpusim.checks.findings import ERROR_KINDS, Finding, FindingLog, Severity
+from xpusim.checks.precision import LossLog
+from xpusim.checks.triggers import Trigger
 from xpusim.device.handles import Handles
-from xpusim.device.host import HostMemory
-from xpusim.device.memory import DeviceMemory
-from xpusim.device.precision import LossLog
+from xpusim.device.hosts import HostThread
+from xpusim.device.memory.allocations import DeviceMemory
+from xpusim.device.memory.buffer import Buffer
+from xpusim.device.memory.host import HostMemory
 from xpusim.device.settings import Settings, resolve_settings
 from xpusim.device.streams import Stream
 from xpusim.schema.errors import InvalidArgument
-from xpusim.trace.file import TraceWriter
+from xpusim.trace.writer import TraceWriter
 
 # One lock for the process: host calls are ordered as they enter the emulator.
 LOCK = threading.RLock()
@@ -33,10 +30,6 @@ observers: list[Callable[["State"], None]] = []
 _ids = itertools.count(1)
 _blocks: list["State"] = []
 _implicit: list["State"] = []
-
-
-class _ThreadState(threading.local):
-    device = 0
 
 
 @dataclass
@@ -57,12 +50,12 @@ class State:
             Stream(device, device, f"the default stream of device {device}") for device in range(settings.device_count)
         ]
         self.handles = Handles(first_stream_id=settings.device_count)
-        self.host = HostMemory()
+        self.host_memory = HostMemory()
         self.findings = FindingLog(settings.suppress)
         self.triggers = [Trigger(fault) for fault in settings.faults if not fault.size]
         self.failures: dict[int, KernelFailure] = {}
         self.last_kernel_cycles = [0] * settings.device_count
-        self.thread = _ThreadState()
+        self.thread = HostThread(itertools.count())
         self.owed: dict[object, tuple[str, str]] = {}
         """Each handle or pinned block that the program has yet to give back, with the call and site that made it."""
         self.attachments: dict[object, Any] = {}
@@ -116,7 +109,7 @@ class State:
             self.memory.clear()
             self.attachments.clear()
             self.plans.clear()
-            self.host = HostMemory()
+            self.host_memory = HostMemory()
             self.trace.close()
             for stack in (_blocks, _implicit):
                 if self in stack:
@@ -154,37 +147,3 @@ def open_states() -> list[State]:
 def close_all() -> None:
     for state in open_states():
         state.close()
-
-
-class _Exit(ModuleType):
-    """Ends the open simulations as late as Python allows, so that what a program frees on its way out is no leak."""
-
-    over = False
-
-    def __del__(self) -> None:
-        gc.collect()  # The variables of a module that defines a function are in a cycle.
-        _Exit.over = True
-        close_all()
-
-
-def has_exited() -> bool:
-    return _Exit.over
-
-
-def _close_after_the_main_module() -> None:
-    """Exit handlers run first. Then modules are dropped, oldest first, and this is the newest.
-
-    It is no variable of the main module, which Numba can keep alive until xpusim's own modules have been emptied.
-    """
-    if open_states() and not observers:  # An observer reports on the simulations, and so closes them itself.
-        sys.modules["_xpusim_exit"] = _Exit("_xpusim_exit")
-
-
-def _continue_in_child() -> None:
-    LOCK.release()
-    for state in open_states():
-        state.trace.fork()
-
-
-atexit.register(_close_after_the_main_module)
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_continue_in_child)

@@ -28,8 +28,9 @@ class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The bytes from `offset` that they lie within, if that is not `bytes`: there are gaps, or rows are selected."""
 
 
-class _Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, tag_field="type", tag=str.lower):
-    pass
+class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="type", tag=str.lower):
+    host: Whole = 0
+    """The thread that made the call."""
 
 
 class Allocate(_Record, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from xpusim.device.findings import Finding
+from xpusim.checks.findings import Finding
 from xpusim.device.state import current_state
 from xpusim.testing.trials import trial
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
-from xpusim.device.findings import Finding, Pattern
+from xpusim.checks.findings import Finding, Pattern
 from xpusim.device.session import Simulation
 from xpusim.device.state import State
 

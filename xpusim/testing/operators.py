@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from xpusim.checks.findings import Finding
 from xpusim.device.calls import last_error
-from xpusim.device.findings import Finding
 from xpusim.ops.calling import expect
 from xpusim.ops.tensor import empty, to_device
 from xpusim.testing.trials import trial

@@ -1,1 +1,1 @@
-"""The trace file, and what is computed from its records."""
+"""The trace file."""

@@ -1,12 +1,10 @@
-"""Writes and reads the trace file: a header line, then one record on each line. See docs/trace-format.md."""
+"""The trace file, and how it is read: a header line, then one record on each line. See docs/trace-format.md."""
 
-import contextlib
 import os
 import reprlib
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from io import FileIO
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +16,6 @@ from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import check_profile
 from xpusim.schema.records import Allocate, Copy, Launch, Record
 from xpusim.schema.text import printable
-from xpusim.trace.spool import Spool, write_all
 
 FORMAT = "xpusim-trace"
 FORMAT_VERSION = 1
@@ -26,7 +23,6 @@ MAX_TRACE_BYTES = 4 << 30
 MAX_LINE_BYTES = 16 << 20
 _MOST_OPERATIONS = 2**96
 
-_encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder(Record)
 
 
@@ -36,84 +32,6 @@ class Header(msgspec.Struct, frozen=True):
     xpusim_version: str
     device_count: Annotated[int, msgspec.Meta(ge=1, le=64)]
     profile: Profile
-
-
-class TraceWriter:
-    """Collects a run's records and, given a path, writes each one there as it comes. The caller does the locking.
-
-    `records` reads a private copy, so nothing that happens to the file can change what a run reports.
-    """
-
-    def __init__(self, path: str | os.PathLike[str] | None, profile: Profile, device_count: int) -> None:
-        self.count = 0
-        self.path: Path | None = None
-        """The file that this process writes, if any."""
-        self._header = Header(FORMAT, FORMAT_VERSION, __version__, device_count, profile)
-        self._spool = Spool()
-        self._file: FileIO | None = None
-        self._child_path: tuple[str, ...] = ()
-        """The pieces that a child's process id joins to make its path."""
-        self._start_on_append = False
-        if path is None:
-            return
-        pieces = os.fspath(path).split("%p")
-        try:
-            if not os.path.isabs(path):
-                pieces[0] = os.path.join(os.getcwd(), pieces[0])
-            written = self._start_file(tuple(pieces))
-        except (OSError, ValueError) as error:
-            self.close()
-            cause = getattr(error, "strerror", error)
-            raise InvalidArgument(printable(f"cannot write the trace {path}: {cause}")) from None
-        if len(pieces) > 1:
-            self._child_path = tuple(pieces)
-        elif written.is_file():  # Children make no files beside /dev/null or a pipe.
-            target = written.resolve()
-            self._child_path = (f"{target.with_suffix('')}.", target.suffix)
-
-    def append(self, record: Record) -> None:
-        line = _encode(record) + b"\n"
-        self.count += 1
-        self._spool.append(line)
-        try:
-            if self._file is not None:
-                write_all(self._file, line)
-            elif self._start_on_append:
-                self._start_on_append = False
-                self._start_file(self._child_path)
-        except OSError as error:
-            self.close()
-            warnings.warn(printable(f"the trace {self.path} is incomplete: {error.strerror}"), stacklevel=1)
-
-    def records(self) -> Iterator[Record]:
-        """Every record appended before this call."""
-        return (record for block in self._spool.blocks() for record in _decoder.decode_lines(block))
-
-    def fork(self) -> None:
-        """Call in a forked child. Its first record starts a file of its own, which begins with the inherited ones."""
-        child_path = self._child_path
-        self.close()
-        self._spool.fork()
-        self._child_path = child_path
-        self._start_on_append = bool(child_path)
-        self.path = None
-
-    def close(self) -> None:
-        """Ends the file. `records` goes on working."""
-        self._child_path = ()
-        self._start_on_append = False
-        if self._file is not None:
-            with contextlib.suppress(OSError):
-                self._file.close()
-            self._file = None
-
-    def _start_file(self, pieces: tuple[str, ...]) -> Path:
-        self.path = Path(str(os.getpid()).join(pieces))
-        self._file = FileIO(self.path, "w")
-        write_all(self._file, _encode(self._header) + b"\n")
-        for block in self._spool.blocks():
-            write_all(self._file, block)
-        return self.path
 
 
 class Trace(msgspec.Struct, frozen=True):

@@ -2,8 +2,12 @@
 
 import os
 import warnings
+import weakref
+from bisect import bisect_right
 from collections.abc import Iterator
 from io import FileIO
+from operator import attrgetter
+from typing import NamedTuple
 
 SPILL_BYTES = 1 << 20
 
@@ -15,33 +19,48 @@ def write_all(file: FileIO, data: bytes | bytearray) -> None:
         written += file.write(data[written:])
 
 
+class _Block(NamedTuple):
+    stop: int
+    """How many bytes the spool held at its end."""
+    file: FileIO
+    offset: int
+    size: int
+
+
 class Spool:
     """Keeps the newest lines in memory and the rest in anonymous temporary files."""
 
     def __init__(self) -> None:
         self._newest = bytearray()
-        self._spilled: list[tuple[FileIO, int, int]] = []
-        """The file, offset and size of each block. A forked child also reads its parent's files."""
+        self._spilled: list[_Block] = []
+        """A forked child also reads its parent's files."""
+        self._spilled_size = 0
         self._file: FileIO | None = None
         self._can_spill = True
+
+    @property
+    def size(self) -> int:
+        return self._spilled_size + len(self._newest)
 
     def append(self, line: bytes) -> None:
         self._newest += line
         if len(self._newest) >= SPILL_BYTES and self._can_spill:
             self._spill()
 
-    def blocks(self) -> Iterator[bytes]:
-        """All that has been appended up to this call, in blocks of whole lines."""
-        return self._read(self._spilled.copy(), bytes(self._newest))
+    def blocks(self, start: int = 0) -> Iterator[bytes]:
+        """All that has been appended from byte `start` up to this call, in blocks of whole lines."""
+        spilled = self._spilled[bisect_right(self._spilled, start, key=attrgetter("stop")) :]
+        return self._read(spilled, start, bytes(self._newest[max(start - self._spilled_size, 0) :]))
 
     def fork(self) -> None:
         """Leaves the current file to the parent, which only ever adds to its end."""
         self._file = None
 
-    def _read(self, spilled: list[tuple[FileIO, int, int]], newest: bytes) -> Iterator[bytes]:
+    def _read(self, spilled: list[_Block], start: int, newest: bytes) -> Iterator[bytes]:
         # A method, so that a reader keeps the spool and its files alive.
-        for file, offset, size in spilled:
-            yield os.pread(file.fileno(), size, offset)
+        for stop, file, offset, size in spilled:
+            wanted = min(size, stop - start)
+            yield os.pread(file.fileno(), wanted, offset + size - wanted)
         yield newest
 
     def _spill(self) -> None:
@@ -50,17 +69,12 @@ class Spool:
         try:
             if self._file is None:
                 self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-            offset = self._file.tell()
+                weakref.finalize(self, self._file.close).atexit = False
+            block = _Block(self.size, self._file, self._file.tell(), len(self._newest))
             write_all(self._file, self._newest)
         except OSError as error:
             self._can_spill = False
             warnings.warn(f"cannot write a temporary file ({error.strerror}); records stay in memory", stacklevel=1)
         else:
-            self._spilled.append((self._file, offset, len(self._newest)))
-            self._newest.clear()
-
-    def __del__(self) -> None:
-        for file, _, _ in self._spilled:
-            file.close()
-        if self._file is not None:
-            self._file.close()
+            # One statement with no call in it, which Ctrl-C cannot split.
+            self._spilled, self._spilled_size, self._newest[:] = [*self._spilled, block], block.stop, b""

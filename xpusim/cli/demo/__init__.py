@@ -18,10 +18,10 @@ def demo(
 ) -> None:
     """Run a training step's worth of operators at real sizes, check the results, and report their cost."""
     import xpusim
-    from xpusim.trace.analysis import analyse
+    from xpusim.analysis.analyse import analyse
+    from xpusim.analysis.render.html import render_html
+    from xpusim.schema.output import write_whole
     from xpusim.trace.file import read_trace
-    from xpusim.trace.html import render_html
-    from xpusim.trace.output import write_whole
 
     writable("report", html)
     trace = trace or html.with_suffix(".jsonl")

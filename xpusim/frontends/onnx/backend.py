@@ -9,7 +9,7 @@ from onnx.backend import base
 
 from xpusim.frontends.lowering.target import tgemm_of
 from xpusim.frontends.onnx.graph import read_graph
-from xpusim.frontends.onnx.planner import Plan, plan, refuse_unsupported
+from xpusim.frontends.onnx.scheduler import Specialised, refuse_unsupported, specialise
 from xpusim.ops.calling import expect
 from xpusim.schema.errors import InvalidArgument
 
@@ -21,16 +21,16 @@ class PreparedModel(base.BackendRep):
         self._tgemm = tgemm_of(tgemm)
         self.graph = read_graph(model)
         refuse_unsupported(self.graph)
-        self._plan: Plan | None = None
+        self._specialised: Specialised | None = None
         self._outputs = base.namedtupledict("Outputs", self.graph.outputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is one array, a list in the model's order, or a dict. The result indexes by position or name."""
         feeds = self._named(inputs)
-        if self._plan is None or not self._plan.serves(feeds):
-            self._plan = None  # The old weights make room for the new.
-            self._plan = plan(self.graph, feeds, self._tgemm)
-        return self._outputs(*self._plan.program.run(feeds))
+        if self._specialised is None or not self._specialised.serves(feeds):
+            self._specialised = None  # The old weights make room for the new.
+            self._specialised = specialise(self.graph, feeds, self._tgemm)
+        return self._outputs(*self._specialised.schedule.run(feeds))
 
     def _named(self, inputs: Any) -> dict[str, np.ndarray]:
         names = [each.name for each in self.graph.inputs]

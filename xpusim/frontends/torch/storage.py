@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from xpusim.device.addresses import slot_of
+from xpusim.device.memory.addresses import slot_of
 from xpusim.device_api.dtypes import ALL_TYPES, storage_type
 from xpusim.frontends.lowering import strided
 from xpusim.frontends.lowering.arithmetic import cast, unary

@@ -12,7 +12,7 @@ from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.target import Target, axis_of
 from xpusim.frontends.onnx.graph import Node
-from xpusim.frontends.onnx.operators.call import Call, Lowerings
+from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.ops.attributes import choice
 from xpusim.ops.tensor import Tensor
 
@@ -60,13 +60,13 @@ def activation_of(node: Node, values: Mapping[str, Any]) -> Activation_t | None:
     return None
 
 
-def _activation(call: Call, otherwise: Callable[[Call], Tensor] | None = None) -> Tensor:
-    function = _function_of(call.node, call.scope.values)
-    if otherwise and (function is None or call[0].dtype.kind in "iu"):
-        return otherwise(call)
+def _activation(node: ScopedNode, otherwise: Callable[[ScopedNode], Tensor] | None = None) -> Tensor:
+    function = _function_of(node.plain, node.scope.values)
+    if otherwise and (function is None or node[0].dtype.kind in "iu"):
+        return otherwise(node)
     assert function
-    out = call.target.empty(call.shape(0), call[0].dtype)
-    return unary(call.target, function[0], call[0], *function[1:], None, call.target.new_max(out), out=out)
+    out = node.target.empty(node.shape(0), node[0].dtype)
+    return unary(node.target, function[0], node[0], *function[1:], None, node.target.new_max(out), out=out)
 
 
 def _widened(target: Target, x: Tensor) -> Tensor:
@@ -74,86 +74,86 @@ def _widened(target: Target, x: Tensor) -> Tensor:
     return cast(target, x, np.int32) if x.dtype in (np.int8, np.uint8, np.int16) else x
 
 
-def binary(call: Call, name: str, x: Tensor, y: Tensor | float) -> Tensor:
-    y = y if isinstance(y, Tensor) else call.constant(y, x.dtype)
-    out = arithmetic.binary(call.target, name, _widened(call.target, x), _widened(call.target, y))
-    return out if out.dtype == np.bool_ else cast(call.target, out, x.dtype)
+def binary(node: ScopedNode, name: str, x: Tensor, y: Tensor | float) -> Tensor:
+    y = y if isinstance(y, Tensor) else node.constant(y, x.dtype)
+    out = arithmetic.binary(node.target, name, _widened(node.target, x), _widened(node.target, y))
+    return out if out.dtype == np.bool_ else cast(node.target, out, x.dtype)
 
 
-def scale(call: Call, x: Tensor, factor: float, shift: float = 0.0) -> Tensor:
-    return x if (factor, shift) == (1, 0) else unary(call.target, "scale", x, True, factor, shift)
+def scale(node: ScopedNode, x: Tensor, factor: float, shift: float = 0.0) -> Tensor:
+    return x if (factor, shift) == (1, 0) else unary(node.target, "scale", x, True, factor, shift)
 
 
-def _unary(call: Call) -> Tensor:
-    return cast(call.target, unary(call.target, _UNARY[call.node.op], _widened(call.target, call[0])), call[0].dtype)
+def _unary(node: ScopedNode) -> Tensor:
+    return cast(node.target, unary(node.target, _UNARY[node.op], _widened(node.target, node[0])), node[0].dtype)
 
 
-def _chain(call: Call, name: str = "") -> Tensor:
-    return functools.reduce(functools.partial(binary, call, name or _BINARY[call.node.op]), call.tensors())
+def _chain(node: ScopedNode, name: str = "") -> Tensor:
+    return functools.reduce(functools.partial(binary, node, name or _BINARY[node.op]), node.tensors())
 
 
-def _pow(call: Call) -> Tensor:
-    x, exponent = call.tensors()
+def _pow(node: ScopedNode) -> Tensor:
+    x, exponent = node.tensors()
     common = exponent.dtype if x.dtype.kind == "i" and exponent.dtype.kind == "f" else x.dtype
-    power = binary(call, "pow", cast(call.target, x, common), cast(call.target, exponent, common))
-    return cast(call.target, power, x.dtype)
+    power = binary(node, "pow", cast(node.target, x, common), cast(node.target, exponent, common))
+    return cast(node.target, power, x.dtype)
 
 
-def _clip(call: Call) -> Tensor:
-    x = call[0]
-    if x.dtype.kind == "f" and all(call.is_constant(index) for index in (1, 2) if call.has(index)):
-        return unary(call.target, "clip", x, call.setting(1, "min", -np.inf), call.setting(2, "max", np.inf))
+def _clip(node: ScopedNode) -> Tensor:
+    x = node[0]
+    if x.dtype.kind == "f" and all(node.is_constant(index) for index in (1, 2) if node.has(index)):
+        return unary(node.target, "clip", x, node.setting(1, "min", -np.inf), node.setting(2, "max", np.inf))
     for index, name in (1, "max"), (2, "min"):
-        x = binary(call, name, x, call[index]) if call.has(index) else x
+        x = binary(node, name, x, node[index]) if node.has(index) else x
     return x
 
 
-def _hard_sigmoid(call: Call) -> Tensor:
-    return unary(call.target, "clip", scale(call, call[0], call.get("alpha", 0.2), call.get("beta", 0.5)), 0, 1)
+def _hard_sigmoid(node: ScopedNode) -> Tensor:
+    return unary(node.target, "clip", scale(node, node[0], node.get("alpha", 0.2), node.get("beta", 0.5)), 0, 1)
 
 
-def _swish(call: Call) -> Tensor:
-    return binary(call, "mul", call[0], unary(call.target, "sigmoid", scale(call, call[0], call.get("alpha"))))
+def _swish(node: ScopedNode) -> Tensor:
+    return binary(node, "mul", node[0], unary(node.target, "sigmoid", scale(node, node[0], node.get("alpha"))))
 
 
-def _where_negative(call: Call, replacement: Tensor) -> Tensor:
-    return movement.where(call.target, binary(call, "less_than", call[0], 0), replacement, call[0])
+def _where_negative(node: ScopedNode, replacement: Tensor) -> Tensor:
+    return movement.where(node.target, binary(node, "less_than", node[0], 0), replacement, node[0])
 
 
-def _elu(call: Call) -> Tensor:
-    alpha = call.get("alpha", 1.0)
-    return _where_negative(call, scale(call, unary(call.target, "exp", call[0]), alpha, -alpha))
+def _elu(node: ScopedNode) -> Tensor:
+    alpha = node.get("alpha", 1.0)
+    return _where_negative(node, scale(node, unary(node.target, "exp", node[0]), alpha, -alpha))
 
 
-def log1p(call: Call, x: Tensor) -> Tensor:
+def log1p(node: ScopedNode, x: Tensor) -> Tensor:
     """log(1 + x), which the device lacks, as asinh((x + x / (1 + x)) / 2). That keeps the digits of a small x."""
-    both = binary(call, "add", x, binary(call, "div", x, scale(call, x, 1, 1)))
-    return unary(call.target, "asinh", scale(call, both, 0.5))
+    both = binary(node, "add", x, binary(node, "div", x, scale(node, x, 1, 1)))
+    return unary(node.target, "asinh", scale(node, both, 0.5))
 
 
-def _softplus(call: Call) -> Tensor:
+def _softplus(node: ScopedNode) -> Tensor:
     """max(x, 0) + log(1 + exp(-|x|)), which cannot overflow."""
-    decay = unary(call.target, "exp", unary(call.target, "neg", unary(call.target, "abs", call[0])))
-    return binary(call, "add", unary(call.target, "relu", call[0]), log1p(call, decay))
+    decay = unary(node.target, "exp", unary(node.target, "neg", unary(node.target, "abs", node[0])))
+    return binary(node, "add", unary(node.target, "relu", node[0]), log1p(node, decay))
 
 
-def _reduce(call: Call) -> Tensor:
-    x, name, axes = call[0], _REDUCTIONS[call.node.op], call.ints(1, "axes")
-    if not axes and not call.get("noop_with_empty_axes"):
+def _reduce(node: ScopedNode) -> Tensor:
+    x, name, axes = node[0], _REDUCTIONS[node.op], node.ints(1, "axes")
+    if not axes and not node.get("noop_with_empty_axes"):
         axes = list(range(x.ndim))
     if x.dtype == np.bool_:
         name = {"max": "any", "min": "all"}[name]
-    out = arithmetic.reduce(call.target, name, _widened(call.target, x) if x.size else x, axes, call.get("keepdims", 1))
-    return cast(call.target, out, x.dtype)
+    out = arithmetic.reduce(node.target, name, _widened(node.target, x) if x.size else x, axes, node.get("keepdims", 1))
+    return cast(node.target, out, x.dtype)
 
 
-def _argmax(call: Call) -> Tensor:
-    x, axis, keep = _widened(call.target, call[0]), axis_of(call.get("axis", 0), call[0].ndim), call.get("keepdims", 1)
-    if not call.get("select_last_index"):
-        return arithmetic.argmax(call.target, x, axis, keep)
+def _argmax(node: ScopedNode) -> Tensor:
+    x, axis, keep = _widened(node.target, node[0]), axis_of(node.get("axis", 0), node[0].ndim), node.get("keepdims", 1)
+    if not node.get("select_last_index"):
+        return arithmetic.argmax(node.target, x, axis, keep)
     ranges = [range(size)[:: -1 if each == axis else 1] for each, size in enumerate(x.shape)]
-    from_end = arithmetic.argmax(call.target, movement.take_ranges(call.target, x, ranges), axis, keep)
-    return scale(call, from_end, -1, x.shape[axis] - 1)
+    from_end = arithmetic.argmax(node.target, movement.take_ranges(node.target, x, ranges), axis, keep)
+    return scale(node, from_end, -1, x.shape[axis] - 1)
 
 
 LOWERINGS: Lowerings = {
@@ -161,19 +161,19 @@ LOWERINGS: Lowerings = {
     **dict.fromkeys(_BINARY, _chain),
     **dict.fromkeys(_REDUCTIONS, _reduce),
     **dict.fromkeys(("Sigmoid", "Tanh", "HardSwish", "Gelu", "LeakyRelu"), _activation),
-    "Relu": lambda call: _activation(call, lambda call: binary(call, "max", call[0], 0)),
-    "Clip": lambda call: _activation(call, _clip),
-    "HardSigmoid": lambda call: _activation(call, _hard_sigmoid),
-    "Swish": lambda call: _activation(call, _swish),
-    "PRelu": lambda call: _where_negative(call, _chain(call, "mul")),
+    "Relu": lambda node: _activation(node, lambda node: binary(node, "max", node[0], 0)),
+    "Clip": lambda node: _activation(node, _clip),
+    "HardSigmoid": lambda node: _activation(node, _hard_sigmoid),
+    "Swish": lambda node: _activation(node, _swish),
+    "PRelu": lambda node: _where_negative(node, _chain(node, "mul")),
     "Elu": _elu,
     "Softplus": _softplus,
-    "Mish": lambda call: binary(call, "mul", call[0], unary(call.target, "tanh", _softplus(call))),
-    "Mean": lambda call: scale(call, _chain(call, "add"), 1 / len(call.node.inputs)),
+    "Mish": lambda node: binary(node, "mul", node[0], unary(node.target, "tanh", _softplus(node))),
+    "Mean": lambda node: scale(node, _chain(node, "add"), 1 / len(node.inputs)),
     "Pow": _pow,
-    "IsNaN": lambda call: binary(call, "not_equal", call[0], call[0]),
-    "Where": lambda call: movement.where(call.target, *call.tensors()),
-    "Cast": lambda call: cast(call.target, call[0], onnx.helper.tensor_dtype_to_np_dtype(call.get("to"))),
-    "CastLike": lambda call: cast(call.target, call[0], call.value(1).dtype),
+    "IsNaN": lambda node: binary(node, "not_equal", node[0], node[0]),
+    "Where": lambda node: movement.where(node.target, *node.tensors()),
+    "Cast": lambda node: cast(node.target, node[0], onnx.helper.tensor_dtype_to_np_dtype(node.get("to"))),
+    "CastLike": lambda node: cast(node.target, node[0], node.value(1).dtype),
     "ArgMax": _argmax,
 }

@@ -1,0 +1,19 @@
+"""What a declaration returns."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xpusim.schema.work import Work
+
+
+class Recipe:
+    """The call's work, and `kernel(*arguments)`, in which each operand stands for its array."""
+
+    def __init__(self, work: Work, kernel: Callable[..., Any] | None = None, *arguments: Any) -> None:
+        self.work = work
+        self.kernel = kernel
+        self.arguments = arguments
+
+
+def vector_work(operations: int) -> Work:
+    return Work(vector_ops=operations)

@@ -1,0 +1,99 @@
+"""Traces and profiles that a release saved must open, whole, in every later one."""
+
+import json
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from tests.support import command
+from xpusim.analysis.analyse import analyse
+from xpusim.schema.profile_files import load_profile
+from xpusim.schema.records import Access, Copy, Launch, Record
+from xpusim.schema.work import Product
+from xpusim.timing import calibration
+from xpusim.timing.layer_list import read_layers
+from xpusim.trace.file import read_trace
+
+ROOT = Path(__file__).resolve().parents[2]
+MIB = 1 << 20
+# What each example does, counted from its source: launches, bytes copied, peak main memory on device 0, and spans.
+CONTENTS = {
+    "two-streams": ({"fc": 4, "relu": 4}, 4 * MIB + 5 * MIB, 8 * MIB, {"step": 4}),
+    "two-devices": ({"pooling_forward": 2}, 2 * 802816 + 2 * 200704 + 401408, (4 + 7 + 2) * MIB // 8, {}),
+    "own-operators": (
+        dict.fromkeys(["vector_add", "add_gram_matrix", "conv2d", "slice", "cluster_sums"], 1),
+        288 + 16384 + 4,
+        5 * 32768,
+        {},
+    ),
+}
+
+
+def holds(opened, saved):
+    """Whether every saved value is there under its name. A later release may have more fields."""
+    if isinstance(opened, msgspec.Struct):
+        config = opened.__struct_config__
+        opened = msgspec.structs.asdict(opened) | {config.tag_field: config.tag}
+    if isinstance(saved, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in saved.items())
+    if isinstance(saved, list):
+        return len(opened) == len(saved) and all(map(holds, opened, saved))
+    return opened == saved
+
+
+@pytest.mark.parametrize("name", CONTENTS)
+def test_a_saved_trace_opens_whole(name):
+    path = ROOT / "traces" / f"{name}.v1.jsonl"
+    launches, copied, peak, spans = CONTENTS[name]
+    trace = read_trace(path)
+    records, report = list(trace.records()), analyse(trace)
+    assert holds([trace.header, *records], [json.loads(line) for line in path.read_text().splitlines()])
+    assert Counter(record.name for record in records if isinstance(record, Launch)) == launches
+    assert sum(record.bytes for record in records if isinstance(record, Copy)) == copied
+    assert {(use.device, use.memory): use.peak for use in report.memory}[0, "main"] == peak
+    assert {name: span.count for name, span in report.spans.items()} == spans
+    assert report.warnings == []
+
+
+def test_a_field_that_is_left_out_keeps_its_meaning():
+    counts = "scalar_ops vector_instructions dmas dma_bytes dma_waits barriers overlapped_scalar_ops"
+    idle = dict.fromkeys([*counts.split(), "overlapped_vector_instructions"], 0)
+    cluster = dict(clusters=1, cores=1, busy_cores=0, local_bytes=0, shared_bytes=0, slowest={}, total={})
+    call = dict(name="a", device=0, stream=0, site="", operands=[])
+    launch = dict(call, type="launch", work={}, cycles=1, bandwidth_gbs=1)
+    no_work = dict(dims={}, dtypes=[], tgemm=None, products=[], vector_ops=0, scanned=[], macs=0, cluster=None)
+    for kind, saved, meant in [
+        (Record, launch, dict(matrix_units=None, clusters=None, work=no_work)),
+        (Record, dict(launch, work={"cluster": cluster}), {"work": {"cluster": {"slowest": idle}}}),
+        (Record, dict(call, type="copy", direction="peer", bytes=1, blocking=True), dict(pinned=False)),
+        (Access, dict(name="x", buffer=1, bytes=1, mode="read"), dict(offset=0, memory="main", span=None)),
+        (Product, dict(m=1, n=1, k=1, left="x", right="w", result="y"), dict(count=1, taps=1, gathered=False)),
+    ]:
+        assert holds(msgspec.convert(saved, kind), meant)
+
+
+def test_a_saved_fitted_profile_opens_whole_and_can_be_fitted_again():
+    path = ROOT / "traces" / "fitted.v1.toml"
+    profile = load_profile(path)
+    assert holds(profile, tomllib.loads(path.read_text()))
+    assert calibration.unfitted(profile).memory.efficiency == 1.0
+    layers = read_layers(ROOT / "traces" / "timings.v1.csv", profile, measured=True)
+    assert [layer.measured_us for layer in layers] == [21.5, 33.25, 142, 1650.5, 52.75, 48.5, 96, 310.25]
+    keys = calibration.default_parameters(profile, calibration.layer_measurements(layers))
+    assert keys == ["kernel.floor_us", "memory.efficiency"]
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "said"),
+    [
+        ("two_streams", "k200", "mean is 3.000"),
+        ("two_devices", "k200", "largest value is"),
+        ("own_operators", "r200", "the sum is"),
+    ],
+)
+def test_the_examples_run_clean(name, device, said):
+    result = command("run", "--device", device, ROOT / "examples" / f"{name}.py")
+    assert result.returncode == 0 and said in result.stdout and "Findings" not in result.stderr

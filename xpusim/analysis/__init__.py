@@ -1,0 +1,1 @@
+"""What is made from traces: reports, hints, comparisons and sweeps."""

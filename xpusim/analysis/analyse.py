@@ -1,0 +1,159 @@
+"""Replays a trace and works out where its time goes. docs/trace-analysis.md defines each figure."""
+
+from collections.abc import Callable, Iterable, Iterator
+from sys import intern
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from xpusim.analysis.changes import Run
+from xpusim.analysis.cluster_kernels import cluster_kernels
+from xpusim.analysis.critical_path import critical_path, is_host_wait
+from xpusim.analysis.hints import find_hints
+from xpusim.analysis.memory import memory_uses
+from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_name
+from xpusim.analysis.portability import obstacles
+from xpusim.analysis.report import HostWait, Report, TimedCommand
+from xpusim.analysis.spans import span_instances, span_totals
+from xpusim.analysis.utilisation import device_uses
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, Launch, Record, Wait
+from xpusim.schema.text import encodable, printable
+from xpusim.schema.work import Work
+from xpusim.timing.estimator import Estimator
+from xpusim.timing.timeline import BOOKKEEPING, Activity, estimated, finish_us, replay_steps
+from xpusim.trace.file import Trace
+
+_EVENT_CALLS = {EventRecord: "xpu_event_record", EventWait: "xpu_stream_wait_event"}
+
+
+def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True) -> Report:
+    """On `profile`, or else the recorded one. Each hint costs one more replay."""
+    header = trace.header
+    profile = profile or header.profile
+    warnings: list[str] = []
+    records = load_records(trace, warnings.append)
+    by_index = _activities_by_index(records, profile, warnings.append)
+    activities = [activity for activity in by_index if activity is not None]
+    timed = [activity for activity in activities if type(activity.record) not in BOOKKEEPING]
+    elapsed_us = finish_us(timed)
+    totals = OperatorTotals(profile)
+    for activity in timed:
+        totals.add(activity)
+    try:
+        spans = span_instances(activities, elapsed_us)
+    except ValueError as error:
+        raise InvalidArgument(printable(f"cannot analyse {trace.path}: {error}")) from None
+    path, on_path = critical_path(by_index, profile.host)
+    waits = list(_host_waits(timed, profile))
+    memory = memory_uses(records, by_index, profile)
+    if profile != header.profile:
+        warnings += map(printable, obstacles(records, memory, header.profile, profile))
+    run = Run(profile, header.device_count, records, timed, on_path, elapsed_us)
+    commands = list(_commands(timed, on_path))
+    return Report(
+        trace=encodable(str(trace.path)),
+        profile=profile,
+        recorded_on=header.profile.name,
+        caveat=caveat(profile),
+        device_count=header.device_count,
+        elapsed_us=elapsed_us,
+        commands=commands,
+        host_waits=waits,
+        span_instances=spans,
+        operators=totals.operators(),
+        cluster_kernels=cluster_kernels(commands, profile),
+        spans=span_totals(spans),
+        devices=device_uses(timed, waits, profile, elapsed_us),
+        critical_path=path,
+        memory=memory,
+        hints=find_hints(run) if hints else [],
+        warnings=warnings,
+    )
+
+
+def caveat(profile: Profile) -> str:
+    state = "calibrated to a few measurements" if profile.calibration.unfitted else "not calibrated"
+    return f"All times are estimates, not measurements. The profile {profile.name} is {state}."
+
+
+def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
+    """All the records, with one copy of each name, site, size and work, which more than halves their memory."""
+    records = []
+    works: dict[bytes, Work] = {}
+    sizes: dict[int, int] = {}
+    encode, shared = msgspec.json.Encoder().encode, sizes.setdefault
+    # Nobody else has seen the records yet, and the new values equal the old.
+    for record in trace.records(warn):
+        if site := getattr(record, "site", None):
+            force_setattr(record, "site", intern(site))
+        if type(record) is Launch:
+            force_setattr(record, "name", intern(record.name))
+            force_setattr(record, "work", works.setdefault(encode(record.work), record.work))
+            for operand in record.operands:
+                force_setattr(operand, "bytes", shared(operand.bytes, operand.bytes))
+        elif type(record) is Allocate:
+            force_setattr(record, "bytes", shared(record.bytes, record.bytes))
+            force_setattr(record, "reserved", shared(record.reserved, record.reserved))
+        records.append(record)
+    return records
+
+
+def _activities_by_index(
+    records: list[Record], profile: Profile, warn: Callable[[str], object]
+) -> list[Activity | None]:
+    """Allocations and frees take no time and are most of a long trace, so they get none."""
+    numbered = (each for each in enumerate(records) if type(each[1]) is not Allocate and type(each[1]) is not Free)
+    by_index: list[Activity | None] = [None] * len(records)
+    for activity in replay_steps(estimated(numbered, Estimator(profile, warn)), profile):
+        by_index[activity.index] = activity
+    return by_index
+
+
+def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[TimedCommand]:
+    macs_by_work: dict[int, int] = {}
+    for activity in activities:
+        record, estimate = activity.record, activity.estimate
+        if estimate is None or not isinstance(record, (Launch, Copy)):
+            continue
+        work, direction = (record.work, None) if isinstance(record, Launch) else (None, record.direction)
+        if (macs := macs_by_work.get(id(work))) is None:
+            macs = macs_by_work[id(work)] = multiply_adds(work) if work else 0
+        yield TimedCommand(
+            index=activity.index,
+            name=record.name,
+            operator=intern(operator_name(record)),
+            device=record.device,
+            stream=record.stream,
+            site=record.site,
+            issued_us=activity.issued_us,
+            start_us=activity.start_us,
+            end_us=activity.end_us,
+            time_us=estimate.time_us,
+            cycles=estimate.cycles,
+            bytes=estimate.bytes,
+            bound=estimate.bound,
+            terms=estimate.terms,
+            macs=macs,
+            vector_ops=work.vector_ops if work else 0,
+            work=work,
+            direction=direction,
+            critical=activity.index in on_path,
+        )
+
+
+def _host_waits(activities: Iterable[Activity], profile: Profile) -> Iterator[HostWait]:
+    for activity in activities:
+        index, record = activity.index, activity.record
+        if not isinstance(record, (Launch, Copy, Wait, EventRecord, EventWait)):
+            continue
+        if is_host_wait(record):
+            name = record.name if isinstance(record, Wait) else "xpu_event_wait"
+            yield HostWait(index, name, record.site, record.stream, activity.called_us, activity.end_us)
+        elif activity.stalled_by is not None:
+            name = _EVENT_CALLS[type(record)] if isinstance(record, (EventRecord, EventWait)) else record.name
+            room_us = activity.issued_us - profile.host.dispatch_us
+            yield HostWait(index, f"{name} (stream full)", record.site, record.stream, activity.called_us, room_us)
+        if type(record) is Copy and record.blocking:
+            yield HostWait(index, record.name, record.site, record.stream, activity.issued_us, activity.returned_us)

@@ -1,0 +1,45 @@
+"""What the search for hints works with: a run, and the changes to it that are worth a replay."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from xpusim.analysis.report import HintKind
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import Copy, Launch, Record
+from xpusim.timing.cost import Estimate
+from xpusim.timing.timeline import Activity
+
+
+class Run(NamedTuple):
+    """A trace and its replay as it stands."""
+
+    profile: Profile
+    device_count: int
+    records: list[Record]
+    activities: list[Activity]
+    """Of the records that take time, in program order."""
+    critical: set[int]
+    elapsed_us: float
+
+    def critical_commands(self) -> Iterator[tuple[Launch | Copy, Estimate]]:
+        """Making any other command shorter saves nothing."""
+        for activity in self.activities:
+            if activity.index in self.critical and activity.estimate and isinstance(activity.record, (Launch, Copy)):
+                yield activity.record, activity.estimate
+
+
+class Change(NamedTuple):
+    kind: HintKind
+    advice: str
+    size: int
+    """How many calls or buffers."""
+    edits: Mapping[int, Launch | Copy | None]
+    """By index, what takes a record's place."""
+
+
+class Candidate(NamedTuple):
+    guess_us: float
+    """A rough saving, which only decides what is tried first."""
+    site: str
+    change: Callable[[Run, str], Change | None]
+    """None if it is not safe."""

@@ -1,0 +1,57 @@
+"""Totals for each cluster kernel: how it used the cores, and where its time went."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from xpusim.analysis.report import ClusterKernel, TimedCommand
+from xpusim.schema.profile import Profile
+from xpusim.schema.work import ClusterWork
+from xpusim.timing.cores import own_cycles
+from xpusim.timing.cost import Bound
+
+_CORE_TERMS = ("scalar", "vector", "dma_issue", "dma_wait", "barrier")
+
+
+def cluster_kernels(commands: Iterable[TimedCommand], profile: Profile) -> list[ClusterKernel]:
+    """A row for each name and launch shape, longest first."""
+    groups: defaultdict[tuple[str, int, int], list[tuple[TimedCommand, ClusterWork]]] = defaultdict(list)
+    for command in commands:
+        if command.work and (kernel := command.work.cluster):
+            groups[command.name, kernel.clusters, kernel.cores].append((command, kernel))
+    rows = (_row(calls, profile) for calls in groups.values())
+    return sorted(rows, key=lambda row: (-row.time_us, row.name))
+
+
+def imbalance(kernels: Iterable[ClusterWork], profile: Profile) -> float:
+    """The slowest path's load over the mean of the cores that were launched."""
+    slowest = mean = 0.0
+    for kernel, calls in Counter(kernels).items():
+        slowest += calls * own_cycles(profile, kernel.slowest)
+        mean += calls * own_cycles(profile, kernel.total) / (kernel.clusters * kernel.cores)
+    return slowest / mean if mean else 1.0
+
+
+def _row(calls: list[tuple[TimedCommand, ClusterWork]], profile: Profile) -> ClusterKernel:
+    commands, kernels = zip(*calls)
+    time_by_bound: defaultdict[Bound, float] = defaultdict(float)
+    for command in commands:
+        time_by_bound[command.bound] += command.time_us
+    terms = [command.terms for command in commands]
+    split_us = {"fixed": sum(each.launch_us + each.floor_us for each in terms)}
+    split_us |= {name: sum(getattr(each, f"{name}_us") for each in terms) for name in _CORE_TERMS}
+    dmas = sum(kernel.total.dmas for kernel in kernels)
+    return ClusterKernel(
+        name=commands[0].name,
+        clusters=kernels[0].clusters,
+        cores=kernels[0].cores,
+        calls=len(calls),
+        busy_cores=round(sum(kernel.busy_cores for kernel in kernels) / len(calls)),
+        imbalance=imbalance(kernels, profile),
+        dmas=dmas,
+        mean_dma_bytes=sum(kernel.total.dma_bytes for kernel in kernels) // (dmas or 1),
+        local_bytes=max(kernel.local_bytes for kernel in kernels),
+        shared_bytes=max(kernel.shared_bytes for kernel in kernels),
+        time_us=sum(time_by_bound.values()),
+        split_us=split_us,
+        bound=max(time_by_bound, key=time_by_bound.__getitem__),
+    )

@@ -1,0 +1,63 @@
+"""The chain of calls, each held up by the one before, that decides when a run ends."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+
+from xpusim.analysis.operators import operator_name
+from xpusim.analysis.report import PathPart
+from xpusim.schema.profile import Host
+from xpusim.schema.records import Copy, EventWait, Launch, Record, Wait
+from xpusim.timing.timeline import BOOKKEEPING, Activity, stream_of
+
+_DISPATCH = "host dispatch"
+_WAKING = "host returning from waits"
+
+
+def is_host_wait(record: Record) -> bool:
+    return type(record) is Wait or (type(record) is EventWait and record.stream is None)
+
+
+def critical_path(activities: Sequence[Activity | None], host: Host) -> tuple[list[PathPart], set[int]]:
+    """Its parts, longest first, and the indexes of the launches and copies on it.
+
+    `activities` go by index, and may be None for a record that takes no time.
+    """
+    times: defaultdict[tuple[str, bool], list[float]] = defaultdict(list)
+    on_path = set()
+    for name, time_us, index in _steps(activities, host):
+        times[name, index is None].append(time_us)
+        if index is not None:
+            on_path.add(index)
+    parts = [PathPart(name, on_host, len(steps), sum(steps)) for (name, on_host), steps in times.items()]
+    return sorted(parts, key=lambda part: (-part.time_us, part.name)), on_path
+
+
+def _steps(activities: Sequence[Activity | None], host: Host) -> Iterator[tuple[str, float, int | None]]:
+    """From the end of the run back to its start: each step's name, time and, unless it is the host's, index."""
+    if not (timed := [activity for activity in activities if activity is not None]):
+        return
+    last = max(timed, key=attrgetter("end_us"))
+    # The walk stands at a record: where its call returns to the host, or else where its stream is done with it.
+    on_host = timed[-1].returned_us >= last.end_us or stream_of(last.record) is None
+    index = len(activities) - 1 if on_host else last.index
+    while index >= 0:
+        if (activity := activities[index]) is None or type(activity.record) in BOOKKEEPING:
+            index -= 1
+            continue
+        record, held_by = activity.record, None
+        if on_host and type(record) is Copy and record.blocking:
+            yield _WAKING, host.wait_us, None
+            on_host = False
+        if not on_host:
+            if isinstance(record, (Launch, Copy)):
+                yield operator_name(record), activity.end_us - activity.start_us, index
+            held_by = activity.held_by
+        if held_by is None and stream_of(record) is not None:
+            yield _DISPATCH, host.dispatch_us, None
+            held_by = activity.stalled_by
+        elif is_host_wait(record):
+            yield _WAKING, host.wait_us, None
+            held_by = activity.held_by
+        on_host = held_by is None
+        index = index - 1 if held_by is None else held_by

@@ -1,0 +1,186 @@
+"""Finds changes to one source line that would shorten a run, and measures each by replaying the changed records."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
+from functools import partial
+from itertools import chain
+
+from msgspec.structs import replace
+
+from xpusim.analysis.changes import Candidate, Change, Run
+from xpusim.analysis.cluster_hints import cluster_candidates
+from xpusim.analysis.dependencies import droppable_waits
+from xpusim.analysis.memory import first_misfit
+from xpusim.analysis.render.formatting import byte_size
+from xpusim.analysis.report import Hint
+from xpusim.schema.records import Allocate, Copy, Launch, Wait
+from xpusim.timing.estimator import Estimator
+from xpusim.timing.timeline import Step, finish_us, replay_steps, serial_finish_us
+
+_MOST_HINTS = 5
+_LEAST_SHARE = 0.002
+"""A saving under this share of the elapsed time is not worth a reader's attention."""
+_CALLS_TO_REPLAY = 280_000
+_CALLS_PER_ESTIMATE = 3
+"""Estimating a new shape takes as long as replaying this many calls."""
+_MOST_REPLAYS = 32
+_REFUSAL_COST = 0.5
+"""Finding that a change is unsafe takes up to this share of a replay's time."""
+
+
+def find_hints(run: Run) -> list[Hint]:
+    """Largest saving first. A longer trace gets fewer replays."""
+    least_us = _LEAST_SHARE * run.elapsed_us
+    replays_left: float = _affordable_replays(run)
+    candidates = chain(_command_candidates(run), _wait_candidates(run), _l3_candidates(run), cluster_candidates(run))
+    is_serial = _is_serial(run)
+    hints = []
+    for guess_us, site, make_change in sorted(candidates, key=lambda candidate: -candidate.guess_us):
+        if replays_left <= 0 or guess_us <= least_us:
+            break
+        change = make_change(run, site)
+        replays_left -= _REFUSAL_COST if change is None else 1
+        if change is not None and (saving_us := run.elapsed_us - _elapsed_with(run, change, is_serial)) > least_us:
+            hints.append(Hint(change.kind, site, change.advice, change.size, saving_us))
+    return sorted(hints, key=lambda hint: -hint.saving_us)[:_MOST_HINTS]
+
+
+def _affordable_replays(run: Run) -> int:
+    shapes = len({id(activity.estimate) for activity in run.activities})
+    calls = len(run.activities) + _CALLS_PER_ESTIMATE * shapes
+    return min(max(_CALLS_TO_REPLAY // (calls or 1), 1), _MOST_REPLAYS)
+
+
+def _is_serial(run: Run) -> bool:
+    """Whether it keeps to one stream and uses no event, as most programs do."""
+    records = (activity.record for activity in run.activities)
+    streams = {record.stream if isinstance(record, (Launch, Copy, Wait)) else None for record in records}
+    return len(streams) == 1 and None not in streams
+
+
+def _elapsed_with(run: Run, change: Change, is_serial: bool) -> float:
+    steps = _changed_steps(run, change)
+    return serial_finish_us(steps, run.profile.host) if is_serial else finish_us(replay_steps(steps, run.profile))
+
+
+def _changed_steps(run: Run, change: Change) -> Iterator[Step]:
+    estimator = Estimator(run.profile, warn=lambda already_given: None)
+    for activity in run.activities:
+        if activity.index not in change.edits:
+            yield activity.index, activity.record, activity.estimate
+        elif (edited := change.edits[activity.index]) is not None:
+            yield activity.index, edited, estimator.estimate(edited)
+
+
+def _command_candidates(run: Run) -> Iterator[Candidate]:
+    dma = run.profile.dma
+    guesses: defaultdict[tuple[str, Callable[[Run, str], Change]], float] = defaultdict(float)
+    for command, estimate in run.critical_commands():
+        if isinstance(command, Launch):
+            guesses[command.site, _pass_max_pointers] += estimate.terms.scan_us
+        elif _is_pageable(command):
+            guesses[command.site, _pin] += command.bytes * (1 / dma.pageable_gbs - 1 / dma.pinned_gbs) / 1e3
+    return (Candidate(guess_us, site, change) for (site, change), guess_us in guesses.items())
+
+
+def _pass_max_pointers(run: Run, site: str) -> Change:
+    scanning = {
+        activity.index: record
+        for activity in run.activities
+        if type(record := activity.record) is Launch and record.site == site and record.work.scanned
+    }
+    works = {id(launch.work): launch.work for launch in scanning.values()}
+    operands = " and ".join(dict.fromkeys(name for work in works.values() for name in work.scanned))
+    calls = ", ".join(dict.fromkeys(launch.name for launch in scanning.values()))
+    advice = f"Pass {calls} a max pointer for {operands}. A null one costs an extra pass to find the max."
+    unscanned = {key: replace(work, scanned=()) for key, work in works.items()}
+    edits = {index: replace(launch, work=unscanned[id(launch.work)]) for index, launch in scanning.items()}
+    return Change("max-pointer", advice, len(edits), edits)
+
+
+def _is_pageable(copy: Copy) -> bool:
+    return not copy.pinned and copy.direction in ("host_to_device", "device_to_host")
+
+
+def _pin(run: Run, site: str) -> Change:
+    edits = {
+        index: replace(record, pinned=True)
+        for index, record in enumerate(run.records)
+        if type(record) is Copy and record.site == site and _is_pageable(record)
+    }
+    return Change("pinned", "Keep the host's side of this copy in pinned memory (xpu_host_alloc).", len(edits), edits)
+
+
+def _wait_candidates(run: Run) -> Iterator[Candidate]:
+    host = run.profile.host
+    # With several streams, another could have run for as long as the host was blocked.
+    several_streams = len({getattr(activity.record, "stream", None) for activity in run.activities} - {None}) > 1
+    guesses: defaultdict[str, float] = defaultdict(float)
+    for activity in run.activities:
+        if type(wait := activity.record) is Wait and wait.name == "xpu_wait":
+            blocked_us = activity.end_us - activity.called_us if several_streams else host.wait_us
+            guesses[wait.site] += blocked_us + host.dispatch_us
+    return (Candidate(guess_us, site, _drop_waits) for site, guess_us in guesses.items())
+
+
+def _drop_waits(run: Run, site: str) -> Change | None:
+    dropped, kept = droppable_waits(run.records, site, run.device_count)
+    if not dropped:
+        return None
+    advice = "Drop this xpu_wait: no other stream and no copy to or from the host depends on it."
+    if kept:
+        advice = "Keep this xpu_wait only for each stream's last pass: nothing depends on the earlier ones."
+    return Change("drop-wait", advice, len(dropped), dict.fromkeys(dropped))
+
+
+def _l3_candidates(run: Run) -> Iterator[Candidate]:
+    main, l3 = run.profile.memory, run.profile.l3
+    gains: defaultdict[int, float] = defaultdict(float)
+    for command, estimate in run.critical_commands():
+        if type(command) is Launch and estimate.bytes:
+            saved_us = estimate.main_traffic * (1 / main.bandwidth_gbs - 1 / l3.bandwidth_gbs) / 1e3
+            # Where something else bounds the launch, only its scans and its first load get shorter.
+            us_per_byte = saved_us / estimate.bytes * (1.0 if estimate.bound == "memory" else 0.25)
+            for operand in command.operands:
+                gains[operand.buffer] += operand.bytes * us_per_byte
+    by_site: defaultdict[str, list[Allocate]] = defaultdict(list)
+    for record in run.records:
+        if type(record) is Allocate and record.memory == "main":
+            by_site[record.site].append(record)
+    room = max(l3.regions)
+    for site, allocations in by_site.items():
+        guess_us = sum(gains[allocation.buffer] for allocation in allocations if allocation.bytes <= room)
+        yield Candidate(guess_us, site, partial(_move_to_l3, _selections(allocations, gains, room)))
+
+
+def _move_to_l3(selections: Iterator[tuple[list[Allocate], str]], run: Run, site: str) -> Change | None:
+    for allocations, which in selections:
+        moved = {allocation.buffer: replace(allocation, memory="l3") for allocation in allocations}
+        records = (moved.get(record.buffer, record) if type(record) is Allocate else record for record in run.records)
+        if first_misfit(records, "l3", run.profile.l3) is None:
+            advice = f"Keep {which} in L3 (XPU_MEM_L3), which has room."
+            return Change("l3", advice, len(moved), dict(_commands_using_l3(run, moved)))
+    return None
+
+
+def _commands_using_l3(run: Run, buffers: Container[int]) -> Iterator[tuple[int, Launch | Copy]]:
+    for activity in run.activities:
+        if isinstance(command := activity.record, (Launch, Copy)):
+            operands = tuple(
+                [replace(each, memory="l3") if each.buffer in buffers else each for each in command.operands]
+            )
+            if operands != command.operands:
+                yield activity.index, replace(command, operands=operands)
+
+
+def _selections(
+    allocations: list[Allocate], gains: dict[int, float], room: int
+) -> Iterator[tuple[list[Allocate], str]]:
+    """All the buffers of one line and, in case they do not fit together, its most used one. With words for each."""
+    if len(allocations) == 1:
+        yield allocations, f"the buffer allocated here ({byte_size(allocations[0].bytes)})"
+        return
+    largest = byte_size(max(allocation.bytes for allocation in allocations))
+    yield allocations, f"the {len(allocations):,} buffers allocated here (up to {largest} each)"
+    number, best = max(enumerate(allocations, 1), key=lambda item: gains[item[1].buffer] * (item[1].bytes <= room))
+    yield [best], f"buffer {number:,} of the {len(allocations):,} allocated here ({byte_size(best.bytes)})"

@@ -1,0 +1,71 @@
+"""What in a trace another device could not run as it was recorded. A missing TGEMM is the estimator's to report."""
+
+from collections.abc import Iterator, Sequence
+
+from xpusim.analysis.memory import first_misfit, pool_of
+from xpusim.analysis.render.formatting import MEMORY_NAMES, byte_size
+from xpusim.analysis.report import MemoryUse
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import Launch, Record
+from xpusim.timing.layers import ELEMENT_BYTES
+
+_ELEMENT_BYTES = ELEMENT_BYTES | {"bool": 1, "uint8": 1}
+_WIDEST_ELEMENT = 8
+
+
+def obstacles(records: Sequence[Record], uses: list[MemoryUse], recorded: Profile, profile: Profile) -> Iterator[str]:
+    """One sentence for the first case of each kind."""
+    for memory, label in MEMORY_NAMES.items():
+        pool, recorded_pool = pool_of(profile, memory), pool_of(recorded, memory)
+        if (pool.regions, pool.page_bytes) == (recorded_pool.regions, recorded_pool.page_bytes):
+            continue
+        if misfit := first_misfit(records, memory, pool):
+            peak = next(use.peak for use in uses if (use.device, use.memory) == (misfit.device, memory))
+            yield (
+                f"{profile.name} has no room in {label} for the {byte_size(misfit.bytes)} allocated at {misfit.site}: "
+                f"the run peaks at {byte_size(peak)}, and it has {byte_size(sum(pool.regions))} "
+                f"in regions of at most {byte_size(max(pool.regions))}"
+            )
+    launches = [record for record in records if isinstance(record, Launch)]
+    for field, label, count in (
+        ("matrix_units", "matrix units", profile.matrix.units),
+        ("clusters", "clusters", profile.clusters.count),
+    ):
+        if greedy := next((launch for launch in launches if (getattr(launch, field) or 0) > count), None):
+            asked = f"{greedy.name} at {greedy.site} asks for {getattr(greedy, field)}"
+            yield f"{profile.name} has {count} {label}, and {asked}; assuming {count}"
+    yield from _cluster_obstacles(launches, profile)
+    if profile.api.max_elements < recorded.api.max_elements and (oversized := _oversized(launches, profile)):
+        yield oversized
+
+
+def _cluster_obstacles(launches: list[Launch], profile: Profile) -> Iterator[str]:
+    kernels = [(launch, launch.work.cluster) for launch in launches if launch.work.cluster]
+    for field, label, assumption in (
+        ("cores", "cores in a cluster", "that they take turns"),
+        ("local_bytes", "bytes of local memory", "room"),
+        ("shared_bytes", "bytes of shared memory", "room"),
+    ):
+        limit = getattr(profile.clusters, field)
+        for launch, kernel in kernels:
+            if (used := getattr(kernel, field)) > limit:
+                user = f"{launch.name} at {launch.site}"
+                yield f"{profile.name} has {limit} {label}, and {user} uses {used}; assuming {assumption}"
+                break
+
+
+def _oversized(launches: list[Launch], profile: Profile) -> str | None:
+    most = profile.api.max_elements
+    for launch in launches:
+        for operand in launch.operands:
+            if operand.bytes > most and (elements := operand.bytes // _element_bytes(launch)) > most:
+                return (
+                    f"{profile.name} takes at most {most} elements in an operand, "
+                    f"and {operand.name} of {launch.name} at {launch.site} has at least {elements}"
+                )
+    return None
+
+
+def _element_bytes(launch: Launch) -> int:
+    """A trace does not say which type is which operand's, so the widest gives a count that is never too high."""
+    return max((_ELEMENT_BYTES.get(dtype, _WIDEST_ELEMENT) for dtype in launch.work.dtypes), default=_WIDEST_ELEMENT)

@@ -1,0 +1,1 @@
+"""Reports for the terminal, spreadsheets, a browser and trace viewers."""

@@ -1,0 +1,101 @@
+"""The timeline as Chrome trace events, in the dialect of PyTorch's profiler (Kineto).
+
+Perfetto reads any such file. HolisticTraceAnalysis goes by CUDA's names for categories, host calls and copies, so
+those are kept, and each host event has xpusim's name for the call in its arguments.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from xpusim.analysis.report import Report, TimedCommand
+
+_HOST = 1000
+"""The host's process id; a device's is its own number."""
+_CALLS, _SPANS = 1, 2
+_COPY_NAMES = {"host_to_device": "HtoD", "device_to_host": "DtoH", "device_to_device": "DtoD", "peer": "PtoP"}
+_EVENTS_IN_A_CHUNK = 10_000
+
+Event = dict[str, Any]
+
+
+def chrome_events(report: Report) -> Iterator[bytes]:
+    """The file, in chunks."""
+    header = {
+        "schemaVersion": 1,
+        "distributedInfo": {"rank": 0},
+        "otherData": {"profile": report.profile.name, "note": report.caveat},
+    }
+    yield msgspec.json.encode(header)[:-1] + b',"traceEvents":[\n'
+    lines, separator = map(msgspec.json.encode, _events(report)), b""
+    while chunk := list(itertools.islice(lines, _EVENTS_IN_A_CHUNK)):
+        yield separator + b",\n".join(chunk)
+        separator = b",\n"
+    yield b"\n]}\n"
+
+
+def _events(report: Report) -> Iterator[Event]:
+    yield _label("process_name", _HOST, _CALLS, "host (estimated)")
+    yield _label("thread_name", _HOST, _CALLS, "calls")
+    for device, stream in sorted({(command.device, command.stream) for command in report.commands}):
+        yield _label("process_name", device, stream, f"{report.profile.name} {device} (estimated)")
+        yield _label("thread_name", device, stream, f"stream {stream}")
+
+    for command in report.commands:
+        yield from _command_events(command, report.profile.host.dispatch_us)
+    for wait in report.host_waits:
+        arguments: Event = {"call": wait.name, "site": wait.site}
+        yield _slice("cuda_runtime", "cudaStreamSynchronize", _HOST, _CALLS, wait.start_us, wait.end_us, arguments)
+    for span in report.span_instances:
+        arguments = {"elapsed_us": span.elapsed_us}
+        thread = _SPANS + span.depth
+        yield _slice("user_annotation", span.name, _HOST, thread, span.host_start_us, span.host_end_us, arguments)
+    for depth in {span.depth for span in report.span_instances}:
+        yield _label("thread_name", _HOST, _SPANS + depth, "spans")
+    for memory in report.memory:
+        for time_us, used in zip(memory.times_us, memory.used):
+            name = f"{memory.memory} memory"
+            yield {"ph": "C", "name": name, "pid": memory.device, "ts": _whole(time_us), "args": {"bytes": used}}
+
+
+def _command_events(command: TimedCommand, dispatch_us: float) -> Iterator[Event]:
+    link = command.index + 1
+    arguments: Event = {"stream": command.stream, "device": command.device, "correlation": link}
+    arguments |= {"bytes": command.bytes, "cycles": command.cycles, "bound": command.bound, "site": command.site}
+    arguments |= {"start_us": command.start_us, "end_us": command.end_us}
+    if command.direction:
+        category, name, call = "gpu_memcpy", f"Memcpy {_COPY_NAMES[command.direction]}", "cudaMemcpyAsync"
+        arguments["memory bandwidth (GB/s)"] = command.bytes / (1e3 * (command.end_us - command.start_us or 1))
+    else:
+        category, name, call = "kernel", command.name, "cudaLaunchKernel"
+        arguments["dims"] = command.work and command.work.dims
+    called_us = max(command.issued_us - dispatch_us, 0)
+    host = _slice(
+        "cuda_runtime", call, _HOST, _CALLS, called_us, command.issued_us, {"correlation": link, "call": command.name}
+    )
+    device = _slice(category, name, command.device, command.stream, command.start_us, command.end_us, arguments)
+    for phase, event in (("s", host), ("f", device)):
+        yield event
+        yield {key: event[key] for key in ("pid", "tid", "ts")} | {
+            "ph": phase,
+            "id": link,
+            "cat": "ac2g",
+            "name": "ac2g",
+            "bp": "e",
+        }
+
+
+def _whole(time_us: float) -> int:
+    """HolisticTraceAnalysis rounds fractions inward, which gives a short kernel a negative duration."""
+    return round(time_us)
+
+
+def _slice(category: str, name: str, process: int, thread: int, start: float, end: float, arguments: Event) -> Event:
+    where = {"pid": process, "tid": thread, "ts": _whole(start), "dur": _whole(end) - _whole(start)}
+    return {"ph": "X", "cat": category, "name": name, **where, "args": arguments}
+
+
+def _label(kind: str, process: int, thread: int, name: str) -> Event:
+    return {"ph": "M", "name": kind, "pid": process, "tid": thread, "ts": 0, "args": {"name": name}}

@@ -1,0 +1,199 @@
+"""A report as plain text, at most 100 columns wide."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+from xpusim.analysis.render.formatting import (
+    MEMORY_NAMES,
+    WIDTH,
+    byte_size,
+    duration,
+    percent,
+    scaled,
+    short_site,
+    table,
+)
+from xpusim.analysis.report import DeviceUse, Idle, MemoryUse, Report
+from xpusim.analysis.summary import operator_table
+from xpusim.schema.text import printable
+
+_MOST_ROWS = 12
+_MOST_CAUSES = 5
+_BAR_WIDTH = 20
+_IDLE_CAUSES = {
+    "copy": "only a copy was running",
+    "event": "a stream was waiting for an event",
+    "host wait": "the host was in a wait at",
+    "dispatch": "the host had not issued the next call",
+}
+
+
+def render_text(report: Report) -> str:
+    sections = [_heading(report), ["Time by operator", *operator_table(report.operators)]]
+    sections += [_spans(report), _roofline(report), _kernel_use(report), _kernel_time(report)]
+    for use in report.devices:
+        sections += [_utilisation(use), _idle(use, report.elapsed_us)]
+    sections += [_critical_path(report), *map(_memory, report.memory), _hints(report)]
+    return "\n\n".join("\n".join(section) for section in sections if section)
+
+
+def _heading(report: Report) -> list[str]:
+    copies = sum(operator.calls for operator in report.operators if operator.is_copy)
+    where = report.profile.name
+    if report.recorded_on != where:
+        where += f" (recorded on {report.recorded_on})"
+    counts = f"{_counted(len(report.commands) - copies, 'launch', 'launches')} and {_counted(copies, 'copy', 'copies')}"
+    return [
+        *_wrapped(f"{short_site(report.trace)}: an estimated {duration(report.elapsed_us)} on {where}, for {counts}"),
+        *_wrapped(report.caveat),
+    ]
+
+
+def _spans(report: Report) -> list[str]:
+    rows = [
+        (
+            name,
+            f"{span.count:,}",
+            f"{span.launches:,}",
+            duration(span.elapsed_us / span.count),
+            *_share(span.elapsed_us, report.elapsed_us),
+        )
+        for name, span in report.spans.items()
+    ]
+    return _section("Time by span", ("span", "passes", "launches", "each", "time", "share", ""), rows)
+
+
+def _roofline(report: Report) -> list[str]:
+    rows = [
+        (
+            operator.name,
+            f"{place.ops_per_byte:.4g}",
+            _rate(place.achieved_gops),
+            _rate(place.roof_gops),
+            "bandwidth" if place.roof_gops < place.peak_gops else place.unit,
+            percent(place.achieved_gops, place.roof_gops),
+            _bar(place.achieved_gops / place.roof_gops),
+        )
+        for operator in report.operators
+        if (place := operator.roofline)
+    ]
+    return _section("Roofline", ("operator", "ops/byte", "achieved", "roof", "set by", "of roof", ""), rows)
+
+
+def _kernel_use(report: Report) -> list[str]:
+    device = report.profile.clusters
+    rows = [
+        (
+            kernel.name,
+            f"{kernel.clusters}x{kernel.cores}",
+            f"{kernel.calls:,}",
+            f"{kernel.busy_cores:,}",
+            f"{kernel.imbalance:.2f}",
+            f"{kernel.dmas:,}",
+            *map(byte_size, (kernel.mean_dma_bytes, kernel.local_bytes, kernel.shared_bytes)),
+            "",
+        )
+        for kernel in report.cluster_kernels
+    ]
+    title = (
+        f"Cluster kernels (the device has {device.count * device.cores:,} cores, "
+        f"{byte_size(device.local_bytes)} local and {byte_size(device.shared_bytes)} shared)"
+    )
+    headings = ("kernel", "launch", "calls", "busy", "slowest/mean", "DMAs", "mean DMA", "local", "shared", "")
+    return _section(title, headings, rows)
+
+
+def _kernel_time(report: Report) -> list[str]:
+    rows = [
+        (
+            kernel.name,
+            f"{kernel.clusters}x{kernel.cores}",
+            duration(kernel.time_us / kernel.calls),
+            *(percent(time_us, kernel.time_us) for time_us in kernel.split_us.values()),
+            kernel.bound,
+        )
+        for kernel in report.cluster_kernels
+    ]
+    headings = ("kernel", "launch", "each", "fixed", "scalar", "vector", "DMA issue", "DMA wait", "barrier", "bound")
+    return _section("Cluster kernels: where the time goes", headings, rows)
+
+
+def _utilisation(use: DeviceUse) -> list[str]:
+    rows = [(name, percent(share), _bar(share)) for name, share in use.utilisation.items()]
+    lines = _section(f"Device {use.device}: utilisation", ("resource", "used", ""), rows)
+    if use.copy_us:
+        hidden = f"{duration(use.overlap_us)} ({percent(use.overlap_us, use.copy_us)})"
+        lines.append(f"Copies ran for {duration(use.copy_us)}, of which {hidden} overlapped a kernel.")
+    return lines
+
+
+def _idle(use: DeviceUse, elapsed_us: float) -> list[str]:
+    idle_us = elapsed_us - use.compute_us
+    title = f"Device {use.device}: no kernel ran for {duration(idle_us)} ({percent(idle_us, elapsed_us)})"
+    rows = [(_idle_cause(idle), *_share(idle.time_us, elapsed_us)) for idle in use.idle]
+    return _section(title, ("because", "time", "share", ""), rows, _MOST_CAUSES)
+
+
+def _idle_cause(idle: Idle) -> str:
+    return f"{_IDLE_CAUSES[idle.cause]} {short_site(idle.site, 30)}".rstrip()
+
+
+def _critical_path(report: Report) -> list[str]:
+    rows = [(part.name, f"{part.count:,}", *_share(part.time_us, report.elapsed_us)) for part in report.critical_path]
+    return _section("Critical path", ("step", "count", "time", "share", ""), rows)
+
+
+def _memory(use: MemoryUse) -> list[str]:
+    sizes = defaultdict(list)
+    for buffer in use.peak_buffers:
+        sizes[buffer.site].append(buffer.reserved)
+    rows = [
+        (short_site(site), f"{len(own):,}", byte_size(sum(own)), percent(sum(own), use.peak), _bar(sum(own) / use.peak))
+        for site, own in sorted(sizes.items(), key=lambda item: -sum(item[1]))
+        if use.peak
+    ]
+    title = (
+        f"Device {use.device}: {MEMORY_NAMES[use.memory]} peaks at {byte_size(use.peak)} "
+        f"({percent(use.peak, use.capacity)} of {byte_size(use.capacity)}) after {duration(use.peak_us)}"
+    )
+    return _section(title, ("allocated at", "buffers", "reserved", "share", ""), rows, _MOST_CAUSES)
+
+
+def _hints(report: Report) -> list[str]:
+    if not report.hints:
+        return ["No hints: none of the changes tried shortens the run."]
+    lines = ["Hints (each saving comes from a replay with that one change)"]
+    for rank, hint in enumerate(report.hints, 1):
+        saving = f"{duration(hint.saving_us)} ({percent(hint.saving_us, report.elapsed_us)})"
+        calls = f", in {hint.count:,} calls" if hint.count > 1 and hint.kind != "l3" else ""
+        lines += [f"{rank}. Save {saving} at {short_site(hint.site)}{calls}", *_wrapped(hint.advice, "   ")]
+    return lines
+
+
+def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]], most: int = _MOST_ROWS) -> list[str]:
+    """The last column is aligned to the left, for bars or words."""
+    if not rows:
+        return []
+    rest = [f"... and {len(rows) - most:,} more, which --json lists"] if len(rows) > most else []
+    return [title, *table(headings, rows[:most], left=[len(headings) - 1]), *rest]
+
+
+def _share(time_us: float, elapsed_us: float) -> tuple[str, str, str]:
+    return duration(time_us), percent(time_us, elapsed_us), _bar(time_us / elapsed_us if elapsed_us else 0.0)
+
+
+def _bar(share: float) -> str:
+    return ("#" * round(min(share, 1.0) * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
+
+
+def _rate(gops: float) -> str:
+    return scaled(gops, ("Gop/s", "Top/s", "Pop/s"))
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def _wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(printable(text), WIDTH, initial_indent=indent, subsequent_indent=indent)

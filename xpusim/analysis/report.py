@@ -1,0 +1,238 @@
+"""What the analysis of a trace finds, as plain data. Every time is an estimate, in microseconds from the start.
+
+Names and sites are the user's own text, unescaped: each output has to make them safe for its medium.
+"""
+
+from typing import Literal
+
+import msgspec
+
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import Direction, Memory
+from xpusim.schema.work import Work
+from xpusim.timing.cost import Bound, Terms
+
+IdleCause = Literal["copy", "event", "host wait", "dispatch"]
+HintKind = Literal["max-pointer", "l3", "drop-wait", "pinned", "merge-dmas", "spread", "double-buffer", "vectorise"]
+
+
+class _Data(msgspec.Struct, frozen=True, gc=False):
+    pass
+
+
+class TimedCommand(_Data, frozen=True):
+    """One launch or copy. Equal `name`, `site`, `terms` and `work` values are shared, so a million fit in memory."""
+
+    index: int
+    """The record's place in the trace."""
+    name: str
+    """The call's name. `operator` is its row in `Report.operators`, which for a copy includes the direction."""
+    operator: str
+    device: int
+    stream: int
+    site: str
+    issued_us: float
+    """When the host had put it in its stream, which took the profile's `host.dispatch_us`."""
+    start_us: float
+    end_us: float
+    time_us: float
+    """With the device to itself. It takes longer from start to end if it has to share memory bandwidth."""
+    cycles: int
+    bytes: int
+    bound: Bound
+    terms: Terms
+    macs: int
+    vector_ops: int
+    work: Work | None
+    """None for a copy."""
+    direction: Direction | None
+    """None for a launch."""
+    critical: bool
+    """Whether it is on the critical path."""
+
+
+class HostWait(_Data, frozen=True):
+    """The host is blocked: in a wait, in a blocking copy, or in a call that found its stream full."""
+
+    index: int
+    name: str
+    site: str
+    stream: int | None
+    """None in a wait for an event."""
+    start_us: float
+    end_us: float
+
+
+class Span(_Data, frozen=True):
+    """One pass through an `xpusim.span` block."""
+
+    name: str
+    depth: int
+    """How many spans were open when it began."""
+    host_start_us: float
+    host_end_us: float
+    start_us: float
+    """With `end_us`, the stretch that holds the work issued inside it."""
+    end_us: float
+    elapsed_us: float
+    """That stretch, less any part in which only work from before the span ran."""
+    launches: int
+
+
+class SpanTotal(_Data, frozen=True):
+    count: int
+    elapsed_us: float
+    launches: int
+
+
+class Roofline(_Data, frozen=True):
+    """An operator's place under the roofs. A multiply-add is two operations."""
+
+    unit: Literal["matrix", "vector"]
+    ops_per_byte: float
+    achieved_gops: float
+    peak_gops: float
+    """The flat roof: the peak of all the device's units, at the TGEMMs that the calls use."""
+    roof_gops: float
+    """The lower of `peak_gops` and what the bandwidth of the operands' memories allows at `ops_per_byte`."""
+
+
+class Operator(_Data, frozen=True):
+    """All the calls of one operator, or all the copies of one name and direction."""
+
+    name: str
+    is_copy: bool
+    calls: int
+    cycles: int
+    time_us: float
+    """The sum of the calls' `time_us`."""
+    share: float
+    """Of the time of all launches and copies."""
+    bytes: int
+    bandwidth_gbs: float
+    macs: int
+    vector_ops: int
+    bound: Bound
+    """What bounds the calls that take most of the time."""
+    roofline: Roofline | None
+    """None without operations or without bytes."""
+
+
+class ClusterKernel(_Data, frozen=True):
+    """All the launches of one cluster kernel in one shape."""
+
+    name: str
+    clusters: int
+    cores: int
+    calls: int
+    busy_cores: int
+    """The mean over the calls."""
+    imbalance: float
+    """The slowest path's load over the mean of the cores that were launched."""
+    dmas: int
+    mean_dma_bytes: int
+    local_bytes: int
+    """The most in any call, as is `shared_bytes`."""
+    shared_bytes: int
+    time_us: float
+    split_us: dict[str, float]
+    """`time_us` by cause: "fixed", "scalar", "vector", "dma_issue", "dma_wait" and "barrier"."""
+    bound: Bound
+    """What bounds the calls that take most of the time."""
+
+
+class Idle(_Data, frozen=True):
+    """Time in which a device ran no kernel."""
+
+    cause: IdleCause
+    site: str
+    """The line of a host wait, and otherwise empty."""
+    time_us: float
+
+
+class DeviceUse(_Data, frozen=True):
+    device: int
+    compute_us: float
+    """Time with at least one kernel running."""
+    copy_us: float
+    """Time with at least one copy running."""
+    overlap_us: float
+    """Time with both."""
+    utilisation: dict[str, float]
+    """From 0 to 1 over the whole run: "busy" (a kernel or a copy is running), "matrix units" and "clusters" (held by a
+    kernel), "main bandwidth" and "L3 bandwidth" (traffic against the peak)."""
+    idle: list[Idle]
+    """Longest first. With `compute_us`, they add up to the elapsed time."""
+
+
+class PathPart(_Data, frozen=True):
+    """What one operator, or one cost of the host, adds to the critical path."""
+
+    name: str
+    on_host: bool
+    count: int
+    time_us: float
+
+
+class Buffer(_Data, frozen=True):
+    buffer: int
+    site: str
+    bytes: int
+    reserved: int
+    """In whole pages of the report's profile."""
+
+
+class MemoryUse(_Data, frozen=True):
+    """One memory of one device."""
+
+    device: int
+    memory: Memory
+    capacity: int
+    times_us: list[float]
+    """With `used`, a step curve: the bytes reserved after each allocation and free, at the time of the host's call."""
+    used: list[int]
+    peak: int
+    peak_us: float
+    peak_buffers: list[Buffer]
+    """All that are live at the peak, largest first."""
+
+
+class Hint(_Data, frozen=True):
+    kind: HintKind
+    site: str
+    advice: str
+    """One sentence, without the site or the saving."""
+    count: int
+    """The calls or buffers that it changes."""
+    saving_us: float
+    """Of elapsed time, from a replay with this one change. Savings of several hints do not add up."""
+
+
+class Report(_Data, frozen=True):
+    trace: str
+    """The file's path."""
+    profile: Profile
+    """What the times are for."""
+    recorded_on: str
+    """The name of the profile in the trace."""
+    caveat: str
+    """A sentence for every output to show: that times are estimates, and whether the profile is calibrated."""
+    device_count: int
+    elapsed_us: float
+    commands: list[TimedCommand]
+    """In program order, as are `host_waits` and `span_instances`."""
+    host_waits: list[HostWait]
+    span_instances: list[Span]
+    operators: list[Operator]
+    """Longest first, as are `cluster_kernels`, `spans` and `critical_path`."""
+    cluster_kernels: list[ClusterKernel]
+    spans: dict[str, SpanTotal]
+    devices: list[DeviceUse]
+    """Those that ran something."""
+    critical_path: list[PathPart]
+    """The parts add up to `elapsed_us`."""
+    memory: list[MemoryUse]
+    hints: list[Hint]
+    """Largest saving first."""
+    warnings: list[str]
+    """Each is one printable line."""

@@ -1,0 +1,72 @@
+"""Which bytes an argument touches, counted from its pointer."""
+
+import math
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from xpusim.device.memory.ranges import Range
+
+Use = Literal["read", "write", "update", "move", "none"]
+"""`move` reads bytes only to move them, so they may be unwritten. `none` must be in bounds but is never touched."""
+
+
+class Extent(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    use: Use
+    span: int
+    """Bytes from the pointer to the end of the last element."""
+    element_bytes: int = 1
+    origin: str = ""
+    """The dimensions that give the span, for messages."""
+    run_bytes: int | None = None
+    """If there are gaps, the length of each unbroken run..."""
+    repeats: tuple[tuple[int, int], ...] = ()
+    """...and the (count, byte stride) of each axis along which the runs repeat."""
+    starts: bytes | None = None
+    """Where the first runs start, as int64 values, if that is not at the pointer."""
+
+    @property
+    def writes(self) -> bool:
+        return self.use in ("write", "update")
+
+    @property
+    def mode(self) -> Literal["read", "write", "update"]:
+        """The use, as the trace records it."""
+        return self.use if self.use == "write" or self.use == "update" else "read"
+
+    @property
+    def touched_bytes(self) -> int:
+        if self.run_bytes is None:
+            return self.span
+        return min(self.run_bytes * math.prod(count for count, _ in self.repeats), self.span)
+
+    def runs(self, offset: int) -> Iterable[Range]:
+        if self.run_bytes is None:
+            return ((offset, offset + self.span),)
+        starts = self.run_starts(offset)
+        return zip(starts.tolist(), (starts + self.run_bytes).tolist())
+
+    def run_starts(self, offset: int) -> np.ndarray:
+        starts = np.array([offset]) if self.starts is None else offset + np.frombuffer(self.starts, np.int64)
+        for count, stride in self.repeats:
+            starts = np.add.outer(starts, np.arange(count) * stride).ravel()
+        return np.sort(starts)
+
+
+def first_shared_byte(first: Extent, first_offset: int, second: Extent, second_offset: int) -> int | None:
+    """The lowest offset that both extents touch."""
+    if first_offset >= second_offset + second.span or second_offset >= first_offset + first.span:
+        return None
+    if first.run_bytes is None and second.run_bytes is None:
+        return max(first_offset, second_offset)
+    starts, other_starts = first.run_starts(first_offset), second.run_starts(second_offset)
+    length, other_length = first.run_bytes or first.span, second.run_bytes or second.span
+    # For each run of the first, the earliest run of the second that ends after it starts.
+    nearest = np.searchsorted(other_starts + other_length, starts, side="right")
+    in_reach = nearest < len(other_starts)
+    starts, nearest_starts = starts[in_reach], other_starts[nearest[in_reach]]
+    shared = np.maximum(starts, nearest_starts)[nearest_starts < starts + length]
+    return int(shared.min()) if len(shared) else None

@@ -1,0 +1,43 @@
+"""What becomes of the open simulations when the process forks or exits."""
+
+import atexit
+import gc
+import os
+import sys
+from types import ModuleType
+
+from xpusim.device.state import LOCK, close_all, observers, open_states
+
+
+class _Exit(ModuleType):
+    """Ends the open simulations as late as Python allows, so that what a program frees on its way out is no leak."""
+
+    over = False
+
+    def __del__(self) -> None:
+        gc.collect()  # The variables of a module that defines a function are in a cycle.
+        _Exit.over = True
+        close_all()
+
+
+def has_exited() -> bool:
+    return _Exit.over
+
+
+def _close_after_the_main_module() -> None:
+    """Exit handlers run first. Then modules are dropped, oldest first, and this is the newest.
+
+    It is no variable of the main module, which Numba can keep alive until xpusim's own modules have been emptied.
+    """
+    if open_states() and not observers:  # An observer reports on the simulations, and so closes them itself.
+        sys.modules["_xpusim_exit"] = _Exit("_xpusim_exit")
+
+
+def _continue_in_child() -> None:
+    LOCK.release()
+    for state in open_states():
+        state.trace.fork()
+
+
+atexit.register(_close_after_the_main_module)
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_continue_in_child)
