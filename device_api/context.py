@@ -1,9 +1,10 @@
 """The xdnn context as programs see it: the device, stream, units and workspace that an operator uses."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Refused, perform, require, set_last_error
-from xpusim.device.state import current_state
+from xpusim.device.state import State, current_state
 from xpusim.device_api.arguments import Pointer, as_integer
 from xpusim.device_api.context_state import ContextState, Overload
 from xpusim.device_api.enums import DeviceType
@@ -189,10 +190,12 @@ def set_workspace_l3_size(ctx: Context, size: int) -> int:
     return perform("set_workspace_l3_size", HOUSEKEEPING_CODES, resize)[0]
 
 
+class _DefaultContexts:
+    def __init__(self, state: State) -> None:
+        self.by_device: defaultdict[int, Context] = defaultdict(Context)
+
+
 def default_context() -> Context:
     """The context that the layers above share on the current device. It lasts as long as the simulation."""
     state = current_state()
-    key = (Context, state.thread.device)
-    if key not in state.attachments:
-        state.attachments[key] = Context()
-    return state.attachments[key]
+    return state.part(_DefaultContexts).by_device[state.thread.device]

@@ -21,15 +21,12 @@ from xpusim.device_api.dtypes import storage_type
 
 CALLS, CHECKSUMS, DUMPS, TIMES = 0xF, 0xF0, 0xF00, 0xF000
 
-_numbers = itertools.count(1)
+call_numbers = itertools.count(1)
 
 
-def log_call(call: Call, context: ContextState, plan: Plan, binding: Binding, *, finished: bool) -> None:
+def log_call(call: Call, context: ContextState, plan: Plan, binding: Binding, number: int, *, finished: bool) -> None:
     """Called before the kernel, for the call and its inputs, and after it, for its outputs and its time."""
     level, lines = context.debug, []
-    if not finished:
-        call.state.attachments[log_call] = next(_numbers)
-    number = call.state.attachments[log_call]
     if level & CALLS and not finished:
         pointers = (f"{each.extent.name}={each.buffer.address + each.offset:#x}" for each in binding.claims)
         lines.append(f"{call.name}{plan.described} {' '.join(pointers)} at {call.site}")
@@ -63,7 +60,7 @@ def log_refusal(context: ContextState, name: str, code: int) -> None:
     if context.debug & CALLS:
         with contextlib.suppress(OSError):
             _write(
-                f"xdnn #{next(_numbers)}: {name} returns {code}: {last_error()}\n", context.get_option("XDNN_LOG_FILE")
+                f"xdnn #{next(call_numbers)}: {name} returns {code}: {last_error()}\n", context.get_option("XDNN_LOG_FILE")
             )
 
 

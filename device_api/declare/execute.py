@@ -14,7 +14,7 @@ from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare.binding import Binding, bind
 from xpusim.device_api.declare.carrying import unwritten_after_move
-from xpusim.device_api.declare.debugging import log_call
+from xpusim.device_api.declare.debugging import call_numbers, log_call
 from xpusim.device_api.declare.maxima import Max, check_max, read_max
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.declare.precision import measure_loss, run_in_float32
@@ -36,7 +36,8 @@ def execute(call: Call, context: ContextState, plan: Plan, addresses: Sequence[i
         for index in plan.inputs:
             check_written(call, binding.claims[index])
         if context.debug:
-            log_call(call, context, plan, binding, finished=False)
+            number = next(call_numbers)
+            log_call(call, context, plan, binding, number, finished=False)
         moved_gaps = {} if state.settings.timing_only else _compute(call, plan, binding)
         for index in plan.outputs:
             mark_written(binding.claims[index])
@@ -45,7 +46,7 @@ def execute(call: Call, context: ContextState, plan: Plan, addresses: Sequence[i
         if state.triggers and plan.outputs:
             maybe_flip(call, binding.claims[plan.outputs[0]])
         if context.debug:
-            log_call(call, context, plan, binding, finished=True)
+            log_call(call, context, plan, binding, number, finished=True)
     issue(call, stream, touched)
     state.last_kernel_cycles[stream.device] = binding.cost[0]
     state.trace.append(

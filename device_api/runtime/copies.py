@@ -176,8 +176,8 @@ def _download(call: Call, command: Command, target: np.ndarray, source: Claim, i
     if gaps and command.stream.device not in state.failures:
         call.warn("uninitialized-read", "src", *describe_unwritten(source, gaps))
     if state.settings.timing_only:
-        if not state.attachments.get("no-data"):
-            state.attachments["no-data"] = True
+        if not state.has_warned_of_no_data:
+            state.has_warned_of_no_data = True
             call.warn("no-data", "src", "a timing-only run holds no data, so every copy to the host delivers zeros")
         payload = np.broadcast_to(np.uint8(0), target.shape)
     else:

@@ -5,8 +5,6 @@ from xpusim.device_api.runtime.devices import current_device
 from xpusim.device_api.runtime.entry import returns_code, returns_value
 from xpusim.schema.records import SpanBegin, SpanEnd
 
-_SPAN = "profiler"
-
 
 @returns_value
 def xpu_last_kernel_exec_time(call: Call) -> int:
@@ -17,13 +15,16 @@ def xpu_last_kernel_exec_time(call: Call) -> int:
 @returns_code
 def xpu_profiler_start(call: Call) -> None:
     """Begin a span named "profiler". The trace holds the whole run either way."""
-    if _SPAN not in call.state.attachments:
-        span = call.state.attachments[_SPAN] = next(call.state.span_ids)
-        call.state.trace.append(SpanBegin(span, _SPAN))
+    state = call.state
+    if state.profiler_span is None:
+        state.profiler_span = next(state.span_ids)
+        state.trace.append(SpanBegin(state.profiler_span, "profiler", host=state.thread.host))
 
 
 @returns_code
 def xpu_profiler_stop(call: Call) -> None:
     """End the span that `xpu_profiler_start` began."""
-    if _SPAN in call.state.attachments:
-        call.state.trace.append(SpanEnd(call.state.attachments.pop(_SPAN)))
+    state = call.state
+    if state.profiler_span is not None:
+        state.trace.append(SpanEnd(state.profiler_span, host=state.thread.host))
+        state.profiler_span = None

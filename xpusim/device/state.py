@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from xpusim.checks.findings import ERROR_KINDS, Finding, FindingLog, Severity
 from xpusim.checks.precision import LossLog
@@ -30,6 +30,13 @@ observers: list[Callable[["State"], None]] = []
 _ids = itertools.count(1)
 _blocks: list["State"] = []
 _implicit: list["State"] = []
+
+
+class _MadeFromState(Protocol):
+    def __init__(self, state: "State") -> None: ...
+
+
+Part = TypeVar("Part", bound=_MadeFromState)
 
 
 @dataclass
@@ -58,18 +65,23 @@ class State:
         self.thread = HostThread(itertools.count())
         self.owed: dict[object, tuple[str, str]] = {}
         """Each handle or pinned block that the program has yet to give back, with the call and site that made it."""
-        self.attachments: dict[object, Any] = {}
-        """What the layers above keep for the life of the simulation, each under a key of its own."""
+        self._parts: dict[type, Any] = {}
         self.plans: dict[tuple[Any, ...], Any] = {}
         """The operator library's cache, which is good for one profile."""
-        self.notes: dict[object, str] = {}
+        self.notes: dict[str, str] = {}
         """What the layers above add to the summary, each under a key of its own."""
         self.losses = LossLog()
         self.open_spans: dict[int, str] = {}
         self.span_ids = itertools.count(1)
+        self.profiler_span: int | None = None
+        self.has_warned_of_no_data = False
         self.open = True
         for observer in observers:
             observer(self)
+
+    def part(self, kind: type[Part]) -> Part:
+        """What a layer above keeps for the life of the simulation. `kind(state)` makes it on first use."""
+        return self._parts[kind] if kind in self._parts else self._parts.setdefault(kind, kind(self))
 
     def report(
         self, kind: str, call: str, argument: str | None, site: str, details: tuple[str, ...], *, lenient: bool = False
@@ -107,7 +119,6 @@ class State:
             self.open = False
             self.report_leaks(self.unreturned())
             self.memory.clear()
-            self.attachments.clear()
             self.plans.clear()
             self.host_memory = HostMemory()
             self.trace.close()

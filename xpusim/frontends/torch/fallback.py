@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from xpusim.device.session import span
-from xpusim.device.state import current_state
+from xpusim.device.state import State, current_state
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import NAME, on_device
 
@@ -25,6 +25,11 @@ _ON_THE_CPU: dict[str, Callable[..., Any]] = {
 _HIDDEN_WRITES = {"aten::_copy_from": ["dst"], "aten::native_batch_norm": ["running_mean", "running_var"]}
 
 
+class _Fallbacks:
+    def __init__(self, state: State) -> None:
+        self.counts = collections.Counter[str]()
+
+
 def fall_back(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], reason: str = "") -> Any:
     name = operator._schema.name
     if name in ("aten::empty", "aten::empty_strided"):
@@ -37,7 +42,7 @@ def fall_back(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any
     with span(f"CPU fallback: {name}"):
         result = _run_on_cpu(operator, arguments, keywords)
     state = current_state()
-    counts = state.attachments.setdefault(__name__, collections.Counter())
+    counts = state.part(_Fallbacks).counts
     counts[name] += 1
     lines = (f"  {each}: {count} call(s)" for each, count in counts.most_common())
     state.notes[__name__] = "\n".join(["Operators that ran on the CPU (only their copies are timed):", *lines])
