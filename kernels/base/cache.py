@@ -10,7 +10,7 @@ import hashlib
 import os
 import pickle
 import sys
-import tempfile
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from xpusim.kernels.base.target import instruction_set
 
 KERNELS = Path(__file__).resolve().parent.parent
 _IMPORTED_FAMILIES = {"reduction": ("elementwise",), "cluster": ("elementwise",)}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_directory() -> Path:
@@ -37,8 +38,39 @@ def family_fingerprint(family: str) -> str:
     return hashlib.sha256(b"\0".join(source.read_bytes() for source in sources)).hexdigest()
 
 
+def _checksum(path: Path, payload: bytes) -> bytes:
+    """It covers the file's name, so that another kernel's file does not pass for this one."""
+    checksum = hashlib.sha256(path.name.encode())
+    checksum.update(payload)
+    return checksum.digest()
+
+
+def _read_if_intact(path: Path) -> bytes | None:
+    """Damaged machine code aborts the process when it is linked, or computes nonsense, so none may get that far."""
+    try:
+        if not path.is_file():  # Opening a pipe would wait for ever.
+            return None
+        with path.open("rb") as file:
+            checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
+    except (OSError, MemoryError):
+        return None
+    return payload if checksum == _checksum(path, payload) else None
+
+
+def _write_whole(path: Path, payload: bytes) -> None:
+    """The file appears complete or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The files of `tempfile` are private whatever the umask, and users may share a cache.
+    partial = path.with_name(f"{uuid.uuid4().hex}.part")
+    try:
+        partial.write_bytes(_checksum(path, payload) + payload)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 class KernelCache(caching.NullCache):
-    """One file for each compiled signature of a function, written atomically."""
+    """One file for each compiled signature of a function: a checksum, and then the pickled code."""
 
     def __init__(self, name: str, fingerprint: str) -> None:
         self._name = name
@@ -52,19 +84,12 @@ class KernelCache(caching.NullCache):
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         # All that loading needs. `target_context.refresh()` would import the whole compiler, which takes 0.3 s.
         rtsys.initialize(target_context)
-        try:
-            payload = pickle.loads(self._path(signature, target_context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
-        return compiler.CompileResult._rebuild(target_context, *payload)
+        payload = _read_if_intact(self._path(signature, target_context.codegen()))
+        return None if payload is None else compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:
             return  # It holds addresses of this process.
-        path = self._path(signature, compiled.codegen)
-        # With nowhere to write, the kernel is compiled again next time.
+        # With nowhere to write, or no room there, the kernel is compiled again next time.
         with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as partial:
-                partial.write(serialize.dumps(compiled._reduce()))
-            os.replace(partial.name, path)
+            _write_whole(self._path(signature, compiled.codegen), serialize.dumps(compiled._reduce()))
