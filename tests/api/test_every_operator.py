@@ -1,14 +1,14 @@
 """Walks all the declarations, each with its small valid call from `calls`."""
 
 import functools
-import re
 
 import numpy as np
 import pytest
 
 import xpusim
-from tests.api.calls import CALLS
-from tests.support import ok, upload
+from tests.api.calls import CALLS, EXTENTS
+from tests.api.extents import DEVICE
+from tests.support import kinds, ok, upload
 from xpusim import xdnn
 from xpusim.device_api.library import operators
 
@@ -19,10 +19,6 @@ every_operator = pytest.mark.parametrize("name", sorted(operators()))
 
 def function_named(name):
     return functools.reduce(getattr, name.split("."), xdnn)
-
-
-def pointer_count(arguments):
-    return sum(pointer_count(each) if isinstance(each, list) else each is ... for each in arguments)
 
 
 def with_pointers(arguments, pointers):
@@ -40,8 +36,8 @@ def test_every_operator_has_a_call():
 
 @every_operator
 def test_a_buffer_one_element_short_is_caught_for_every_pointer(name):
-    function, count = function_named(name), pointer_count(CALLS[name])
-    with xpusim.simulate(timing_only=True) as sim:
+    function, extents = function_named(name), EXTENTS[name]
+    with xpusim.simulate(DEVICE, timing_only=True) as sim:
         ctx = xdnn.Context()
 
         def call_with(sizes):
@@ -49,21 +45,13 @@ def test_a_buffer_one_element_short_is_caught_for_every_pointer(name):
             pointers = (upload(np.zeros(PAGE), np.uint8) + PAGE - size for size in sizes)
             return function(ctx, *with_pointers(CALLS[name], pointers))
 
-        needed, elements = [PAGE] * count, []
-        for index in range(count):
-            assert call_with([*needed[:index], 0, *needed[index + 1 :]]) == 1
-            size, dims, dtype = re.search(
-                r"(\d+) bytes of \S+(?: \(.* = ([\dx]+) (\w+)\))?", xpusim.last_error()
-            ).groups()
-            needed[index] = int(size)
-            elements.append(np.dtype(dtype or np.uint8).itemsize)
-            assert int(size) >= np.prod([int(each) for each in (dims or size).split("x")]) * elements[-1]
+        needed = [extent.size for extent in extents]
         ok(call_with(needed))
-        for index in range(count):
-            assert call_with([size - elements[index] * (other == index) for other, size in enumerate(needed)]) == 1
-            excess = "1 byte" if elements[index] == 1 else f"{elements[index]} bytes"
+        for index, (_, element_bytes) in enumerate(extents):
+            assert call_with([*needed[:index], needed[index] - element_bytes, *needed[index + 1 :]]) == 1, index
+            excess = "1 byte" if element_bytes == 1 else f"{element_bytes} bytes"
             assert f": {excess} past the end" in xpusim.last_error()
-        assert {finding.kind for finding in sim.findings} == {"out-of-bounds"} and len(sim.findings) == count
+        assert kinds(sim) == ["out-of-bounds"] * len(extents)
         (launch,) = sim.launches
         assert launch.name == name and launch.cycles > 0 and launch.bytes > 0
 
@@ -84,7 +72,7 @@ def test_extreme_arguments_and_garbage_data_give_a_code(name):
         return EXTREMES[rng.integers(len(EXTREMES))] if type(value) is int and rng.random() < 0.15 else value
 
     with xpusim.simulate(checks="off"):
-        ctx, count = xdnn.Context(), pointer_count(CALLS[name])
+        ctx, count = xdnn.Context(), len(EXTENTS[name])
         buffers = [upload(rng.integers(0, 256, PAGE), np.uint8) for _ in range(2 * count)]
         codes = set()
         for _ in range(150):
