@@ -3,6 +3,7 @@ import itertools
 import math
 import random
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -97,13 +98,35 @@ def test_no_product_beats_the_peak_and_more_units_never_hurt():
         assert cycles[-1] >= m * n * k / (4 * 16 * 8)
 
 
-@pytest.mark.parametrize(
-    ("device", "tgemm", "published_tops"),
-    [("k200", "int8", 228.1 / 2), ("k200", "int16", 57.4 / 2), ("r200", "float16", 128), ("p800", "float16", 345)],
-)
-def test_large_products_approach_the_published_rates(device, tgemm, published_tops):
-    estimate = estimate_launch(load_profile(device), gemm(65408, 512, 4096, tgemm), ())
-    assert 2 * 65408 * 512 * 4096 / estimate.time_us / 1e6 == pytest.approx(published_tops, rel=0.05)
+# A tall product with n = 512 and k = 4096. The K200's figures were measured on a card of two devices, each with half
+# of the rows. The others are the quoted peaks.
+PUBLISHED_RATES = [
+    ("k200", "int8", 65408 // 2, 228.1 / 2),
+    ("k200", "int16", 32704 // 2, 57.4 / 2),
+    ("r200", "float16", 65408, 128),
+    ("p800", "float16", 65408, 345),
+]
+# `k200` is fitted to square products, and docs/cost-model.md says how much too slow it is on tall ones.
+SHORTFALLS = {("k200", "int8"): 0.33, ("k200", "int16"): 0.27}
+
+
+def tops(m, time_us):
+    return 2 * m * 512 * 4096 / time_us / 1e6
+
+
+@pytest.mark.parametrize(("device", "dtype", "m", "published_tops"), PUBLISHED_RATES)
+def test_large_products_approach_the_published_rates(device, dtype, m, published_tops):
+    x, w, y = (elements * np.dtype(dtype).itemsize for elements in (m * 4096, 4096 * 512, m * 512))
+    operands = Access("x", 1, x, "read"), Access("w", 2, w, "read"), Access("y", 3, y, "write")
+    estimate = estimate_launch(load_profile(device), gemm(m, 512, 4096, dtype), operands)
+    assert 1 - SHORTFALLS.get((device, dtype), 0.05) <= tops(m, estimate.time_us) / published_tops <= 1.05
+    assert estimate.main_traffic >= x + w + y
+
+
+@pytest.mark.parametrize(("device", "tgemm", "m", "published_tops"), PUBLISHED_RATES)
+def test_with_nothing_to_move_the_matrix_units_have_the_published_rates(device, tgemm, m, published_tops):
+    estimate = estimate_launch(load_profile(device), gemm(m, 512, 4096, tgemm), ())
+    assert tops(m, estimate.time_us) == pytest.approx(published_tops, rel=0.05)
 
 
 def test_enormous_work_has_a_finite_estimate():
