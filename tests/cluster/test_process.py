@@ -9,6 +9,7 @@ import pytest
 import xpusim
 from tests.cluster.support import PRELUDE, define
 from tests.support import python, write_script
+from xpusim.kernels.base.cache import cache_directory
 
 SOURCE = """
 STEP = 1
@@ -56,6 +57,34 @@ with event.install_recorder("numba:compile") as compiles, xpusim.simulate("r200"
     with xpusim.simulate("r200"):
         for old, new, want in [("STEP = 1", "STEP = 2", 12), ("+ STEP", "- STEP", 9)]:
             assert define(tmp_path, source.replace(old, new))["bumped"](xpusim.to_device(np.float32([10]))) == [want]
+
+
+def test_damaged_files_of_a_kernel_and_of_a_service_are_compiled_again(tmp_path, monkeypatch):
+    main = """
+from xpusim.kernels.base.progress import listening
+with xpusim.simulate("r200"), listening(print):
+    print(bumped(xpusim.to_device(np.float32([10]))))
+"""
+    source = SOURCE.replace("value", f"value_{uuid.uuid4().hex}")
+    output_of(tmp_path, main)
+    # Links to the usual cache, which saves compiling every service. A new file takes the place of its link.
+    usual, private = cache_directory() / "kernels", tmp_path / "cache" / "kernels"
+    private.mkdir(parents=True)
+    for path in usual.glob("*.bin"):
+        (private / path.name).symlink_to(path)
+    monkeypatch.setenv("XPUSIM_CACHE_DIR", str(private.parent))
+    assert output_of(tmp_path, main, source).splitlines() == ["bump", "[11.0]"]
+    for path in list(private.iterdir()):
+        contents = bytearray(path.read_bytes())
+        is_our_kernel = not path.is_symlink()
+        is_the_service = b"pointer_argument" in contents and b"xpusim_cluster_" not in contents  # Not a caller.
+        if is_our_kernel or is_the_service:
+            machine_code = contents.index(b"\x7fELF")
+            contents[machine_code : machine_code + 4096] = bytes(4096)
+            path.unlink()
+            path.write_bytes(contents)
+    assert output_of(tmp_path, main, source).splitlines() == ["cluster pointer_argument", "bump", "[11.0]"]
+    assert output_of(tmp_path, main, source) == "[11.0]"
 
 
 def test_ctrl_c_undoes_a_launch_and_the_next_works_as_does_one_after_fork(tmp_path):
