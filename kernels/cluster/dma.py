@@ -14,6 +14,7 @@ from xpusim.kernels.cluster.layout import (
     DMAS,
     IN_FLIGHT,
     INCOMING,
+    KNOWN,
     LOADED,
     MAX_IN_FLIGHT,
     NEVER_WRITTEN,
@@ -30,6 +31,7 @@ from xpusim.kernels.cluster.layout import (
     Space,
     Use,
 )
+from xpusim.kernels.cluster.pages import await_pages, first_piece, note_global_access, page_of
 from xpusim.kernels.cluster.races import note_access
 from xpusim.kernels.cluster.raw import (
     Service,
@@ -123,8 +125,7 @@ def outlast_barrier(core: Record) -> None:
         transfer = transfer_at(core.transfers, entry)
         if transfer.global_size:
             use, start = Use.READ if transfer.incoming else Use.WRITE, transfer.global_position
-            memory = memory_of(core, transfer.global_memory)
-            note_access(core, transfer.site, use, 0, memory, start, start + transfer.global_size)
+            note_global_access(core, transfer.site, use, 0, transfer.global_memory, start, start + transfer.global_size)
         if transfer.space == Space.SHARED:
             use, start = Use.WRITE if transfer.incoming else Use.READ, transfer.position
             note_access(core, transfer.site, use, 0, memory_of(core, Space.SHARED), start, start + transfer.size)
@@ -156,7 +157,7 @@ def _check_chip_side(core: Record, site: int, use: int, pointer: int, size: int)
 def _check_global_side(core: Record, site: int, use: int, pointer: int, size: int) -> None:
     buffer = buffer_of(core, pointer)
     start = buffer.start + offset_of(pointer)
-    if note_access(core, site, use, pointer, memory_of(core, buffer.memory), start, start + size):
+    if note_global_access(core, site, use, pointer, buffer.memory, start, start + size):
         for entry in range(core.in_flight):
             earlier = transfer_at(core.transfers, entry)
             first = max(start, earlier.global_position)
@@ -166,18 +167,30 @@ def _check_global_side(core: Record, site: int, use: int, pointer: int, size: in
 
 
 @inline
-def _move(source: Record, source_position: int, target: Record, target_position: int, size: int) -> None:
-    """What was unwritten stays so."""
+def _move(source: Record, source_position: int, target: Record, target_position: int, size: int, added: int) -> None:
+    """What was unwritten stays so. The target's bytes also get the `added` flags."""
     copy_bytes(target.data + target_position, source.data + source_position, size)
     source_flags, target_flags = uint8_at(source.flags + source_position), uint8_at(target.flags + target_position)
     if flags_within(source.flags + source_position, size) & UNWRITTEN:
         target.got_unwritten = True
         for byte in range(size):
-            target_flags[byte] = target_flags[byte] & IN_FLIGHT | (
-                CAME_UNWRITTEN if source_flags[byte] & UNWRITTEN else 0
-            )
+            came = CAME_UNWRITTEN if source_flags[byte] & UNWRITTEN else 0
+            target_flags[byte] = target_flags[byte] & IN_FLIGHT | came | added
     else:
-        change_flags(target.flags + target_position, size, IN_FLIGHT, 0)
+        change_flags(target.flags + target_position, size, IN_FLIGHT, added)
+
+
+@inline
+def _move_by_page(core: Record, incoming: int, chip: Record, position: int, memory: int, start: int, stop: int) -> None:
+    """Between `chip` from `position` on, and a range of an allocation."""
+    while start < stop:
+        page, (offset, size) = page_of(machine_of(core), memory, start), first_piece(start, stop)
+        if incoming:
+            _move(page, offset, chip, position, size, 0)
+        else:
+            _move(chip, position, page, offset, size, KNOWN)
+            page.is_flagged = True
+        start, position = start + size, position + size
 
 
 @Service
@@ -193,19 +206,19 @@ def dma(core: Record, site: int, space: int, incoming: int, blocking: int, sourc
     if not is_reachable(core, site, chip_use, chip_pointer, size, space, 1):
         return 0
     chip_buffer, global_buffer = buffer_of(core, chip_pointer), buffer_of(core, global_pointer)
-    chip_memory, global_memory = memory_of(core, space), memory_of(core, global_buffer.memory)
+    chip_memory = memory_of(core, space)
     position = chip_buffer.start + offset_of(chip_pointer)
     global_position = global_buffer.start + offset_of(global_pointer)
     global_size = max(min(size, global_buffer.size - offset_of(global_pointer)), 0)
+    global_stop = global_position + global_size
+    if not await_pages(core, global_buffer, incoming, global_position, global_stop):
+        return 0  # Nothing may have changed so far, as a plain core calls again.
     if global_size < size:
         report(core, site, Problem.OVERRUN, global_use, global_pointer, size, 0)
     _check_chip_side(core, site, chip_use, chip_pointer, size)
     if global_size:
         _check_global_side(core, site, global_use, global_pointer, global_size)
-        if incoming:
-            _move(global_memory, global_position, chip_memory, position, global_size)
-        else:
-            _move(chip_memory, position, global_memory, global_position, global_size)
+        _move_by_page(core, incoming, chip_memory, position, global_buffer.memory, global_position, global_stop)
     if incoming:
         change_flags(chip_memory.flags + position + global_size, size - global_size, IN_FLIGHT, CAME_UNWRITTEN)
         global_buffer.bytes_read += global_size

@@ -19,6 +19,10 @@ MAX_SITES = 1 << 14
 MAX_IN_FLIGHT = 4096
 MAX_INCIDENTS = 64
 
+PAGE_SHIFT = 16
+PAGE_BYTES = 1 << PAGE_SHIFT
+"""The checks follow global memory in pages of this size, and keep nothing on a page that no DMA touches."""
+
 # Buffer 0 is what null points to. The kernel's arguments follow it.
 FIRST_SHARED, FIRST_LOCAL, BUFFER_IDS = 256, 512, 768
 
@@ -45,7 +49,7 @@ class Element(IntEnum):
 
 
 class Space(IntEnum):
-    """Also the index of a memory. Each allocation that a kernel is given is one more, from GLOBAL up."""
+    """Also a buffer's `memory`. Each allocation that a kernel is given is one more, from GLOBAL up."""
 
     LOCAL = 0
     SHARED = 1
@@ -65,6 +69,16 @@ INCOMING, OUTGOING = 4, 8
 IN_FLIGHT = INCOMING | OUTGOING
 LOADED, STORED = 16, 32
 """By the core itself, since its last fence."""
+KNOWN = 64
+"""In global memory: the launch wrote the byte or asked the host about it, so its other flags can be trusted."""
+
+
+class Need(IntEnum):
+    """What the host must supply before a DMA can start."""
+
+    NOTHING = 0
+    SPARE_PAGES = 1
+    GAPS = 2
 
 
 class Status(IntEnum):
@@ -106,6 +120,7 @@ def _record(*fields: str | tuple[str, type, int]) -> np.dtype:
     return np.dtype([(field, np.int64) if isinstance(field, str) else field for field in fields], align=True)
 
 
+# Local memory, shared memory, or one page of an allocation.
 MEMORY = _record(
     # Addresses: of the bytes, their flags, what they held before the launch, and who last wrote and read each cell.
     "data",
@@ -118,6 +133,14 @@ MEMORY = _record(
     "low",  # With `high`, the bytes that have been touched lie within.
     "high",
     "got_unwritten",  # Whether unwritten bytes were copied into it.
+    "is_flagged",  # Of a page: whether any of its flags is set.
+)
+
+ALLOCATION = _record(
+    "data",  # An address.
+    "size",
+    "first_entry",  # Where its pages start in the page table.
+    "has_gaps",  # Whether any of it was unwritten before the launch.
 )
 
 BUFFER = _record(
@@ -161,6 +184,9 @@ MACHINE = _record(
     # Addresses.
     "cores",
     "memories",
+    "allocations",
+    "page_table",  # The address of each page's record, or 0 while the page is untouched.
+    "used_entries",  # The indices of the entries that are not 0.
     "buffers",
     "arguments",
     "incidents",
@@ -182,6 +208,14 @@ MACHINE = _record(
     "is_halted",
     "incident_count",
     ("path", np.int64, COUNTERS),
+    "used_entry_count",
+    "spare_pages",  # The address of their records.
+    "spare_page_count",
+    "need",
+    # For `Need.GAPS`: the bytes in question, which lie in one page.
+    "asked_memory",
+    "asked_start",
+    "asked_stop",
     # What it has cost.
     ("slowest", np.int64, COUNTERS),
     ("total", np.int64, COUNTERS),

@@ -4,12 +4,10 @@ Each cell of a memory holds the stamps of a write and of a read. Two accesses ar
 one cluster's with a barrier between. Cells start large, and split when an access begins or ends inside one.
 """
 
-import numpy as np
-
-from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.incidents import report
-from xpusim.kernels.cluster.layout import MAX_CLUSTERS, MAX_CORES, MAX_SITES, Problem, Record, Space, Use
-from xpusim.kernels.cluster.raw import copy_bytes, int64_at, memory_at, subroutine
+from xpusim.kernels.cluster.layout import MAX_CLUSTERS, MAX_CORES, MAX_SITES, Problem, Record, Use
+from xpusim.kernels.cluster.raw import copy_bytes, int64_at, subroutine
 
 COARSEST_GRAIN = 12
 
@@ -46,7 +44,7 @@ def _is_own(earlier: int, now: int) -> bool:
 
 
 @inline
-def _cell_range(memory: Record, start: int, stop: int) -> tuple[int, int]:
+def cell_range(memory: Record, start: int, stop: int) -> tuple[int, int]:
     return start >> memory.grain, stop + (1 << memory.grain) - 1 >> memory.grain
 
 
@@ -56,7 +54,7 @@ def _split_cells(memory: Record, edges: int) -> None:
     while edges & (1 << grain) - 1:
         grain -= 1
     pieces = 1 << memory.grain - grain
-    first, last = _cell_range(memory, memory.low, memory.high)
+    first, last = cell_range(memory, memory.low, memory.high)
     # The last cell may be a part of one, and stamps past the end would outlive `forget_accesses`.
     end = memory.size + (1 << grain) - 1 >> grain
     for address in (memory.writers, memory.readers):
@@ -81,7 +79,7 @@ def note_access(core: Record, site: int, use: int, pointer: int, memory: Record,
     writers, readers = int64_at(memory.writers), int64_at(memory.readers)
     now = core.stamp + use * _USE_UNIT + site
     follows_own = False
-    first, last = _cell_range(memory, start, stop)
+    first, last = cell_range(memory, start, stop)
     for cell in range(first, last):
         writer, reader, rival = writers[cell], readers[cell], 0
         follows_own |= _is_own(writer, now)
@@ -107,28 +105,12 @@ def note_access(core: Record, site: int, use: int, pointer: int, memory: Record,
 
 @subroutine
 def forget_accesses(memory: Record) -> None:
-    first, last = _cell_range(memory, memory.low, memory.high)
+    writers, readers = int64_at(memory.writers), int64_at(memory.readers)
+    first, last = cell_range(memory, memory.low, memory.high)
     for cell in range(first, last):
-        int64_at(memory.writers)[cell] = int64_at(memory.readers)[cell] = 0
+        # Storing to every cell would make the host back those between the accesses.
+        if writers[cell]:
+            writers[cell] = 0
+        if readers[cell]:
+            readers[cell] = 0
     memory.low, memory.high, memory.grain = memory.size, 0, COARSEST_GRAIN
-
-
-@kernel
-def touched_edges(memories: int, index: int, written: bool) -> np.ndarray:
-    """The start and the stop of each run of bytes that the launch wrote, or read."""
-    memory = memory_at(memories, index)
-    stamps = int64_at(memory.writers if written else memory.readers)
-    first, last = _cell_range(memory, memory.low, memory.high)
-    edges = np.empty(max(last - first, 0) + 1, np.int64)
-    count = 0
-    for cell in range(first, last + 1):
-        if (cell < last and stamps[cell] != 0) != count % 2:
-            edges[count] = min(cell << memory.grain, memory.size)
-            count += 1
-    return edges[:count]
-
-
-@kernel
-def forget_global_accesses(memories: int, count: int) -> None:
-    for index in range(count):
-        forget_accesses(memory_at(memories, Space.GLOBAL + index))

@@ -52,6 +52,7 @@ uint8_at, uint16_at, int32_at, int64_at = map(_array_at, (types.uint8, types.uin
 machine_at, core_at, memory_at, buffer_at, transfer_at, incident_at = map(
     _record_at, (layout.MACHINE, layout.CORE, layout.MEMORY, layout.BUFFER, layout.TRANSFER, layout.INCIDENT)
 )
+allocation_at = _record_at(layout.ALLOCATION)
 
 
 @intrinsic

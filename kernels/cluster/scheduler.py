@@ -230,11 +230,12 @@ def next_core(any_core: Record) -> int:
 
 @Service
 def run_slice(any_core: Record) -> int:
-    """Run a compiled kernel for a moment. Returns FINISHED if it has."""
+    """Run a compiled kernel for a moment, or until it has a `Need`. Returns FINISHED if it has."""
     machine = machine_of(any_core)
     here, last_step = address_of(machine) + MACHINE_CONTEXT, machine.steps + _STEPS_PER_SLICE
     while machine.steps < last_step:
-        if _next_core(machine) == FINISHED:
+        # A core that had a need goes on with its turn.
+        if not machine.need and _next_core(machine) == FINISHED:
             return FINISHED
         core = core_at(machine.cores, machine.running)
         if core.first_context:
@@ -242,4 +243,6 @@ def run_slice(any_core: Record) -> int:
             switch_to_new(here, first_context)
         else:
             switch_to_saved(here, address_of(core) + CORE_CONTEXT)
+        if machine.need:
+            break
     return 0

@@ -1,5 +1,6 @@
 """One launch of a cluster kernel on the device: run it, report what it did wrong, and record it."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from xpusim.device.memory.extent import Extent
 from xpusim.device.ordering import issue
 from xpusim.device.pointers import Claim
 from xpusim.device.streams import Stream
-from xpusim.kernels.cluster.layout import LANES, UNWRITTEN, Problem
+from xpusim.kernels.cluster.layout import LANES, Problem
 from xpusim.schema.records import Access, Launch
 from xpusim.schema.work import ClusterWork, CoreWork, Work
 from xpusim.timing.cores import cycle_weights
@@ -131,7 +132,7 @@ def _footprint(
                 accesses.append(Access(pointer.name, buffer.id, size, "write" if is_write else "read", *place))
             claims += _claims(memory, movers[0][0].name, runs, is_write)
             if is_write and keeps_writes:
-                _mark_written(memory, runs, machine.got_unwritten(memory))
+                _mark_written(memory, runs, machine.left_unwritten(memory) + memory.start)
     return claims, tuple(accesses)
 
 
@@ -148,13 +149,10 @@ def _claims(memory: GlobalMemory, name: str, runs: np.ndarray, is_write: bool) -
         yield Claim(msgspec.structs.replace(whole, run_bytes=length, starts=starts), memory.buffer, start, stop)
 
 
-def _mark_written(memory: GlobalMemory, runs: np.ndarray, got_unwritten: bool) -> None:
-    written = memory.buffer.written
-    if got_unwritten:
-        start, stop = int(runs[0, 0]), int(runs[-1, 1])
-        unwritten = memory.shadow.flags[start - memory.start : stop - memory.start] & UNWRITTEN != 0
+def _mark_written(memory: GlobalMemory, runs: np.ndarray, left_unwritten: np.ndarray) -> None:
+    """Each run that was left unwritten lies inside one of `runs`."""
+    written, edges = memory.buffer.written, left_unwritten.ravel().tolist()
+    for start, stop in runs.tolist():
         written.add(start, stop)
-        written.remove_from_run((start + np.flatnonzero(np.diff(unwritten, prepend=False, append=False))).tolist())
-    else:
-        for start, stop in runs.tolist():
-            written.add(start, stop)
+        if edges:
+            written.remove_from_run(edges[bisect_left(edges, start) : bisect_right(edges, stop)])

@@ -2,23 +2,23 @@
 
 import ctypes
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from xpusim.device.memory.buffer import Buffer, untouched_bytes
+from xpusim.cluster.shadows import OnChipMemory, PagePool
+from xpusim.device.memory.buffer import UNWRITTEN_BYTE, Buffer, untouched_bytes
 from xpusim.device_api.dtypes import storage_type
-from xpusim.kernels.cluster import layout, scheduler
-from xpusim.kernels.cluster.layout import Element, Space
-from xpusim.kernels.cluster.races import COARSEST_GRAIN, forget_global_accesses, touched_edges
+from xpusim.kernels.cluster import footprint, layout, scheduler
+from xpusim.kernels.cluster.footprint import Mark
+from xpusim.kernels.cluster.layout import Element, Need, Space
+from xpusim.kernels.cluster.pages import learn_gaps
 from xpusim.kernels.cluster.raw import Service
 from xpusim.kernels.cluster.stacks import STACK_BYTES, prepare_stack
 from xpusim.schema.work import ClusterWork, CoreWork
 
-_COARSEST_CELL = 1 << COARSEST_GRAIN
-# Mapping new pages takes as long as a small launch, so a few small shadows are kept for the next.
-_REUSED_SHADOW_BYTES, _REUSED_SHADOWS = 1 << 20, 8
 _LOCAL_BUFFERS = layout.BUFFER_IDS - layout.FIRST_LOCAL
 
 
@@ -50,40 +50,25 @@ def _address(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
-class Shadow:
-    """What the checks keep on up to `capacity` bytes of a memory: flags, former contents, and two stamps for each."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity = capacity + -capacity % _COARSEST_CELL + _COARSEST_CELL
-        pages = untouched_bytes(18 * capacity)
-        self.flags, self.undo = pages[:capacity], pages[capacity : 2 * capacity]
-        self._address = _address(pages)
-
-    def record(self, data: np.ndarray, can_undo: bool) -> tuple[int, ...]:
-        flags, undo, writers, readers = (self._address + part * self.capacity for part in (0, 1, 2, 10))
-        return _address(data), flags, undo * can_undo, writers, readers, len(data), COARSEST_GRAIN, len(data), 0, False
-
-
-class Memory:
-    def __init__(self, data: np.ndarray, shadow: Shadow) -> None:
-        self.data, self.shadow = data, shadow
-
-
-class GlobalMemory(Memory):
+class GlobalMemory:
     """The part of one allocation that the arguments in it cover."""
 
-    def __init__(self, index: int, pointers: Sequence[PointerArgument], spare_shadows: list[Shadow]) -> None:
+    def __init__(self, index: int, pointers: Sequence[PointerArgument], first_entry: int) -> None:
         self.index, self.buffer = index, pointers[0].buffer
         self.start = min(pointer.start for pointer in pointers)
-        stop = max(pointer.stop for pointer in pointers)
-        if stop - self.start > _REUSED_SHADOW_BYTES:
-            shadow = Shadow(stop - self.start)
-        else:
-            shadow = spare_shadows.pop() if spare_shadows else Shadow(_REUSED_SHADOW_BYTES)
-        self.gaps = self.buffer.written.gaps(self.start, stop)
-        for gap_start, gap_stop in self.gaps:
-            shadow.flags[gap_start - self.start : gap_stop - self.start] = layout.CAME_UNWRITTEN
-        super().__init__(self.buffer.contents()[self.start : stop], shadow)
+        self.stop = max(pointer.stop for pointer in pointers)
+        self.data = self.buffer.contents()[self.start : self.stop]
+        self.entries = range(first_entry, first_entry + -(-len(self.data) // layout.PAGE_BYTES))
+        """Its part of the page table."""
+
+    def record(self) -> tuple[int, ...]:
+        has_gaps = not self.buffer.written.covers(self.start, self.stop)
+        return _address(self.data), len(self.data), self.entries.start, has_gaps
+
+    def gaps(self, start: int, stop: int) -> np.ndarray:
+        """A row of start and stop for each run of the range that was unwritten before the launch."""
+        gaps = self.buffer.written.gaps(self.start + start, self.start + stop)
+        return np.fromiter(itertools.chain.from_iterable(gaps), np.int64).reshape(-1, 2) - self.start
 
 
 class Machine:
@@ -100,12 +85,11 @@ class Machine:
         self._local_buffers = np.zeros((core_count, _LOCAL_BUFFERS), layout.BUFFER)
         self._incidents = np.zeros(layout.MAX_INCIDENTS, layout.INCIDENT)
         self._arguments = np.zeros(layout.FIRST_SHARED, np.int64)
-        self._memory_records = np.zeros(Space.GLOBAL + layout.FIRST_SHARED, layout.MEMORY)
-        self._on_chip = [
-            Memory(untouched_bytes(size), Shadow(size)) for size in (core_count * local_bytes, shared_bytes)
-        ]
-        self._memory_records[: Space.GLOBAL] = [each.shadow.record(each.data, can_undo=False) for each in self._on_chip]
-        self._spare_shadows: list[Shadow] = []
+        self._allocations = np.zeros(layout.FIRST_SHARED, layout.ALLOCATION)
+        self._memories = np.zeros(Space.GLOBAL, layout.MEMORY)
+        sizes = {Space.LOCAL: core_count * local_bytes, Space.SHARED: shared_bytes}
+        self._on_chip = [OnChipMemory(self._memories[space : space + 1], size) for space, size in sizes.items()]
+        self._pages = PagePool(self.state, self.address)
         self.globals: list[GlobalMemory] = []
 
         transfer_bytes = layout.MAX_IN_FLIGHT * layout.TRANSFER.itemsize
@@ -122,8 +106,15 @@ class Machine:
             core = self.first_core + index * layout.CORE.itemsize
             prepare_stack(stack, scheduler.serve_forever.compiled.address, core)
 
-        tables = {"memories": self._memory_records, "buffers": self._buffers, "arguments": self._arguments}
-        for name, table in (tables | {"cores": self.cores, "incidents": self._incidents}).items():
+        tables = {
+            "cores": self.cores,
+            "memories": self._memories,
+            "allocations": self._allocations,
+            "buffers": self._buffers,
+            "arguments": self._arguments,
+            "incidents": self._incidents,
+        }
+        for name, table in tables.items():
             self.state[name] = _address(table)
         self.state["local_bytes"] = local_bytes
         self._idle_state = self._state.tobytes()
@@ -137,13 +128,13 @@ class Machine:
         for argument in arguments:
             if isinstance(argument, PointerArgument):
                 by_buffer.setdefault(argument.buffer, []).append(argument)
-        self.globals = [
-            GlobalMemory(index, pointers, self._spare_shadows)
-            for index, pointers in enumerate(by_buffer.values(), Space.GLOBAL)
-        ]
-        memories = {memory.buffer: memory for memory in self.globals}
-        for memory in self.globals:
-            self._memory_records[memory.index] = memory.shadow.record(memory.data, can_undo=True)
+        memories: dict[Buffer, GlobalMemory] = {}
+        entry_count = 0
+        for index, (buffer, pointers) in enumerate(by_buffer.items()):
+            memory = memories[buffer] = GlobalMemory(Space.GLOBAL + index, pointers, entry_count)
+            self._allocations[index], entry_count = memory.record(), memory.entries.stop
+        self.globals = list(memories.values())
+        self._pages.begin_launch(entry_count)
         for index, argument in enumerate(arguments):
             if isinstance(argument, PointerArgument):
                 memory, size = memories[argument.buffer], argument.stop - argument.start
@@ -154,18 +145,23 @@ class Machine:
             self._arguments[index] = argument
 
     def unload(self) -> None:
-        forget_global_accesses(int(self.state["memories"]), len(self.globals))
-        for memory in self.globals:
-            if len(memory.data) <= _REUSED_SHADOW_BYTES:
-                if memory.gaps or self.got_unwritten(memory):
-                    memory.shadow.flags[: len(memory.data)] = 0
-                self._spare_shadows.append(memory.shadow)
-        del self._spare_shadows[_REUSED_SHADOWS:], self.globals[:]
+        self._pages.end_launch()
+        self.globals.clear()
 
     def run_compiled(self) -> None:
         run_slice = callable_from_python(scheduler.run_slice)
         while run_slice(self.first_core) != scheduler.FINISHED:
-            pass
+            self.meet_need()
+
+    def meet_need(self) -> None:
+        """Supply what the running core waits for, if anything."""
+        state = self.state
+        need = int(state["need"])
+        if need == Need.SPARE_PAGES:
+            self._pages.add_spares()
+        elif need == Need.GAPS:
+            memory = self.globals[int(state["asked_memory"]) - Space.GLOBAL]
+            learn_gaps(self.address, memory.gaps(int(state["asked_start"]), int(state["asked_stop"])))
 
     def incidents(self) -> np.ndarray:
         return self._incidents[: self.state["incident_count"]]
@@ -184,15 +180,18 @@ class Machine:
 
     def touched(self, memory: GlobalMemory, written: bool) -> np.ndarray:
         """A row of start and stop for each run of the memory's bytes."""
-        return touched_edges(int(self.state["memories"]), memory.index, written).reshape(-1, 2)
+        return self._marked(memory, Mark.WRITTEN if written else Mark.READ)
 
-    def got_unwritten(self, memory: GlobalMemory) -> bool:
-        return bool(self._memory_records[memory.index]["got_unwritten"])
+    def left_unwritten(self, memory: GlobalMemory) -> np.ndarray:
+        """Like `touched`, for the runs that the kernel wrote with bytes that were unwritten."""
+        return self._marked(memory, Mark.LEFT_UNWRITTEN)
+
+    def _marked(self, memory: GlobalMemory, mark: Mark) -> np.ndarray:
+        entries = self._pages.used_entries(memory.entries)
+        return footprint.marked_edges(self.address, memory.index, entries, int(mark)).reshape(-1, 2)
 
     def undo_writes(self) -> None:
-        for memory in self.globals:
-            for start, stop in self.touched(memory, written=True).tolist():
-                memory.data[start:stop] = memory.shadow.undo[start:stop]
+        footprint.undo_writes(self.address)
 
     def peek(self, names: Mapping[int, str], core: int, pointer: int) -> tuple[str, np.ndarray]:
         """Where a pointer points, and a copy of its buffer from there on. Unwritten elements read as all ones."""
@@ -202,7 +201,23 @@ class Machine:
         dtype, memory = storage_type(Element(pointer & layout.ELEMENT_MASK).name), buffer["memory"]
         count = max(buffer["size"] - offset, 0) // dtype.itemsize if offset >= 0 and buffer["uses"] else 0
         part = slice(buffer["start"] + offset, buffer["start"] + offset + count * dtype.itemsize)
-        holder = [*self._on_chip, *self.globals][memory]
-        contents = np.where(holder.shadow.flags[part] & layout.UNWRITTEN, np.uint8(0xFF), holder.data[part]).view(dtype)
+        if memory < Space.GLOBAL:
+            chip = self._on_chip[memory]
+            contents = np.where(chip.flags[part] & layout.UNWRITTEN, np.uint8(UNWRITTEN_BYTE), chip.data[part])
+        else:
+            contents = self._global_contents(self.globals[memory - Space.GLOBAL], int(part.start), int(part.stop))
         space = Space(min(memory, Space.GLOBAL)).name.lower()
-        return f"{space} {dtype} {names.get(buffer_id, 'null')} + {offset // dtype.itemsize}", contents
+        return f"{space} {dtype} {names.get(buffer_id, 'null')} + {offset // dtype.itemsize}", contents.view(dtype)
+
+    def _global_contents(self, memory: GlobalMemory, start: int, stop: int) -> np.ndarray:
+        data = memory.data[start:stop]
+        is_unwritten = np.zeros(len(data), bool)
+        layers = (
+            (memory.gaps(start, stop), True),
+            (self.touched(memory, True), False),
+            (self.left_unwritten(memory), True),
+        )
+        for runs, value in layers:
+            for run_start, run_stop in np.maximum(runs - start, 0).tolist():
+                is_unwritten[run_start:run_stop] = value
+        return np.where(is_unwritten, np.uint8(UNWRITTEN_BYTE), data)

@@ -26,6 +26,8 @@ class _Core:
         self.address = machine.first_core + index * CORE.itemsize
         self.registers = machine.cores["registers"][index].reshape(-1, REGISTER_WORDS)[:, : LANES + 1]
         self.is_halted = ctypes.c_int64.from_address(machine.address + field_offset(MACHINE, "is_halted"))
+        self.need = ctypes.c_int64.from_address(machine.address + field_offset(MACHINE, "need"))
+        self.meet_need = machine.meet_need
         self.peek = functools.partial(machine.peek, lowered.buffer_names, index)
 
 
@@ -48,7 +50,11 @@ def _call(instruction: Instruction, core: _Core, site: int, *passed: Any) -> Any
             words += (1, float_word(value)) if kind is Kind.FLOAT else (0, int(value))
         else:
             words.append(int(value))
-    word, result = callable_from_python(instruction.service)(*words), instruction.result
+    service, result = callable_from_python(instruction.service), instruction.result
+    word = service(*words)
+    while core.need.value:
+        core.meet_need()
+        word = service(*words)
     if core.is_halted.value:
         raise _Halted
     if result is Kind.POINTER:
