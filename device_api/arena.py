@@ -3,10 +3,11 @@
 Without this an overrun from one block into the next is invisible, because both lie in the same buffer.
 """
 
-from xpusim.device import blocks
+from xpusim.checks.lifetime import refuse_pointer
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, last_error, perform, require
-from xpusim.device.memory.buffer import Buffer
-from xpusim.device.pointers import refuse_pointer
+from xpusim.device.memory import blocks
+from xpusim.device.memory.buffer import Block, Buffer
+from xpusim.device.releases import perform_release
 from xpusim.device_api.arguments import Pointer, as_address
 from xpusim.device_api.runtime.memory import byte_count
 from xpusim.schema.errors import InvalidArgument
@@ -21,7 +22,7 @@ def mark_block(ptr: Pointer, size: int) -> None:
 
 def release_block(ptr: Pointer) -> None:
     """End the block that starts at `ptr`. Until its bytes are marked again, using them is a `use-after-free`."""
-    perform("release_block", HOUSEKEEPING_CODES, _release, ptr, may_postpone=True)
+    perform_release("release_block", HOUSEKEEPING_CODES, _release, ptr)
 
 
 def clear_blocks(ptr: Pointer) -> None:
@@ -49,7 +50,7 @@ def _mark(call: Call, ptr: Pointer, size: int) -> None:
     buffer, offset = locate(call, ptr, size)
     for _, _, other in buffer.blocks.overlapping(offset, offset + size) if buffer.blocks else ():
         require(other.release, f"these {size} bytes overlap a live block: {other.describe()}")
-    blocks.mark(call, buffer, offset, size, _BLOCK)
+    blocks.mark(call.state.memory, buffer, Block(offset, size, _BLOCK, call.site))
 
 
 def _release(call: Call, ptr: Pointer) -> None:
@@ -60,9 +61,9 @@ def _release(call: Call, ptr: Pointer) -> None:
     elif block.release:
         call.flag("double-free", "ptr", "ptr is a block that is already released", block.describe(), block.release)
     else:
-        blocks.release(call, buffer, block, "released")
+        blocks.release(call.state.memory, buffer, block, "released", call.site)
 
 
 def _clear(call: Call, ptr: Pointer) -> None:
     buffer, _ = locate(call, ptr)
-    blocks.unmark(call, buffer, 0, buffer.reserved)
+    blocks.unmark(call.state.memory, buffer, 0, buffer.reserved)

@@ -8,8 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from xpusim.device.calls import Call, Refused, require
-from xpusim.device.memory.addresses import owner_of
-from xpusim.device.pointers import HOST_BUFFER
+from xpusim.device.memory.addresses import HOST_BUFFER, owner_of
 
 _ADDRESS_SPACE = 1 << 47
 _MAY_BE_WHOLE = (float, np.floating, np.bool_)
@@ -52,6 +51,13 @@ def as_integer(name: str, value: Any) -> int:
         return operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def as_int64(name: str, value: Any) -> int:
+    number = as_integer(name, value)
+    if not -(1 << 63) <= number < 1 << 63:
+        raise Refused(f"{name} is {number}, which overflows 64 bits")
+    return number
 
 
 def as_address(name: str, pointer: Any) -> int:

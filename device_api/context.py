@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Refused, perform, require, set_last_error
+from xpusim.device.releases import perform_release
 from xpusim.device.state import State, current_state
 from xpusim.device_api.arguments import Pointer, as_integer
 from xpusim.device_api.context_state import ContextState, Overload
@@ -41,7 +42,7 @@ class BufferMgr:
         """The workspace. The default one in main memory is allocated only when a program asks for it here."""
         workspace = self._workspace
         if workspace.address is None and workspace.size:
-            perform("BufferMgr.get_ptr", HOUSEKEEPING_CODES, workspace.resize, workspace.size, state=workspace.state)
+            perform("BufferMgr.get_ptr", HOUSEKEEPING_CODES, workspace.make_real, state=workspace.state)
         return workspace.address
 
     def get_size(self) -> int:
@@ -172,7 +173,7 @@ def destroy_context(ctx: Context | None) -> None:
         usable_context(call, ctx).destroy(call)
 
     if ctx is not None:
-        perform("destroy_context", HOUSEKEEPING_CODES, destroy, may_postpone=True)
+        perform_release("destroy_context", HOUSEKEEPING_CODES, destroy)
 
 
 def get_max_ptr_size(ctx: Context) -> int:

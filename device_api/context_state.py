@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from xpusim.device.calls import Call, Refused, require
+from xpusim.device.choice import NO_DEVICE
 from xpusim.device.state import State
 from xpusim.device.streams import Stream
 from xpusim.device_api.arguments import Pointer
-from xpusim.device_api.codes import Error_t
 from xpusim.device_api.enums import DeviceType
-from xpusim.device_api.runtime.devices import NO_DEVICE
 from xpusim.device_api.runtime.streams import destroy, find_stream
 from xpusim.device_api.workspace import Scratch, Workspace
+from xpusim.schema.codes import Error_t
 
 _OPTIONS = (
     "XDNN_LOG_FILE",
@@ -29,6 +29,10 @@ _OPTIONS = (
 )
 
 
+Units = tuple[int | None, int | None]
+"""The matrix units and the clusters that a program limits a context to."""
+
+
 class Overload(NamedTuple):
     alloc: Callable[[int], Pointer]
     free: Callable[[], object]
@@ -41,8 +45,7 @@ class ContextState:
         self.device = simulation.thread.device
         self.stream: int | None = None
         self.owned_stream: int | None = None
-        self.units: tuple[int | None, int | None] = (None, None)
-        """The matrix units and the clusters that the program limits it to."""
+        self.units: Units = (None, None)
         self.l3 = Workspace(simulation, self.device, "l3")
         self.main = Workspace(simulation, self.device, "main")
         self.scratch: list[Scratch] = []
@@ -69,6 +72,8 @@ class ContextState:
     def launch_stream(self, call: Call) -> Stream:
         if self._unusable:
             raise Refused(*self._unusable)
+        if self.stream is None:
+            return call.state.default_streams[self.device]
         stream = find_stream(call, "ctx.xpu_stream", self.stream, self.device)
         if stream.device != self.device:
             where = f"{stream.description} is on device {stream.device}, but ctx is on device {self.device}"

@@ -38,6 +38,7 @@ TGEMMS = ("int16", "int8", "int32", "int_with_ll_t", "float32", "tfloat32", *HAL
 
 QUANTISED_LIMITS = {"int8": 127, "int16": 32767}
 """The integer that stands for a quantised tensor's max."""
+TGEMM_LIMITS = QUANTISED_LIMITS | dict.fromkeys(("int32", "int_with_ll_t"), 2**30 - 1)
 
 # Python's own types mean what the same words mean in C++.
 _SPECIAL_NAMES = {float: "float32", int: "int32", tfloat32: "tfloat32", int_with_ll_t: "int_with_ll_t", Void: "void"}

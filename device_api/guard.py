@@ -6,13 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from xpusim.device import blocks
 from xpusim.device.calls import HOUSEKEEPING_CODES, XDNN_CODES, Call, Refused, perform, require
-from xpusim.device_api.arena import locate
 from xpusim.device_api.arguments import as_address, as_integer
 from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.dtypes import storage_type, type_name
-from xpusim.device_api.workspace import SCRATCH, Scratch
+from xpusim.device_api.workspace import mark_scratch
 
 
 class _Allocator:
@@ -84,12 +82,11 @@ class ctx_guard:
                 raise Refused(f"the {context.l3.size} bytes given to ctx._l3_mgr have no room for {size}")
             if self._overload:
                 return None
-            scratch = context.main.carve(call, size) or Scratch(context.main.allocate(call, size, SCRATCH).address)
+            scratch = context.main.carve(call, size) or context.main.scratch_outside(call, size)
         context.scratch.append(scratch)
         return scratch.address
 
     def _adopt(self, call: Call, address: int, size: int) -> int:
         require(address, "the overloaded allocator returned null")
-        block = blocks.mark(call, *locate(call, address, size), size, SCRATCH)
-        self._context.scratch.append(Scratch(address, block))
+        self._context.scratch.append(mark_scratch(call, address, size))
         return address

@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from xpusim.checks.findings import Finding
     from xpusim.device.calls import last_error
     from xpusim.device.session import Simulation, current_simulation, simulate, span
+    from xpusim.device.tensor import Tensor, empty, to_device
     from xpusim.device_api.arena import clear_blocks, mark_block, release_block
-    from xpusim.ops.tensor import Tensor, empty, to_device
     from xpusim.schema.errors import InvalidArgument, XpuError
 else:
     # Names load on first use, so that `import xpusim` pulls in neither NumPy nor Numba.
@@ -42,7 +42,7 @@ else:
         "checks.findings": ("Finding",),
         "device.session": ("Simulation", "current_simulation", "simulate", "span"),
         "device_api.arena": ("clear_blocks", "mark_block", "release_block"),
-        "ops.tensor": ("Tensor", "empty", "to_device"),
+        "device.tensor": ("Tensor", "empty", "to_device"),
         "schema.errors": ("InvalidArgument", "XpuError"),
     }
 

@@ -3,7 +3,7 @@
 from xpusim.device_api.runtime.devices import DEVICE_SIMULATOR as DEVICE_SIMULATOR
 from xpusim.device_api.runtime.constants import DeviceModel as DeviceModel
 from xpusim.device_api.runtime.constants import XPUDeviceAttr as XPUDeviceAttr
-from xpusim.device_api.codes import XPUError_t as XPUError_t
+from xpusim.schema.codes import XPUError_t as XPUError_t
 from xpusim.device_api.runtime.constants import XPUMemcpyKind as XPUMemcpyKind
 from xpusim.device_api.runtime.constants import XPUMemoryKind as XPUMemoryKind
 from xpusim.device_api.runtime.devices import xpu_current_device as xpu_current_device
@@ -34,7 +34,7 @@ from xpusim.device_api.runtime.devices import xpu_set_device as xpu_set_device
 from xpusim.device_api.runtime.streams import xpu_stream_create as xpu_stream_create
 from xpusim.device_api.runtime.streams import xpu_stream_destroy as xpu_stream_destroy
 from xpusim.device_api.runtime.streams import xpu_stream_wait_event as xpu_stream_wait_event
-from xpusim.device_api.codes import xpu_strerror as xpu_strerror
+from xpusim.schema.codes import xpu_strerror as xpu_strerror
 from xpusim.device_api.runtime.streams import xpu_wait as xpu_wait
 
 K100: DeviceModel

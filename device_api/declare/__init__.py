@@ -1,8 +1,8 @@
 """Declare an operator once, and its Python function, checks, cost and trace record follow.
 
 A declaration is a function of the operator's own parameters. It sees sizes, types and which pointers are
-null, never data or addresses, so its answer is cached. It says what each pointer reads or writes, and returns
-the work and the kernel:
+null, never data, addresses or late values, so its answer is cached. It says what each pointer reads or writes, and
+returns the work and the kernel:
 
     @operator({T: FLOATS})
     def relu(x: In[T], y: Out[T], len: Size) -> Recipe:
@@ -12,17 +12,20 @@ the work and the kernel:
 """
 
 from xpusim.device.calls import Refused, require
-from xpusim.device_api.declare.maxima import Max, MaxIn, MaxOut
+from xpusim.device_api.declare.late import Activation, Late, Real, Value
+from xpusim.device_api.declare.maxima import MaxIn, MaxOut
 from xpusim.device_api.declare.operands import NULL, Dims, In, Operand, OptionalIn, OptionalOut, Out
 from xpusim.device_api.declare.operator import Operator, not_implemented, older_name, operator
-from xpusim.device_api.declare.parameters import Shape, Shapes, Size, Value, Vector
+from xpusim.device_api.declare.parameters import Known, Shape, Shapes, Size, Vector
 from xpusim.device_api.declare.recipe import Recipe, vector_work
 
 __all__ = [
     "NULL",
+    "Activation",
     "Dims",
     "In",
-    "Max",
+    "Known",
+    "Late",
     "MaxIn",
     "MaxOut",
     "Operand",
@@ -30,6 +33,7 @@ __all__ = [
     "OptionalIn",
     "OptionalOut",
     "Out",
+    "Real",
     "Recipe",
     "Refused",
     "Shape",

@@ -6,62 +6,91 @@ import os
 import re
 import sys
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from xpusim.checks.unwritten import Holes, unwritten_runs
 from xpusim.device.calls import Call, Refused, last_error
-from xpusim.device.pointers import Claim, unwritten_runs
-from xpusim.device_api.codes import Error_t
+from xpusim.device.memory.claim import Claim
+from xpusim.device.streams import Stream
+from xpusim.device.submit import Command, submit
 from xpusim.device_api.context_state import ContextState
-from xpusim.device_api.declare.binding import Binding
+from xpusim.device_api.declare.command import OperatorCommand
 from xpusim.device_api.declare.operands import Operand
-from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.dtypes import storage_type
+from xpusim.schema.codes import Error_t
+from xpusim.schema.records import Launch
 
 CALLS, CHECKSUMS, DUMPS, TIMES = 0xF, 0xF0, 0xF00, 0xF000
 
-call_numbers = itertools.count(1)
+_call_numbers = itertools.count(1)
 
 
-def log_call(call: Call, context: ContextState, plan: Plan, binding: Binding, number: int, *, finished: bool) -> None:
-    """Called before the kernel, for the call and its inputs, and after it, for its outputs and its time."""
-    level, lines = context.debug, []
-    if level & CALLS and not finished:
-        pointers = (f"{each.extent.name}={each.buffer.address + each.offset:#x}" for each in binding.claims)
-        lines.append(f"{call.name}{plan.described} {' '.join(pointers)} at {call.site}")
-    only = re.findall(r"[\w.]+", context.get_option("XPU_NPY_OP_FILTER") or call.name)
-    side = "out" if finished else "in"
-    try:
-        for index in () if call.state.settings.timing_only else plan.outputs if finished else plan.inputs + plan.moved:
-            operand = plan.operands[index]
-            values = _as_in_memory(operand, binding.claims[index], binding.views[index])
+class _LoggedCommand(Command):
+    """It logs the call and its inputs once they have passed their checks."""
+
+    inner: OperatorCommand
+    context: ContextState
+    described: str
+    number: int = 0
+
+    def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
+        self.number, plan = next(_call_numbers), self.inner.plan
+        pointers = " ".join(f"{each.extent.name}={each.buffer.address + each.offset:#x}" for each in self.inner.claims)
+        heading = [f"{call.name}{self.described} {pointers} at {call.site}"] if self.context.debug & CALLS else []
+        try:
+            self.log([*heading, *self.inspect(call, "in", plan.inputs + plan.moved)])
+        except OSError as error:
+            raise Refused(_cannot_write(error), Error_t.RUNTIME_ERROR) from None
+        return self.inner.run(call, stream, values)
+
+    def record(self, call: Call, stream: Stream) -> Launch:
+        return self.inner.record(call, stream)
+
+    def inspect(self, call: Call, side: str, indices: Sequence[int]) -> list[str]:
+        """Dump these operands, and give their checksums, as the level asks."""
+        level, lines = self.context.debug, []
+        only = re.findall(r"[\w.]+", self.context.get_option("XPU_NPY_OP_FILTER") or call.name)
+        for index in () if call.state.settings.timing_only else indices:
+            operand = self.inner.plan.operands[index]
+            values = _as_in_memory(operand, self.inner.claims[index], self.inner.views[index])
             if level & CHECKSUMS:
                 lines.append(f"{call.name} {side} {operand.name}: {_checksum(values)}")
             if level & DUMPS and call.name in only:
                 # NumPy's format has no bfloat16.
                 saved = values.astype(np.float32) if operand.type == "bfloat16" else values
-                np.save(f"xdnn_{os.getpid()}_{number:05}_{call.name}_{side}_{operand.name}.npy", saved)
-        if level & TIMES and finished:
-            cycles = binding.cost[0]
-            lines.append(
-                f"{call.name} takes an estimated {cycles} cycles, {cycles / call.state.profile.clock_mhz:.2f} us"
-            )
-        _write("".join(f"xdnn #{number}: {line}\n" for line in lines), context.get_option("XDNN_LOG_FILE"))
-    except OSError as error:
-        if not finished:
-            raise Refused(
-                f"XPUAPI_DEBUG cannot write {error.filename}: {error.strerror}", Error_t.RUNTIME_ERROR
-            ) from None
-        print(f"xpusim: XPUAPI_DEBUG cannot write {error.filename}: {error.strerror}", file=sys.stderr)
+                np.save(f"xdnn_{os.getpid()}_{self.number:05}_{call.name}_{side}_{operand.name}.npy", saved)
+        return lines
+
+    def log(self, lines: Sequence[str]) -> None:
+        _write(self.context, "".join(f"xdnn #{self.number}: {line}\n" for line in lines))
+
+
+def submit_and_log(
+    call: Call, stream: Stream, command: OperatorCommand, values: Sequence[Any], context: ContextState, described: str
+) -> None:
+    """`described` is the call's template arguments and values."""
+    logged = _LoggedCommand(command.inputs, command.outputs, command.touched, command, context, described)
+    submit(call, stream, logged, values)
+    if logged.number:
+        cost = f"{command.cycles} cycles, {command.cycles / call.state.profile.clock_mhz:.2f} us"
+        time = [f"{call.name} takes an estimated {cost}"] if context.debug & TIMES else []
+        try:
+            logged.log([*logged.inspect(call, "out", command.plan.outputs), *time])
+        except OSError as error:
+            print(f"xpusim: {_cannot_write(error)}", file=sys.stderr)
 
 
 def log_refusal(context: ContextState, name: str, code: int) -> None:
     if context.debug & CALLS:
         with contextlib.suppress(OSError):
-            _write(
-                f"xdnn #{next(call_numbers)}: {name} returns {code}: {last_error()}\n", context.get_option("XDNN_LOG_FILE")
-            )
+            _write(context, f"xdnn #{next(_call_numbers)}: {name} returns {code}: {last_error()}\n")
+
+
+def _cannot_write(error: OSError) -> str:
+    return f"XPUAPI_DEBUG cannot write {error.filename}: {error.strerror}"
 
 
 def _as_in_memory(operand: Operand[Any], claim: Claim, view: np.ndarray) -> np.ndarray:
@@ -77,8 +106,8 @@ def _checksum(values: np.ndarray) -> str:
     return f"{values.dtype}{list(values.shape)} {figures} crc32={zlib.crc32(values.view(np.uint8).data):08x}"
 
 
-def _write(text: str, log_file: str | None) -> None:
-    if log_file:
+def _write(context: ContextState, text: str) -> None:
+    if log_file := context.get_option("XDNN_LOG_FILE"):
         with open(log_file, "a") as log:
             log.write(text)
     else:

@@ -63,7 +63,8 @@ class Operand(Generic[T]):
         self.index_check: Callable[[np.ndarray], str | None] | None = None
         self.scale: Operand[Any] | None = None
         self.factor_max: Operand[Any] | None = None
-        """If it is a factor of a product, its max pointer."""
+        """If it is a factor of a product, its max pointer. The kernel then gets it converted for the TGEMM."""
+        self.is_weights = False
         self.rows: SelectedRows | None = None
         self._part: tuple[int, Sequence[int], Sequence[int]] | None = None
 
@@ -135,6 +136,11 @@ class Operand(Generic[T]):
     def as_float32(self) -> Self:
         """Integers too are widened. On the way back they are rounded to nearest even, and saturate."""
         self.kernel_dtype = np.dtype(np.float32)
+        return self
+
+    def as_weights(self) -> Self:
+        """It is a factor that is likely to stay the same from call to call, so its converted form is kept."""
+        self.is_weights = True
         return self
 
     def scaled_by(self, maximum: "Operand[Any]") -> Self:

@@ -9,15 +9,20 @@ from typing import Any, ParamSpec, Protocol, Self, cast
 import msgspec
 
 from xpusim.device.calls import XDNN_CODES, Call, Refused, perform
+from xpusim.device.state import State
+from xpusim.device.streams import Stream
+from xpusim.device.submit import submit
+from xpusim.device.tensor import Tensor
 from xpusim.device_api.arguments import as_address, in_order
-from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import Context, state_of, usable_context
-from xpusim.device_api.declare.debugging import log_refusal
-from xpusim.device_api.declare.execute import execute
+from xpusim.device_api.context_state import ContextState
+from xpusim.device_api.declare.command import OperatorCommand, prepare
+from xpusim.device_api.declare.debugging import log_refusal, submit_and_log
 from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter, describe_parameter
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import TGEMM, type_name
+from xpusim.schema.codes import Error_t
 from xpusim.schema.profile import Profile
 
 Templates = Mapping[Any, Sequence[str]]
@@ -118,24 +123,58 @@ class Operator:
         key = [*arguments, self]
         addresses: list[int] = []
         for index, parameter in self._pointers:
-            if parameter.is_list:
-                listed = parameter.pointers(arguments[index])
-                key[index] = tuple([_note_pointer(parameter, pointer, addresses) for pointer in listed])
-            elif (pointer := arguments[index]) is not None:
+            pointer = arguments[index]
+            if type(pointer) is Tensor and pointer.ptr:
+                addresses.append(pointer.ptr)
+                key[index] = pointer.dtype
+            elif parameter.is_list:
+                key[index] = tuple([_note_pointer(parameter, each, addresses) for each in parameter.pointers(pointer)])
+            elif pointer is not None:
                 key[index] = _note_pointer(parameter, pointer, addresses)
-        plans = call.state.plans
         try:
             for index, cache_key in self._cache_keys:
                 key[index] = cache_key(arguments[index])
-            plan = plans[tuple(key)]
+            plan = call.state.plans[tuple(key)]
         except (KeyError, TypeError):
-            plan = self._plan(arguments, call.state.profile)
-            if len(plans) >= _CACHED_PLANS:
-                plans.clear()
-            plans[tuple(key)] = plan
-        self._execute(call, usable_context(call, ctx), plan, addresses)
+            plan = self._new_plan(call.state, arguments, key)
+        values = [convert(arguments[position]) for position, convert in plan.late] if plan.late else ()
 
-    _execute = staticmethod(execute)
+        context = usable_context(call, ctx)
+        stream = context.launch_stream(call)
+        self._submit(call, context, stream, prepare(call, plan, addresses, context), arguments, values)
+
+    def _submit(
+        self,
+        call: Call,
+        context: ContextState,
+        stream: Stream,
+        command: OperatorCommand,
+        arguments: tuple[Any, ...],
+        values: Sequence[Any],
+    ) -> None:
+        if context.debug:
+            submit_and_log(call, stream, command, values, context, self._describe(arguments))
+        else:
+            submit(call, stream, command, values)
+
+    def _new_plan(self, state: State, arguments: tuple[Any, ...], key: list[Any]) -> Plan:
+        plan = self._plan(arguments, state.profile)
+        for index, parameter in enumerate(self.parameters):
+            # An integer may come as an object that has no hash, or one that can change: a 0-D array or tensor.
+            if isinstance(parameter, ValueParameter) and not parameter.kind.show:
+                key[index] = parameter.convert(arguments[index], {})
+        if len(state.plans) >= _CACHED_PLANS:
+            state.plans.clear()
+        return state.plans.setdefault(tuple(key), plan)
+
+    def _describe(self, arguments: tuple[Any, ...]) -> str:
+        types = self.deduce_types(arguments)
+        values = (
+            f"{parameter.name}={parameter.show(argument, types)}"
+            for parameter, argument in zip(self.parameters, arguments)
+            if not isinstance(parameter, PointerParameter)
+        )
+        return f"<{', '.join(types.values())}> {' '.join(values)}"
 
     def _plan(self, arguments: tuple[Any, ...], profile: Profile) -> Plan:
         types = self.deduce_types(arguments)
@@ -147,7 +186,7 @@ class Operator:
 
         by_name = {template.__name__.lower(): name for template, name in types.items()}
         recipe = self.declaration(**values, **{name: by_name[name] for name in self._asked_types})
-        pointers = [values.pop(parameter.name) for _, parameter in self._pointers]
+        pointers = [values[parameter.name] for _, parameter in self._pointers]
         operands = [operand for each in pointers for operand in (each if isinstance(each, list) else [each])]
         dims = {
             parameter.name: values[parameter.name]
@@ -156,8 +195,7 @@ class Operator:
         }
         dtypes = tuple(name for template, name in types.items() if template is not TGEMM and not name.isdecimal())
         recipe.work = msgspec.structs.replace(recipe.work, dims=dims, dtypes=dtypes)
-        described = f"<{', '.join(types.values())}> " + " ".join(f"{name}={value!r}" for name, value in values.items())
-        return Plan(recipe, operands, profile, described)
+        return Plan(recipe, operands, profile, {each.name: index for index, each in enumerate(self.parameters)})
 
     def deduce_types(self, arguments: tuple[Any, ...]) -> dict[Any, str]:
         """Each template parameter's type: as given, else that of a tensor argument, else its default."""
@@ -178,8 +216,7 @@ class Operator:
 
 def _note_pointer(parameter: PointerParameter, pointer: Any, addresses: list[int]) -> Any:
     """Add its address unless it is null, and return all that a plan may know of it."""
-    is_tensor = hasattr(pointer, "ptr")
-    address = pointer.ptr if is_tensor else pointer if type(pointer) is int else as_address(parameter.name, pointer)
+    address = pointer if type(pointer) is int else as_address(parameter.name, pointer)
     if address:
         addresses.append(address)
-    return (address == 0, pointer.dtype) if is_tensor else address == 0
+    return (address == 0, pointer.dtype) if hasattr(pointer, "ptr") else address == 0

@@ -1,5 +1,7 @@
 """An operator's parameters, read from its declaration's annotations."""
 
+import ctypes
+import functools
 import inspect
 import numbers
 import typing
@@ -10,10 +12,20 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from xpusim.device.calls import require
-from xpusim.device_api.arguments import as_address, as_integer
+from xpusim.device_api.arguments import as_address, as_int64, as_integer
+from xpusim.device_api.declare.late import (
+    Activation,
+    Late,
+    Real,
+    Value,
+    activation,
+    as_activation,
+    as_real,
+    real,
+    scalar_converter,
+)
 from xpusim.device_api.declare.operands import Operand
-from xpusim.device_api.dtypes import HALVES, T, storage_type, type_name
-from xpusim.device_api.enums import Activation_t
+from xpusim.device_api.dtypes import HALVES, T, type_name
 
 MAX_RANK = 32
 MAX_POINTERS = 4096
@@ -24,55 +36,27 @@ Vector = tuple[int, ...]
 Shape = Annotated[Vector, "positive"]
 Shapes = tuple[Shape, ...]
 Number = int | float
-"""Whichever the caller passes."""
+"""Whichever the caller passes. Only the kernel gets it."""
 Types = Mapping[Any, str]
 CacheKey = Callable[[Any], Any] | None
-"""For arguments that cannot be hashed, or that compare equal yet differ, as 0.0 and -0.0 do."""
+"""All that a plan may know of an argument, if that is not the argument itself."""
 
 
-class Value(Generic[T]):
-    """A scalar argument of a template type, converted as C++ converts it."""
+class Known(Generic[T]):
+    """An integer of a template type that the declaration itself needs, so that it is part of the plan's key."""
 
-    def __init__(self, name: str, type_name: str, value: Any) -> None:
-        dtype = storage_type(type_name)
-        if dtype.kind in "iu":
-            # A float converts too, towards zero.
-            whole = int(value) if isinstance(value, float | np.floating) and np.isfinite(value) else value
-            value = _integer(name, whole)
-            require(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max, f"{name} is {value}, which is no {type_name}")
-        else:
-            value = _real(name, value)
-        with np.errstate(over="ignore"):
-            stored = np.array(value).astype(dtype)
-        self.number: Any = stored.astype(np.float32)[()] if type_name in HALVES else stored[()]
-        """A NumPy scalar of the type that a kernel gets such data in."""
-        self.bits: Any = stored.view(f"u{dtype.itemsize}")[()]
-
-    def __repr__(self) -> str:
-        return str(self.number)
-
-
-def _integer(name: str, value: Any) -> int:
-    number = as_integer(name, value)
-    require(-(1 << 63) <= number < 1 << 63, f"{name} is {number}, which overflows 64 bits")
-    return number
+    def __init__(self, number: int) -> None:
+        self.number = number
 
 
 def _size(name: str, value: Any) -> int:
-    number = _integer(name, value)
+    number = as_int64(name, value)
     require(number > 0, f"{name} is {number}; it must be positive")
     return number
 
 
-def _real(name: str, value: Any) -> float:
-    if not isinstance(value, numbers.Real | np.generic):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    with np.errstate(over="ignore"):
-        return float(np.float32(value))
-
-
 def _number(name: str, value: Any) -> int | float:
-    return _integer(name, value) if isinstance(value, numbers.Integral) else _real(name, value)
+    return as_int64(name, value) if isinstance(value, numbers.Integral) else as_real(name, value)
 
 
 def _sequence(name: str, value: Any, most: int) -> Any:
@@ -83,7 +67,7 @@ def _sequence(name: str, value: Any, most: int) -> Any:
 
 
 def _vector(name: str, value: Any) -> Vector:
-    return tuple(_integer(f"{name}[{i}]", element) for i, element in enumerate(_sequence(name, value, MAX_POINTERS)))
+    return tuple(as_int64(f"{name}[{i}]", element) for i, element in enumerate(_sequence(name, value, MAX_POINTERS)))
 
 
 def _shape(name: str, value: Any) -> Vector:
@@ -97,8 +81,17 @@ def _shapes(name: str, value: Any) -> tuple[Vector, ...]:
     return tuple(_shape(f"{name}[{i}]", shape) for i, shape in enumerate(_sequence(name, value, MAX_POINTERS)))
 
 
-def _activation(name: str, value: Any) -> Activation_t:
-    return Activation_t(value.type, value.parameter) if isinstance(value, Activation_t) else Activation_t(value)
+def _activation_key(value: Any) -> tuple[int, bool]:
+    act = as_activation(value)
+    return act.type, _is_nonzero(act.parameter)
+
+
+def _is_nonzero(value: Any) -> bool:
+    return ctypes.c_float(value).value != 0
+
+
+def _no_key(value: Any) -> None:
+    return None
 
 
 def _member_of(enumeration: type[IntEnum]) -> Callable[[str, Any], IntEnum]:
@@ -114,19 +107,23 @@ class ValueKind(NamedTuple):
     label: str
     """What the stubs, the reference and the C++ headers look it up by."""
     convert: Callable[[str, Any], Any]
+    """To what the declaration gets."""
     cache_key: CacheKey = None
+    show: Callable[[str, Any], Any] | None = None
+    """To what the debug log shows, if the converted value is neither that nor its own key."""
 
 
 _VALUE_KINDS: dict[Any, ValueKind] = {
-    int: ValueKind("int", _integer),
+    int: ValueKind("int", as_int64),
     Size: ValueKind("int", _size),
     bool: ValueKind("bool", lambda name, value: as_integer(name, value) != 0),
-    float: ValueKind("float", _real, repr),
-    Number: ValueKind("number", _number, repr),
     Vector: ValueKind("vector", _vector, tuple),
     Shape: ValueKind("vector", _shape, tuple),
     Shapes: ValueKind("vectors", _shapes, lambda shapes: tuple(map(tuple, shapes))),
-    Activation_t: ValueKind("Activation_t", _activation, repr),
+    float: ValueKind("float", as_real, lambda value: repr(ctypes.c_float(value).value), as_real),
+    Real: ValueKind("float", real, _is_nonzero, as_real),
+    Number: ValueKind("number", lambda name, _: Late(name, functools.partial(_number, name)), _no_key, _number),
+    Activation: ValueKind("Activation_t", activation, _activation_key, lambda _, value: as_activation(value)),
 }
 
 Pointee = TypeVar | str
@@ -144,14 +141,29 @@ class ValueParameter(NamedTuple):
     def convert(self, argument: Any, types: Types) -> Any:
         return self.kind.convert(self.name, argument)
 
+    def show(self, argument: Any, types: Types) -> str:
+        return repr((self.kind.show or self.kind.convert)(self.name, argument))
+
 
 class TypedValueParameter(NamedTuple):
     name: str
     type: TypeVar
-    cache_key: CacheKey = repr
+    is_late: bool
 
-    def convert(self, argument: Any, types: Types) -> Value[Any]:
-        return Value(self.name, types[self.type], argument)
+    @property
+    def cache_key(self) -> CacheKey:
+        return _no_key if self.is_late else repr
+
+    def convert(self, argument: Any, types: Types) -> Value[Any] | Known[Any]:
+        type_name = types[self.type]
+        return Value(self.name, type_name) if self.is_late else Known(int(self._scalar(argument, types)))
+
+    def show(self, argument: Any, types: Types) -> str:
+        scalar = self._scalar(argument, types)
+        return str(np.float32(scalar) if types[self.type] in HALVES else scalar)
+
+    def _scalar(self, argument: Any, types: Types) -> Any:
+        return scalar_converter(self.name, types[self.type])(argument)
 
 
 class PointerParameter(NamedTuple):
@@ -186,6 +198,6 @@ def describe_parameter(parameter: inspect.Parameter) -> Parameter:
     if issubclass(role, IntEnum):
         return ValueParameter(name, ValueKind(role.__name__, _member_of(role)))
     (of,) = typing.get_args(annotation) or (np.float32,)
-    if role is Value:
-        return TypedValueParameter(name, of)
+    if role in (Value, Known):
+        return TypedValueParameter(name, of, is_late=role is Value)
     return PointerParameter(name, role, of if isinstance(of, TypeVar) else type_name(of), is_list)

@@ -1,11 +1,12 @@
 """A declaration's answer for one set of sizes and types, ready to run on any pointers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from xpusim.device.calls import require
 from xpusim.device.memory.extent import Extent
-from xpusim.device_api.declare.maxima import Max, MaxIn, MaxOut
+from xpusim.device_api.declare.late import Late
+from xpusim.device_api.declare.maxima import MaxIn, MaxOut
 from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
@@ -25,10 +26,11 @@ class Traffic(NamedTuple):
 class Plan:
     """Operands are the non-null ones, and the lists below hold their positions."""
 
-    def __init__(self, recipe: Recipe, operands: Sequence[Operand[Any]], profile: Profile, described: str) -> None:
+    def __init__(
+        self, recipe: Recipe, operands: Sequence[Operand[Any]], profile: Profile, parameters: Mapping[str, int]
+    ) -> None:
+        """`parameters` gives the position of each among the call's arguments."""
         self.work = recipe.work
-        self.described = described
-        """The call's template arguments and values, for the debug log."""
         self.operands = [operand for operand in operands if operand]
         for operand in self.operands:
             _complete(operand, profile)
@@ -52,30 +54,49 @@ class Plan:
             for operand, index in position.items()
             if isinstance(operand, MaxOut) and operand.data and operand.use == "write"
         ]
+        self.factors = {
+            index: position.get(operand.factor_max)
+            for operand, index in position.items()
+            if operand.factor_max is not None
+        }
+        """The factors of its products, each with its max pointer if it has one."""
+        self.weights = next((index for index in self.factors if self.operands[index].is_weights), None)
         self.traffic = [_traffic(index, self.operands[index], self.extents[index]) for index in self.touched]
         self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
 
         self.tgemm = recipe.work.tgemm or "float32"
         narrow = where(lambda operand: operand.use != "none" and (operand.type in HALVES or operand.scale))
         self.loses_precision = bool(self.inputs and not self.moved and (self.tgemm != "float32" or narrow))
-        self._kernel = recipe.kernel
-        self.arguments = recipe.arguments
-        self._operand_slots = [
-            (slot, position[argument] if argument and argument.use != "none" else None)
-            for slot, argument in enumerate(recipe.arguments)
-            if isinstance(argument, Operand)
-        ]
-        """Where each operand stands among the arguments, and its position if the kernel is to get its array."""
+        extras = self.maxima_read, self.maxima_written, self.indices, self.moved, self.factors, self.loses_precision
+        self.is_only_a_kernel = not any(extras)
 
-    def run_kernel(self, arrays: Sequence[Any], tgemm: str | None = None) -> None:
+        self._kernel = recipe.kernel
+        slots = list(enumerate(recipe.arguments))
+        self._arguments = [None if isinstance(each, Operand | Late) else each for _, each in slots]
+        self._operand_slots = [
+            (slot, position[each]) for slot, each in slots if isinstance(each, Operand) and each and each.use != "none"
+        ]
+        self._late_slots = [slot for slot, each in slots if isinstance(each, Late)]
+        self.late = [(parameters[each.name], each.convert) for _, each in slots if isinstance(each, Late)]
+        """For each value that only the kernel needs, its argument's position and how to convert it."""
+
+    def scale_of(self, index: int, arrays: Sequence[Any]) -> float | None:
+        """The max that a quantised operand stands under."""
+        return arrays[self.scales[index]] if index in self.scales else None
+
+    def kernel_arguments(self, arrays: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+        """The recipe's, with an array or None for each operand, and one of `values` for each of `late`."""
+        arguments = self._arguments.copy()
+        for slot, index in self._operand_slots:
+            arguments[slot] = arrays[index]
+        if values:
+            for slot, value in zip(self._late_slots, values):
+                arguments[slot] = value
+        return arguments
+
+    def run_kernel(self, arrays: Sequence[Any], values: Sequence[Any]) -> None:
         if self._kernel:
-            arguments = list(self.arguments)
-            for slot, index in self._operand_slots:
-                if index is not None:
-                    arguments[slot] = arrays[index]
-                else:
-                    arguments[slot] = Max(None, tgemm or self.tgemm) if isinstance(arguments[slot], MaxIn) else None
-            self._kernel(*arguments)
+            self._kernel(*self.kernel_arguments(arrays, values))
 
 
 def _complete(operand: Operand[Any], profile: Profile) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from xpusim.checks.precision import Loss
 from xpusim.device.calls import Call
-from xpusim.device_api.declare.maxima import Max, MaxOut, dequantise
+from xpusim.device_api.declare.factors import as_tgemm
+from xpusim.device_api.declare.maxima import MaxOut, dequantise
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.dtypes import HALVES, storage_type
 
@@ -19,26 +20,24 @@ class Exact(NamedTuple):
     saturated_inputs: dict[str, float]
 
 
-def run_in_float32(plan: Plan, arrays: Sequence[Any]) -> Exact:
+def run_in_float32(plan: Plan, arrays: Sequence[Any], values: Sequence[Any]) -> Exact:
     """It runs before the call itself, which may overwrite its own inputs."""
-    twins: list[Any] = [Max(array.value, "float32") if isinstance(array, Max) else array for array in arrays]
+    twins = list(arrays)
+    maxima = {index: None if maximum is None else arrays[maximum] for index, maximum in plan.factors.items()}
+    for index, maximum in maxima.items():
+        twins[index] = as_tgemm(arrays[index], "float32", maximum)
     for index in plan.outputs:
         operand = plan.operands[index]
         # A cast's kernel takes a half output as bits, and does the rounding itself.
         is_rounded = operand.type in HALVES and arrays[index].itemsize == 2
         twins[index] = np.empty(operand.shape, np.float32) if is_rounded else arrays[index].copy()
-    plan.run_kernel(twins, "float32")
+    plan.run_kernel(twins, values)
 
     saturated = {}
-    for index in plan.inputs:
-        operand = plan.operands[index]
-        if operand.factor_max is not None and arrays[index].dtype == np.float32:
-            if plan.tgemm == "float16":
-                saturated[operand.name] = _share_above(arrays[index], _FLOAT16_MAX)
-            elif plan.tgemm.startswith("int") and operand.factor_max:
-                saturated[operand.name] = _share_above(
-                    arrays[index], arrays[plan.operands.index(operand.factor_max)].value
-                )
+    for index, maximum in maxima.items():
+        limit = _FLOAT16_MAX if plan.tgemm == "float16" else maximum if plan.tgemm.startswith("int") else None
+        if limit is not None and arrays[index].dtype == np.float32:
+            saturated[plan.operands[index].name] = _share_above(arrays[index], limit)
     results = [index for index in plan.outputs if not isinstance(plan.operands[index], MaxOut)]
     return Exact({index: twins[index] for index in results if twins[index].dtype == np.float32}, saturated)
 
@@ -48,10 +47,10 @@ def measure_loss(call: Call, plan: Plan, views: Sequence[Any], arrays: Sequence[
     relative_error = max_error = 0.0
     for index, want in exact.outputs.items():
         operand = plan.operands[index]
-        scale = arrays[plan.scales[index]] if index in plan.scales else None
-        if scale or operand.type == "float16":
-            saturated[operand.name] = _share_above(want, scale.value if scale else _FLOAT16_MAX)
-        stored = dequantise(views[index], scale) if scale else views[index].view(storage_type(operand.type))
+        scale = plan.scale_of(index, arrays)
+        if scale is not None or operand.type == "float16":
+            saturated[operand.name] = _share_above(want, _FLOAT16_MAX if scale is None else scale)
+        stored = views[index].view(storage_type(operand.type)) if scale is None else dequantise(views[index], scale)
         finite = np.isfinite(want)
         want = want[finite].astype(np.float64)
         errors = np.nan_to_num(np.abs(stored[finite].astype(np.float64) - want), nan=np.inf, posinf=np.inf)

@@ -7,7 +7,7 @@ from xpusim.schema.work import Work
 
 
 class Recipe:
-    """The call's work, and `kernel(*arguments)`, in which each operand stands for its array."""
+    """The call's work, and `kernel(*arguments)`, in which each operand or late value stands for its own."""
 
     def __init__(self, work: Work, kernel: Callable[..., Any] | None = None, *arguments: Any) -> None:
         self.work = work

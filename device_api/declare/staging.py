@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device_api.declare.maxima import Max, dequantise
+from xpusim.device_api.declare.maxima import dequantise
 from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
 from xpusim.kernels.elementwise import convert_half
@@ -12,7 +12,7 @@ from xpusim.kernels.matrix import quantise
 from xpusim.kernels.movement import strided_copy
 
 
-def load(operand: Operand[Any], view: np.ndarray, scale: Max | None) -> np.ndarray:
+def load(operand: Operand[Any], view: np.ndarray, scale: float | None = None) -> np.ndarray:
     """A contiguous copy of the operand in its kernel's type. `scale` is the max that a quantised one stands under."""
     if operand.use == "write":
         return np.empty(view.shape, operand.kernel_dtype)
@@ -24,17 +24,22 @@ def load(operand: Operand[Any], view: np.ndarray, scale: Max | None) -> np.ndarr
     return _contiguous(view).astype(operand.kernel_dtype, copy=False)
 
 
-def store(view: np.ndarray, values: np.ndarray, scale: Max | None) -> None:
-    """Write a kernel's result back. It is rounded to nearest even, and an integer saturates."""
+def store(view: np.ndarray, values: np.ndarray, scale: float | None) -> float | None:
+    """Write a kernel's result back. It is rounded to nearest even, and an integer saturates.
+
+    If it is quantised under `scale`, this returns its largest magnitude.
+    """
+    data_max = None
     if scale is not None:
-        scale.quantised = quantise(values, QUANTISED_LIMITS[view.dtype.name], scale.value)
-        values = scale.quantised.integers
+        quantised = quantise(values, QUANTISED_LIMITS[view.dtype.name], scale)
+        values, data_max = quantised.integers, quantised.data_max
     elif view.dtype.kind == "i" and values.dtype.kind == "f":
         values = np.clip(np.rint(values), np.iinfo(view.dtype).min, np.iinfo(view.dtype).max)
     elif view.dtype != values.dtype:
         values = convert_half(view.dtype.name, values, np.empty(view.shape, view.dtype))
     with np.errstate(invalid="ignore"):
         _copy(values.astype(view.dtype, copy=False), view)
+    return data_max
 
 
 def _contiguous(view: np.ndarray) -> np.ndarray:

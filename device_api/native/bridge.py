@@ -100,7 +100,7 @@ def _explain_crash(registers: Sequence[int]) -> int:
         _say(f"the host dereferenced a device pointer at {sites.foreign.site}; copy the data with xpu_memcpy")
     for slot, address in addresses.items():
         buffer = memory.live.get(slot)
-        about = buffer.describe() if buffer else "; ".join(memory.history(address))
+        about = buffer.describe() if buffer else "; ".join(memory.fate(address))
         _say(f"{'it was' if len(addresses) == 1 else 'it may have been'} {address:#x}: {about}")
     _outcome.save_findings()
     return 0

@@ -8,13 +8,13 @@ import jinja2
 
 from xpusim import __version__
 from xpusim.device_api import enums
-from xpusim.device_api.codes import Error_t
 from xpusim.device_api.declare import Operator
 from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
 from xpusim.device_api.library import operators
 from xpusim.device_api.native import prototypes
 from xpusim.device_api.native.prototypes import CPP_TYPES
 from xpusim.device_api.runtime import public as runtime
+from xpusim.schema.codes import Error_t
 
 SOURCES = Path(__file__).with_name("sources")
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device_api import context as contexts
-from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import BufferMgr, Context, Device
 from xpusim.device_api.declare.parameters import ValueParameter
 from xpusim.device_api.dtypes import int_with_ll_t, storage_type, tfloat32
@@ -18,6 +17,7 @@ from xpusim.device_api.guard import ctx_guard
 from xpusim.device_api.library import operators
 from xpusim.device_api.native.prototypes import CPP_TYPES, KEPT_CONTEXTS
 from xpusim.device_api.native.runtime_calls import Handler, lend_string, read_string
+from xpusim.schema.codes import Error_t
 
 Slots = Iterator[Any]
 Action = Callable[[Slots], Any]

@@ -1,20 +1,14 @@
 """Choosing a device and asking about it."""
 
-from xpusim.device.calls import Call, require
+from xpusim.device.calls import Call, failure, require
+from xpusim.device.choice import current_device
 from xpusim.device.state import current_state
 from xpusim.device_api.arguments import as_integer
-from xpusim.device_api.codes import XPUError_t
 from xpusim.device_api.runtime.constants import XPUDeviceAttr
-from xpusim.device_api.runtime.entry import failure, returns_code, returns_value
+from xpusim.device_api.runtime.entry import returns_code, returns_value
+from xpusim.schema.codes import XPUError_t
 
-NO_DEVICE = "XPU_VISIBLE_DEVICES names none of the simulation's devices"
 _FIRST_SIMULATOR_ID = 64
-
-
-def current_device(call: Call) -> int:
-    if not call.state.settings.visible:
-        raise failure(XPUError_t.XPUERR_NODEV, NO_DEVICE)
-    return call.state.thread.device
 
 
 def valid_device(call: Call, name: str, value: int) -> int:

@@ -5,21 +5,28 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from xpusim.device.calls import RUNTIME_CODES, Call, Refused, perform
-from xpusim.device_api.codes import XPUError_t
+from xpusim.device.calls import RUNTIME_CODES, Call, perform
+from xpusim.device.process import has_exited
+from xpusim.device.releases import perform_release
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
-def failure(error: XPUError_t, reason: str) -> Refused:
-    return Refused(reason, -error)
-
-
 def returns_code(body: Callable[Concatenate[Call, Parameters], None]) -> Callable[Parameters, int]:
     def function(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> int:
         action = functools.partial(body, **keywords) if keywords else body
-        return perform(body.__name__, RUNTIME_CODES, action, *arguments, may_postpone=True)[0]
+        return 0 if has_exited() else perform(body.__name__, RUNTIME_CODES, action, *arguments)[0]
+
+    return _named_after(body, function)
+
+
+def releases(body: Callable[Concatenate[Call, Parameters], None]) -> Callable[Parameters, int]:
+    """A free or a destroy, which a finalizer may call at any moment. It returns a code too."""
+
+    def function(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> int:
+        action = functools.partial(body, **keywords) if keywords else body
+        return perform_release(body.__name__, RUNTIME_CODES, action, *arguments)
 
     return _named_after(body, function)
 

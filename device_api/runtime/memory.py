@@ -2,15 +2,15 @@
 
 from typing import NoReturn
 
-from xpusim.device.calls import Call, Refused
-from xpusim.device.memory.addresses import owner_of
-from xpusim.device.ordering import check_free
+from xpusim.checks.lifetime import flag_bad_free
+from xpusim.checks.races import check_free
+from xpusim.device import allocating
+from xpusim.device.calls import Call, Refused, failure
+from xpusim.device.waits import wait_for
 from xpusim.device_api.arguments import Pointer, as_address, as_integer
-from xpusim.device_api.codes import XPUError_t
 from xpusim.device_api.runtime.constants import XPUMemoryKind
-from xpusim.device_api.runtime.devices import current_device
-from xpusim.device_api.runtime.entry import failure, returns_code, returns_value
-from xpusim.device_api.runtime.streams import wait_for
+from xpusim.device_api.runtime.entry import releases, returns_value
+from xpusim.schema.codes import XPUError_t
 from xpusim.schema.records import Memory
 
 _MEMORY_OF_KIND: dict[int, Memory] = {
@@ -33,29 +33,25 @@ def _refuse_kind(kind: int) -> NoReturn:
     raise Refused(f"kind is {kind}, which is no XPUMemoryKind")
 
 
-def allocate(call: Call, size: int, kind: int, *, may_leak: bool) -> int:
+def _allocate(call: Call, size: int, kind: int) -> int:
     size, kind = byte_count(size), as_integer("kind", kind)
     memory = _MEMORY_OF_KIND.get(kind) or _refuse_kind(kind)
-    state, device = call.state, current_device(call)
-    buffer = state.memory.allocate(size, device, memory, call.site, may_leak=may_leak)
-    if buffer is None:
-        raise failure(XPUError_t.XPUERR_NOMEM, state.memory.explain_exhaustion(size, device, memory))
-    return buffer.address
+    return allocating.allocate_here(call, size, memory, may_leak=True).address
 
 
 @returns_value
 def xpu_malloc(call: Call, size: int, kind: int = XPUMemoryKind.XPU_MEM_MAIN) -> int:
     """Allocate `size` unwritten bytes on the current device. L3 never falls back to main memory."""
-    return allocate(call, size, kind, may_leak=True)
+    return _allocate(call, size, kind)
 
 
 @returns_value
 def xpu_malloc_ex(call: Call, size: int, kind: int) -> int:
     """The older form of `xpu_malloc`."""
-    return allocate(call, size, kind, may_leak=True)
+    return _allocate(call, size, kind)
 
 
-@returns_code
+@releases
 def xpu_free(call: Call, ptr: Pointer) -> None:
     """Wait for the device's default stream, then free an allocation. Freeing null does nothing."""
     state, address = call.state, as_address("ptr", ptr)
@@ -63,7 +59,7 @@ def xpu_free(call: Call, ptr: Pointer) -> None:
         return
     buffer = state.memory.buffer_at(address)
     if buffer is None:
-        _flag_bad_free(call, address)
+        flag_bad_free(call, address)
     elif address != buffer.address:
         inside = f"ptr is {address - buffer.address} bytes from the start of its buffer"
         call.flag("invalid-free", "ptr", inside, buffer.describe())
@@ -76,20 +72,4 @@ def xpu_free(call: Call, ptr: Pointer) -> None:
             call.flag("wrong-device", "ptr", where, buffer.describe())
         wait_for(call, state.default_streams[buffer.device])
         check_free(call, buffer)
-        state.memory.release(buffer, call.site)
-
-
-def _flag_bad_free(call: Call, address: int) -> None:
-    owner, memory = owner_of(address), call.state.memory
-    if owner is None:
-        call.flag("invalid-free", "ptr", "ptr is not a device pointer")
-    elif owner != call.state.id:
-        call.refuse("invalid-handle", "ptr", "ptr points into the memory of another simulation")
-    else:
-        call.flag("double-free", "ptr", "ptr points into a buffer that is already freed", *memory.history(address))
-
-
-def release_in_stream_order(call: Call, address: int, how: str) -> None:
-    """Free a buffer with no wait, as a framework's allocator does: work already issued stays valid."""
-    if buffer := call.state.memory.buffer_at(address):
-        call.state.memory.release(buffer, call.site, how)
+        allocating.release(call, buffer, "freed")

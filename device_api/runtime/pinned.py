@@ -4,14 +4,14 @@ import os
 
 import numpy as np
 
-from xpusim.device.calls import Call, require
+from xpusim.checks.races import report_race
+from xpusim.device.calls import Call, failure, require
 from xpusim.device.memory.buffer import UNWRITTEN_BYTE, aligned_bytes
 from xpusim.device.memory.host import host_address
-from xpusim.device.ordering import report_race
 from xpusim.device_api.arguments import HostPointer, as_integer, host_bytes
-from xpusim.device_api.codes import XPUError_t
-from xpusim.device_api.runtime.entry import failure, returns_code, returns_value
+from xpusim.device_api.runtime.entry import releases, returns_code, returns_value
 from xpusim.device_api.runtime.memory import byte_count
+from xpusim.schema.codes import XPUError_t
 
 # Pinned pages are all touched, so asking for more than the host has would end the process.
 _MOST_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
@@ -30,9 +30,7 @@ def _unpin(call: Call, ptr: HostPointer, pinned_by: str) -> None:
         call.flag("double-free", "ptr", "ptr is host memory that is already freed", *block.history())
     else:
         for transfer in call.state.host_memory.in_flight(block.memory)[:1]:
-            report_race(
-                call, None, "ptr", f"{call.name} gives up memory that {transfer.command} uses", transfer.command
-            )
+            report_race(call, None, "ptr", f"{call.name} gives up memory that {transfer.ticket} uses", transfer.ticket)
         call.state.host_memory.unpin(block, call.site)
         call.state.owed.pop(block, None)
 
@@ -55,7 +53,7 @@ def xpu_host_alloc(call: Call, size: int, flags: int = 0) -> np.ndarray:
     return memory
 
 
-@returns_code
+@releases
 def xpu_host_free(call: Call, ptr: HostPointer) -> None:
     """Give back memory from `xpu_host_alloc`. Freeing null does nothing."""
     if ptr is not None:
@@ -73,7 +71,7 @@ def xpu_host_register(call: Call, ptr: HostPointer, size: int, flags: int = 0) -
     _pin(call, memory)
 
 
-@returns_code
+@releases
 def xpu_host_unregister(call: Call, ptr: HostPointer) -> None:
     """Undo `xpu_host_register`."""
     _unpin(call, ptr, "xpu_host_register")

@@ -1,7 +1,6 @@
 """The runtime's public names, which `xpusim.runtime` and the C headers both offer."""
 
 from xpusim.device.settings import MAX_DEVICE_NUM
-from xpusim.device_api.codes import XPU_ERRNO_BASE, XPUError_t, xpu_strerror
 from xpusim.device_api.runtime.constants import (
     XPU_MAX_STRLEN,
     DeviceModel,
@@ -33,6 +32,7 @@ from xpusim.device_api.runtime.streams import (
     xpu_stream_wait_event,
     xpu_wait,
 )
+from xpusim.schema.codes import XPU_ERRNO_BASE, XPUError_t, xpu_strerror
 
 __all__ = [
     "DEVICE_SIMULATOR",

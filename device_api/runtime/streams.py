@@ -4,12 +4,12 @@ from typing import TypeVar
 
 from xpusim.checks.faults import report_failure
 from xpusim.device.calls import Call, Refused
-from xpusim.device.ordering import host_waits
+from xpusim.device.choice import current_device
 from xpusim.device.streams import Event, Stream
+from xpusim.device.waits import host_waits, wait_for
 from xpusim.device_api.arguments import as_integer
-from xpusim.device_api.runtime.devices import current_device
-from xpusim.device_api.runtime.entry import returns_code, returns_value
-from xpusim.schema.records import EventRecord, EventWait, Wait
+from xpusim.device_api.runtime.entry import releases, returns_code, returns_value
+from xpusim.schema.records import EventRecord, EventWait
 
 Handle = TypeVar("Handle", Stream, Event)
 
@@ -30,11 +30,6 @@ def find_stream(call: Call, name: str, handle: int | None, device: int | None = 
     if handle is None or as_integer(name, handle) == 0:
         return call.state.default_streams[current_device(call) if device is None else device]
     return _find(call, name, handle, Stream)
-
-
-def wait_for(call: Call, stream: Stream) -> None:
-    call.state.trace.append(Wait(call.name, stream.id, call.site, host=call.state.thread.host))
-    host_waits(call, stream.clock())
 
 
 def _create(call: Call, thing: Stream | Event) -> int:
@@ -64,7 +59,7 @@ def xpu_stream_create(call: Call) -> int:
     return _create(call, Stream(number, device, f"stream {number} (created at {call.site})"))
 
 
-@returns_code
+@releases
 def xpu_stream_destroy(call: Call, stream: int) -> None:
     """Work that is still queued goes on, and nothing waits for it."""
     destroy(call, "stream", stream, Stream)
@@ -74,7 +69,7 @@ def xpu_stream_destroy(call: Call, stream: int) -> None:
 def xpu_stream_wait_event(call: Call, stream: int | None, event: int) -> None:
     """Make the stream's later work follow the event's latest record, if it has one. The host does not block."""
     waiting, awaited = find_stream(call, "stream", stream), _find(call, "event", event, Event)
-    waiting.follow(awaited.clock)
+    waiting.follow(awaited.clock or {})
     call.state.trace.append(EventWait(awaited.id, waiting.id, call.site, host=call.state.thread.host))
 
 
@@ -97,12 +92,12 @@ def xpu_event_wait(call: Call, event: int) -> None:
     """Block until the work before the event's latest record has ended."""
     awaited = _find(call, "event", event, Event)
     call.state.trace.append(EventWait(awaited.id, None, call.site, host=call.state.thread.host))
-    if awaited.clock:
+    if awaited.clock is not None:
         host_waits(call, awaited.clock)
         report_failure(call, awaited.device)
 
 
-@returns_code
+@releases
 def xpu_event_destroy(call: Call, event: int) -> None:
     """Waits that were already issued still hold."""
     destroy(call, "event", event, Event)

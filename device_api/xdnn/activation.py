@@ -10,6 +10,7 @@ from xpusim.device_api.declare import (
     Operator,
     OptionalIn,
     Out,
+    Real,
     Recipe,
     Size,
     operator,
@@ -20,12 +21,14 @@ from xpusim.kernels import elementwise
 
 
 def _activate(
-    function: str, steps: int, x: In[T], y: Out[T], len: int, x_max: MaxIn, y_max: MaxOut, *parameters: float
+    function: str, steps: int, x: In[T], y: Out[T], len: int, x_max: MaxIn, y_max: MaxOut, *parameters: Real
 ) -> Recipe:
     """`steps` is an estimate of the vector operations for each element."""
     y.writes(len=len).may_coincide_with(x.reads(len=len))
     y_max.describes(y).may_coincide_with(x_max)
-    return Recipe(vector_work(steps * len), elementwise.unary, function, x, y, *map(np.float32, parameters))
+    return Recipe(
+        vector_work(steps * len), elementwise.unary, function, x, y, *(each.then(np.float32) for each in parameters)
+    )
 
 
 def _activation(name: str, steps: int, doc: str) -> Operator:
@@ -49,13 +52,13 @@ hard_swish = _activation("hard_swish", 5, "x relu6(x + 3) / 6")
 
 
 @operator({T: FLOATS})
-def leaky_relu(x: In[T], y: Out[T], len: Size, alpha: float, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Recipe:
+def leaky_relu(x: In[T], y: Out[T], len: Size, alpha: Real, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Recipe:
     """alpha x where x is negative, and x elsewhere."""
     return _activate("leaky_relu", 2, x, y, len, x_max, y_max, alpha)
 
 
 @operator({T: FLOATS})
-def hard_sigmoid(x: In[T], y: Out[T], len: Size, slope: float, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Recipe:
+def hard_sigmoid(x: In[T], y: Out[T], len: Size, slope: Real, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Recipe:
     """slope x + 0.5, clipped to [0, 1]."""
     return _activate("hard_sigmoid", 3, x, y, len, x_max, y_max, slope)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from xpusim.device_api.declare import (
     NULL,
+    Activation,
     In,
     MaxIn,
     MaxOut,
@@ -21,7 +22,6 @@ from xpusim.device_api.declare import (
     operator,
 )
 from xpusim.device_api.dtypes import TW, TX, TY
-from xpusim.device_api.enums import Activation_t
 from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES
 from xpusim.device_api.xdnn.fusion import Fusion, activation_kernel
 from xpusim.device_api.xdnn.geometry import make_window
@@ -54,7 +54,7 @@ def conv2d_fusion(
     x: In[TX], w: In[TW], y: Out[TY], n: Size, c: Size, xh: Size, xw: Size, f: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, is_nchw: bool,
-    bias: OptionalIn[np.float32], branch: OptionalIn[TY], act: Activation_t,
+    bias: OptionalIn[np.float32], branch: OptionalIn[TY], act: Activation,
     branch_max: MaxIn = NULL, scale: OptionalIn[np.float32] = NULL, ld_out_f: int = -1, *, tgemm: str,
 ) -> Recipe:
     """act(scale * conv2d + bias + branch). `branch` has the shape of `y`, and may be `y`.
@@ -66,7 +66,7 @@ def conv2d_fusion(
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xh=xh, xw=xw), dict(f=f), window, group, not is_nchw, tgemm)
     y_max.may_coincide_with(branch_max)
-    fusion = Fusion(scale, bias, _scaled_branch(branch, branch_max), activation_kernel(act))
+    fusion = Fusion(scale, bias, _scaled_branch(branch, branch_max), *activation_kernel(act))
     return layer.forward((x, x_max), (w, w_max), (y, y_max), fusion)
 
 
@@ -100,13 +100,13 @@ def conv3d_fusion(
     x: In[TX], w: In[TW], y: Out[TY], n: Size, c: Size, xd: Size, xh: Size, xw: Size, f: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, is_ncdhw: bool,
-    bias: OptionalIn[np.float32], branch: OptionalIn[TY], act: Activation_t, branch_max: MaxIn = NULL, *, tgemm: str,
+    bias: OptionalIn[np.float32], branch: OptionalIn[TY], act: Activation, branch_max: MaxIn = NULL, *, tgemm: str,
 ) -> Recipe:
     """act(conv3d + bias + branch)"""
     window = make_window(3, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, c=c, xd=xd, xh=xh, xw=xw), dict(f=f), window, group, not is_ncdhw, tgemm)
     y_max.may_coincide_with(branch_max)
-    fusion = Fusion(None, bias, _scaled_branch(branch, branch_max), activation_kernel(act))
+    fusion = Fusion(None, bias, _scaled_branch(branch, branch_max), *activation_kernel(act))
     return layer.forward((x, x_max), (w, w_max), (y, y_max), fusion)
 
 

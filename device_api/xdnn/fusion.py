@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpusim.device_api.declare import Operand, not_implemented, require
-from xpusim.device_api.enums import Activation_t, act_enum
+from xpusim.device_api.declare import Activation, Late, Operand, not_implemented, require
+from xpusim.device_api.enums import act_enum
 from xpusim.kernels import elementwise
 
 _WITH_PARAMETER = (act_enum.LEAKY_RELU, act_enum.ELU, act_enum.HARD_SIGMOID)
@@ -19,11 +19,12 @@ class Fusion(NamedTuple):
     scale: Operand[Any] | None = None
     bias: Operand[Any] | None = None
     branch: Operand[Any] | None = None
-    activation: tuple[Any, ...] = (None,)
+    activation: str | None = None
+    parameter: Late | None = None
 
 
-def activation_kernel(act: Activation_t) -> tuple[Any, ...]:
-    """The activation's name among the unary kernels, and its parameters."""
+def activation_kernel(act: Activation) -> tuple[str | None, Late | None]:
+    """The activation's name among the unary kernels, and its parameter if it has one."""
     require(act.type in list(act_enum), f"act is {act.type}, which is no activation")
     kind = act_enum(act.type)
     if kind in _UNKNOWN or (kind == act_enum.EXP and act.parameter):
@@ -31,8 +32,8 @@ def activation_kernel(act: Activation_t) -> tuple[Any, ...]:
             f"the fused activation {kind.name}{' with a count' * (kind == act_enum.EXP)} is not implemented"
         )
     if kind == act_enum.LINEAR:
-        return (None,)
-    return (kind.name.lower(), np.float32(act.parameter)) if kind in _WITH_PARAMETER else (kind.name.lower(),)
+        return None, None
+    return kind.name.lower(), act.parameter.then(np.float32) if kind in _WITH_PARAMETER else None
 
 
 def finish(
@@ -40,12 +41,14 @@ def finish(
     scale: np.ndarray | None,
     bias: np.ndarray | None,
     branch: np.ndarray | None,
-    activation: tuple[Any, ...],
+    activation: str | None,
+    parameter: np.float32 | None,
 ) -> None:
     """In place on `result`, whose axis 1 is the channels."""
     result = result.reshape(*result.shape[:2], -1)
     if scale is not None:
         with np.errstate(all="ignore"):
             result *= scale[:, None]
-    if bias is not None or branch is not None or activation[0]:
-        elementwise.finish(result, bias, None if branch is None else branch.reshape(result.shape), *activation)
+    if bias is not None or branch is not None or activation:
+        branch = None if branch is None else branch.reshape(result.shape)
+        elementwise.finish(result, bias, branch, activation, *(() if parameter is None else (parameter,)))

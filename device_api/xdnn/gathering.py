@@ -1,6 +1,6 @@
 """Selecting rows by index. An index outside its table, a negative one included, is an `out-of-bounds` finding."""
 
-from xpusim.device_api.declare import In, Out, Recipe, Shape, Size, Value, operator, vector_work
+from xpusim.device_api.declare import In, Known, Out, Recipe, Shape, Size, operator, vector_work
 from xpusim.device_api.dtypes import ALL_TYPES, INDICES, NUMBERS, TID, T
 from xpusim.device_api.xdnn.geometry import with_size
 from xpusim.kernels import movement
@@ -36,13 +36,13 @@ def gather_grad(
 @operator(_MOVED)
 def embedding(
     table: In[T], ids: In[TID], y: Out[T], xm: Size, n: Size, ym: Size, padding_idx: int,
-    start_index: Value[TID] = 0,  # type: ignore[assignment]
+    start_index: Known[TID] = 0,  # type: ignore[assignment]
 ) -> Recipe:
     """Look up `ym` ids in a table of `xm` rows of width `n`, whose first row has the id `start_index`.
 
     An id equal to `padding_idx` gives zeros, and need not be in the table.
     """
-    first = int(start_index.number)
+    first = start_index.number
     ids.reads(ym=ym).indexes("rows of the table", xm, first=first, skipped=padding_idx)
     table.moves(xm=xm, n=n).only_rows(ids, 0, first=first, skipped=padding_idx)
     y.writes(ym=ym, n=n).as_bits()

@@ -10,13 +10,14 @@ import numpy as np
 
 from xpusim.device_api.declare import (
     NULL,
+    Activation,
     In,
-    Max,
     MaxIn,
     MaxOut,
     Operand,
     OptionalIn,
     Out,
+    Real,
     Recipe,
     Size,
     not_implemented,
@@ -25,8 +26,7 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import FLOATS, MAX_PTR_TYPE, QUANTISED_LIMITS, TW, TX, TY, T
-from xpusim.device_api.enums import Activation_t
-from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES, as_tgemm, gives, matrix_work
+from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES, gives, matrix_work
 from xpusim.device_api.xdnn.fusion import activation_kernel, finish
 from xpusim.kernels import matrix
 from xpusim.schema.work import Product
@@ -45,15 +45,15 @@ def fc(
     x.reads(**_stored(x_trans, m=m, k=k))
     w.reads(**_stored(w_trans, k=k, n=n))
     gives((y.writes(m=m, n=n), y_max))
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w, w_max)])
-    return Recipe(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans)
+    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w.as_weights(), w_max)])
+    return Recipe(work, _multiply, x, w, y, x_trans, w_trans)
 
 
 @operator(PRODUCT_TYPES)
 def fc_fusion(
     x: In[TX], w: In[TW], y: Out[TY], m: Size, n: Size, k: Size, x_trans: bool, w_trans: bool,
-    x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, ldx: Size, ldw: Size, ldy: Size, alpha: float, beta: float,
-    bias: OptionalIn[np.float32], act: Activation_t, scale: OptionalIn[np.float32] = NULL,
+    x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, ldx: Size, ldw: Size, ldy: Size, alpha: Real, beta: Real,
+    bias: OptionalIn[np.float32], act: Activation, scale: OptionalIn[np.float32] = NULL,
     scale_x: OptionalIn[np.float32] = NULL, scale_w: OptionalIn[np.float32] = NULL, *, tgemm: str,
 ) -> Recipe:
     """act(alpha * scale * xw + beta * y + bias), with a scale and a bias for each column. With beta 0, `y` is not read.
@@ -66,15 +66,15 @@ def fc_fusion(
     _rows_apart(w.reads(**_stored(w_trans, k=k, n=n)), "ldw", ldw)
     _rows_apart((y.updates if beta else y.writes)(m=m, n=n), "ldy", ldy)
     gives((y, y_max))
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w, w_max)])
-    product = (x, x_max, w, w_max, y, x_trans, w_trans, alpha, beta)
-    return Recipe(work, _multiply, *product, scale.reads(n=n), bias.reads(n=n), activation_kernel(act))
+    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w.as_weights(), w_max)])
+    product = (x, w, y, x_trans, w_trans, alpha, beta)
+    return Recipe(work, _multiply, *product, scale.reads(n=n), bias.reads(n=n), *activation_kernel(act))
 
 
 @operator({**PRODUCT_TYPES, MAX_PTR_TYPE: ("0", "1", "2")})
 def fc_batched(
-    batch: Size, x_trans: bool, w_trans: bool, m: Size, n: Size, k: Size, alpha: float,
-    x: In[TX], stride_x: int, w: In[TW], stride_w: int, beta: float, y: Out[TY], stride_y: int,
+    batch: Size, x_trans: bool, w_trans: bool, m: Size, n: Size, k: Size, alpha: Real,
+    x: In[TX], stride_x: int, w: In[TW], stride_w: int, beta: Real, y: Out[TY], stride_y: int,
     x_max: MaxIn, w_max: MaxIn, *, tgemm: str, max_ptr_type: str,
 ) -> Recipe:
     """y[i] = alpha * x[i] w[i] + beta * y[i], with one max for the whole of `x` and one for `w`.
@@ -88,8 +88,8 @@ def fc_batched(
     x.reads(batch=batch if stride_x else 1, **_stored(x_trans, m=m, k=k)).strided(stride_x, x.shape[2], 1)
     w.reads(batch=batch if stride_w else 1, **_stored(w_trans, k=k, n=n)).strided(stride_w, w.shape[2], 1)
     (y.updates if beta else y.writes)(batch=batch, m=m, n=n).strided(stride_y, n, 1)
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y", batch)], [(x, x_max), (w, w_max)])
-    return Recipe(work, _multiply, x, x_max, w, w_max, y, x_trans, w_trans, alpha, beta)
+    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y", batch)], [(x, x_max), (w.as_weights(), w_max)])
+    return Recipe(work, _multiply, x, w, y, x_trans, w_trans, alpha, beta)
 
 
 @operator({T: FLOATS})
@@ -121,12 +121,12 @@ def _rows_apart(operand: Operand[Any], name: str, pitch: int) -> None:
 
 
 def _multiply(
-    x: np.ndarray, x_max: Max, w: np.ndarray, w_max: Max, y: np.ndarray, x_trans: bool, w_trans: bool,
+    x: matrix.Multiplicand, w: matrix.Multiplicand, y: np.ndarray, x_trans: bool, w_trans: bool,
     alpha: float = 1.0, beta: float = 0.0, scale: np.ndarray | None = None, bias: np.ndarray | None = None,
-    activation: tuple[Any, ...] = (None,),
+    activation: str | None = None, parameter: np.float32 | None = None,
 ) -> None:
     previous = y.copy() if beta else None
-    matrix.matmul(as_tgemm(x, x_max), as_tgemm(w, w_max), y, x_trans, w_trans)
+    matrix.matmul(x, w, y, x_trans, w_trans)
     if scale is not None or alpha != 1 or beta:
         with np.errstate(all="ignore"):
             for factor in (scale, None if alpha == 1 else alpha):
@@ -134,4 +134,4 @@ def _multiply(
                     y *= factor
             if previous is not None:
                 y += beta * previous
-    finish(y, None, bias, None, activation)
+    finish(y, None, bias, None, activation, parameter)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device_api.declare import Dims, Max, Recipe, require
-from xpusim.device_api.xdnn.arithmetic import Factor, Result, as_tgemm, gives, matrix_work
+from xpusim.device_api.declare import Dims, Recipe, require
+from xpusim.device_api.xdnn.arithmetic import Factor, Result, gives, matrix_work
 from xpusim.device_api.xdnn.fusion import Fusion, finish
 from xpusim.device_api.xdnn.geometry import by, output_size, transposed_size
 from xpusim.kernels import matrix, windows
@@ -80,7 +80,17 @@ class Layer:
         self._writes(source_grad, source_dims)
         self._writes(w_grad, self.w)
         work = matrix_work(self.tgemm, products, factors)
-        return Recipe(work, _differentiate, self, transposed, *source, *w, *result_grad, source_grad[0], w_grad[0])
+        return Recipe(
+            work,
+            _differentiate,
+            self,
+            transposed,
+            source[0],
+            w[0].as_weights(),
+            result_grad[0],
+            source_grad[0],
+            w_grad[0],
+        )
 
     def _apply(
         self,
@@ -102,7 +112,7 @@ class Layer:
         if fusion.branch:
             output.may_coincide_with(fusion.branch.reads(**dims).channels_last(self.channels_last))
         work = matrix_work(self.tgemm, [product], [source[0], w])
-        return Recipe(work, _convolve, self, kernel, *source[0], *w, output, *fusion)
+        return Recipe(work, _convolve, self, kernel, source[0][0], w[0].as_weights(), output, *fusion)
 
     def _reads(self, factor: Factor, dims: Dims) -> None:
         factor[0].reads(**dims).channels_last(self.channels_last)
@@ -153,21 +163,19 @@ def layer_under(y: Dims, channels: Dims, window: Window, group: int, channels_la
 def _convolve(
     layer: Layer,
     kernel: Any,
-    source: np.ndarray,
-    source_max: Max,
-    w: np.ndarray,
-    w_max: Max,
+    source: matrix.Multiplicand,
+    w: matrix.Multiplicand,
     result: np.ndarray,
     scale: np.ndarray | None,
     bias: np.ndarray | None,
     branch: np.ndarray | None,
-    activation: tuple[Any, ...],
+    activation: str | None,
+    parameter: np.float32 | None,
 ) -> None:
     if branch is not None and np.may_share_memory(branch, result):
         branch = branch.copy()
-    factors = as_tgemm(source, source_max), as_tgemm(w, w_max)
-    kernel(*factors, result, layer.window, layer.group)
-    finish(result, scale, bias, branch, activation)
+    kernel(source, w, result, layer.window, layer.group)
+    finish(result, scale, bias, branch, activation, parameter)
 
 
 def _convolve_depthwise(
@@ -186,22 +194,16 @@ def _convolve_depthwise(
 def _differentiate(
     layer: Layer,
     transposed: bool,
-    source: np.ndarray,
-    source_max: Max,
-    w: np.ndarray,
-    w_max: Max,
-    result_grad: np.ndarray | None,
-    result_grad_max: Max,
+    source: matrix.Multiplicand,
+    w: matrix.Multiplicand,
+    result_grad: matrix.Multiplicand,
     source_grad: np.ndarray | None,
     w_grad: np.ndarray | None,
 ) -> None:
-    if result_grad is None:
-        return
-    incoming = as_tgemm(result_grad, result_grad_max)
+    """A factor that neither gradient needs is None."""
     if source_grad is not None:
         adjoint = matrix.convolve if transposed else matrix.convolve_transposed
-        adjoint(incoming, as_tgemm(w, w_max), source_grad, layer.window, layer.group)
+        adjoint(result_grad, w, source_grad, layer.window, layer.group)
     if w_grad is not None:
-        activations = as_tgemm(source, source_max)
-        x, y = (incoming, activations) if transposed else (activations, incoming)
+        x, y = (result_grad, source) if transposed else (source, result_grad)
         matrix.filter_gradient(x, y, w_grad, layer.window, layer.group)

@@ -1,5 +1,7 @@
 """Batch norm and layer norm. A null `scale` is 1, a null `bias` is 0, and statistics are float32 for every type."""
 
+from typing import Any
+
 import numpy as np
 
 from xpusim.device_api.declare import (
@@ -9,6 +11,7 @@ from xpusim.device_api.declare import (
     OptionalIn,
     OptionalOut,
     Out,
+    Real,
     Recipe,
     Size,
     operator,
@@ -18,12 +21,14 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, TW, T
 from xpusim.kernels import reduction
 
+_EPS: Any = 1e-5
+
 # fmt: off
 
 
 @operator({T: FLOATS})
 def batch_norm(
-    x: In[T], y: Out[T], n: Size, c: Size, h: Size, w: Size, eps: float, momentum: float,
+    x: In[T], y: Out[T], n: Size, c: Size, h: Size, w: Size, eps: Real, momentum: Real,
     scale: OptionalIn[np.float32], bias: OptionalIn[np.float32],
     batch_mean: OptionalOut[np.float32], batch_inv_std: OptionalOut[np.float32],
     global_mean: OptionalOut[np.float32], global_var: OptionalOut[np.float32],
@@ -45,7 +50,7 @@ def batch_norm(
 
 @operator({T: FLOATS})
 def batch_norm_infer(
-    x: In[T], y: Out[T], n: Size, c: Size, h: Size, w: Size, eps: float,
+    x: In[T], y: Out[T], n: Size, c: Size, h: Size, w: Size, eps: Real,
     scale: OptionalIn[np.float32], bias: OptionalIn[np.float32], mean: In[np.float32], var: In[np.float32],
     is_nchw: bool,
 ) -> Recipe:
@@ -61,7 +66,7 @@ def batch_norm_grad(
     x: In[T], dy: In[T], dx: OptionalOut[T], n: Size, c: Size, h: Size, w: Size, scale: OptionalIn[np.float32],
     batch_mean: OptionalIn[np.float32], batch_inv_std: OptionalIn[np.float32],
     dscale: OptionalOut[np.float32], dbias: OptionalOut[np.float32], is_nchw: bool,
-    global_mean: OptionalIn[np.float32] = NULL, global_var: OptionalIn[np.float32] = NULL, eps: float = 1e-5,
+    global_mean: OptionalIn[np.float32] = NULL, global_var: OptionalIn[np.float32] = NULL, eps: Real = _EPS,
 ) -> Recipe:
     """The gradients of `batch_norm`, from the statistics that it saved.
 
@@ -85,7 +90,7 @@ def batch_norm_grad(
 
 @operator({T: FLOATS, TW: FLOATS})
 def layer_norm(
-    x: In[T], y: Out[T], m: Size, n: Size, eps: float, scale: OptionalIn[TW], bias: OptionalIn[TW],
+    x: In[T], y: Out[T], m: Size, n: Size, eps: Real, scale: OptionalIn[TW], bias: OptionalIn[TW],
     mean: OptionalOut[np.float32], var: OptionalOut[np.float32], is_rstd: bool = False,
 ) -> Recipe:
     """Normalise each of `m` rows, then scale and shift each of the `n` columns.
@@ -102,7 +107,7 @@ def layer_norm(
 
 @operator({T: FLOATS, TW: FLOATS})
 def layer_norm_grad(
-    x: In[T], dy: In[T], dx: OptionalOut[T], m: Size, n: Size, eps: float, scale: OptionalIn[TW],
+    x: In[T], dy: In[T], dx: OptionalOut[T], m: Size, n: Size, eps: Real, scale: OptionalIn[TW],
     mean: In[np.float32], var: In[np.float32], dscale: OptionalOut[TW], dbias: OptionalOut[TW], is_rstd: bool = False,
 ) -> Recipe:
     """The gradients of `layer_norm`, from the statistics that it saved with the same `is_rstd`."""

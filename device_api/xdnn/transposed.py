@@ -7,6 +7,7 @@ import numpy as np
 
 from xpusim.device_api.declare import (
     NULL,
+    Activation,
     In,
     MaxIn,
     MaxOut,
@@ -19,7 +20,6 @@ from xpusim.device_api.declare import (
     operator,
 )
 from xpusim.device_api.dtypes import TW, TX, TY
-from xpusim.device_api.enums import Activation_t
 from xpusim.device_api.xdnn.arithmetic import TRANSPOSED_TYPES
 from xpusim.device_api.xdnn.fusion import Fusion, activation_kernel
 from xpusim.device_api.xdnn.geometry import make_window
@@ -56,26 +56,26 @@ def conv2d_transpose_v2(
 def conv2d_transpose_fusion(
     y: In[TY], w: In[TW], x: Out[TX], n: Size, yc: Size, yh: Size, yw: Size, xc: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
-    y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, bias: OptionalIn[np.float32], act: Activation_t, is_nchw: bool,
+    y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, bias: OptionalIn[np.float32], act: Activation, is_nchw: bool,
     scale: OptionalIn[np.float32] = NULL, *, tgemm: str,
 ) -> Recipe:
     """act(scale * conv2d_transpose + bias), with a scale and a bias for each output channel."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_under(dict(n=n, yc=yc, yh=yh, yw=yw), dict(xc=xc), window, group, not is_nchw, tgemm)
-    return layer.transposed((y, y_max), (w, w_max), (x, x_max), Fusion(scale, bias, None, activation_kernel(act)))
+    return layer.transposed((y, y_max), (w, w_max), (x, x_max), Fusion(scale, bias, None, *activation_kernel(act)))
 
 
 @operator(TRANSPOSED_TYPES)
 def conv2d_transpose_fusion_v2(
     y: In[TY], w: In[TW], x: Out[TX], n: Size, yc: Size, xh: Size, xw: Size, xc: Size,
     ksize: Vector, stride: Vector, pad: Vector, dilation: Vector, group: Size,
-    y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, bias: OptionalIn[np.float32], act: Activation_t, is_nchw: bool,
+    y_max: MaxIn, w_max: MaxIn, x_max: MaxOut, bias: OptionalIn[np.float32], act: Activation, is_nchw: bool,
     scale: OptionalIn[np.float32] = NULL, *, tgemm: str,
 ) -> Recipe:
     """`conv2d_transpose_fusion` given the output's size."""
     window = make_window(2, ksize, stride, pad, dilation)
     layer = layer_over(dict(n=n, xc=xc, xh=xh, xw=xw), dict(yc=yc), window, group, not is_nchw, tgemm)
-    return layer.transposed((y, y_max), (w, w_max), (x, x_max), Fusion(scale, bias, None, activation_kernel(act)))
+    return layer.transposed((y, y_max), (w, w_max), (x, x_max), Fusion(scale, bias, None, *activation_kernel(act)))
 
 
 @operator(TRANSPOSED_TYPES)

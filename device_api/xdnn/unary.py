@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xpusim.device_api.declare import In, Operator, Out, Recipe, Size, Value, older_name, operator, vector_work
+from xpusim.device_api.declare import In, Operator, Out, Real, Recipe, Size, Value, older_name, operator, vector_work
 from xpusim.device_api.dtypes import ALL_TYPES, FLOATS, HALVES, NUMBERS, TX, TY, T
 from xpusim.kernels import elementwise
 
@@ -44,7 +44,7 @@ logical_not = _function("logical_not", 1, "not x. Any byte but zero is true.", [
 
 
 @operator({T: NUMBERS})
-def scale(x: In[T], y: Out[T], len: Size, bias_after_scale: bool, scale: float, bias: float) -> Recipe:
+def scale(x: In[T], y: Out[T], len: Size, bias_after_scale: bool, scale: Real, bias: Real) -> Recipe:
     """x scale + bias, or (x + bias) scale. Integers are scaled in float64, and converted back as by `cast`."""
     y.writes(len=len).may_coincide_with(x.reads(len=len))
     return Recipe(vector_work(2 * len), elementwise.scale, x, y, scale, bias, bias_after_scale)

@@ -1,5 +1,6 @@
 """Runs an arranged correlation."""
 
+import functools
 import itertools
 import math
 
@@ -12,9 +13,12 @@ from xpusim.kernels.matrix.blocked import multiply_blocks, packs_in_passing
 from xpusim.kernels.matrix.geometry import Arithmetic, Correlation
 from xpusim.kernels.matrix.packing import pack_filters, stage_image, stage_interleaved
 from xpusim.kernels.matrix.plain import correlate_plainly
-from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised, max_abs, product_scale
+from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised, Recall, max_abs, product_scale
 from xpusim.kernels.matrix.scratch import scratch
 from xpusim.kernels.matrix.tile import MOST_CARRIED_STEPS, TILE_WORDS
+
+_Panels = tuple[np.ndarray, np.ndarray]
+"""Packed filters, and their carry marks."""
 
 _FLOAT32 = Arithmetic(np.float32(0), np.float32(1))
 _NOT_PACKED = np.empty(0, np.uint32), np.empty(0, np.uint8)
@@ -34,6 +38,7 @@ def unpack(image: Multiplicand, filters: Multiplicand) -> tuple[np.ndarray, np.n
 
 def correlate(arrangement: Arrangement, image: Multiplicand, filters: Multiplicand, out: np.ndarray) -> None:
     is_never_negative = isinstance(image, Quantised) and not image.is_signed
+    recall = filters.recall if isinstance(filters, Quantised) else None
     image, filters, arithmetic = unpack(image, filters)
     # Staged padding is zeros, which would turn an infinite filter value into NaN.
     plainly = not arrangement.affordable or (
@@ -60,7 +65,7 @@ def correlate(arrangement: Arrangement, image: Multiplicand, filters: Multiplica
             arithmetic = arithmetic._replace(is_centred=True)
         image = _staged(image, correlation, staging, arithmetic.is_centred)
     for phase in phases:
-        _multiply(phase, image, filters, arithmetic, out)
+        _multiply(phase, image, filters, _panels(phase, filters, arithmetic.is_centred, recall), arithmetic, out)
 
 
 def _staged(image: np.ndarray, correlation: Correlation, staging: Staging, is_centred: bool) -> np.ndarray:
@@ -74,18 +79,28 @@ def _staged(image: np.ndarray, correlation: Correlation, staging: Staging, is_ce
     return words.view(image.dtype)
 
 
-def _multiply(phase: Phase, image: np.ndarray, filters: np.ndarray, arithmetic: Arithmetic, out: np.ndarray) -> None:
-    panels, carries = _NOT_PACKED if packs_in_passing(phase) else _packed(phase, filters, arithmetic.is_centred)
+def _multiply(
+    phase: Phase, image: np.ndarray, filters: np.ndarray, panels: _Panels, arithmetic: Arithmetic, out: np.ndarray
+) -> None:
     words = phase.groups * phase.columns * phase.image_depth.length
     work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 2 * words + 4 * out.size
-    run_parallel(multiply_blocks, work, image, filters, panels, carries, phase, arithmetic, out, new_counter())
+    run_parallel(multiply_blocks, work, image, filters, *panels, phase, arithmetic, out, new_counter())
 
 
-def _packed(phase: Phase, filters: np.ndarray, is_centred: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The panels and their carry marks."""
+def _panels(phase: Phase, filters: np.ndarray, is_centred: bool, recall: Recall | None) -> _Panels:
+    if packs_in_passing(phase):
+        return _NOT_PACKED
+    if recall is None:
+        return _packed(phase, filters, is_centred, is_kept=False)
+    layout = phase.groups, phase.columns, phase.filters, phase.filter_depth, phase.paired_depth, is_centred
+    size = 4 * phase.groups * phase.columns * phase.image_depth.length
+    return recall(layout, size, functools.partial(_packed, phase, filters, is_centred))
+
+
+def _packed(phase: Phase, filters: np.ndarray, is_centred: bool, is_kept: bool) -> _Panels:
     words = phase.groups * phase.columns * phase.image_depth.length
     # The tile reads its full width from a narrow panel too.
-    panels = scratch((words + TILE_WORDS,), np.uint32)
+    panels = scratch((words + TILE_WORDS,), np.uint32, is_kept)
     panels[words:] = 0
     panel_steps = phase.groups * -(-phase.columns // TILE_WORDS) * phase.image_depth.length
     carries = np.empty(panel_steps if filters.dtype == np.int16 else 0, np.uint8)

@@ -31,13 +31,26 @@ def matmul(
     A third, leading axis makes a batch of products. An operand with a batch of 1, or none, is shared by all.
     """
     arrangement = _arrange_matmul(a.shape, b.shape, out.shape, transpose_a, transpose_b)
-    lie_along_depth = transpose_b and not transpose_a and len(a.shape) == len(b.shape) == out.ndim == 2
     has_fixed_order = isinstance(a, Quantised) and a.integers.dtype == np.int32
-    if lie_along_depth and len(out) <= MOST_THIN_ROWS and not has_fixed_order:
+    if (
+        len(a.shape) == len(b.shape) == out.ndim == 2
+        and len(out) <= MOST_THIN_ROWS
+        and not (transpose_a or has_fixed_order)
+    ):
         left, right, arithmetic = unpack(a, b)
-        run_parallel(multiply_thin, right.size, left, right, arithmetic.scale, out)
-    else:
-        correlate(arrangement, a, b, out)
+        columns = right if transpose_b else _kept_transposed(b)
+        if columns is not None:
+            run_parallel(multiply_thin, columns.size, left, columns, arithmetic.scale, out)
+            return
+    correlate(arrangement, a, b, out)
+
+
+def _kept_transposed(b: Multiplicand) -> np.ndarray | None:
+    """Transposing pays only if the result is kept."""
+    if not isinstance(b, Quantised) or b.recall is None:
+        return None
+    integers = b.integers
+    return b.recall("transposed", integers.nbytes, lambda is_kept: integers.T.copy() if is_kept else None)
 
 
 def convolve(x: Multiplicand, weight: Multiplicand, y: np.ndarray, window: Window, groups: int) -> None:

@@ -2,8 +2,8 @@
 
 import math
 import struct
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,14 +20,19 @@ _INFINITY_BITS = 0x7F800000
 _SMALLEST_NORMAL_BITS = 0x00800000
 
 
+Recall = Callable[[Hashable, int, Callable[[bool], Any]], Any]
+"""`recall(name, bytes, make)` gives another layout of some integers: one that was kept, or else `make(is_kept)`."""
+
+
 class Quantised(NamedTuple):
     """Integers in which `limit` stands for `maximum`."""
 
     integers: np.ndarray  # int16, or int32 where the limit needs it
     limit: int
     maximum: float
-    data_max: float  # The largest magnitude in the float data; 0 if it came as integers.
+    data_max: float | None  # The largest magnitude in the float data, unless it came as integers.
     is_signed: bool = True  # False if none of the integers is negative.
+    recall: Recall | None = None  # Given if the integers will be multiplied again.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -42,7 +47,7 @@ def max_abs(values: np.ndarray) -> float:
     return _largest(run_parallel(find_maximum, values.size, values.reshape(-1).view(np.int32)))
 
 
-def quantise(values: np.ndarray, limit: int, maximum: float | None = None) -> Quantised:
+def quantise(values: np.ndarray, limit: int, maximum: float | None = None, is_kept: bool = False) -> Quantised:
     """Scale float32 `values` so that `maximum` becomes `limit`. Integer values are taken as they are."""
     is_float = values.dtype == np.float32
     if maximum is None:
@@ -54,10 +59,10 @@ def quantise(values: np.ndarray, limit: int, maximum: float | None = None) -> Qu
         scale = np.float32(limit) / np.float32(maximum)
     integer_type = np.int16 if limit < 2**15 else np.int32
     if not is_float:
-        return Quantised(values.astype(integer_type, copy=False), limit, maximum, 0.0)
+        return Quantised(values.astype(integer_type, copy=False), limit, maximum, None)
     if math.isinf(scale):
         scale = abs(scale)  # The value's sign alone decides.
-    integers = scratch(values.shape, integer_type)
+    integers = scratch(values.shape, integer_type, is_kept)
     bits = values.reshape(-1).view(np.int32)
     largest, signs = zip(*run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1)))
     return Quantised(integers, limit, maximum, _largest(largest), any(signs))

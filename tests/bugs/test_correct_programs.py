@@ -72,6 +72,7 @@ def test_guards_reuse_a_workspace_from_one_stream_to_the_next(ctx):
     for _ in range(2):
         with new_stream() as ctx.xpu_stream, xdnn.ctx_guard(ctx) as guard:
             ok(xdnn.memset(ctx, guard.alloc_l3(64), 0, 256))
+            ok(runtime.xpu_wait(ctx.xpu_stream))
     ok(ctx._l3_mgr.set(None, 0))
     ok(xdnn.memset(xdnn.Context(), l3, 0, 256))
 

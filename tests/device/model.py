@@ -27,17 +27,14 @@ class Memory:
     block_of: list = field(default_factory=lambda: [None] * MOST_BYTES)
     touches: list = field(default_factory=list)
     """(node, set of bytes, whether it writes) for every access ever made."""
+    base: int = 0
+    """Scratch of the default workspace shares its `touches`, and lies this far into it."""
 
     def mark(self, start, size):
         block = Block(start, start + size)
         self.block_of[start : start + size] = [block] * size
         self.written[start : start + size] = False
         return block
-
-    def release_in_stream_order(self, block):
-        block.live = False
-        for _, touched, _ in self.touches:
-            touched.difference_update(range(block.start, block.stop))
 
 
 class Argument(NamedTuple):
@@ -58,7 +55,7 @@ class Argument(NamedTuple):
 
     @property
     def bytes(self):
-        return set(range(self.offset, self.offset + self.size))
+        return set(range(self.memory.base + self.offset, self.memory.base + self.offset + self.size))
 
     @property
     def writes(self):

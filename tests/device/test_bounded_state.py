@@ -8,7 +8,7 @@ import numpy as np
 import xpusim
 from tests.support import context_on, kinds, malloc, new_stream, ok, ones, order_by_event
 from xpusim import runtime, xdnn
-from xpusim.device.memory.history import MAX_RANGES, MAX_STREAMS, StreamHistory
+from xpusim.device.memory.history import MAX_RANGES, MAX_LANES, LaneHistory
 from xpusim.device.memory.host import MAX_TRANSFERS
 from xpusim.device.streams import Stream
 
@@ -45,31 +45,31 @@ def test_race_history_keeps_the_newest_ranges(sim, ctx):
     for index in range(MAX_RANGES + 1):
         ok(xdnn.memset(ctx, arena.ptr + 4 * index, 0, 4))
     (buffer,) = sim._state.memory.live.values()
-    assert len(next(iter(buffer.histories.values()))._writes) <= MAX_RANGES
-    assert len(sim._state.memory.bindings) < MAX_RANGES
+    assert len(next(iter(buffer.history.by_lane().values()))._writes) <= MAX_RANGES
+    assert len(sim._state.memory.prepared) < MAX_RANGES
     with new_stream() as stream:
         ok(xdnn.memset(context_on(stream), arena.ptr + 4 * MAX_RANGES, 0, 4))
     assert kinds(sim) == ["race"]
 
 
 def test_streams_that_the_host_waited_for_are_forgotten(sim):
-    x, before = ones(4), (alive(Stream), alive(StreamHistory))
+    x, before = ones(4), (alive(Stream), alive(LaneHistory))
     for _ in range(100):
         with new_stream() as stream:
             ok(xdnn.relu(context_on(stream), x, x, 4))
             order_by_event(stream, None)
             ok(runtime.xpu_wait())
     assert alive(Stream) <= before[0] + 2
-    assert alive(StreamHistory) <= before[1] + 2
+    assert alive(LaneHistory) <= before[1] + 2
     assert not sim.findings
 
 
 def test_a_buffer_remembers_only_the_latest_streams_that_nothing_waited_for(sim, ctx):
-    weights, before = ones(4), alive(StreamHistory)
-    for _ in range(MAX_STREAMS + 50):
+    weights, before = ones(4), alive(LaneHistory)
+    for _ in range(MAX_LANES + 50):
         with new_stream() as stream:
             ok(xdnn.relu(context_on(stream), weights, xpusim.empty(4), 4))
-    assert alive(StreamHistory) <= before + MAX_STREAMS
+    assert alive(LaneHistory) <= before + MAX_LANES
     assert not sim.findings
     ok(xdnn.relu(ctx, weights, weights, 4))
     assert kinds(sim) == ["race"]
@@ -106,12 +106,12 @@ def test_a_freed_buffer_gives_its_memory_back_while_its_partners_live(sim, ctx):
     contents = weakref.ref(sim._state.memory.buffer_at(unread.ptr).backing)
     del unread
     assert contents() is None
-    assert len(sim._state.memory.bindings) == 1
+    assert len(sim._state.memory.prepared) == 1
 
 
 def test_a_lasting_input_does_not_remember_every_output(sim, ctx):
     x = ones(4)
     for _ in range(5000):
         ok(xdnn.relu(ctx, x, xpusim.empty(4), 4))
-    (keys,) = sim._state.memory.bindings._keys_on.values()
+    (keys,) = sim._state.memory.prepared._keys_on.values()
     assert len(keys) < 4096

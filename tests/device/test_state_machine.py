@@ -18,7 +18,7 @@ WORKSPACE_BYTES = 512
 
 class Program(Machine):
     def start(self):
-        """Device 1's guards carve a workspace, and device 0's allocate."""
+        """Device 1's guards carve a workspace, and device 0's the default one."""
         self.contexts, self.guards, self.launches = {}, {0: [], 1: []}, []
         for self.device in (1, 0):
             ok(runtime.xpu_set_device(self.device))
@@ -26,6 +26,7 @@ class Program(Machine):
             self.allocate(128)
             self.create_stream()
         self.create_event()
+        self.default_workspace_touches = []
         ok(runtime.xpu_set_device(1))
         self.workspace_tensor = xpusim.empty(WORKSPACE_BYTES, np.uint8)
         self.workspace = self.add_memory(self.workspace_tensor.ptr, WORKSPACE_BYTES, 1)
@@ -81,8 +82,12 @@ class Program(Machine):
             # Past the scratch's end come padding bytes, which no pointer here starts in.
             self.places.append((self.workspace, offset, False))
         else:
-            held.append((self.add_memory(address, size, self.device), None))
-            self.places.append((held[-1][0], 0, True))
+            memory = self.add_memory(address, size, self.device)
+            if self.device == 0:
+                memory.touches = self.default_workspace_touches
+                memory.base = sum(-(-live.size // 64) * 64 for _, scratch in guards for live, _ in scratch)
+            held.append((memory, None))
+            self.places.append((memory, 0, True))
 
     def end_guard(self):
         if guards := self.guards[self.random.randrange(2)]:
@@ -90,7 +95,7 @@ class Program(Machine):
             guard.__exit__()
             for memory, block in held:
                 if block:
-                    memory.release_in_stream_order(block)
+                    block.live = False
                 else:
                     memory.live = False
 

@@ -21,4 +21,4 @@ def test_what_is_kept_is_bounded():
     held = [scratch((8 << 20,), np.uint8) for _ in range(20)]
     del held
     scratch(SHAPE, np.int32)
-    assert sum(block.size for block in module._spares) <= (64 + 16) << 20
+    assert sum(loan.block.size for loan in module._loans) <= (64 + 16) << 20

@@ -2,20 +2,20 @@
 
 from xpusim.checks.triggers import fired
 from xpusim.device.calls import Call, Refused
-from xpusim.device.pointers import Claim
+from xpusim.device.memory.claim import Claim
 from xpusim.device.state import KernelFailure
 
 KERNEL_EXCEPTION = 714
 TIMEOUT = 715
 
 
-def check_launchable(call: Call, device: int, code: int | None = None) -> None:
-    """Refuse work on a device whose failure a wait has reported. `code` defaults to the device's own."""
+def check_launchable(call: Call, device: int) -> None:
+    """Refuse work on a device whose failure a wait has reported."""
     failure = call.state.failures.get(device)
     if failure and failure.reported:
         error = call.state.profile.api.error_after_fault
         reason = f"device {device} fails with error {error} until it is reset, because {failure.culprit}"
-        raise Refused(reason, code or -error)
+        raise Refused(reason, call.codes.device_failed or -error)
 
 
 def kernel_runs(call: Call, device: int) -> bool:
@@ -51,6 +51,6 @@ def bit_to_flip(call: Call, size: int) -> tuple[int, int] | None:
 
 
 def maybe_flip(call: Call, output: Claim) -> None:
-    if call.state.triggers and (flip := bit_to_flip(call, output.extent.touched_bytes)):
+    if flip := bit_to_flip(call, output.extent.touched_bytes):
         run, byte = divmod(flip[0], output.extent.run_bytes or output.extent.span)
         output.buffer.contents()[output.extent.run_starts(output.offset)[run] + byte] ^= flip[1]

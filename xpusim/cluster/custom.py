@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from xpusim.checks.faults import check_launchable
 from xpusim.cluster.instruction import Kind
 from xpusim.cluster.kernels import Kernel, declared_type, launch_on_values
 from xpusim.cluster.launch import Grid
@@ -18,15 +17,13 @@ from xpusim.cluster.machine import PointerArgument
 from xpusim.cluster.sizes import Formula, Sizes
 from xpusim.device.calls import Call, require
 from xpusim.device.memory.buffer import UNWRITTEN_BYTE
-from xpusim.device.pointers import check_written
-from xpusim.device_api.codes import Error_t
+from xpusim.device.memory.claim import Claim
+from xpusim.device.streams import Stream
 from xpusim.device_api.context import Context
 from xpusim.device_api.context_state import ContextState
-from xpusim.device_api.declare import In, Operand, Operator, Out, Recipe
-from xpusim.device_api.declare.binding import bind
-from xpusim.device_api.declare.execute import execute
+from xpusim.device_api.declare import In, Operand, Operator, Out, Real, Recipe
+from xpusim.device_api.declare.command import OperatorCommand
 from xpusim.device_api.declare.parameters import Number
-from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.dtypes import ALL_TYPES, TGEMM, T, storage_type
 from xpusim.kernels.cluster.layout import MAX_CORES, Element, Use
 from xpusim.schema.work import Work
@@ -113,7 +110,10 @@ class CustomOperator:
                 raise TypeError(f"{parameter.name} is a pointer, so list it in reads, writes or updates")
             formulas = [*(pointer.sizes for pointer in self._pointers.values()), *self._counts.values()]
             is_size = any(parameter.name in formula.names for formula in formulas)
-            annotation = float if declared is Kind.FLOAT else int if declared or is_size else Number
+            if declared is Kind.FLOAT:
+                annotation = float if is_size else Real
+            else:
+                annotation = int if declared or is_size else Number
         return parameter.replace(annotation=annotation, kind=parameter.POSITIONAL_OR_KEYWORD)
 
     def _declare(self, values: dict[str, Any], tgemm: str | None) -> Recipe:
@@ -185,34 +185,31 @@ def _run_function(function: Callable[..., Any], uses: Sequence[str | None], *val
 class _Operator(Operator):
     kernel: Kernel | None = None
 
-    def _execute(self, call: Call, context: ContextState, plan: Plan, addresses: Sequence[int]) -> None:
+    def _submit(
+        self,
+        call: Call,
+        context: ContextState,
+        stream: Stream,
+        command: OperatorCommand,
+        arguments: tuple[Any, ...],
+        values: Sequence[Any],
+    ) -> None:
         if self.kernel:
-            _launch_kernel(call, context, self.kernel, plan, addresses)
+            grid = Grid(context.ncluster(), min(call.state.profile.clusters.cores, MAX_CORES))
+            words = command.plan.kernel_arguments(list(map(_held_to, command.plan.operands, command.claims)), values)
+            launch_on_values(call, stream, self.kernel, grid, words, command.plan.work, command.inputs)
             return
         try:
-            execute(call, context, plan, addresses)
+            super()._submit(call, context, stream, command, arguments, values)
         except _BadIndex as error:
-            extents = ", ".join(f"{operand.name} {list(operand.shape)}" for operand in plan.operands)
+            extents = ", ".join(f"{operand.name} {list(operand.shape)}" for operand in command.plan.operands)
             call.refuse("out-of-bounds", None, f"its function went outside an array ({error})", f"they are {extents}")
 
 
-def _launch_kernel(call: Call, context: ContextState, kernel: Kernel, plan: Plan, addresses: Sequence[int]) -> None:
-    """On all that the context allows, with each pointer held to its declared extent and use."""
-    stream = context.launch_stream(call)
-    claims = bind(call, plan, addresses, context).claims
-    check_launchable(call, stream.device, Error_t.RUNTIME_ERROR)
-    if stream.device not in call.state.failures:
-        for index in plan.inputs:
-            check_written(call, claims[index])
-    pointers = {}
-    for operand, claim in zip(plan.operands, claims):
-        bounds, slack = (claim.offset, claim.offset, claim.stop), claim.buffer.reserved - claim.stop
-        pointers[operand] = PointerArgument(
-            operand.name, Element[operand.type], claim.buffer, *bounds, slack, _USES[claim.extent.use]
-        )
-    values = [pointers[argument] if isinstance(argument, Operand) else argument for argument in plan.arguments]
-    grid = Grid(context.ncluster(), min(call.state.profile.clusters.cores, MAX_CORES), stream)
-    launch_on_values(call, kernel, grid, values, plan.work)
+def _held_to(operand: Operand[Any], claim: Claim) -> PointerArgument:
+    """A kernel's pointer that may reach only its declared extent, for its declared use."""
+    bounds, slack = (claim.offset, claim.offset, claim.stop), claim.buffer.reserved - claim.stop
+    return PointerArgument(operand.name, Element[operand.type], claim.buffer, *bounds, slack, _USES[claim.extent.use])
 
 
 def custom_operator(

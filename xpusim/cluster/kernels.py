@@ -8,23 +8,25 @@ from typing import Any, overload
 
 import numpy as np
 
-from xpusim.checks.faults import check_launchable
+from xpusim.checks.pointers import claim
 from xpusim.cluster import plain
 from xpusim.cluster.compiled import compile_lowered
 from xpusim.cluster.instruction import DeviceFunction, Kind, compile_error
 from xpusim.cluster.language import GlobalPtr
-from xpusim.cluster.launch import Executable, Grid, launch
+from xpusim.cluster.launch import ClusterCommand, Executable, Grid
 from xpusim.cluster.lowering import ArgumentType, lower
 from xpusim.cluster.machine import Argument, PointerArgument
 from xpusim.cluster.values import element_for, float_word, kind_of, wrapped
-from xpusim.device.calls import RUNTIME_CODES, Call, perform, require
+from xpusim.device.calls import RUNTIME_CODES, Call, check, perform, require
 from xpusim.device.memory.addresses import owner_of
+from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
-from xpusim.device.pointers import claim
+from xpusim.device.streams import Stream
+from xpusim.device.submit import submit
 from xpusim.device_api.arguments import as_address, as_integer, in_order
 from xpusim.device_api.runtime.streams import find_stream
 from xpusim.kernels.cluster.layout import FIRST_SHARED, MAX_CLUSTERS, MAX_CORES, Element, Use
-from xpusim.ops.calling import check, expect
+from xpusim.schema.arguments import expect
 from xpusim.schema.work import Work
 
 MAX_STEPS = 1_000_000_000
@@ -70,9 +72,8 @@ class Kernel:
         return launcher
 
     def _launch(self, call: Call, values: Sequence[Any], clusters: int, cores: int, stream: int | None = None) -> None:
-        grid = Grid(as_integer("nclusters", clusters), as_integer("ncores", cores), find_stream(call, "stream", stream))
-        check_launchable(call, grid.stream.device)
-        launch_on_values(call, self, grid, values, Work())
+        grid = Grid(as_integer("nclusters", clusters), as_integer("ncores", cores))
+        launch_on_values(call, find_stream(call, "stream", stream), self, grid, values, Work())
 
     def _executable(self, types: tuple[ArgumentType, ...], is_plain: bool) -> Executable:
         if (is_plain, types) not in self._executables:
@@ -86,8 +87,16 @@ class Kernel:
         return self._executables[is_plain, types]
 
 
-def launch_on_values(call: Call, kernel: Kernel, grid: Grid, values: Sequence[Any], work: Work) -> None:
-    """A value is what a program passes, or a `PointerArgument` that has been checked."""
+def launch_on_values(
+    call: Call,
+    stream: Stream,
+    kernel: Kernel,
+    grid: Grid,
+    values: Sequence[Any],
+    work: Work,
+    inputs: Sequence[Claim] = (),
+) -> None:
+    """A value is what a program passes, or a `PointerArgument` that has been checked. `inputs` must be written."""
     settings, profile = call.state.settings, call.state.profile
     require(not settings.timing_only, "a cluster kernel is costed by running it, so a timing-only run cannot take it")
     require(1 <= grid.clusters <= MAX_CLUSTERS, f"nclusters is {grid.clusters}; it must be from 1 to {MAX_CLUSTERS}")
@@ -96,10 +105,11 @@ def launch_on_values(call: Call, kernel: Kernel, grid: Grid, values: Sequence[An
     names = list(kernel._signature.parameters)
     types = tuple(map(_type_of, names, kernel._declared, values))
     executable = kernel._executable(types, settings.plain_kernels)
-    arguments = [_argument(call, grid.stream.device, *each) for each in zip(names, types, values)]
+    arguments = [_argument(call, stream.device, *each) for each in zip(names, types, values)]
     dims: dict[str, Any] = {name: word for name, type, word in zip(names, types, arguments) if type is Kind.INTEGER}
     dtypes = tuple(dict.fromkeys(type.name for type in types if isinstance(type, Element)))
-    launch(call, executable, grid, arguments, Work(dims, dtypes, vector_ops=work.vector_ops))
+    known = Work(dims, dtypes, vector_ops=work.vector_ops)
+    submit(call, stream, ClusterCommand(inputs, (), (), executable, grid, arguments, known))
 
 
 def declared_type(parameter: inspect.Parameter) -> ArgumentType | None:

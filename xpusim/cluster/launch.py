@@ -1,22 +1,22 @@
-"""One launch of a cluster kernel on the device: run it, report what it did wrong, and record it."""
+"""A launch of a cluster kernel as a command: run it, report what it did wrong, and find what it touched."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from xpusim.checks.faults import KERNEL_EXCEPTION, TIMEOUT, fail_kernel, kernel_runs, maybe_flip
+from xpusim.checks.faults import KERNEL_EXCEPTION, TIMEOUT, fail_kernel
+from xpusim.checks.unwritten import Holes, origins_of, unwritten_runs
 from xpusim.cluster import plain
 from xpusim.cluster.diagnosis import diagnose
 from xpusim.cluster.lowered import LoweredKernel
 from xpusim.cluster.machine import Argument, GlobalMemory, Machine, PointerArgument
 from xpusim.device.calls import Call, Refused
+from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
-from xpusim.device.ordering import issue
-from xpusim.device.pointers import Claim
 from xpusim.device.streams import Stream
+from xpusim.device.submit import Command
 from xpusim.kernels.cluster.layout import LANES, Problem
 from xpusim.schema.records import Access, Launch
 from xpusim.schema.work import ClusterWork, CoreWork, Work
@@ -39,42 +39,49 @@ class Executable(NamedTuple):
 class Grid(NamedTuple):
     clusters: int
     cores: int
-    stream: Stream
 
 
-def launch(call: Call, executable: Executable, grid: Grid, arguments: Sequence[Argument], work: Work) -> None:
-    """`work` has what is known beforehand, and the launch adds its counts."""
-    state, stream = call.state, grid.stream
-    counted = ClusterWork(grid.clusters, grid.cores, 0, 0, 0, CoreWork(), CoreWork())
-    claims: list[Claim] = []
+class ClusterCommand(Command):
+    """What it touches, and its work, are known only once it has run."""
+
+    executable: Executable
+    grid: Grid
+    arguments: Sequence[Argument]
+    work: Work
+    """What is known beforehand."""
+    counted: ClusterWork | None = None
     accesses: tuple[Access, ...] = ()
-    if kernel_runs(call, stream.device):
-        limits = state.profile.clusters
+
+    def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
+        limits = call.state.profile.clusters
         shape = limits.cores, limits.local_bytes, limits.shared_bytes
         machine = _idle_machines.pop() if _idle_machines and _idle_machines[0].shape == shape else Machine(*shape)
         try:
-            _run(call, machine, executable, grid, arguments)
-            has_trapped = _report(call, machine, executable.lowered, arguments, stream.device)
+            _run(call, machine, self.executable, self.grid, self.arguments)
+            has_trapped = _report(call, machine, self.executable.lowered, self.arguments, stream.device)
         except BaseException:
             machine.undo_writes()
             raise
-        counted = machine.work()
-        claims, accesses = _footprint(machine, arguments, keeps_writes=not has_trapped)
+        self.counted = machine.work()
+        self.touched, self.accesses = _footprint(machine, self.arguments)
+        holes = []
         if has_trapped:
             machine.undo_writes()
-        elif state.triggers and (outputs := [claim for claim in claims if claim.extent.writes]):
-            maybe_flip(call, outputs[0])
+        else:
+            self.outputs = [claim for claim in self.touched if claim.extent.writes]
+            holes = _holes(machine, self.touched)
         machine.unload()
         _idle_machines[:] = [] if machine.state["is_halted"] else [machine]
-    issue(call, stream, claims)
-    operations = work.vector_ops or counted.total.scalar_ops + LANES * counted.total.vector_instructions
-    work = msgspec.structs.replace(work, cluster=counted, vector_ops=operations)
-    estimate = estimate_launch(state.profile, work, accesses)
-    state.last_kernel_cycles[stream.device] = estimate.cycles
-    cost = estimate.cycles, round(estimate.bandwidth_gbs, 3)
-    state.trace.append(
-        Launch(call.name, stream.device, stream.id, call.site, work, accesses, *cost, host=state.thread.host)
-    )
+        return holes
+
+    def record(self, call: Call, stream: Stream) -> Launch:
+        counted = self.counted or ClusterWork(self.grid.clusters, self.grid.cores, 0, 0, 0, CoreWork(), CoreWork())
+        operations = self.work.vector_ops or counted.total.scalar_ops + LANES * counted.total.vector_instructions
+        work = msgspec.structs.replace(self.work, cluster=counted, vector_ops=operations)
+        estimate = estimate_launch(call.state.profile, work, self.accesses)
+        cost = estimate.cycles, round(estimate.bandwidth_gbs, 3)
+        place = call.name, stream.device, stream.id, call.site
+        return Launch(*place, work, self.accesses, *cost, host=call.state.thread.host)
 
 
 def _run(call: Call, machine: Machine, executable: Executable, grid: Grid, arguments: Sequence[Argument]) -> None:
@@ -112,9 +119,7 @@ def _report(call: Call, machine: Machine, lowered: LoweredKernel, arguments: Seq
     return trap is not None
 
 
-def _footprint(
-    machine: Machine, arguments: Sequence[Argument], keeps_writes: bool
-) -> tuple[list[Claim], tuple[Access, ...]]:
+def _footprint(machine: Machine, arguments: Sequence[Argument]) -> tuple[list[Claim], tuple[Access, ...]]:
     """The bytes that the kernel touched, for the race check between streams and for the trace."""
     claims: list[Claim] = []
     accesses = []
@@ -131,8 +136,6 @@ def _footprint(
                 place = start, buffer.memory, None if span == size else span
                 accesses.append(Access(pointer.name, buffer.id, size, "write" if is_write else "read", *place))
             claims += _claims(memory, movers[0][0].name, runs, is_write)
-            if is_write and keeps_writes:
-                _mark_written(memory, runs, machine.left_unwritten(memory) + memory.start)
     return claims, tuple(accesses)
 
 
@@ -149,10 +152,11 @@ def _claims(memory: GlobalMemory, name: str, runs: np.ndarray, is_write: bool) -
         yield Claim(msgspec.structs.replace(whole, run_bytes=length, starts=starts), memory.buffer, start, stop)
 
 
-def _mark_written(memory: GlobalMemory, runs: np.ndarray, left_unwritten: np.ndarray) -> None:
-    """Each run that was left unwritten lies inside one of `runs`."""
-    written, edges = memory.buffer.written, left_unwritten.ravel().tolist()
-    for start, stop in runs.tolist():
-        written.add(start, stop)
-        if edges:
-            written.remove_from_run(edges[bisect_left(edges, start) : bisect_right(edges, stop)])
+def _holes(machine: Machine, touched: Sequence[Claim]) -> list[Holes]:
+    """Where the kernel wrote bytes that were themselves unwritten."""
+    written = {claim.buffer for claim in touched if claim.extent.writes}
+    left = [(memory, machine.left_unwritten(memory)) for memory in machine.globals if memory.buffer in written]
+    if not any(len(runs) for _, runs in left):
+        return []
+    origins = origins_of((claim.buffer, unwritten_runs(claim)) for claim in touched if not claim.extent.writes)
+    return [Holes(memory.buffer, runs.ravel() + memory.start, origins) for memory, runs in left]

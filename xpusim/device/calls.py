@@ -1,19 +1,16 @@
 """How a host call enters the emulator: one at a time, with a refusal turned into a code and an explanation."""
 
-import contextlib
-import functools
 import threading
-from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 
 from xpusim.checks.triggers import fired
-from xpusim.device.process import has_exited
 from xpusim.device.sites import user_site
 from xpusim.device.state import LOCK, State, current_state
-from xpusim.schema.text import encodable
+from xpusim.schema.codes import Error_t, XPUError_t
+from xpusim.schema.errors import InvalidArgument, XpuError
 
 
 class Refused(Exception):
@@ -24,9 +21,31 @@ class Refused(Exception):
         self.code = code
 
 
+def failure(error: XPUError_t, reason: str) -> Refused:
+    """A refusal with one of the runtime's codes."""
+    return Refused(reason, -error)
+
+
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise Refused(reason)
+
+
+class Codes(NamedTuple):
+    """What a library returns for the failures that any of its calls can meet."""
+
+    invalid_parameter: int
+    out_of_host_memory: int
+    injected: int | None
+    """None for calls that no fault can reach."""
+    device_failed: int | None = None
+    """For work on a device that has failed. None is the device's own code."""
+
+
+XDNN_CODES = Codes(1, 2, 2, 2)
+RUNTIME_CODES = Codes(-707, -706, -800)
+HOUSEKEEPING_CODES = Codes(1, 2, None)
+_INJECTED_BY_PREFIX = {"xpu_malloc": -705, "xpu_host_alloc": -706, "xpu_memcpy": -809}
 
 
 class Call(msgspec.Struct, gc=False):
@@ -35,6 +54,7 @@ class Call(msgspec.Struct, gc=False):
     state: State
     name: str
     site: str
+    codes: Codes
     flagged: bool = False
 
     def flag(self, kind: str, argument: str | None, *details: str) -> None:
@@ -52,36 +72,12 @@ class Call(msgspec.Struct, gc=False):
         self.state.report(kind, self.name, argument, self.site, details, lenient=True)
 
 
-class Codes(NamedTuple):
-    """What a library returns for the failures that any of its calls can meet."""
-
-    invalid_parameter: int
-    out_of_host_memory: int
-    injected: int | None
-    """None for calls that no fault can reach."""
-
-
-XDNN_CODES = Codes(1, 2, 2)
-RUNTIME_CODES = Codes(-707, -706, -800)
-HOUSEKEEPING_CODES = Codes(1, 2, None)
-_INJECTED_BY_PREFIX = {"xpu_malloc": -705, "xpu_host_alloc": -706, "xpu_memcpy": -809}
-
-
 class _Failure(threading.local):
     explanation = ""
     count = 0
 
 
-class _Entry:
-    """A finalizer can run, and free something, in the middle of a call. Such frees wait for that call to end."""
-
-    def __init__(self) -> None:
-        self.occupied = False
-        self.postponed: deque[Callable[[], Any]] = deque()
-
-
 _failure = _Failure()
-_entry = _Entry()
 
 
 def last_error() -> str:
@@ -99,42 +95,46 @@ def failure_count() -> int:
     return _failure.count
 
 
+def check(code: int) -> None:
+    """For layers that raise: turn a failed call's code into an exception that explains it."""
+    if code:
+        is_invalid = code in (Error_t.INVALID_PARAM, -XPUError_t.XPUERR_INVALID_PARAM)
+        raise (InvalidArgument if is_invalid else XpuError)(last_error(), code)
+
+
 def perform(
-    name: str,
-    codes: Codes,
-    action: Callable[..., Any],
-    *arguments: Any,
-    state: State | None = None,
-    may_postpone: bool = False,
+    name: str, codes: Codes, action: Callable[..., Any], *arguments: Any, state: State | None = None
 ) -> tuple[int, Any]:
-    """Run `action(call, *arguments)` as the host call `name`, and return its code and its result."""
-    if may_postpone and has_exited():
-        return 0, None  # Clean-up that outlived every simulation.
-    site = encodable(user_site())
+    """Run `action(call, *arguments)` as the host call `name`, and return its code and its result.
+
+    Calls nest, since a custom operator's function or a finalizer may make one.
+    """
+    site = user_site()
     with LOCK:
-        call = Call(state or current_state(), name, site)
-        nested = _entry.occupied
-        if nested and may_postpone:
-            _entry.postponed.append(functools.partial(action, call, *arguments))
-            return 0, None
-        _entry.occupied = True
+        state = state or current_state()
+        if state.put_off:
+            state.catch_up()
+        call = Call(state, name, site, codes)
+        state.calls_in_progress += 1
         try:
-            if call.state.triggers and codes.injected:
+            if state.triggers and codes.injected:
                 _inject_failure(call, codes.injected)
-            return 0, action(call, *arguments)
+            outcome = 0, action(call, *arguments)
         except Refused as refusal:
             set_last_error(f"{name}: {refusal}")
-            return codes.invalid_parameter if refusal.code is None else refusal.code, None
+            outcome = codes.invalid_parameter if refusal.code is None else refusal.code, None
         except MemoryError:
+            state.memory.mend()
             set_last_error(f"{name}: the host has too little memory to emulate this call")
-            return codes.out_of_host_memory, None
+            outcome = codes.out_of_host_memory, None
+        except BaseException:
+            state.memory.mend()
+            raise
         finally:
-            try:
-                while _entry.postponed and not nested:
-                    with contextlib.suppress(Refused):  # Its caller has gone, and any finding is logged.
-                        _entry.postponed.popleft()()
-            finally:
-                _entry.occupied = nested
+            state.calls_in_progress -= 1
+    if state.put_off:
+        state.catch_up_within(0)
+    return outcome
 
 
 def _inject_failure(call: Call, usual_code: int) -> None:

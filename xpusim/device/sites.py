@@ -4,7 +4,10 @@ import contextlib
 import sys
 import threading
 from collections.abc import Iterator
-from types import FrameType
+from types import CodeType
+from typing import Any
+
+from xpusim.schema.text import encodable
 
 # Frames of these modules are on the way to the device, and never the user's.
 _ON_THE_WAY = (
@@ -16,6 +19,11 @@ _ON_THE_WAY = (
     "contextlib",
     "torch.",
 )
+_MOST_KNOWN = 4096
+
+_KnownCode = tuple[CodeType, dict[int, str] | None]
+"""A function's code, held so that its id stays its own, and the site of each call in it. Ours have no sites."""
+_known_code: dict[int, _KnownCode] = {}
 
 
 class _Foreign(threading.local):
@@ -38,13 +46,27 @@ def within(part: str) -> Iterator[None]:
 
 
 def user_site() -> str:
-    """For `perform`, whose caller is always one of ours."""
+    """The caller of this is always one of ours."""
     if foreign.site:
-        return foreign.site
-    try:
-        frame: FrameType = sys._getframe(3)
-    except ValueError:  # A finalizer that the interpreter itself called.
-        frame = sys._getframe(2)
-    while frame.f_globals.get("__name__", "").startswith(_ON_THE_WAY) and frame.f_back is not None:
+        return encodable(foreign.site)
+    frame = sys._getframe(1)
+    while True:
+        # Finding a frame's line means decoding a table, which takes longer than all the rest.
+        code = frame.f_code
+        lines = (_known_code.get(id(code)) or _learn(code, frame.f_globals))[1]
+        if lines is not None:
+            break
+        if frame.f_back is None:  # A finalizer that the interpreter itself called.
+            return f"{code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    site = lines.get(frame.f_lasti)
+    if site is None:
+        site = lines[frame.f_lasti] = encodable(f"{code.co_filename}:{frame.f_lineno}")
+    return site
+
+
+def _learn(code: CodeType, module: dict[str, Any]) -> _KnownCode:
+    if len(_known_code) >= _MOST_KNOWN:
+        _known_code.clear()
+    known = _known_code[id(code)] = code, None if module.get("__name__", "").startswith(_ON_THE_WAY) else {}
+    return known

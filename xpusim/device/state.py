@@ -3,6 +3,8 @@
 import itertools
 import os
 import threading
+import warnings
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +19,7 @@ from xpusim.device.memory.allocations import DeviceMemory
 from xpusim.device.memory.buffer import Buffer
 from xpusim.device.memory.host import HostMemory
 from xpusim.device.settings import Settings, resolve_settings
+from xpusim.device.sites import user_site
 from xpusim.device.streams import Stream
 from xpusim.schema.errors import InvalidArgument
 from xpusim.trace.writer import TraceWriter
@@ -37,6 +40,7 @@ class _MadeFromState(Protocol):
 
 
 Part = TypeVar("Part", bound=_MadeFromState)
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -52,7 +56,7 @@ class State:
         self.settings = settings
         self.profile = settings.profile
         self.trace = TraceWriter(settings.trace, settings.profile, settings.device_count)
-        self.memory = DeviceMemory(self.id, settings.profile, settings.device_count, self.trace)
+        self.memory = DeviceMemory(self.id, settings.profile, settings.device_count)
         self.default_streams = [
             Stream(device, device, f"the default stream of device {device}") for device in range(settings.device_count)
         ]
@@ -75,6 +79,14 @@ class State:
         self.span_ids = itertools.count(1)
         self.profiler_span: int | None = None
         self.has_warned_of_no_data = False
+        self.calls_in_progress = 0
+        self.put_off: deque[Callable[[], None]] = deque()
+        """Frees and destroys that came while a call was in progress."""
+        self.is_stalled = False
+        """One of them has already waited long for the call in progress."""
+        self.opened_by = threading.current_thread()
+        self.displaced_by: set[int] = set()
+        """The simulations of other threads that its own thread was warned of."""
         self.open = True
         for observer in observers:
             observer(self)
@@ -82,6 +94,25 @@ class State:
     def part(self, kind: type[Part]) -> Part:
         """What a layer above keeps for the life of the simulation. `kind(state)` makes it on first use."""
         return self._parts[kind] if kind in self._parts else self._parts.setdefault(kind, kind(self))
+
+    def catch_up(self) -> None:
+        """With the lock held: do what was put off, unless that would be in the middle of a call."""
+        if self.calls_in_progress:
+            return
+        self.calls_in_progress += 1
+        try:
+            self.is_stalled = False
+            while self.put_off and self.open:
+                self.put_off.popleft()()
+        except BaseException:
+            self.memory.mend()
+            raise
+        finally:
+            self.calls_in_progress -= 1
+
+    def catch_up_within(self, seconds: float) -> None:
+        """If the lock cannot be had, whoever holds it catches up on leaving."""
+        when_unlocked(seconds, self.catch_up)
 
     def report(
         self, kind: str, call: str, argument: str | None, site: str, details: tuple[str, ...], *, lenient: bool = False
@@ -116,6 +147,7 @@ class State:
         with LOCK:
             if not self.open:
                 return
+            self.catch_up()
             self.open = False
             self.report_leaks(self.unreturned())
             self.memory.clear()
@@ -125,6 +157,18 @@ class State:
             for stack in (_blocks, _implicit):
                 if self in stack:
                     stack.remove(self)
+
+
+def when_unlocked(seconds: float, function: Callable[[], Result]) -> Result | None:
+    """Call `function` with the lock held, if it can be had in that time."""
+    acquired: list[bool] = []
+    try:
+        # Ctrl-C can strike just after a call returns, and would lose a plain result. It cannot split this line.
+        acquired += map(LOCK.acquire, (True,), (seconds,))
+        return function() if acquired[0] else None
+    finally:
+        if acquired == [True]:
+            LOCK.release()
 
 
 def start_block(arguments: dict[str, Any]) -> State:
@@ -143,11 +187,26 @@ def start_block(arguments: dict[str, Any]) -> State:
 def current_state() -> State:
     """The innermost block's simulation. Outside any block, one that starts here and lasts as long as the process."""
     if _blocks:
+        if len(_blocks) > 1 and _blocks[-1].opened_by is not threading.current_thread():
+            _warn_if_displaced()
         return _blocks[-1]
     with LOCK:
         if not _implicit:
             _implicit.append(State(resolve_settings({}, None)))
         return _implicit[0]
+
+
+def _warn_if_displaced() -> None:
+    thread = threading.current_thread()
+    own, current = [state for state in _blocks if state.opened_by is thread], _blocks[-1]
+    if own and current.id not in own[-1].displaced_by:
+        own[-1].displaced_by.add(current.id)
+        message = (
+            f"{thread.name} is inside a simulate() block, but {current.opened_by.name} has since started another, "
+            f"and the call at {user_site()} goes to that one. The innermost simulation is current for the whole "
+            "process: share one among threads, or use a process for each"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def open_states() -> list[State]:

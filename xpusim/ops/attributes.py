@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.device_api.xdnn.geometry import overhangs, paired_window, smallest_image, window_count
-from xpusim.ops.calling import expect, whole_numbers
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect, whole_numbers
 from xpusim.schema.errors import InvalidArgument
 
 Ints = int | Sequence[int]

@@ -2,10 +2,11 @@
 
 import math
 
+from xpusim.device.tensor import Tensor, empty
 from xpusim.device_api.xdnn import plugin
 from xpusim.ops.attributes import FLOAT_OR_DOUBLE, Ints, Sliding, check_tensor, integers, sliding
-from xpusim.ops.calling import expect, launch
-from xpusim.ops.tensor import Tensor, empty
+from xpusim.ops.calling import launch
+from xpusim.schema.arguments import expect
 
 
 def _blocks(image: tuple[int, ...], kernel_sizes: Ints, strides: Ints, paddings: Ints, dilations: Ints) -> Sliding:

@@ -1,9 +1,10 @@
 """Depthwise convolution."""
 
+from xpusim.device.tensor import Tensor, empty
 from xpusim.device_api.xdnn import plugin
 from xpusim.ops.attributes import FLOAT_OR_DOUBLE, Ints, check_tensor, choice, integers, sliding
-from xpusim.ops.calling import expect, launch
-from xpusim.ops.tensor import Tensor, empty
+from xpusim.ops.calling import launch
+from xpusim.schema.arguments import expect
 
 
 def depthwise_conv2d(

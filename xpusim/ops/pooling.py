@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+from xpusim.device.tensor import Tensor, empty
 from xpusim.device_api.enums import Pooling_t
 from xpusim.device_api.xdnn.legacy import memset, pooling_backward, pooling_forward
 from xpusim.ops.attributes import Ints, Sliding, check_tensor, choice, integers, sliding
-from xpusim.ops.calling import expect, launch
-from xpusim.ops.tensor import Tensor, empty
+from xpusim.ops.calling import launch
+from xpusim.schema.arguments import expect
 
 
 class _Pool(NamedTuple):

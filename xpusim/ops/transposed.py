@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor, empty, to_device
 from xpusim.device_api.declare import Operator
 from xpusim.device_api.dtypes import TGEMMS, type_name
 from xpusim.device_api.enums import Activation_t
@@ -12,8 +13,8 @@ from xpusim.device_api.xdnn import transposed as xdnn
 from xpusim.device_api.xdnn.activation import relu
 from xpusim.device_api.xdnn.broadcast import broadcast_add
 from xpusim.ops.attributes import Ints, Sliding, check_tensor, choice, integers, sliding
-from xpusim.ops.calling import expect, launch
-from xpusim.ops.tensor import Tensor, empty, to_device
+from xpusim.ops.calling import launch
+from xpusim.schema.arguments import expect
 
 
 def _infer(

@@ -1,8 +1,9 @@
 """Device capacity: first fit in whole pages, inside one region."""
 
 import heapq
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -22,17 +23,27 @@ class PageAllocator:
 
     def __init__(self, region_bytes: Sequence[int], page_bytes: int) -> None:
         self.page_bytes = page_bytes
+        self._region_pages = [size // page_bytes for size in region_bytes]
+        self._capacity = sum(self._region_pages)
+        self._peak = 0
+        self.rebuild(())
+
+    def rebuild(self, allocations: Iterable[tuple[int, int]]) -> None:
+        """Start again with just these allocations, each a place and a size."""
         self._length_at: dict[int, int] = {}
         self._start_before: dict[int, int] = {}
         # Holes are grouped by length. There are few distinct lengths however many holes, so a search stays short.
         # Each group is a heap. A hole that has gone may linger in it, but never at the top.
         self._starts_by_length: dict[int, list[int]] = {}
         self._holes_of_length: dict[int, int] = defaultdict(int)
-        self._capacity = self._used = self._peak = self._allocations = 0
-        for index, size in enumerate(region_bytes):
-            # One unusable page between regions keeps their holes from coalescing.
-            self._add_hole(self._capacity + index, size // page_bytes)
-            self._capacity += size // page_bytes
+        taken = [(start, self.pages(size)) for start, size in allocations]
+        self._used, self._allocations = sum(pages for _, pages in taken), len(taken)
+        # One unusable page after each region keeps their holes from coalescing.
+        borders = [(stop - 1, 1) for stop in itertools.accumulate(pages + 1 for pages in self._region_pages)]
+        free_from = 0
+        for start, pages in sorted(taken + borders):
+            self._add_hole(free_from, start - free_from)
+            free_from = start + pages
 
     def pages(self, size: int) -> int:
         return -(-size // self.page_bytes)

@@ -16,8 +16,8 @@ from numpy.typing import DTypeLike
 
 from xpusim.checks.findings import Finding
 from xpusim.device.calls import last_error
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import empty, to_device
+from xpusim.device.tensor import empty, to_device
+from xpusim.schema.arguments import expect
 from xpusim.testing.trials import trial
 
 if TYPE_CHECKING:

@@ -1,6 +1,5 @@
 """The operator library. Each operator takes a context first and returns an `Error_t`."""
 
-from xpusim.device_api.codes import Error_t
 from xpusim.device_api.context import (
     BufferMgr,
     Context,
@@ -14,6 +13,7 @@ from xpusim.device_api.dtypes import float16, int_with_ll_t, storage_type, tfloa
 from xpusim.device_api.enums import Activation_t, DeviceType, Pooling_t
 from xpusim.device_api.guard import ctx_guard
 from xpusim.device_api.library import operators
+from xpusim.schema.codes import Error_t
 from xpusim.xdnn import plugin
 
 __all__ = [

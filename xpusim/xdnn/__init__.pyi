@@ -9,7 +9,7 @@ from xpusim.device_api.enums import Activation_t as Activation_t
 from xpusim.device_api.context import BufferMgr as BufferMgr
 from xpusim.device_api.context import Device as Device
 from xpusim.device_api.enums import DeviceType as DeviceType
-from xpusim.device_api.codes import Error_t as Error_t
+from xpusim.schema.codes import Error_t as Error_t
 from xpusim.device_api.enums import Pooling_t as Pooling_t
 from ml_dtypes import bfloat16 as bfloat16
 from xpusim.device_api.context import create_context as create_context

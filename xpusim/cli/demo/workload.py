@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpusim import ops
-from xpusim.ops.tensor import Tensor, to_device
+from xpusim.device.tensor import Tensor, to_device
 
 BATCH = 8
 Results = Iterator[tuple[Tensor, np.ndarray]]

@@ -8,6 +8,9 @@ which makes finding the slot one shift. With that byte and bit 55 set, x86-64 an
 import bisect
 from collections import defaultdict
 
+HOST_BUFFER = -1
+"""The address that stands for a host buffer passed where a device pointer belongs."""
+
 _SIZE_SHIFT = 56
 _DEVICE_BIT = 1 << 55
 _SMALLEST_SLOT_BITS = 22

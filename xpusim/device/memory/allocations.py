@@ -5,13 +5,13 @@ from collections import OrderedDict
 
 import numpy as np
 
-from xpusim.device.bindings import BindingCache
 from xpusim.device.memory.addresses import new_address, slot_of
 from xpusim.device.memory.buffer import Buffer
+from xpusim.device.memory.derived import DerivedCache
+from xpusim.device.memory.prepared import PreparedCommands
 from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Allocate, Free, Memory
-from xpusim.trace.writer import TraceWriter
+from xpusim.schema.records import Memory
 
 REMEMBERED_FREES = 10_000
 # A little freed host memory is kept for the next buffer of its size, since paging in new memory can outlast a kernel.
@@ -20,11 +20,12 @@ _SMALLEST_SPARE = 1 << 20
 
 
 class DeviceMemory:
-    def __init__(self, simulation: int, profile: Profile, device_count: int, trace: TraceWriter) -> None:
+    def __init__(self, simulation: int, profile: Profile, device_count: int) -> None:
         self.live: dict[int, Buffer] = {}
         self.freed: OrderedDict[int, tuple[str, str]] = OrderedDict()
         """Where each recently freed buffer was allocated, and how it ended."""
-        self.bindings = BindingCache()
+        self.prepared = PreparedCommands()
+        self.derived = DerivedCache()
         self.allocators = {
             (device, memory): PageAllocator(pool.regions, pool.page_bytes)
             for device in range(device_count)
@@ -32,34 +33,36 @@ class DeviceMemory:
         }
         self._spares: list[np.ndarray] = []
         self._simulation = simulation
-        self._trace = trace
+        self._is_changing = False
         self._ids = itertools.count(1)
 
     def buffer_at(self, address: int) -> Buffer | None:
         """The live buffer that `address` points into, or a little outside."""
         return self.live.get(slot_of(address))
 
-    def allocate(
-        self, size: int, device: int, memory: Memory, site: str, *, may_leak: bool, what: str = "buffer"
-    ) -> Buffer | None:
+    def allocate(self, size: int, device: int, memory: Memory, site: str, what: str) -> Buffer | None:
         allocator = self.allocators[device, memory]
+        self._is_changing = True
         place = allocator.allocate(size)
         if place is None:
+            self._is_changing = False
             return None
         address = new_address(size, self._simulation)
         reserved = allocator.pages(size) * allocator.page_bytes
-        buffer = Buffer(next(self._ids), address, size, reserved, place, device, memory, site, may_leak, what)
-        self.live[slot_of(address)] = buffer
+        buffer = Buffer(next(self._ids), address, size, reserved, place, device, memory, site, what)
         if size >= _SMALLEST_SPARE:
             fitting = [index for index, spare in enumerate(self._spares) if len(spare) == size]
             buffer.backing = self._spares.pop(fitting[-1]) if fitting else None
-        self._trace.append(Allocate(buffer.id, device, memory, size, reserved, site))
+        self.live[slot_of(address)] = buffer
+        self._is_changing = False
         return buffer
 
-    def release(self, buffer: Buffer, site: str, how: str = "freed") -> None:
+    def release(self, buffer: Buffer, site: str, how: str) -> None:
         slot = slot_of(buffer.address)
+        self._is_changing = True
+        self.prepared.forget(buffer)
+        self.derived.forget(buffer)
         del self.live[slot]
-        self.bindings.forget(buffer)
         if _SMALLEST_SPARE <= buffer.size <= _SPARE_BYTES and buffer.backing is not None:
             self._spares.append(buffer.backing)
             while sum(map(len, self._spares)) > _SPARE_BYTES:
@@ -68,15 +71,26 @@ class DeviceMemory:
         self.freed[slot] = (buffer.describe(), f"it was {how} at {site}")
         if len(self.freed) > REMEMBERED_FREES:
             self.freed.popitem(last=False)
-        self._trace.append(Free(buffer.id, site))
+        self._is_changing = False
+
+    def mend(self) -> None:
+        """After an exception, such as Ctrl-C, that may have cut a change short. The live buffers are the truth."""
+        self.prepared.clear()
+        self.derived.clear()
+        if self._is_changing:
+            buffers = list(self.live.values())
+            for pool, allocator in self.allocators.items():
+                allocator.rebuild((each.place, each.size) for each in buffers if (each.device, each.memory) == pool)
+            self._is_changing = False
 
     def clear(self) -> None:
         """Give the host's memory back, when the simulation ends."""
         self.live.clear()
         self._spares.clear()
-        self.bindings.clear()
+        self.prepared.clear()
+        self.derived.clear()
 
-    def history(self, address: int) -> tuple[str, ...]:
+    def fate(self, address: int) -> tuple[str, ...]:
         """What is still known of the freed buffer at `address`."""
         return self.freed.get(slot_of(address), (f"only the last {REMEMBERED_FREES} frees keep their call sites",))
 

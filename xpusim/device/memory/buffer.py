@@ -7,13 +7,14 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from xpusim.device.memory.history import StreamHistory
+from xpusim.device.memory.history import History
 from xpusim.device.memory.ranges import ByteSet, Range, RangeMap
-from xpusim.device.streams import Stream
 from xpusim.schema.records import Memory
 
 UNWRITTEN_BYTE = 0xFF
 _CACHE_LINE = 64
+# Below this, aligning takes longer than a kernel gains from it.
+_SMALLEST_ALIGNED = 1 << 14
 # From here up, the host's allocator may refuse a request that it could never back in full.
 _UNRESERVED_BYTES = 1 << 30
 _MAP_NORESERVE = 0x4000
@@ -60,17 +61,23 @@ class Buffer(msgspec.Struct, eq=False):
     device: int
     memory: Memory
     allocated_at: str
-    may_leak: bool
     what: str
+    may_leak: bool = False
     written: ByteSet = msgspec.field(default_factory=ByteSet)
-    histories: dict[Stream, StreamHistory] = msgspec.field(default_factory=dict)
+    version: int = 0
+    """It rises whenever the contents may have changed."""
+    history: History = msgspec.field(default_factory=History)
+    history_offset: int = 0
+    """Buffers that stand for parts of one workspace share its history, and this is where in it each begins."""
     blocks: RangeMap[Block] | None = None
+    origins: RangeMap[tuple[str, ...]] | None = None
+    """For unwritten bytes that were moved here, the allocations where they began."""
     backing: np.ndarray | None = None
     """The host memory, once something has needed it."""
 
     def contents(self) -> np.ndarray:
         if self.backing is None:
-            self.backing = aligned_bytes(self.size)
+            self.backing = np.empty(self.size, np.uint8) if self.size < _SMALLEST_ALIGNED else aligned_bytes(self.size)
         return self.backing
 
     def back_whole_pages(self) -> None:
@@ -84,7 +91,12 @@ class Buffer(msgspec.Struct, eq=False):
     def poison(self, gaps: Iterable[Range]) -> None:
         """Make unwritten bytes read as NaN. They stay unwritten."""
         for start, stop in gaps:
+            self.version += 1
             self.contents()[start:stop] = UNWRITTEN_BYTE
 
     def describe(self) -> str:
         return f"the {self.size}-byte {'L3 ' * (self.memory == 'l3')}{self.what} was allocated at {self.allocated_at}"
+
+    def describe_holder(self, offset: int) -> str:
+        """The block that has this byte, or else the buffer."""
+        return ((self.blocks and self.blocks.at(offset)) or self).describe()

@@ -1,19 +1,18 @@
 """Which bytes an argument touches, counted from its pointer."""
 
 import math
-from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 import numpy as np
 
-from xpusim.device.memory.ranges import Range
+from xpusim.device.memory.ranges import Edges
 
 Use = Literal["read", "write", "update", "move", "none"]
 """`move` reads bytes only to move them, so they may be unwritten. `none` must be in bounds but is never touched."""
 
 
-class Extent(msgspec.Struct, frozen=True, gc=False):
+class Extent(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     name: str
     use: Use
     span: int
@@ -43,11 +42,13 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
             return self.span
         return min(self.run_bytes * math.prod(count for count, _ in self.repeats), self.span)
 
-    def runs(self, offset: int) -> Iterable[Range]:
-        if self.run_bytes is None:
-            return ((offset, offset + self.span),)
+    def edges(self, offset: int) -> Edges:
+        """Its runs, with those that meet or overlap made one."""
         starts = self.run_starts(offset)
-        return zip(starts.tolist(), (starts + self.run_bytes).tolist())
+        stops = starts + (self.run_bytes or self.span)
+        is_edge = np.ones((len(starts), 2), bool)
+        is_edge[1:, 0] = is_edge[:-1, 1] = starts[1:] > stops[:-1]
+        return np.column_stack((starts, stops))[is_edge]
 
     def run_starts(self, offset: int) -> np.ndarray:
         starts = np.array([offset]) if self.starts is None else offset + np.frombuffer(self.starts, np.int64)

@@ -8,10 +8,13 @@ import numpy as np
 
 from xpusim.device.memory.buffer import UNWRITTEN_BYTE
 from xpusim.device.memory.ranges import RangeMap
-from xpusim.device.streams import Command
+from xpusim.device.streams import Ticket
+from xpusim.schema.order import Lane
 
 MAX_TRANSFERS = 1024
 """Past it the oldest copy in flight ends with no wait, as it would when a full queue stalls the host."""
+
+_Key = tuple[Lane, int, int, bool]
 
 
 def host_address(array: np.ndarray) -> int:
@@ -37,7 +40,7 @@ class Pinned:
 class Transfer:
     """An asynchronous copy between the device and `memory` that the host has not waited for."""
 
-    command: Command
+    ticket: Ticket
     memory: np.ndarray
     address: int
     is_download: bool
@@ -60,7 +63,7 @@ class HostMemory:
     def __init__(self) -> None:
         self.allocated_bytes = 0
         self._pinned: RangeMap[Pinned] = RangeMap()
-        self._transfers: dict[tuple[int, int, int, bool], Transfer] = {}
+        self._transfers: dict[_Key, Transfer] = {}
         self._changed_early: list[Transfer] = []
 
     def pin(self, memory: np.ndarray, call: str, site: str) -> Pinned:
@@ -96,19 +99,19 @@ class HostMemory:
         start = host_address(memory)
         return [
             transfer
-            for transfer in self._transfers.values()
+            for transfer in list(self._transfers.values())
             if transfer.address < start + len(memory) and start < transfer.address + len(transfer.memory)
         ]
 
-    def start_upload(self, command: Command, source: np.ndarray, *, watched: bool) -> None:
+    def start_upload(self, ticket: Ticket, source: np.ndarray, *, watched: bool) -> None:
         checksum = zlib.crc32(source.data) if watched else None
-        self._start(Transfer(command, source, host_address(source), is_download=False, checksum=checksum))
+        self._start(Transfer(ticket, source, host_address(source), is_download=False, checksum=checksum))
 
-    def start_download(self, command: Command, target: np.ndarray, payload: np.ndarray) -> None:
+    def start_download(self, ticket: Ticket, target: np.ndarray, payload: np.ndarray) -> None:
         """The target reads as NaN until the wait that covers the command, so that a missing wait shows."""
         self.stop_watching(target)
         target[:] = UNWRITTEN_BYTE
-        self._start(Transfer(command, target, host_address(target), is_download=True, payload=payload))
+        self._start(Transfer(ticket, target, host_address(target), is_download=True, payload=payload))
 
     def stop_watching(self, memory: np.ndarray) -> None:
         """A copy is about to change `memory`, and that must not count against the host."""
@@ -120,27 +123,27 @@ class HostMemory:
         if not (self._transfers or self._changed_early):
             return []
         for key, transfer in list(self._transfers.items()):
-            if transfer.command.tick <= transfer.command.stream.waited:
+            if transfer.ticket.is_waited_for:
                 self._end(key)
         changed, self._changed_early = self._changed_early, []
         return changed
 
     def _start(self, transfer: Transfer) -> None:
         # A repeat takes the place of the earlier copy, so a loop with no wait holds one buffer and not thousands.
-        key = (transfer.command.stream.id, transfer.address, len(transfer.memory), transfer.is_download)
+        key = (transfer.ticket.lane, transfer.address, len(transfer.memory), transfer.is_download)
         if earlier := self._transfers.pop(key, None):
             self._judge(earlier)
         self._transfers[key] = transfer
         if len(self._transfers) > MAX_TRANSFERS:
             self._end(next(iter(self._transfers)))
 
-    def _end(self, key: tuple[int, int, int, bool]) -> None:
+    def _end(self, key: _Key) -> None:
         transfer = self._transfers.pop(key)
         self._judge(transfer)
         if transfer.payload is not None:
             transfer.memory[:] = transfer.payload
 
     def _judge(self, transfer: Transfer) -> None:
-        if transfer.changed() and all(other.command.site != transfer.command.site for other in self._changed_early):
+        if transfer.changed() and all(other.ticket.site != transfer.ticket.site for other in self._changed_early):
             self._changed_early.append(transfer)
         transfer.checksum = None

@@ -1,18 +1,40 @@
-"""Sets and maps of byte ranges. A range is `start` up to, but not including, `stop`."""
+"""Sets and maps of byte ranges. A range is `start` up to, but not including, `stop`.
+
+Each change is one assignment to a list, so Ctrl-C never leaves one half made.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Generic, TypeVar
 
 import msgspec
+import numpy as np
 
 Range = tuple[int, int]
+Edges = np.ndarray
+"""Runs that do not overlap, as a flat and sorted array: start, stop, start, stop..."""
 Value = TypeVar("Value")
+
+_START, _STOP = itemgetter(0), itemgetter(1)
+
+
+def as_ranges(edges: Edges) -> list[Range]:
+    return list(zip(edges[::2].tolist(), edges[1::2].tolist()))
+
+
+def _combined(first: Edges, second: Edges, keeps: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Edges:
+    """The bytes for which `keeps(is in first, is in second)` holds."""
+    points = np.sort(np.concatenate((first, second)), kind="stable")
+    is_kept = keeps(*(np.searchsorted(edges, points, side="right") % 2 for edges in (first, second))).astype(bool)
+    return points[np.diff(is_kept, prepend=False)]
 
 
 class ByteSet(msgspec.Struct, gc=False):
-    """A set of bytes, held as the sorted edges of its runs: start, stop, start, stop..."""
+    """A set of bytes, held as the edges of its runs."""
 
+    prefix: int = 0
+    """Every byte before this one is in the set. It answers the usual question with no search."""
     _edges: list[int] = []
 
     def covers(self, start: int, stop: int) -> bool:
@@ -20,21 +42,24 @@ class ByteSet(msgspec.Struct, gc=False):
         return index % 2 == 1 and self._edges[index] >= stop
 
     def add(self, start: int, stop: int) -> None:
-        edges = self._edges
-        first, last = bisect_left(edges, start), bisect_right(edges, stop)
-        edges[first:last] = (start, stop)[first % 2 : 2 - last % 2]
+        first, last = bisect_left(self._edges, start), bisect_right(self._edges, stop)
+        self._splice(first, last, [start, stop][first % 2 : 2 - last % 2])
 
     def remove(self, start: int, stop: int) -> None:
-        edges = self._edges
-        first, last = bisect_left(edges, start), bisect_right(edges, stop)
-        edges[first:last] = (start, stop)[1 - first % 2 : 1 + last % 2]
+        first, last = bisect_left(self._edges, start), bisect_right(self._edges, stop)
+        self._splice(first, last, [start, stop][1 - first % 2 : 1 + last % 2])
 
-    def remove_from_run(self, edges: list[int]) -> None:
-        """Remove many ranges at once, given as their sorted edges. All must lie inside one run of the set."""
-        if edges:
-            index = bisect_right(self._edges, edges[0])
-            run = [self._edges[index - 1], *edges, self._edges[index]]
-            self._edges[index - 1 : index + 1] = run[2 * (run[0] == run[1]) : len(run) - 2 * (run[-2] == run[-1])]
+    def add_runs(self, edges: Edges) -> None:
+        first, last, own = self._around(edges)
+        self._splice(first, last, _combined(own, edges, np.logical_or).tolist())
+
+    def remove_runs(self, edges: Edges) -> None:
+        first, last, own = self._around(edges)
+        self._splice(first, last, _combined(own, edges, np.greater).tolist())
+
+    def missing(self, edges: Edges) -> Edges:
+        """The parts of these runs that are not in the set."""
+        return _combined(edges, self._around(edges)[2], np.greater)
 
     def runs(self) -> Iterator[Range]:
         return zip(self._edges[::2], self._edges[1::2])
@@ -45,57 +70,55 @@ class ByteSet(msgspec.Struct, gc=False):
         edges = [start, *self._edges[first:last], stop][first % 2 :]
         return list(zip(edges[::2], edges[1::2]))
 
+    def _around(self, edges: Edges) -> tuple[int, int, Edges]:
+        """Its own whole runs that meet or lie among `edges`, and where in its list they begin and end."""
+        first = last = 0
+        if len(edges):
+            first, last = bisect_left(self._edges, int(edges[0])), bisect_right(self._edges, int(edges[-1]))
+            first, last = first - first % 2, last + last % 2
+        return first, last, np.array(self._edges[first:last], np.int64)
+
+    def _splice(self, first: int, last: int, replacement: list[int]) -> None:
+        edges = self._edges
+        edges[first:last] = replacement
+        self.prefix = edges[1] if edges and edges[0] == 0 else 0
+
 
 class RangeMap(msgspec.Struct, Generic[Value]):
     """Values on disjoint ranges. Assigning to a range overwrites just those bytes."""
 
-    _starts: list[int] = []
-    _stops: list[int] = []
-    _values: list[Value] = []
+    _entries: list[tuple[int, int, Value]] = []
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._entries)
 
     def overlapping(self, start: int, stop: int) -> Iterator[tuple[int, int, Value]]:
         """Each value that lies in the range, with the part of the range that it covers."""
-        for index in range(bisect_right(self._stops, start), bisect_left(self._starts, stop)):
-            yield max(self._starts[index], start), min(self._stops[index], stop), self._values[index]
-
-    def assign(self, start: int, stop: int, value: Value) -> int:
-        """Returns how many ranges there now are."""
-        index = bisect_right(self._stops, start)
-        if index == len(self._starts) or stop <= self._starts[index]:
-            self._insert(index, start, stop, value)
-        elif self._starts[index] == start and self._stops[index] == stop:
-            self._values[index] = value
-        else:
-            self._insert(self.clear(start, stop), start, stop, value)
-        return len(self._values)
+        for own_start, own_stop, value in self._entries[self._reach(start, stop)]:
+            yield max(own_start, start), min(own_stop, stop), value
 
     def at(self, position: int) -> Value | None:
-        return next((value for _, _, value in self.overlapping(position, position + 1)), None)
+        found = self._entries[self._reach(position, position + 1)]
+        return found[0][2] if found else None
+
+    def assign(self, start: int, stop: int, value: Value) -> None:
+        self._replace(start, stop, [(start, stop, value)])
+
+    def clear(self, start: int, stop: int) -> None:
+        self._replace(start, stop, [])
 
     def keep_highest(self, count: int, key: Callable[[Value], int]) -> None:
-        kept = sorted(sorted(range(len(self)), key=lambda index: key(self._values[index]))[-count:])
-        self._starts, self._stops = [self._starts[index] for index in kept], [self._stops[index] for index in kept]
-        self._values = [self._values[index] for index in kept]
+        self._entries = sorted(sorted(self._entries, key=lambda entry: key(entry[2]))[-count:], key=_START)
 
-    def clear(self, start: int, stop: int) -> int:
-        """Empty the range, and return the index of the first entry after it."""
-        first = self._split(start)
-        last = self._split(stop)
-        del self._starts[first:last], self._stops[first:last], self._values[first:last]
-        return first
+    def _reach(self, start: int, stop: int) -> slice:
+        return slice(bisect_right(self._entries, start, key=_STOP), bisect_left(self._entries, stop, key=_START))
 
-    def _split(self, edge: int) -> int:
-        index = bisect_right(self._stops, edge)
-        if index < len(self._starts) and self._starts[index] < edge:
-            self._insert(index, self._starts[index], edge, self._values[index])
-            index += 1
-            self._starts[index] = edge
-        return index
-
-    def _insert(self, index: int, start: int, stop: int, value: Value) -> None:
-        self._starts.insert(index, start)
-        self._stops.insert(index, stop)
-        self._values.insert(index, value)
+    def _replace(self, start: int, stop: int, entries: list[tuple[int, int, Value]]) -> None:
+        reach = self._reach(start, stop)
+        if reach.start < reach.stop:
+            first, last = self._entries[reach.start], self._entries[reach.stop - 1]
+            if first[0] < start:
+                entries.insert(0, (first[0], start, first[2]))
+            if last[1] > stop:
+                entries.append((stop, last[1], last[2]))
+        self._entries[reach] = entries

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.device_api.dtypes import HALVES
 from xpusim.frontends.lowering.movement import expand, full
 from xpusim.frontends.lowering.target import Target, axis_of, broadcast_shapes, dims
-from xpusim.ops.tensor import Tensor
 
 COMPARISONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
 _OF_NOTHING = {"sum": 0, "L2": 0, "any": False, "prod": 1, "all": True, "mean": np.nan, "max": -np.inf, "min": np.inf}

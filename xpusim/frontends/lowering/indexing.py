@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import binary
 from xpusim.frontends.lowering.movement import concat, gather
 from xpusim.frontends.lowering.target import Shape, Target
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 def arange(target: Target, start: float, step: float, count: int, dtype: Any = np.int64) -> Tensor:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.device_api.enums import Activation_t
 from xpusim.device_api.xdnn.geometry import paired_window, smallest_image
 from xpusim.frontends.lowering.arithmetic import binary, cast
 from xpusim.frontends.lowering.movement import expand, full, pad, reshape, take_ranges
 from xpusim.frontends.lowering.target import Target, broadcast_shapes
 from xpusim.ops.attributes import Sliding
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 def linear(

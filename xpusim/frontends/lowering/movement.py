@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.target import Target, axis_of, broadcast_shapes, dims
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 def full(target: Target, shape: Sequence[int], value: Any, dtype: Any, out: Tensor | None = None) -> Tensor:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import binary, unary
 from xpusim.frontends.lowering.indexing import arange, scatter
 from xpusim.frontends.lowering.movement import expand, full, gather, pad, take_ranges, transpose, where
 from xpusim.frontends.lowering.target import Target
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 class Strided(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor, empty
 from xpusim.device_api import dtypes
 from xpusim.device_api.context import default_context
 from xpusim.device_api.declare import Operator
 from xpusim.device_api.library import operators
 from xpusim.ops.attributes import choice
 from xpusim.ops.calling import launch
-from xpusim.ops.tensor import Tensor, empty
 from xpusim.schema.errors import InvalidArgument
 
 Shape = tuple[int, ...]

@@ -10,7 +10,7 @@ from onnx.backend import base
 from xpusim.frontends.lowering.target import tgemm_of
 from xpusim.frontends.onnx.graph import read_graph
 from xpusim.frontends.onnx.scheduler import Specialised, refuse_unsupported, specialise
-from xpusim.ops.calling import expect
+from xpusim.schema.arguments import expect
 from xpusim.schema.errors import InvalidArgument
 
 

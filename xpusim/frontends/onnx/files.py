@@ -9,7 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from xpusim.frontends.onnx.graph import UNNAMED, Input, blaming
-from xpusim.ops.calling import expect
+from xpusim.schema.arguments import expect
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
 

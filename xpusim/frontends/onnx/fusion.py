@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.onnx.graph import Deferred, Node
 from xpusim.frontends.onnx.operators.elementwise import activation_of
-from xpusim.ops.tensor import Tensor
 
 Values = dict[str, Any]
 Affine = tuple[np.ndarray, np.ndarray]

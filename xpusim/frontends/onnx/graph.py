@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnx.inliner
 
-from xpusim.ops.calling import expect
+from xpusim.schema.arguments import expect
 from xpusim.schema.errors import InvalidArgument, XpuError
 
 UNNAMED = "?"

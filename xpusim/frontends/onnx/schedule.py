@@ -9,14 +9,16 @@ import numpy as np
 
 from xpusim.analysis.spans import span_instances
 from xpusim.device import sites
+from xpusim.device.calls import check
 from xpusim.device.session import current_simulation, span
 from xpusim.device.state import State, current_state
+from xpusim.device.tensor import Tensor, empty, to_device
 from xpusim.device_api.dtypes import QUANTISED_LIMITS
 from xpusim.device_api.runtime.streams import xpu_wait
 from xpusim.frontends.lowering.target import Target, operator_named
 from xpusim.frontends.onnx.graph import Deferred, blaming
-from xpusim.ops.calling import check, expect, launch
-from xpusim.ops.tensor import Tensor, empty, to_device
+from xpusim.ops.calling import launch
+from xpusim.schema.arguments import expect
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Record
 from xpusim.timing.timeline import finish_us, replay

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.onnx.fusion import fuse
 from xpusim.frontends.onnx.graph import Graph, Node, blaming
 from xpusim.frontends.onnx.operators import LOWERINGS, NEVER_FOLDED
 from xpusim.frontends.onnx.operators.scope import Scope, ScopedNode
 from xpusim.frontends.onnx.patterns import as_one_activation
 from xpusim.frontends.onnx.schedule import Recorder, Schedule
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 from xpusim.schema.text import printable
 
 OLDEST_OPSET = 9

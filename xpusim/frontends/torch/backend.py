@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
+from xpusim.device.calls import check
 from xpusim.device_api.runtime.streams import xpu_wait
 from xpusim.frontends.torch.storage import NAME, check_index, new_storage
-from xpusim.ops.calling import check
 
 
 class DeviceModule:

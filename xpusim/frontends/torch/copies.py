@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.calls import check
+from xpusim.device.tensor import Tensor
 from xpusim.device_api.runtime.constants import XPUMemcpyKind
 from xpusim.device_api.runtime.copies import xpu_memcpy
 from xpusim.frontends.lowering import indexing, strided
@@ -16,8 +18,6 @@ from xpusim.frontends.torch import storage
 from xpusim.frontends.torch.dispatch import exactly, kernel, overload
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense, direct, numpy_type, on_device, store
-from xpusim.ops.calling import check
-from xpusim.ops.tensor import Tensor
 
 _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "set_.source_Tensor", "set_.source_Storage", "is_set_to")
 _RANDOM = (

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import torch
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.torch.fallback import fall_back
 from xpusim.frontends.torch.options import Unsupported
 from xpusim.frontends.torch.storage import adopt, dense, store, torch_type
-from xpusim.ops.tensor import Tensor
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 

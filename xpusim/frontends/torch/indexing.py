@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import indexing, movement
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import adopt, as_element, dense, is_number, numpy_type, store
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 @kernel("cat")

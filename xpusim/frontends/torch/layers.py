@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, layers, movement
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import adopt, dense, numpy_type, optional, store
 from xpusim.ops.attributes import Sliding, integers
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 Ints = Sequence[int]
 Maybe = torch.Tensor | None

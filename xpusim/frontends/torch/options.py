@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from xpusim.device_api.codes import XPUError_t
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.target import Target, tgemm_of
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.codes import XPUError_t
 from xpusim.schema.errors import XpuError
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.target import broadcast_shapes
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import HALVES, as_element, dense, is_number, number, numpy_type, reusable
 from xpusim.ops.attributes import choice
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 Out = torch.Tensor | None
 

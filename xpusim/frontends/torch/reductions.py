@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import adopt, dense
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 def reduce(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:

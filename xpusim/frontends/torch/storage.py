@@ -10,14 +10,14 @@ import numpy as np
 import torch
 
 from xpusim.device.memory.addresses import slot_of
+from xpusim.device.tensor import Tensor
 from xpusim.device_api.dtypes import ALL_TYPES, storage_type
 from xpusim.frontends.lowering import strided
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import expand, full
 from xpusim.frontends.lowering.target import broadcast_shapes
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 NAME = "xpusim"
 HALVES = (torch.float16, torch.bfloat16)
@@ -27,8 +27,8 @@ METADATA_ONLY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _DEVICE = torch.device("privateuseone", 0)
 _SET_STORAGE = torch.ops.aten.set_.source_Storage_storage_offset
 
-_blocks: dict[int, Tensor] = {}
-"""The memory of each live storage, by its slot."""
+_blocks: dict[int, tuple[Tensor, object]] = {}
+"""The memory of each live storage, by its slot, and the weak reference that removes it."""
 
 
 @functools.cache
@@ -59,9 +59,10 @@ def new_storage(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> torch
 def _storage_of(block: Tensor) -> torch.UntypedStorage:
     storage: Any = torch._C._construct_storage_from_data_pointer(block.ptr, _DEVICE, block.nbytes)
     if block.ptr:
-        _blocks[slot_of(block.ptr)] = block
         # torch keeps the Python object for as long as any view or saved activation uses the storage.
-        weakref.finalize(storage, _blocks.pop, slot_of(block.ptr)).atexit = False
+        # The callback runs no Python code, in which a Ctrl-C would be swallowed.
+        slot = slot_of(block.ptr)
+        _blocks[slot] = block, weakref.ref(storage, functools.partial(_blocks.pop, slot))
     return storage
 
 
@@ -124,7 +125,7 @@ def direct(tensor: torch.Tensor) -> Tensor | None:
     address, shape, dtype = tensor.data_ptr(), tensor.shape, numpy_type(tensor.dtype)
     if 0 in shape:
         return TARGET.empty(shape, dtype)
-    block = _blocks[slot_of(address)]
+    block, _ = _blocks[slot_of(address)]
     is_whole = block.ptr == address and block.shape == shape and block.dtype == dtype
     return block if is_whole else block.view(shape, dtype, address - block.ptr)
 
@@ -147,6 +148,6 @@ def store(values: Tensor, out: torch.Tensor) -> None:
 
 
 def _strided(tensor: torch.Tensor) -> strided.Strided:
-    block = _blocks[slot_of(tensor.data_ptr())]
+    block, _ = _blocks[slot_of(tensor.data_ptr())]
     memory = block.view([block.nbytes // tensor.itemsize], numpy_type(tensor.dtype))
     return strided.Strided(memory, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride())

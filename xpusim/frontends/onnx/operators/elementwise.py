@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from xpusim.device.tensor import Tensor
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.arithmetic import cast, unary
@@ -14,7 +15,6 @@ from xpusim.frontends.lowering.target import Target, axis_of
 from xpusim.frontends.onnx.graph import Node
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.ops.attributes import choice
-from xpusim.ops.tensor import Tensor
 
 _UNARY = {
     op: op.lower()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, layers
 from xpusim.frontends.lowering.arithmetic import at_least_float32, cast
@@ -14,8 +15,7 @@ from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.onnx.operators.elementwise import binary, log1p, scale
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.ops.attributes import Sliding, integers
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 def _gemm(node: ScopedNode) -> Tensor:

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import movement
 from xpusim.frontends.lowering.indexing import arange, element_positions
 from xpusim.frontends.lowering.movement import expand, full, gather, reshape, transpose
 from xpusim.frontends.lowering.target import axis_of, broadcast_shapes
 from xpusim.frontends.onnx.operators.elementwise import binary
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 def _reshape(node: ScopedNode) -> Tensor:

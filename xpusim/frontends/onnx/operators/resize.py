@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.movement import gather
 from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.onnx.operators.elementwise import binary
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.tensor import Tensor
 from xpusim.frontends.onnx.graph import Node
 from xpusim.frontends.onnx.schedule import Recorder
 from xpusim.ops.attributes import choice
-from xpusim.ops.calling import expect
-from xpusim.ops.tensor import Tensor
+from xpusim.schema.arguments import expect
 
 
 class Scope:

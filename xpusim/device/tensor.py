@@ -4,16 +4,27 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NoReturn
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from xpusim.device_api.runtime.constants import XPUMemcpyKind, XPUMemoryKind
-from xpusim.device_api.runtime.copies import xpu_memcpy
-from xpusim.device_api.runtime.owned import OwnedAllocation
-from xpusim.ops.calling import check, whole_numbers
+from xpusim.device.allocating import allocate_here, release_in_stream_order
+from xpusim.device.calls import RUNTIME_CODES, Call, Refused, check, perform
+from xpusim.device.choice import current_device
+from xpusim.device.copies import HostSide, claim_source, claim_target, download, host_side, upload
+from xpusim.device.finalizers import finalizer
+from xpusim.device.releases import drop
+from xpusim.schema.arguments import whole_numbers
 from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.records import Memory
 
-_MEMORY_KINDS = {"main": XPUMemoryKind.XPU_MEM_MAIN, "l3": XPUMemoryKind.XPU_MEM_L3}
+
+class _Allocation(msgspec.Struct):
+    """It never leaks. When it is dropped it is released in stream order: with no wait, and no race."""
+
+    address: int
+    device: int
+    finalizer: object
 
 
 class Tensor:
@@ -21,10 +32,10 @@ class Tensor:
 
     __slots__ = ("__weakref__", "_allocation", "dtype", "ptr", "shape")
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, allocation: OwnedAllocation | None) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, allocation: _Allocation | None) -> None:
         self.shape = shape
         self.dtype = dtype
-        self.ptr: int = (allocation and allocation.address) or 0
+        self.ptr: int = allocation.address if allocation else 0
         """The device address, which is null if there are no elements."""
         self._allocation = allocation
 
@@ -53,7 +64,7 @@ class Tensor:
         """A copy on the host, made once the default stream of the tensor's device has drained."""
         host = np.empty(self.shape, self.dtype)
         if self._allocation:
-            check(self._allocation.download(host, self.ptr, host.nbytes))
+            check(perform("xpu_memcpy", RUNTIME_CODES, _download, host, self.ptr, self._allocation.device)[0])
         return host
 
     def __reduce__(self) -> NoReturn:
@@ -70,11 +81,11 @@ def empty(
     sizes, element, allocation = whole_numbers("shape", shape, least=0), np.dtype(dtype), None
     if element.kind not in "biuf" and element.name != "bfloat16":
         raise InvalidArgument(f"the device has no type {element}")
-    if memory not in _MEMORY_KINDS:
+    if memory not in ("main", "l3"):
         raise InvalidArgument(f"memory is {memory!r}; it must be 'main' or 'l3'")
     if nbytes := math.prod(sizes) * element.itemsize:
-        allocation = OwnedAllocation(nbytes, _MEMORY_KINDS[memory])
-        check(allocation.code)
+        code, allocation = perform("xpu_malloc", RUNTIME_CODES, _allocate, nbytes, memory)
+        check(code)
     return Tensor(sizes, element if element.isnative else element.newbyteorder(), allocation)
 
 
@@ -84,5 +95,27 @@ def to_device(array: ArrayLike, *, memory: Literal["main", "l3"] = "main") -> Te
     tensor = empty(host.shape, host.dtype, memory=memory)
     if host.size:
         host = np.ascontiguousarray(host, tensor.dtype)
-        check(xpu_memcpy(tensor, host, host.nbytes, XPUMemcpyKind.XPU_HOST_TO_DEVICE))
+        check(perform("xpu_memcpy", RUNTIME_CODES, _upload, tensor.ptr, host)[0])
     return tensor
+
+
+def _allocate(call: Call, size: int, memory: Memory) -> _Allocation:
+    if size >> 64:
+        raise Refused(f"size is {size}; it must fit in 64 bits")
+    buffer = allocate_here(call, size, memory, may_leak=False)
+    ending = finalizer(drop, call.state, release_in_stream_order, buffer.address, "released with its tensor")
+    return _Allocation(buffer.address, buffer.device, ending)
+
+
+def _upload(call: Call, address: int, host: np.ndarray) -> None:
+    stream = call.state.default_streams[current_device(call)]
+    target = claim_target(call, address, host.nbytes, stream)
+    upload(call, stream, target, host_side(call, "src", host.reshape(-1).view(np.uint8)), blocks_host=True)
+
+
+def _download(call: Call, host: np.ndarray, address: int, device: int) -> None:
+    """On the tensor's device, whichever is current. A tensor of another simulation may be on one that this lacks."""
+    streams = call.state.default_streams
+    stream = streams[min(device, len(streams) - 1)]
+    source = claim_source(call, address, host.nbytes, stream)
+    download(call, stream, HostSide(host.reshape(-1).view(np.uint8)), source, blocks_host=True)

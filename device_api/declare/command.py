@@ -1,0 +1,128 @@
+"""A plan on particular pointers: all of a call that stays the same until one of its buffers is freed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from xpusim.checks.overlap import check_overlap
+from xpusim.checks.pointers import claim
+from xpusim.checks.unwritten import Holes
+from xpusim.device.calls import Call
+from xpusim.device.memory.claim import Claim
+from xpusim.device.streams import Stream
+from xpusim.device.submit import Command
+from xpusim.device_api.context_state import ContextState, Units
+from xpusim.device_api.declare.compute import compute
+from xpusim.device_api.declare.plan import Plan
+from xpusim.kernels.base.threads import set_thread_count
+from xpusim.schema.records import Access, Launch
+from xpusim.timing.cost import estimate_launch
+
+
+class OperatorCommand(Command):
+    plan: Plan
+    claims: list[Claim]
+    views: list[Any]
+    staged: Sequence[int]
+    """Kernels take aligned, contiguous arrays that do not change under them, so these go through a copy."""
+    accesses: tuple[Access, ...]
+    cycles: int
+    bandwidth_gbs: float
+    units: Units
+
+    def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
+        settings, plan = call.state.settings, self.plan
+        if settings.timing_only:
+            return ()
+        set_thread_count(settings.threads)
+        if self.staged or not plan.is_only_a_kernel:
+            return compute(call, plan, self.claims, self.views, self.staged, values)
+        plan.run_kernel(self.views, values)
+        return ()
+
+    def record(self, call: Call, stream: Stream) -> Launch:
+        matrix_units, clusters = self.units
+        return Launch(
+            call.name,
+            stream.device,
+            stream.id,
+            call.site,
+            self.plan.work,
+            self.accesses,
+            self.cycles,
+            self.bandwidth_gbs,
+            matrix_units,
+            clusters,
+            host=call.state.thread.host,
+        )
+
+
+def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState) -> OperatorCommand:
+    """Check the pointers. A call that repeats a clean one, as most in a loop do, finds its command prepared."""
+    prepared, key = call.state.memory.prepared, (plan, context.device, context.units, *addresses)
+    command = prepared.get(key)
+    if command is None:
+        claims, buffers = [], set()
+        for extent, address in zip(plan.extents, addresses):
+            claims.append(place := claim(call, extent, address, context.device))
+            buffers.add(place.buffer)
+        command = _on_claims(call, plan, claims, context.units)
+        if len(buffers) < len(claims) and _check_overlaps(call, plan, claims):
+            command.staged = plan.touched
+        elif call.flagged:
+            command.staged = [index for index in plan.touched if index in plan.staged or claims[index].is_misaligned]
+        else:
+            prepared.add(key, command, buffers)
+    return _with_selected_rows(call, command) if plan.selected else command
+
+
+def _on_claims(call: Call, plan: Plan, claims: list[Claim], units: Units) -> OperatorCommand:
+    inputs, outputs, touched, has_data = [], [], [], not call.state.settings.timing_only
+    views: list[Any] = [None] * len(claims)
+    accesses: tuple[Access, ...] = ()
+    placement: tuple[Any, ...] = units
+    for index, operand, size, mode, span in plan.traffic:
+        touched.append(place := claims[index])
+        if mode != "read":
+            outputs.append(place)
+        if index in plan.inputs:
+            inputs.append(place)
+        buffer = place.buffer
+        accesses += (Access(operand.name, buffer.id, size, mode, place.offset, buffer.memory, span),)
+        placement += (buffer.memory,)
+        if has_data:
+            views[index] = operand.view(buffer.contents(), place.offset)
+    if (cost := plan.costs.get(placement)) is None:
+        estimate = estimate_launch(call.state.profile, plan.work, accesses, *units)
+        cost = plan.costs[placement] = estimate.cycles, round(estimate.bandwidth_gbs, 3)
+    return OperatorCommand(inputs, outputs, touched, plan, claims, views, plan.staged, accesses, *cost, units)
+
+
+def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim]) -> bool:
+    """Say whether an output overlaps another operand in its buffer, in a call that may go on all the same."""
+    sharing: dict[int, list[int]] = {}
+    for index in plan.touched:
+        sharing.setdefault(claims[index].buffer.id, []).append(index)
+    entangled = False
+    for output in plan.outputs:
+        for other in sharing[claims[output].buffer.id]:
+            # Which rows a table gives up depends on values, so an output may lie among the others.
+            if (other > output or not claims[other].extent.writes) and other not in plan.selected:
+                may_coincide = plan.operands[other] in plan.operands[output].in_place
+                entangled |= check_overlap(call, claims[output], claims[other], may_coincide)
+    return entangled
+
+
+def _with_selected_rows(call: Call, command: OperatorCommand) -> OperatorCommand:
+    """It touches only the rows of each table that its ids select. With no data that is none."""
+    plan = command.plan
+    touched = [command.claims[index] for index in plan.touched if index not in plan.selected]
+    if not call.state.settings.timing_only:
+        for table, ids in plan.selected.items():
+            rows, whole = plan.operands[table].rows, command.claims[table]
+            assert rows is not None
+            touched.append(msgspec.structs.replace(whole, extent=rows.narrow(whole.extent, command.views[ids])))
+            for output in command.outputs:
+                check_overlap(call, output, touched[-1], may_coincide=False)
+    return msgspec.structs.replace(command, touched=touched)

@@ -1,0 +1,59 @@
+"""Frees and destroys, the only calls that may be put off.
+
+The garbage collector can make one at any moment and on any thread: in the middle of another call, or on a thread that
+the call in progress is waiting for. It is then done as soon as that call ends.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Codes, Refused, perform
+from xpusim.device.process import has_exited
+from xpusim.device.sites import user_site
+from xpusim.device.state import State, current_state, when_unlocked
+
+_PATIENCE_SECONDS = 2
+
+
+def perform_release(name: str, codes: Codes, action: Callable[..., None], *arguments: Any) -> int:
+    """`perform` for a program's own free or destroy. One that is put off succeeds, and any finding comes later."""
+    if has_exited():
+        return 0  # Clean-up that outlived every simulation.
+    state = current_state()
+
+    def at_once() -> int | None:
+        return None if state.calls_in_progress else perform(name, codes, action, *arguments, state=state)[0]
+
+    code = when_unlocked(0 if state.is_stalled else _PATIENCE_SECONDS, at_once)
+    if code is None:
+        state.is_stalled = True
+        _put_off(Call(state, name, user_site(), codes), action, arguments)
+    elif state.put_off:
+        state.catch_up_within(0)
+    return code or 0
+
+
+def drop(state: State, action: Callable[..., None], *arguments: Any) -> None:
+    """For the end of something that the garbage collector owns. It never waits."""
+    if state.open and not has_exited():
+        _put_off(Call(state, "drop", user_site(), HOUSEKEEPING_CODES), action, arguments)
+
+
+def _put_off(call: Call, action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    state = call.state
+    state.put_off.append(functools.partial(_run_as, state.thread.host, state.thread.device, call, action, arguments))
+    state.catch_up_within(0)
+
+
+def _run_as(host: int, device: int, call: Call, action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    """As the thread that made the call, on the device that was current then."""
+    thread = call.state.thread
+    own = thread.host, thread.device
+    try:
+        thread.host, thread.device = host, device
+        with contextlib.suppress(Refused):  # Its caller has gone, and any finding is logged.
+            action(call, *arguments)
+    finally:
+        thread.host, thread.device = own
