@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from xpusim.trace.naming import keep_variable_from_children
+
 if TYPE_CHECKING:
     from xpusim.testing import CheckedSimulation
 
@@ -28,6 +30,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "xpu(*devices, **settings): the profiles and settings of the xpu fixture.")
+    keep_variable_from_children()  # Each worker of pytest-xdist then has traces of its own.
 
 
 def _marked_devices(node: pytest.Item) -> list[Any]:

@@ -65,7 +65,7 @@ def test_a_cut_off_trace_opens_with_one_warning(trace):
 @pytest.mark.parametrize(
     ("old", "new", "flags", "said"),
     [
-        ('"version":1', '"version":2', (), "run.jsonl, line 1: format version 2 is newer"),
+        ('"version":2', '"version":3', (), "run.jsonl, line 1: format version 3 is newer"),
         ('"format"', '"kind"', (), "run.jsonl, line 1: not an xpusim trace"),
         ('"reserved"', '"r"', ("--html", "page.html"), "run.jsonl, line 2: bad record"),
         ("", "", ("--json", "--csv"), "choose one"),

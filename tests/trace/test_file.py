@@ -17,6 +17,7 @@ from xpusim.trace import spool
 from xpusim.trace.file import MAX_LINE_BYTES, MAX_TRACE_BYTES, read_trace
 from xpusim.trace.writer import TraceWriter
 
+END = b'{"type":"end"}\n'
 EVERY_KIND = [
     Allocate(1, 0, "l3", 100, 4096, SITE),
     SpanBegin(1, 'a "step"\n卷积'),
@@ -66,7 +67,7 @@ def run_script(body, folder):
 def test_every_kind_of_record_reads_back(path):
     write(path)
     header = read_trace(path).header
-    assert (header.version, header.xpusim_version, header.device_count) == (1, xpusim.__version__, 2)
+    assert (header.version, header.xpusim_version, header.device_count) == (2, xpusim.__version__, 2)
     assert header.profile == ROUND
     assert read(path) == EVERY_KIND
     assert [json.loads(line)["type"] for line in path.read_bytes().splitlines()[1:3]] == ["allocate", "span_begin"]
@@ -77,7 +78,30 @@ def test_a_killed_process_keeps_its_records(path):
         "w = TraceWriter('run.jsonl', load_profile('r200'), 1)\nw.append(SpanEnd(3))\nos._exit(0)",
         path.parent,
     )
-    assert read(path) == [SpanEnd(3)]
+    with pytest.warns(UserWarning, match=r"run\.jsonl is unfinished"):
+        assert read(path) == [SpanEnd(3)]
+
+
+def test_records_after_an_end_mark_are_kept_and_need_an_end_of_their_own(path):
+    writer = TraceWriter(path, ROUND, 2)
+    for record in EVERY_KIND:
+        writer.append(record)
+        writer.mark_end()
+        assert read(path) == list(writer.records())
+    writer.close()
+    path.write_bytes(path.read_bytes().removesuffix(END))
+    with pytest.warns(UserWarning, match="is unfinished"):
+        assert read(path) == EVERY_KIND
+
+
+def test_repeated_records_and_short_lived_ones_are_each_recorded_as_they_are(path):
+    """Python gives a new object the address of one that was just dropped."""
+
+    def records():
+        for span in range(3000):
+            yield from (SpanEnd(span), EVERY_KIND[span % len(EVERY_KIND)])
+
+    assert list(write(path, records()).records()) == read(path) == list(records())
 
 
 @pytest.mark.usefixtures("early_spill")
@@ -172,9 +196,11 @@ for spans in ([], range(100, 120)):
     if (child := os.fork()) == 0:
         writer.fork()
         record(spans)
+        writer.close()
         os._exit([end.span for end in writer.records()] != [*range(10), *spans])
     assert os.waitpid(child, 0)[1] == 0
 record(range(10, 30))
+writer.close()
 assert [end.span for end in writer.records()] == [*range(30)]
 print(os.getpid(), child)
 """
@@ -188,14 +214,14 @@ print(os.getpid(), child)
 @pytest.mark.parametrize("cut", [2, 10, 40])
 def test_a_cut_off_trace_opens_up_to_its_last_whole_record(path, cut):
     write(path)
-    path.write_bytes(path.read_bytes()[:-cut])
+    path.write_bytes(path.read_bytes().removesuffix(END)[:-cut])
     with pytest.warns(UserWarning, match=r"run\.jsonl, line 10: the last record is cut off"):
         assert read(path) == EVERY_KIND[:-1]
 
 
 def test_a_whole_last_record_with_a_bad_value_is_not_taken_for_a_cut_one(path):
     write(path)
-    path.write_bytes(path.read_bytes() + b'{"type":"span_end","span":"one"}')
+    path.write_bytes(path.read_bytes().removesuffix(END) + b'{"type":"span_end","span":"one"}')
     with pytest.raises(InvalidArgument, match="line 11: bad record"):
         read(path)
 
@@ -217,8 +243,8 @@ def test_an_editors_changes_are_harmless(path):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        (b'"version":1', b'"version":2', "line 1: format version 2 is newer"),
-        (b'"version":1', b'"version":"one"', "line 1: bad header: .*version"),
+        (b'"version":2', b'"version":3', "line 1: format version 3 is newer"),
+        (b'"version":2', b'"version":"one"', "line 1: bad header: .*version"),
         (b"xpusim-trace", b"other", "line 1: not an xpusim trace"),
         (b'"clock_mhz":1000.0', b'"clock_mhz":0', "line 1: bad profile: clock_mhz"),
         (b'"clock_mhz":1000.0', b'"clock_mhz":NaN', "line 1: .*its header is damaged: JSON is malformed"),

@@ -18,6 +18,7 @@ from xpusim.cli.options import Device, TraceOutput, writable
 from xpusim.cli.script import run_script
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
+from xpusim.trace.naming import keep_from_children
 
 if TYPE_CHECKING:
     from xpusim.checks.findings import Finding
@@ -83,7 +84,7 @@ def run(
     with _findings_of_children() as in_children:
         if is_model or target.suffix.lower() == ".py":
             if trace:
-                settings.claim_trace_variable(flags["trace"])
+                keep_from_children(flags["trace"])
             with _closed_simulations() as simulations:
                 allow_leaving_a_kernel(lambda: _save_findings(findings, simulations, in_children))
                 status = _run_in_process(target, arguments, model_flags)

@@ -1,6 +1,7 @@
 """What becomes of the open simulations when the process forks or exits."""
 
 import atexit
+import functools
 import gc
 import os
 import sys
@@ -37,7 +38,25 @@ def _continue_in_child() -> None:
     LOCK.release()
     for state in open_states():
         state.trace.fork()
+    _prepare_for_a_workers_exit()
 
 
+def _prepare_for_a_workers_exit() -> None:
+    """A forked child of `multiprocessing` skips Python's exit, and runs only that package's own finalizers."""
+    if util := sys.modules.get("multiprocessing.util"):
+        run_last = functools.partial(util.Finalize, None, exitpriority=-sys.maxsize)
+        util.register_after_fork(_mark_ends_of_traces, run_last)  # A child drops every finalizer as it starts.
+        if util.process.parent_process():
+            run_last(_mark_ends_of_traces)
+
+
+def _mark_ends_of_traces() -> None:
+    """The simulations stay open, because the worker's other threads may still be calling."""
+    with LOCK:
+        for state in open_states():
+            state.trace.mark_end()
+
+
+_prepare_for_a_workers_exit()
 atexit.register(_close_after_the_main_module)
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_continue_in_child)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Literal
 
 from xpusim.checks.findings import Pattern
@@ -12,6 +11,7 @@ from xpusim.checks.triggers import Fault, parse_fault, with_smaller_memory
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import load_profile
+from xpusim.trace.naming import path_from_argument, path_from_variable
 
 Checks = Literal["strict", "warn", "off"]
 
@@ -31,10 +31,6 @@ _INHERITED = (
 )
 _CHECKS: dict[str, Checks] = {"strict": "strict", "warn": "warn", "off": "off"}
 SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
-
-# The process that XPUSIM_TRACE is meant for. Any other is a child, which has inherited the variable.
-TRACE_OWNER = "XPUSIM_TRACE_OWNER"
-_paths_taken_from_environment: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -106,7 +102,7 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
         precision=precision,
         plain_kernels=choice("plain_kernels", "no", SWITCH),
         threads=count("threads", len(os.sched_getaffinity(0)), MAX_THREADS),
-        trace=os.fspath(trace) if trace is not None else _trace_from_environment(),
+        trace=path_from_variable() if trace is None else path_from_argument(os.fspath(trace)),
         chosen=chosen,
     )
 
@@ -120,24 +116,3 @@ def _visible_devices(count: int) -> tuple[int, ...]:
     if not all(device.isdecimal() for device in ids):
         raise InvalidArgument(f"XPU_VISIBLE_DEVICES is {listed!r}; it must be device ids with commas between")
     return tuple(device for device in dict.fromkeys(map(int, ids)) if device < count)
-
-
-def claim_trace_variable(path: str) -> None:
-    os.environ[variable_for("trace")] = path
-    os.environ[TRACE_OWNER] = f"{os.getpid()}:{path}"
-
-
-def _trace_from_environment() -> str | None:
-    """The variable serves many simulations, so each after the first, and each child process, gets a name of its own."""
-    path = os.environ.get(variable_for("trace"))
-    if not path:
-        return None
-    if not os.environ.get(TRACE_OWNER, "").endswith(f":{path}"):
-        claim_trace_variable(path)
-    tags = []
-    if os.environ[TRACE_OWNER] != f"{os.getpid()}:{path}" and "%p" not in path:
-        tags.append(".%p")
-    if earlier := _paths_taken_from_environment.count(path):
-        tags.append(f".{earlier + 1}")
-    _paths_taken_from_environment.append(path)
-    return str(Path(path).with_stem(Path(path).stem + "".join(tags))) if tags else path

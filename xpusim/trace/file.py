@@ -1,4 +1,4 @@
-"""The trace file, and how it is read: a header line, then one record on each line. See docs/trace-format.md."""
+"""The trace file, and how it is read: a header, a record on each line, and an end mark. See docs/trace-format.md."""
 
 import os
 import reprlib
@@ -18,12 +18,19 @@ from xpusim.schema.records import Allocate, Copy, Launch, Record
 from xpusim.schema.text import printable
 
 FORMAT = "xpusim-trace"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FIRST_VERSION_WITH_END = 2
 MAX_TRACE_BYTES = 4 << 30
 MAX_LINE_BYTES = 16 << 20
 _MOST_OPERATIONS = 2**96
 
-_decoder = msgspec.json.Decoder(Record)
+
+class _End(msgspec.Struct, tag_field="type", tag="end"):
+    """The last line of a trace whose writer came to its end. It is part of the file, and no record."""
+
+
+END_LINE = msgspec.json.encode(_End()) + b"\n"
+_decoder = msgspec.json.Decoder(Record | _End)
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -42,6 +49,7 @@ class Trace(msgspec.Struct, frozen=True):
         """Streams the records from the file, anew on each call."""
         lines, device_count = _numbered_lines(self.path), self.header.device_count
         next(lines, None)
+        record = None
         for number, line in lines:
             try:
                 record = _decoder.decode(line)
@@ -52,11 +60,15 @@ class Trace(msgspec.Struct, frozen=True):
                 if line.endswith(b"\n") or isinstance(error, msgspec.ValidationError):
                     raise InvalidArgument(_at(self.path, number, f"bad record: {error}")) from None
                 warn(_at(self.path, number, "the last record is cut off, and was dropped"))
-            else:
+                return
+            if not isinstance(record, _End):
                 yield record
+        if self.header.version >= _FIRST_VERSION_WITH_END and not isinstance(record, _End):
+            cause = "its process was killed, ended without cleaning up, or is still running"
+            warn(printable(f"the trace {self.path} is unfinished: {cause}"))
 
 
-def _check_record(record: Record, device_count: int) -> None:
+def _check_record(record: Record | _End, device_count: int) -> None:
     """What the fields' own ranges cannot say."""
     if type(record) is Launch:
         work = record.work

@@ -1,10 +1,7 @@
 """Writes the trace file as the run goes on."""
 
-import contextlib
 import os
-import warnings
-from collections.abc import Iterator
-from io import FileIO
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -15,7 +12,11 @@ from xpusim.schema.profile import Profile
 from xpusim.schema.records import Record
 from xpusim.schema.text import printable
 from xpusim.trace.file import FORMAT, FORMAT_VERSION, Header
-from xpusim.trace.spool import Spool, write_all
+from xpusim.trace.mirror import Mirror, warn_of_failure
+from xpusim.trace.spool import Spool
+
+_KEPT_LINES = 1024
+"""Enough for the calls in one step of a model, which the next step repeats."""
 
 _encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder(Record)
@@ -28,23 +29,22 @@ class TraceWriter:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None, profile: Profile, device_count: int) -> None:
-        self.path: Path | None = None
-        """The file that this process writes, if any."""
         self._header = Header(FORMAT, FORMAT_VERSION, __version__, device_count, profile)
         self._spool = Spool()
-        self._file: FileIO | None = None
+        self._mirror: Mirror | None = None
+        self._store: Callable[[bytes], object] = self._spool.append
+        self._recent: dict[int, tuple[bytes, Record]] = {}
+        """Lines by the id of their record, which is kept so that no other object gets that id."""
         self._child_path: tuple[str, ...] = ()
         """The pieces that a child's process id joins to make its path."""
-        self._start_on_append = False
         if path is None:
             return
         pieces = os.fspath(path).split("%p")
         try:
             if not os.path.isabs(path):
                 pieces[0] = os.path.join(os.getcwd(), pieces[0])
-            written = self._start_file(tuple(pieces))
+            written = self._start_file(_own_path(tuple(pieces)))
         except (OSError, ValueError) as error:
-            self.close()
             cause = getattr(error, "strerror", error)
             raise InvalidArgument(printable(f"cannot write the trace {path}: {cause}")) from None
         if len(pieces) > 1:
@@ -53,18 +53,22 @@ class TraceWriter:
             target = written.resolve()
             self._child_path = (f"{target.with_suffix('')}.", target.suffix)
 
+    @property
+    def path(self) -> Path | None:
+        """The file that this process writes, if any."""
+        return self._mirror and self._mirror.path
+
     def append(self, record: Record) -> None:
+        """It costs least for the same object as a recent one, so nothing inside a record may change afterwards."""
+        recent = self._recent
+        if known := recent.get(id(record)):
+            self._store(known[0])
+            return
+        if len(recent) >= _KEPT_LINES:
+            recent.clear()
         line = _encode(record) + b"\n"
-        self._spool.append(line)
-        try:
-            if self._file is not None:
-                write_all(self._file, line)
-            elif self._start_on_append:
-                self._start_on_append = False
-                self._start_file(self._child_path)
-        except OSError as error:
-            self.close()
-            warnings.warn(printable(f"the trace {self.path} is incomplete: {error.strerror}"), stacklevel=1)
+        recent[id(record)] = line, record
+        self._store(line)
 
     @property
     def position(self) -> int:
@@ -77,26 +81,42 @@ class TraceWriter:
 
     def fork(self) -> None:
         """Call in a forked child. Its first record starts a file of its own, which begins with the inherited ones."""
-        child_path = self._child_path
-        self.close()
+        if self._mirror:
+            self._mirror.abandon()
+        self._mirror = None
         self._spool.fork()
-        self._child_path = child_path
-        self._start_on_append = bool(child_path)
-        self.path = None
+        self._store = self._store_first_in_child if self._child_path else self._spool.append
+
+    def mark_end(self) -> None:
+        """Say in the file that it is whole, for a process that is about to end without `close`. It stays open."""
+        if self._mirror:
+            self._mirror.mark_end()
 
     def close(self) -> None:
         """Ends the file. `records` goes on working."""
         self._child_path = ()
-        self._start_on_append = False
-        if self._file is not None:
-            with contextlib.suppress(OSError):
-                self._file.close()
-            self._file = None
+        self._store = self._spool.append
+        self._recent.clear()
+        if self._mirror:
+            self._mirror.close()
 
-    def _start_file(self, pieces: tuple[str, ...]) -> Path:
-        self.path = Path(str(os.getpid()).join(pieces))
-        self._file = FileIO(self.path, "w")
-        write_all(self._file, _encode(self._header) + b"\n")
-        for block in self._spool.blocks():
-            write_all(self._file, block)
-        return self.path
+    def _start_file(self, path: Path) -> Path:
+        self._mirror = Mirror(path, _encode(self._header) + b"\n", self._spool)
+        self._store = self._mirror.append
+        return self._mirror.path
+
+    def _store_first_in_child(self, line: bytes) -> None:
+        path = _own_path(self._child_path)
+        try:
+            if self._mirror:  # Ctrl-C came just as it was started.
+                self._store = self._mirror.append
+            else:
+                self._start_file(path)
+        except OSError as error:
+            self._store = self._spool.append
+            warn_of_failure(path, error)
+        self._store(line)
+
+
+def _own_path(pieces: tuple[str, ...]) -> Path:
+    return Path(str(os.getpid()).join(pieces))

@@ -1,0 +1,115 @@
+"""Keeps a trace file equal to its header and the lines of a spool."""
+
+import contextlib
+import fcntl
+import os
+import stat
+import warnings
+from io import FileIO
+from pathlib import Path
+
+from xpusim.schema.text import printable
+from xpusim.trace.file import END_LINE
+from xpusim.trace.naming import alternatives, warn_of_other_name
+from xpusim.trace.spool import Spool
+
+
+class Mirror:
+    """A file that only this process writes. Each line reaches the operating system as it is appended."""
+
+    def __init__(self, path: Path, header: bytes, spool: Spool) -> None:
+        self.path, self._file = _open_unshared(path)
+        self._header, self._spool = header, spool
+        self._sent = [-len(header)]
+        """Its one item is how many of the spool's bytes the file has. It is negative while the header is written."""
+        self._has_ended = False
+        try:
+            self._send_the_rest()
+        except OSError:
+            self.abandon()
+            raise
+
+    def append(self, line: bytes) -> None:
+        """Adds it to the spool and to the file. After Ctrl-C it is in both or in neither."""
+        try:
+            size = self._spool.append(line)
+            if self._sent[0] == size - len(line) and not self._file.closed:
+                self._send(line)
+            if self._sent[0] != size or self._has_ended:
+                self._catch_up()
+        except OSError as error:
+            self._give_up(error)
+        except BaseException:
+            self._catch_up()
+            raise
+
+    def mark_end(self) -> None:
+        """Any later line is followed by a mark of its own."""
+        if not self._has_ended:
+            self._has_ended = True
+            self._catch_up()
+
+    def close(self) -> None:
+        self.mark_end()
+        if not self._file.closed:
+            with contextlib.suppress(OSError):  # A child that has just forked would keep the lock for a moment.
+                fcntl.flock(self._file, fcntl.LOCK_UN)
+        self.abandon()
+
+    def abandon(self) -> None:
+        """Leaves the file as it is, and its lock to any parent that holds it."""
+        with contextlib.suppress(OSError):
+            self._file.close()
+
+    def _send(self, data: bytes) -> None:
+        # The write and its count are one bytecode, so Ctrl-C cannot come between them.
+        self._sent[:] = map(self._sent[0].__add__, map(self._file.write, (data,)))
+
+    def _send_the_rest(self) -> None:
+        """An unbuffered file may take only part of a write."""
+        while self._sent[0] < 0:
+            self._send(self._header[self._sent[0] :])
+        while self._sent[0] < self._spool.size:
+            self._send(next(self._spool.blocks(self._sent[0])))
+
+    def _catch_up(self) -> None:
+        if self._file.closed:
+            return
+        try:
+            self._send_the_rest()
+            if self._has_ended:
+                self._file.write(END_LINE)
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        self.abandon()
+        warn_of_failure(self.path, error)
+
+
+def warn_of_failure(path: Path, error: OSError) -> None:
+    warnings.warn(printable(f"the trace {path} is incomplete: {error.strerror}"), stacklevel=1)
+
+
+def _open_unshared(wanted: Path) -> tuple[Path, FileIO]:
+    """An empty file at `wanted`, or beside it if another process is writing there."""
+    paths = alternatives(wanted)
+    while not (file := _open_if_free(path := next(paths))):
+        pass
+    if path != wanted:
+        warn_of_other_name(wanted, path)
+    return path, file
+
+
+def _open_if_free(path: Path) -> FileIO | None:
+    file = FileIO(path, "a")
+    if stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # Anyone may write to /dev/null or a pipe.
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            return None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        file.truncate(0)
+    return file
