@@ -40,9 +40,11 @@ class Outcome:
 
     def report(self) -> bool:
         """Close every simulation, and say whether any has a finding of error severity."""
-        simulations = [Simulation(state) for state in open_states()]
-        for simulation in simulations:
-            simulation.close()
+        states = open_states()
+        for state in states:
+            state.close()
+            state.findings.share_counts()
+        simulations = [Simulation(state) for state in states]
         findings = [finding for simulation in simulations for finding in simulation.findings]
         if _switch("XPUSIM_SUMMARY"):
             for simulation in simulations:

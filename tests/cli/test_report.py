@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 
 import msgspec
 import numpy as np
@@ -80,3 +81,19 @@ def test_bad_input_gets_one_line_and_writes_nothing(trace, old, new, flags, said
     (line,) = result.stderr.splitlines()
     assert (result.returncode, result.stdout) == (2, "") and said in line
     assert list(trace.parent.iterdir()) == [trace] and trace.read_text() == text
+
+
+def test_a_trace_with_no_end_mark_gets_a_warning_unless_its_version_has_none(trace):
+    trace.write_text(text := trace.read_text().removesuffix('{"type":"end"}\n'))
+    result = command("report", trace)
+    (warning,) = result.stderr.splitlines()
+    assert result.returncode == 0 and "cut short" in warning and "relu" in result.stdout
+    trace.write_text(text.replace('"version":2', '"version":1'))
+    assert command("report", trace).stderr == ""
+
+
+@pytest.mark.parametrize("arguments", [["report"], ["diff", "run.jsonl"]])
+def test_names_that_stdout_cannot_encode_are_escaped(trace, arguments):
+    trace.write_text(trace.read_text().replace('"relu"', '"卷积"'), encoding="utf-8")
+    result = command(*arguments, trace, cwd=trace.parent, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (result.returncode, result.stderr) == (0, "") and r"\u5377\u79ef" in result.stdout

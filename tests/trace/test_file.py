@@ -78,7 +78,7 @@ def test_a_killed_process_keeps_its_records(path):
         "w = TraceWriter('run.jsonl', load_profile('r200'), 1)\nw.append(SpanEnd(3))\nos._exit(0)",
         path.parent,
     )
-    with pytest.warns(UserWarning, match=r"run\.jsonl is unfinished"):
+    with pytest.warns(UserWarning, match=r"run\.jsonl is cut short"):
         assert read(path) == [SpanEnd(3)]
 
 
@@ -90,7 +90,7 @@ def test_records_after_an_end_mark_are_kept_and_need_an_end_of_their_own(path):
         assert read(path) == list(writer.records())
     writer.close()
     path.write_bytes(path.read_bytes().removesuffix(END))
-    with pytest.warns(UserWarning, match="is unfinished"):
+    with pytest.warns(UserWarning, match="is cut short"):
         assert read(path) == EVERY_KIND
 
 

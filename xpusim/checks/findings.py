@@ -1,6 +1,5 @@
 """What the checks found."""
 
-import contextlib
 import fnmatch
 import json
 import linecache
@@ -13,6 +12,7 @@ from typing import IO, Any, Literal
 
 import msgspec
 
+from xpusim.checks import run_log
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
 
@@ -34,9 +34,6 @@ HOST_ERROR_KINDS = (
 ERROR_KINDS = (*HOST_ERROR_KINDS, "over-capacity", "bad-size", "address-space", "barrier-mismatch", "endless-kernel")
 """A cluster kernel's too."""
 WARNING_KINDS = ("leak", "bad-max", "no-data", "missing-fence")
-
-CHILD_FINDINGS = "XPUSIM_CHILD_FINDINGS"
-"""Set by `xpusim run` to its process id and a file that any other process adds its findings to."""
 
 _PLACE = re.compile(r"(.+?):(\d+)(?: \(.*\))?", re.DOTALL)
 
@@ -113,10 +110,18 @@ class Pattern:
         return located and fnmatch.fnmatch(finding.kind, self.kind) and fnmatch.fnmatch(finding.call, self.call)
 
 
+class _Entry(msgspec.Struct):
+    """A finding as `xpusim run` is told of it. Later entries with the same `name` only raise its count."""
+
+    name: str
+    process: int
+    finding: Finding
+
+
 class FindingLog:
     def __init__(self, suppressions: Iterable[Pattern]) -> None:
         self.suppressions = list(suppressions)
-        self._distinct: dict[tuple[str, str, str | None, str, str], Finding] = {}
+        self._distinct: dict[tuple[str, str, str | None, str, str], _Entry] = {}
 
     def add(self, finding: Finding) -> bool:
         """Returns False if it is suppressed."""
@@ -124,28 +129,31 @@ class FindingLog:
             return False
         key = (finding.kind, finding.call, finding.argument, finding.location, finding.severity)
         if key in self._distinct:
-            self._distinct[key].count += 1
+            self._distinct[key].finding.count += 1
         else:
-            self._distinct[key] = finding
+            entry = self._distinct[key] = _Entry(os.urandom(8).hex(), os.getpid(), finding)
+            run_log.add(msgspec.to_builtins(entry))
             print(finding, file=sys.stderr)
-            _tell_parent(finding)
         return True
 
     def all(self) -> list[Finding]:
-        return list(self._distinct.values())
+        return [entry.finding for entry in list(self._distinct.values())]
+
+    def share_counts(self) -> None:
+        """Tell `xpusim run` of the repeats, which are too many to send one by one."""
+        for entry in list(self._distinct.values()):
+            if entry.finding.count > 1:
+                run_log.add(msgspec.to_builtins(entry))
 
 
 def as_json(findings: Iterable[Finding]) -> str:
     return json.dumps([finding.as_dict() for finding in findings], indent=2)
 
 
-def _tell_parent(finding: Finding) -> None:
-    """At once, because a worker process often ends with no clean-up."""
-    parent, _, path = os.environ.get(CHILD_FINDINGS, "").partition(":")
-    if path and parent != str(os.getpid()):
-        with contextlib.suppress(OSError), open(path, "ab") as shared:
-            shared.write(json.dumps(msgspec.to_builtins(finding)).encode() + b"\n")
-
-
-def read_child_findings(shared: IO[bytes]) -> list[Finding]:
-    return [msgspec.convert(json.loads(line), Finding) for line in shared]
+def read_run_log(log: IO[bytes]) -> list[tuple[int, Finding]]:
+    """Each finding of a run, after the id of the process that made it."""
+    entries: dict[str, _Entry] = {}
+    for entry in msgspec.convert(list(run_log.entries(log)), list[_Entry]):
+        first = entries.setdefault(entry.name, entry).finding
+        first.count = max(first.count, entry.finding.count)
+    return [(entry.process, entry.finding) for entry in entries.values()]

@@ -14,6 +14,7 @@ from xpusim.cli.model import RunCommand
 from xpusim.cli.report import report
 from xpusim.cli.run import run
 from xpusim.cli.sdk import sdk
+from xpusim.cli.stdout import escape_what_cannot_be_encoded
 from xpusim.cli.sweep import sweep
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -36,8 +37,11 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """A software XPU: run host code with no card, check it, and estimate its time."""
+    if context.invoked_subcommand != "run":  # A script's stdout is its own.
+        escape_what_cannot_be_encoded()

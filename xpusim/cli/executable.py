@@ -12,12 +12,11 @@ from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
 
 
-def run_executable(program: Path, arguments: list[str], findings: Path | None) -> tuple[int, bool]:
-    """Its status as a shell would give it, and whether it called the SDK."""
+def run_executable(program: Path, arguments: list[str]) -> tuple[int, int]:
+    """Its process id, and its status as a shell would give it."""
     with tempfile.TemporaryDirectory() as folder:
         mark = Path(folder, "called")
-        variables = {"XPUSIM_SUMMARY": "1", "XPUSIM_FINDINGS": findings, FIRST_CALL_MARK: mark}
-        environment = os.environ | {name: str(value) for name, value in variables.items() if value}
+        environment = os.environ | {"XPUSIM_SUMMARY": "1", FIRST_CALL_MARK: str(mark)}
         try:
             child = subprocess.Popen([program.absolute(), *arguments], env=environment)
         except OSError as error:
@@ -31,4 +30,4 @@ def run_executable(program: Path, arguments: list[str], findings: Path | None) -
     elif not has_called:
         advice = "build it against `xpusim sdk`, or for Python name the script itself"
         print(printable(f"xpusim: {program} made no device calls from C or C++; {advice}"), file=sys.stderr)
-    return status if status >= 0 else 128 - status, has_called
+    return child.pid, status if status >= 0 else 128 - status

@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from xpusim.cli.options import writable
+from xpusim.cli.stdout import escape_what_cannot_be_encoded
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
 
@@ -63,6 +64,7 @@ def run_model(path: Path, arguments: list[str], flags: ModelFlags) -> int:
 
     gc.freeze()
     gc.enable()
+    escape_what_cannot_be_encoded()
 
     if flags.compare and not importlib.util.find_spec("onnxruntime"):
         raise InvalidArgument("--compare needs the onnxruntime package: pip install onnxruntime")

@@ -4,10 +4,9 @@ import contextlib
 import os
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,6 +15,7 @@ from xpusim.cli.executable import run_executable
 from xpusim.cli.interrupts import INTERRUPTED, allow_leaving_a_kernel
 from xpusim.cli.options import Device, TraceOutput, writable
 from xpusim.cli.script import run_script
+from xpusim.cli.supervisor import end_by_signal, fork_and_wait
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
 from xpusim.trace.naming import keep_from_children
@@ -57,6 +57,7 @@ def run(
     tgemm: model.Tgemm = None,
 ) -> None:
     """Run a program or a model on the emulated device. Its findings and summary go to stderr."""
+    from xpusim.checks import run_log
     from xpusim.device import settings
 
     target, arguments = _located(target), arguments or []
@@ -81,37 +82,71 @@ def run(
     if late := [flag for argument in arguments if (flag := argument.partition("=")[0]) in _OUR_FLAGS]:
         print(printable(f"xpusim: {late[0]} goes to {target}; flags for xpusim come before it"), file=sys.stderr)
 
-    with _findings_of_children() as in_children:
-        if is_model or target.suffix.lower() == ".py":
-            if trace:
-                keep_from_children(flags["trace"])
-            with _closed_simulations() as simulations:
-                allow_leaving_a_kernel(lambda: _save_findings(findings, simulations, in_children))
-                status = _run_in_process(target, arguments, model_flags)
-            if status == INTERRUPTED:  # A long run's summary takes long too.
-                print("xpusim: interrupted", file=sys.stderr)
-            else:
-                _report(simulations, flags, asked)
+    _discard_earlier(findings, trace)
+    with run_log.start() as log:
+        if not is_model and target.suffix.lower() != ".py":
+            process, status = run_executable(target, arguments)
+        elif ended := fork_and_wait():
+            process, status = ended
         else:
-            simulations, (status, has_reported) = [], run_executable(target, arguments, findings)
-            if has_reported:
-                raise typer.Exit(status)
-    found = _save_findings(findings, simulations, in_children)
+            raise typer.Exit(_run_in_process(target, arguments, model_flags, flags, asked))
+        found = _gather_findings(log, process, findings)
+    if status < 0:
+        end_by_signal(-status)
     raise typer.Exit(status or int(any(finding.severity == "error" for finding in found)))
 
 
-def _run_in_process(target: Path, arguments: list[str], flags: model.ModelFlags) -> int:
+def _discard_earlier(findings: Path | None, trace: Path | None) -> None:
+    """If this run is killed, another's outputs must not pass for its own."""
+    from xpusim.trace.mirror import empty_unless_in_use
+
+    if findings and findings.is_file():
+        findings.resolve().unlink()
+    if trace and trace.is_file():
+        empty_unless_in_use(trace)
+
+
+def _run_in_process(
+    target: Path, arguments: list[str], model_flags: model.ModelFlags, flags: Mapping[str, str], asked: "Settings"
+) -> int:
+    from xpusim.device import state
+
+    simulations: list[State] = []
+
+    def share_counts() -> None:
+        for simulation in simulations:
+            simulation.findings.share_counts()
+
+    if "trace" in flags:
+        keep_from_children(flags["trace"])
+    state.observers.append(simulations.append)
+    allow_leaving_a_kernel(share_counts)
     try:
-        return model.run_model(target, arguments, flags) if model.is_model(target) else run_script(target, arguments)
+        is_model = model.is_model(target)
+        status = model.run_model(target, arguments, model_flags) if is_model else run_script(target, arguments)
     except KeyboardInterrupt:
-        return INTERRUPTED
+        status = INTERRUPTED
+    finally:
+        state.close_all()
+        share_counts()
+    if status == INTERRUPTED:  # A long run's summary takes long too.
+        print("xpusim: interrupted", file=sys.stderr)
+    else:
+        _report(simulations, flags, asked)
+    # A finding counts even if the log could not take it, as on a full disk.
+    return status or int(any(found.severity == "error" for each in simulations for found in each.findings.all()))
 
 
-def _save_findings(path: Path | None, simulations: "list[State]", others: "list[Finding]") -> "list[Finding]":
-    from xpusim.checks.findings import as_json
+def _gather_findings(log: IO[bytes], target_process: int, path: Path | None) -> "list[Finding]":
+    """Those of every process, the target's first. Its summary lists only its own, so the others are printed here."""
+    from xpusim.checks.findings import as_json, headline, read_run_log
     from xpusim.schema.output import write_whole
 
-    found = [finding for simulation in simulations for finding in simulation.findings.all()] + others
+    logged = read_run_log(log)
+    others = [finding for process, finding in logged if process != target_process]
+    found = [finding for process, finding in logged if process == target_process] + others
+    if others:
+        print("\nFindings in child processes:", *(f"  {headline(each)}" for each in others), sep="\n", file=sys.stderr)
     if path:
         write_whole(path, [as_json(found).encode(), b"\n"])
     return found
@@ -124,32 +159,6 @@ def _located(target: Path) -> Path:
         problem = "it is a directory" if target.is_dir() else "no such file"
         raise InvalidArgument(printable(f"cannot run {target}: {problem}"))
     return target
-
-
-@contextlib.contextmanager
-def _closed_simulations() -> "Iterator[list[State]]":
-    """Those that the block starts, which end with it."""
-    from xpusim.device import state
-
-    simulations: list[State] = []
-    state.observers.append(simulations.append)
-    yield simulations
-    state.close_all()
-
-
-@contextlib.contextmanager
-def _findings_of_children() -> "Iterator[list[Finding]]":
-    """The list is filled and printed when the block ends."""
-    from xpusim.checks.findings import CHILD_FINDINGS, headline, read_child_findings
-
-    found: list[Finding] = []
-    with tempfile.TemporaryFile() as shared:
-        os.environ[CHILD_FINDINGS] = f"{os.getpid()}:/proc/{os.getpid()}/fd/{shared.fileno()}"
-        yield found
-        os.environ.pop(CHILD_FINDINGS, None)
-        found += read_child_findings(shared)
-    if found:
-        print("\nFindings in child processes:", *(f"  {headline(each)}" for each in found), sep="\n", file=sys.stderr)
 
 
 def _report(simulations: "list[State]", flags: Mapping[str, str], asked: "Settings") -> None:

@@ -65,7 +65,7 @@ class Trace(msgspec.Struct, frozen=True):
                 yield record
         if self.header.version >= _FIRST_VERSION_WITH_END and not isinstance(record, _End):
             cause = "its process was killed, ended without cleaning up, or is still running"
-            warn(printable(f"the trace {self.path} is unfinished: {cause}"))
+            warn(printable(f"the trace {self.path} is cut short: {cause}"))
 
 
 def _check_record(record: Record | _End, device_count: int) -> None:

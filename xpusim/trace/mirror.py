@@ -91,6 +91,11 @@ def warn_of_failure(path: Path, error: OSError) -> None:
     warnings.warn(printable(f"the trace {path} is incomplete: {error.strerror}"), stacklevel=1)
 
 
+def empty_unless_in_use(path: Path) -> None:
+    if file := _open_if_free(path):
+        file.close()
+
+
 def _open_unshared(wanted: Path) -> tuple[Path, FileIO]:
     """An empty file at `wanted`, or beside it if another process is writing there."""
     paths = alternatives(wanted)
