@@ -106,7 +106,7 @@ def _compile_libraries(sdk: Path, scratch: Path, compiler: list[str], libpython:
     (scratch / "settings.h").write_text(render("settings.h.in", **settings))
     (scratch / "runtime.c").write_text(render("runtime.c.in"))
     libraries = {
-        "libxpurt.so": [scratch / "runtime.c", SOURCES / "loader.c", SOURCES / "crash.c", "-ldl", "-pthread"],
+        "libxpurt.so": [scratch / "runtime.c", SOURCES / "loader.c", SOURCES / "crash.c", "-ldl", "-lm", "-pthread"],
         "libxpuapi.so": [SOURCES / "xpuapi.c", f"-L{sdk / 'lib64'}", "-lxpurt", "-ldl", "-Wl,-rpath,$ORIGIN"],
     }
     for name, inputs in libraries.items():

@@ -67,7 +67,8 @@ def site_of(return_address: int) -> str:
         ctypes.c_void_p(return_address), information, ctypes.byref(link_map), _RTLD_DL_LINKMAP
     ):
         return f"{return_address:#x}"
-    binary = os.fsdecode(link_map.contents.path) or os.readlink("/proc/self/exe")
+    # Not /proc/self, which has no executable once the main thread has ended.
+    binary = os.fsdecode(link_map.contents.path) or os.readlink("/proc/thread-self/exe")
     offset = return_address - 1 - link_map.contents.bias  # Inside the call instruction, which is on the right line.
     frames = _frames(binary, offset) or [("??", "")]
     users = [frame for frame in frames if not _SDK_FUNCTION.match(frame[0]) and not _SDK_HEADER.search(frame[1])]

@@ -7,6 +7,8 @@ from typing import Any
 
 # Rough element operations below which waking a worker costs more than it saves.
 PARALLEL_WORK = 400_000
+# An idle worker ends, because a C program whose `main` ends in `pthread_exit` lasts as long as any of its threads.
+_IDLE_SECONDS = 0.25
 
 
 class _Worker:
@@ -28,13 +30,22 @@ class _Worker:
         return self._outcome
 
     def _serve(self) -> None:
-        while self._start.acquire():
+        while self._wait_for_job():
             try:
                 self._outcome = self._job[0](*self._job[1])
             except Exception as error:
                 self._outcome = error
             self._job = None
             self._done.release()
+
+    def _wait_for_job(self) -> bool:
+        """False once it has left the pool, which it does only while no caller can be giving it a job."""
+        while not self._start.acquire(timeout=_IDLE_SECONDS):
+            if _pool.busy.acquire(blocking=False):
+                _pool.workers = [worker for worker in _pool.workers if worker is not self]
+                _pool.busy.release()
+                return False
+        return True
 
 
 class _Pool:

@@ -35,6 +35,13 @@ def test_an_error_reaches_the_caller_and_the_pool_still_works(failing_part):
     assert threads.run_parallel(identify, LARGE) == [(0, 3), (1, 3), (2, 3)]
 
 
+def test_idle_workers_end_and_the_next_job_starts_new_ones():
+    for worker in threads.run_parallel(lambda *_: threading.current_thread(), LARGE)[1:]:
+        worker.join(30)
+        assert not worker.is_alive()
+    assert threads.run_parallel(identify, LARGE) == [(0, 3), (1, 3), (2, 3)]
+
+
 def test_a_caller_that_finds_the_pool_busy_runs_alone():
     assert threads.run_parallel(lambda *_: threads.run_parallel(identify, LARGE), LARGE) == [[(0, 1)]] * 3
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.sdk.building import build, run, succeed
+from tests.sdk.building import build, run, site, succeed
 from tests.support import write_script
 from xpusim.schema.records import Launch
 from xpusim.trace.file import read_trace
@@ -31,7 +31,30 @@ def test_ctrl_c_ends_the_program_as_usual(scenarios):
     assert (result.returncode, result.stderr) == (-signal.SIGINT, "")
 
 
-def test_the_program_keeps_its_signal_handler_and_locale(scenarios):
+def test_a_main_that_ends_in_pthread_exit_ends_the_run(scenarios, tmp_path):
+    """The cache is cold, since compiling loads more libraries."""
+    variables = dict(XPUSIM_THREADS=3, XPUSIM_SUMMARY=1, XPUSIM_CACHE_DIR=tmp_path)
+    assert "add" in succeed(scenarios, "floating_point", "pthread_exit", **variables).stderr
+
+
+def test_a_thread_that_outlives_main_still_calls(scenarios):
+    result = run(scenarios, "outlive_main", "pthread_exit", XPUSIM_THREADS=3)
+    assert result.returncode == 1 and f"{site('overrun', 'overrun')}: error" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def usual_results(scenarios):
+    return succeed(scenarios, "floating_point", XPUSIM_THREADS=1).stdout
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("setting", ["trap", "round_up", "round_down", "flush_denormals"])
+def test_the_programs_floating_point_settings_change_no_result(scenarios, usual_results, setting, threads):
+    assert succeed(scenarios, setting, "floating_point", XPUSIM_THREADS=threads).stdout == usual_results
+
+
+def test_the_program_keeps_its_signal_handler_locale_and_variables(scenarios, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
     succeed(scenarios, "keeps_its_process", LC_ALL="C.UTF-8")
 
 

@@ -11,8 +11,11 @@ from tests.support import command
 from xpusim.trace.file import read_trace
 
 
-def traced_calls(path):
-    return [getattr(record, "name", None) for record in read_trace(path).records()]
+def traced_calls(path, is_cut_short=False):
+    warnings = []
+    names = [getattr(record, "name", None) for record in read_trace(path).records(warnings.append)]
+    assert bool(warnings) == is_cut_short
+    return names
 
 
 def test_xpusim_run_gives_findings_summary_trace_and_status(scenarios, tmp_path):
@@ -52,6 +55,15 @@ def test_the_exit_status_after_an_error(scenarios, then, variables, status):
     assert run(scenarios, "overrun", *then, XPUSIM_TIMING_ONLY=1, **variables).returncode == status
 
 
+@pytest.mark.parametrize(
+    ("steps", "kind"), [(["double_free_in_child"], "double-free"), (["overrun", "_exit_0"], "out-of-bounds")]
+)
+def test_xpusim_run_fails_on_an_error_in_a_process_that_skips_its_clean_up(scenarios, tmp_path, steps, kind):
+    result = command("run", "--timing-only", "--findings", tmp_path / "found.json", scenarios, *steps)
+    assert result.returncode == 1, result.stderr
+    assert [finding["kind"] for finding in json.loads((tmp_path / "found.json").read_text())] == [kind]
+
+
 def test_faults_are_injected_by_flag_and_by_variable(scenarios):
     fault, where = "fail:xpu_malloc:nth=2", site("second allocation", "allocate_twice")
     flagged = command("run", "--fault", fault, scenarios, "allocate_twice")
@@ -89,7 +101,7 @@ def test_a_host_dereference_crashes_names_the_allocation_and_keeps_the_trace(sce
     assert result.returncode == 128 + signal.SIGSEGV
     assert f"the host dereferenced a device pointer at {site('dereference', 'dereference')}" in result.stderr
     assert f"the 16-byte buffer was allocated at {site('allocation', 'float* upload<float>')}" in result.stderr
-    assert "xpu_memcpy" in traced_calls(tmp_path / "trace.jsonl")
+    assert "xpu_memcpy" in traced_calls(tmp_path / "trace.jsonl", is_cut_short=True)
 
 
 def test_a_dereference_of_a_freed_pointer_says_so(scenarios):
@@ -106,7 +118,7 @@ def test_the_findings_and_the_trace_survive_an_abort(scenarios, tmp_path):
     outputs = dict(XPUSIM_FINDINGS=tmp_path / "found.json", XPUSIM_TRACE=tmp_path / "trace.jsonl")
     assert run(scenarios, "overrun", "abort", XPUSIM_TIMING_ONLY=1, **outputs).returncode == -signal.SIGABRT
     assert json.loads((tmp_path / "found.json").read_text())[0]["kind"] == "out-of-bounds"
-    assert "relu" in traced_calls(tmp_path / "trace.jsonl")
+    assert "relu" in traced_calls(tmp_path / "trace.jsonl", is_cut_short=True)
 
 
 @pytest.mark.parametrize(

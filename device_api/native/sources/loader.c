@@ -3,6 +3,7 @@
 #include "loader.h"
 
 #include <dlfcn.h>
+#include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
@@ -21,6 +22,7 @@ static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t thread_state;
 static int attempted, usable, started_python;
 static __thread int depth, thread_is_known, forking, gil_before_fork;
+static __thread fenv_t floating_point_before_fork;
 
 int xpusim_in_own_python(void) { return started_python && depth; }
 
@@ -29,26 +31,37 @@ static void complain(const char* problem, const char* detail) {
           XPUSIM_SDK);
 }
 
+/* Python, LLVM and the kernels need the default rounding, denormals and no traps, and their threads inherit that.
+   Returns the program's environment, which fesetenv gives back with its flags as they were. */
+static fenv_t use_default_floating_point(void) {
+  fenv_t programs;
+  fegetenv(&programs);
+  fesetenv(FE_DFL_ENV);
+  return programs;
+}
+
 /* Python runs its own hooks when it forks, but knows nothing of the program's fork(). */
 static void before_fork(void) {
   if ((forking = !PyGILState_Check())) {
+    floating_point_before_fork = use_default_floating_point();
     gil_before_fork = PyGILState_Ensure();
     PyOS_BeforeFork();
   }
 }
 
-static void after_fork_in_parent(void) {
-  if (forking) PyOS_AfterFork_Parent(), PyGILState_Release(gil_before_fork);
+static void after_fork(void (*run_hooks)(void)) {
+  if (forking) run_hooks(), PyGILState_Release(gil_before_fork), fesetenv(&floating_point_before_fork);
 }
 
-static void after_fork_in_child(void) {
-  if (forking) PyOS_AfterFork_Child(), PyGILState_Release(gil_before_fork);
-}
+static void after_fork_in_parent(void) { after_fork(PyOS_AfterFork_Parent); }
+static void after_fork_in_child(void) { after_fork(PyOS_AfterFork_Child); }
 
 /* Not PyGILState_Release, which looks in thread-local storage that the ending thread may have lost already. */
 static void forget_thread(void* state) {
+  const fenv_t programs = use_default_floating_point();
   thread_is_known = 0;
   if (Py_IsInitialized()) PyEval_RestoreThread(state), PyThreadState_Clear(state), PyThreadState_DeleteCurrent();
+  fesetenv(&programs);
 }
 
 /* A thread keeps one Python thread state, which holds its current device and makes its calls cheap. */
@@ -96,14 +109,23 @@ static void start(void) {
   if (!Py_IsInitialized()) start_python();
 }
 
-static void* imported(const char* module_name, const char* name) {
-  void *module = PyImport_ImportModule(module_name), *found = module ? PyObject_GetAttrString(module, name) : NULL;
-  if (!found) {
+static void* or_complain(void* result) {
+  if (!result) {
     void *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     complain("cannot import xpusim: ", PyUnicode_AsUTF8(PyObject_Repr(error)));
   }
-  return found;
+  return result;
+}
+
+static void* imported(const char* module_name, const char* name) {
+  void* module = PyImport_ImportModule(module_name);
+  return or_complain(module ? PyObject_GetAttrString(module, name) : NULL);
+}
+
+static int prepare_own_python(void) {
+  void* prepare = imported("xpusim.device_api.native.embedded", "load_without_blas_threads");
+  return prepare && or_complain(PyObject_CallFunction(prepare, NULL));
 }
 
 /* Under the GIL and not in `start`, where a caller that holds the GIL could wait for one that needs it. */
@@ -111,7 +133,8 @@ static void connect_to_bridge(void) {
   void* version = imported("xpusim", "__version__");
   if (version && strcmp(PyUnicode_AsUTF8(version), XPUSIM_VERSION))
     complain("this SDK is from xpusim " XPUSIM_VERSION ", but the installed one is ", PyUnicode_AsUTF8(version));
-  else if (version && (entry = imported("xpusim.device_api.native.bridge", "enter")))
+  else if (version && (!started_python || prepare_own_python()) &&
+           (entry = imported("xpusim.device_api.native.bridge", "enter")))
     xpusim_explain_crashes();
   usable = entry != NULL;
 }
@@ -165,6 +188,7 @@ __attribute__((weak)) void __lsan_enable(void);
 
 int64_t xpusim_enter(const char* name, const void* return_address, const void* caller, const struct xpusim_slot* slots,
                      int failure) {
+  const fenv_t programs = use_default_floating_point();
   int64_t result = failure;
   depth++;
   if (__lsan_disable) __lsan_disable();
@@ -177,6 +201,7 @@ int64_t xpusim_enter(const char* name, const void* return_address, const void* c
   }
   if (__lsan_enable) __lsan_enable();
   depth--;
+  fesetenv(&programs);
   return result;
 }
 

@@ -1,7 +1,9 @@
 // Small programs in one, chosen by name. The tests find a line by the comment that ends it.
+#include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
 
+#include <cfenv>
 #include <clocale>
 #include <stdexcept>
 #include <thread>
@@ -172,6 +174,54 @@ void forks() {
   busy.join();
 }
 
+void double_free_in_child() {
+  float* x = upload(Floats(4));
+  if (fork() == 0) xpu_free(x), xpu_free(x), _exit(0);
+  CHECK(wait(nullptr) > 0 && xpu_free(x) == 0);
+}
+
+// Large enough for several threads. Its sums are inexact, overflow, are invalid or are denormal.
+Floats awkward_sums() {
+  const int count = 1 << 20;
+  const float pairs[][2] = {{1, 1e-9f}, {1, -1e-9f}, {3e38f, 3e38f}, {INFINITY, -INFINITY}, {1e-40f, 1e-40f}};
+  Floats left(count), right(count);
+  for (int i = 0; i < count; i++) left[i] = pairs[i % 5][0], right[i] = pairs[i % 5][1];
+  api::Context ctx(api::Device(api::kXPU2, 0));
+  float *x = upload(left), *y = upload(right);
+  OK(api::add(&ctx, x, y, y, count) || api::constant(&ctx, y, 1, 1e-40f));
+  const Floats sums = download(y, count);
+  OK(xpu_free(x) || xpu_free(y));
+  return sums;
+}
+
+void flush_denormals() {
+#ifdef __x86_64__
+  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#else
+  __builtin_aarch64_set_fpcr(__builtin_aarch64_get_fpcr() | 1 << 24);
+#endif
+}
+
+// Prints a hash of the results, and checks that the rounding, traps, flags and denormals stay as they were.
+void floating_point() {
+  auto settings = [] {
+    volatile float denormal = 1e-40f;
+    const int flags = fetestexcept(FE_ALL_EXCEPT);
+    return std::vector<int>{flags, fegetround(), fegetexcept(), denormal == 0};
+  };
+  const std::vector<int> before = settings();
+  const Floats sums = awkward_sums();
+  CHECK(settings() == before);
+  volatile float small = 1e-7f;
+  const std::string bytes(reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof(float));
+  printf("%zx %x\n", std::hash<std::string>()(bytes), float16(small).bits);
+}
+
+void outlive_main() {
+  const pthread_t main_thread = pthread_self();
+  std::thread([=] { pthread_join(main_thread, nullptr), awkward_sums(), overrun(); }).detach();
+}
+
 void dereference(bool freed) {
   float* x = upload(Floats(4));
   if (freed) OK(xpu_free(x));
@@ -183,7 +233,7 @@ void keeps_its_process() {
   signal(SIGINT, [](int) { handled = 1; });
   rectify();
   raise(SIGINT);
-  CHECK(handled && !strcmp(setlocale(LC_CTYPE, nullptr), "C"));
+  CHECK(handled && !strcmp(setlocale(LC_CTYPE, nullptr), "C") && !getenv("OPENBLAS_NUM_THREADS"));
 }
 
 // It is made before Python starts, so it is destroyed after all that Python's extensions made.
@@ -228,6 +278,15 @@ int main(int count, char** arguments) {
       {"spellings", spellings},
       {"threads", threads},
       {"forks", forks},
+      {"double_free_in_child", double_free_in_child},
+      {"floating_point", floating_point},
+      {"trap", [] { feenableexcept(FE_ALL_EXCEPT); }},
+      {"round_up", [] { fesetround(FE_UPWARD), feraiseexcept(FE_DIVBYZERO); }},
+      {"round_down", [] { fesetround(FE_DOWNWARD); }},
+      {"flush_denormals", flush_denormals},
+      {"outlive_main", outlive_main},
+      {"pthread_exit", [] { pthread_exit(nullptr); }},
+      {"_exit_0", [] { _exit(0); }},
       {"keeps_its_process", keeps_its_process},
       {"dereference", [] { dereference(false); }},
       {"dereference_freed", [] { dereference(true); }},

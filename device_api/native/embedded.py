@@ -1,0 +1,24 @@
+"""Prepares a Python that the loader has started inside a program."""
+
+import importlib
+import os
+import sys
+import threading
+
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+_lock = threading.Lock()  # Several threads may make their first calls at once.
+
+
+def load_without_blas_threads() -> None:
+    """OpenBLAS starts threads that never end, so a program whose `main` ends in `pthread_exit` would not either."""
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load its OpenBLAS, which no kernel uses.
+    with _lock:
+        programs = os.environ.get(_BLAS_THREADS)
+        os.environ[_BLAS_THREADS] = "1"
+        try:
+            importlib.import_module("numpy")
+        finally:
+            if programs is None:
+                del os.environ[_BLAS_THREADS]
+            else:
+                os.environ[_BLAS_THREADS] = programs
