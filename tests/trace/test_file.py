@@ -15,7 +15,7 @@ from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.records import Allocate, EventRecord, EventWait, Free, SpanBegin, SpanEnd, Wait
 from xpusim.trace import spool
 from xpusim.trace.file import MAX_LINE_BYTES, MAX_TRACE_BYTES, read_trace
-from xpusim.trace.writer import TraceWriter
+from xpusim.trace.writer import TraceWriter, encode
 
 END = b'{"type":"end"}\n'
 EVERY_KIND = [
@@ -94,14 +94,13 @@ def test_records_after_an_end_mark_are_kept_and_need_an_end_of_their_own(path):
         assert read(path) == EVERY_KIND
 
 
-def test_repeated_records_and_short_lived_ones_are_each_recorded_as_they_are(path):
-    """Python gives a new object the address of one that was just dropped."""
-
-    def records():
-        for span in range(3000):
-            yield from (SpanEnd(span), EVERY_KIND[span % len(EVERY_KIND)])
-
-    assert list(write(path, records()).records()) == read(path) == list(records())
+def test_encoded_lines_may_be_repeated_and_joined(path):
+    writer, lines = TraceWriter(path, ROUND, 2), b"".join(map(encode, EVERY_KIND))
+    writer.append_line(lines)
+    writer.append(SpanEnd(7))
+    writer.append_line(lines)
+    writer.close()
+    assert list(writer.records()) == read(path) == [*EVERY_KIND, SpanEnd(7), *EVERY_KIND]
 
 
 @pytest.mark.usefixtures("early_spill")

@@ -39,21 +39,17 @@ def is_interrupted(action, bytecode):
 
 @pytest.mark.parametrize("spill_bytes", [1, 1 << 20])
 @pytest.mark.parametrize("is_pipe", [False, True])
-@pytest.mark.parametrize("is_repeat", [False, True])
-def test_a_record_is_in_both_the_file_and_the_spool_or_in_neither(
-    monkeypatch, tmp_path, spill_bytes, is_pipe, is_repeat
-):
+def test_a_record_is_in_both_the_file_and_the_spool_or_in_neither(monkeypatch, tmp_path, spill_bytes, is_pipe):
     monkeypatch.setattr(spool, "SPILL_BYTES", spill_bytes)
-    path, first, outcomes = tmp_path / "run.jsonl", SpanEnd(1), set()
+    path, outcomes = tmp_path / "run.jsonl", set()
     os.mkfifo(path) if is_pipe else path.touch()
-    second = first if is_repeat else SpanEnd(2)
     for bytecode in itertools.count():
         with (
             open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as reader,
             contextlib.closing(TraceWriter(path, ROUND, 1)) as writer,
         ):
-            writer.append(first)
-            if not is_interrupted(lambda: writer.append(second), bytecode):
+            writer.append(SpanEnd(1))
+            if not is_interrupted(lambda: writer.append(SpanEnd(2)), bytecode):
                 break
             written = [json.loads(line)["span"] for line in reader.read().splitlines()[1:]]
             assert written == [record.span for record in writer.records()]
@@ -61,4 +57,4 @@ def test_a_record_is_in_both_the_file_and_the_spool_or_in_neither(
             position = writer.position
             writer.append(SpanEnd(3))
             assert (json.loads(reader.read())["span"], list(writer.records(position))) == (3, [SpanEnd(3)])
-    assert outcomes == {(1,), (1, second.span)}
+    assert outcomes == {(1,), (1, 2)}

@@ -20,11 +20,18 @@ class Mirror:
     def __init__(self, path: Path, header: bytes, spool: Spool) -> None:
         self.path, self._file = _open_unshared(path)
         self._header, self._spool = header, spool
-        self._sent = [-len(header)]
-        """Its one item is how many of the spool's bytes the file has. It is negative while the header is written."""
+        self._write = self._file.write
+        self._sent = [-len(header), 0]
+        """Where in the spool the latest write began, and how much it took. The header lies before 0.
+
+        `sent[1:] = map(write, ...)` writes and counts in one bytecode, so Ctrl-C cannot come between the two.
+        """
+        self._is_level = False
+        """Whether the file is open, has all that the spool has, and has no end mark."""
         self._has_ended = False
         try:
             self._send_the_rest()
+            self._is_level = True
         except OSError:
             self.abandon()
             raise
@@ -32,10 +39,16 @@ class Mirror:
     def append(self, line: bytes) -> None:
         """Adds it to the spool and to the file. After Ctrl-C it is in both or in neither."""
         try:
-            size = self._spool.append(line)
-            if self._sent[0] == size - len(line) and not self._file.closed:
-                self._send(line)
-            if self._sent[0] != size or self._has_ended:
+            if self._is_level:
+                self._is_level = False
+                start, taken = self._sent
+                self._spool.append(line)
+                self._sent = sent = [start + taken, 0]
+                sent[1:] = map(self._write, (line,))
+                self._is_level = sent[1] == len(line)
+            else:
+                self._spool.append(line)
+            if not self._is_level:
                 self._catch_up()
         except OSError as error:
             self._give_up(error)
@@ -46,7 +59,7 @@ class Mirror:
     def mark_end(self) -> None:
         """Any later line is followed by a mark of its own."""
         if not self._has_ended:
-            self._has_ended = True
+            self._is_level, self._has_ended = False, True
             self._catch_up()
 
     def close(self) -> None:
@@ -58,19 +71,16 @@ class Mirror:
 
     def abandon(self) -> None:
         """Leaves the file as it is, and its lock to any parent that holds it."""
+        self._is_level = False
         with contextlib.suppress(OSError):
             self._file.close()
 
-    def _send(self, data: bytes) -> None:
-        # The write and its count are one bytecode, so Ctrl-C cannot come between them.
-        self._sent[:] = map(self._sent[0].__add__, map(self._file.write, (data,)))
-
     def _send_the_rest(self) -> None:
         """An unbuffered file may take only part of a write."""
-        while self._sent[0] < 0:
-            self._send(self._header[self._sent[0] :])
-        while self._sent[0] < self._spool.size:
-            self._send(next(self._spool.blocks(self._sent[0])))
+        while (start := sum(self._sent)) < self._spool.size:
+            data = self._header[start:] if start < 0 else next(self._spool.blocks(start))
+            self._sent = sent = [start, 0]
+            sent[1:] = map(self._write, (data,))
 
     def _catch_up(self) -> None:
         if self._file.closed:
@@ -78,7 +88,8 @@ class Mirror:
         try:
             self._send_the_rest()
             if self._has_ended:
-                self._file.write(END_LINE)
+                self._write(END_LINE)
+            self._is_level = not self._has_ended
         except OSError as error:
             self._give_up(error)
 

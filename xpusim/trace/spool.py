@@ -43,15 +43,11 @@ class Spool:
     def size(self) -> int:
         return self._contents.spilled_size + len(self._contents.newest)
 
-    def append(self, line: bytes) -> int:
-        """Returns the new size."""
-        contents = self._contents
-        newest = contents.newest
+    def append(self, line: bytes) -> None:
+        newest = self._contents.newest
         newest += line
-        held = len(newest)
-        if held >= SPILL_BYTES and self._can_spill:
+        if len(newest) >= SPILL_BYTES and self._can_spill:
             self._spill()
-        return contents.spilled_size + held
 
     def blocks(self, start: int = 0) -> Iterator[bytes]:
         """All that has been appended from byte `start` up to this call, in blocks that end with a line."""

@@ -15,11 +15,13 @@ from xpusim.trace.file import FORMAT, FORMAT_VERSION, Header
 from xpusim.trace.mirror import Mirror, warn_of_failure
 from xpusim.trace.spool import Spool
 
-_KEPT_LINES = 1024
-"""Enough for the calls in one step of a model, which the next step repeats."""
-
 _encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder(Record)
+
+
+def encode(record: Record) -> bytes:
+    """Its line, for `TraceWriter.append_line`."""
+    return _encode(record) + b"\n"
 
 
 class TraceWriter:
@@ -32,9 +34,8 @@ class TraceWriter:
         self._header = Header(FORMAT, FORMAT_VERSION, __version__, device_count, profile)
         self._spool = Spool()
         self._mirror: Mirror | None = None
-        self._store: Callable[[bytes], object] = self._spool.append
-        self._recent: dict[int, tuple[bytes, Record]] = {}
-        """Lines by the id of their record, which is kept so that no other object gets that id."""
+        self.append_line: Callable[[bytes], object] = self._spool.append
+        """Adds one or more lines from `encode`. Look it up for each use, since a fork or `close` replaces it."""
         self._child_path: tuple[str, ...] = ()
         """The pieces that a child's process id joins to make its path."""
         if path is None:
@@ -59,16 +60,7 @@ class TraceWriter:
         return self._mirror and self._mirror.path
 
     def append(self, record: Record) -> None:
-        """It costs least for the same object as a recent one, so nothing inside a record may change afterwards."""
-        recent = self._recent
-        if known := recent.get(id(record)):
-            self._store(known[0])
-            return
-        if len(recent) >= _KEPT_LINES:
-            recent.clear()
-        line = _encode(record) + b"\n"
-        recent[id(record)] = line, record
-        self._store(line)
+        self.append_line(_encode(record) + b"\n")
 
     @property
     def position(self) -> int:
@@ -85,7 +77,7 @@ class TraceWriter:
             self._mirror.abandon()
         self._mirror = None
         self._spool.fork()
-        self._store = self._store_first_in_child if self._child_path else self._spool.append
+        self.append_line = self._append_first_in_child if self._child_path else self._spool.append
 
     def mark_end(self) -> None:
         """Say in the file that it is whole, for a process that is about to end without `close`. It stays open."""
@@ -95,27 +87,26 @@ class TraceWriter:
     def close(self) -> None:
         """Ends the file. `records` goes on working."""
         self._child_path = ()
-        self._store = self._spool.append
-        self._recent.clear()
+        self.append_line = self._spool.append
         if self._mirror:
             self._mirror.close()
 
     def _start_file(self, path: Path) -> Path:
         self._mirror = Mirror(path, _encode(self._header) + b"\n", self._spool)
-        self._store = self._mirror.append
+        self.append_line = self._mirror.append
         return self._mirror.path
 
-    def _store_first_in_child(self, line: bytes) -> None:
+    def _append_first_in_child(self, line: bytes) -> None:
         path = _own_path(self._child_path)
         try:
             if self._mirror:  # Ctrl-C came just as it was started.
-                self._store = self._mirror.append
+                self.append_line = self._mirror.append
             else:
                 self._start_file(path)
         except OSError as error:
-            self._store = self._spool.append
+            self.append_line = self._spool.append
             warn_of_failure(path, error)
-        self._store(line)
+        self.append_line(line)
 
 
 def _own_path(pieces: tuple[str, ...]) -> Path:
