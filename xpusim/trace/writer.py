@@ -57,7 +57,7 @@ class TraceWriter:
     @property
     def path(self) -> Path | None:
         """The file that this process writes, if any."""
-        return self._mirror and self._mirror.path
+        return self._mirror.path if self._mirror else None
 
     def append(self, record: Record) -> None:
         self.append_line(_encode(record) + b"\n")
