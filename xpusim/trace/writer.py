@@ -1,10 +1,7 @@
 """Writes the trace file as the run goes on."""
 
-import contextlib
 import os
-import warnings
-from collections.abc import Iterator
-from io import FileIO
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -15,10 +12,16 @@ from xpusim.schema.profile import Profile
 from xpusim.schema.records import Record
 from xpusim.schema.text import printable
 from xpusim.trace.file import FORMAT, FORMAT_VERSION, Header
-from xpusim.trace.spool import Spool, write_all
+from xpusim.trace.mirror import Mirror, warn_of_failure
+from xpusim.trace.spool import Spool
 
 _encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder(Record)
+
+
+def encode(record: Record) -> bytes:
+    """Its line, for `TraceWriter.append_line`."""
+    return _encode(record) + b"\n"
 
 
 class TraceWriter:
@@ -28,23 +31,21 @@ class TraceWriter:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None, profile: Profile, device_count: int) -> None:
-        self.path: Path | None = None
-        """The file that this process writes, if any."""
         self._header = Header(FORMAT, FORMAT_VERSION, __version__, device_count, profile)
         self._spool = Spool()
-        self._file: FileIO | None = None
+        self._mirror: Mirror | None = None
+        self.append_line: Callable[[bytes], object] = self._spool.append
+        """Adds one or more lines from `encode`. Look it up for each use, since a fork or `close` replaces it."""
         self._child_path: tuple[str, ...] = ()
         """The pieces that a child's process id joins to make its path."""
-        self._start_on_append = False
         if path is None:
             return
         pieces = os.fspath(path).split("%p")
         try:
             if not os.path.isabs(path):
                 pieces[0] = os.path.join(os.getcwd(), pieces[0])
-            written = self._start_file(tuple(pieces))
+            written = self._start_file(_own_path(tuple(pieces)))
         except (OSError, ValueError) as error:
-            self.close()
             cause = getattr(error, "strerror", error)
             raise InvalidArgument(printable(f"cannot write the trace {path}: {cause}")) from None
         if len(pieces) > 1:
@@ -53,18 +54,13 @@ class TraceWriter:
             target = written.resolve()
             self._child_path = (f"{target.with_suffix('')}.", target.suffix)
 
+    @property
+    def path(self) -> Path | None:
+        """The file that this process writes, if any."""
+        return self._mirror.path if self._mirror else None
+
     def append(self, record: Record) -> None:
-        line = _encode(record) + b"\n"
-        self._spool.append(line)
-        try:
-            if self._file is not None:
-                write_all(self._file, line)
-            elif self._start_on_append:
-                self._start_on_append = False
-                self._start_file(self._child_path)
-        except OSError as error:
-            self.close()
-            warnings.warn(printable(f"the trace {self.path} is incomplete: {error.strerror}"), stacklevel=1)
+        self.append_line(_encode(record) + b"\n")
 
     @property
     def position(self) -> int:
@@ -77,26 +73,41 @@ class TraceWriter:
 
     def fork(self) -> None:
         """Call in a forked child. Its first record starts a file of its own, which begins with the inherited ones."""
-        child_path = self._child_path
-        self.close()
+        if self._mirror:
+            self._mirror.abandon()
+        self._mirror = None
         self._spool.fork()
-        self._child_path = child_path
-        self._start_on_append = bool(child_path)
-        self.path = None
+        self.append_line = self._append_first_in_child if self._child_path else self._spool.append
+
+    def mark_end(self) -> None:
+        """Say in the file that it is whole, for a process that is about to end without `close`. It stays open."""
+        if self._mirror:
+            self._mirror.mark_end()
 
     def close(self) -> None:
         """Ends the file. `records` goes on working."""
         self._child_path = ()
-        self._start_on_append = False
-        if self._file is not None:
-            with contextlib.suppress(OSError):
-                self._file.close()
-            self._file = None
+        self.append_line = self._spool.append
+        if self._mirror:
+            self._mirror.close()
 
-    def _start_file(self, pieces: tuple[str, ...]) -> Path:
-        self.path = Path(str(os.getpid()).join(pieces))
-        self._file = FileIO(self.path, "w")
-        write_all(self._file, _encode(self._header) + b"\n")
-        for block in self._spool.blocks():
-            write_all(self._file, block)
-        return self.path
+    def _start_file(self, path: Path) -> Path:
+        self._mirror = Mirror(path, _encode(self._header) + b"\n", self._spool)
+        self.append_line = self._mirror.append
+        return self._mirror.path
+
+    def _append_first_in_child(self, line: bytes) -> None:
+        path = _own_path(self._child_path)
+        try:
+            if self._mirror:  # Ctrl-C came just as it was started.
+                self.append_line = self._mirror.append
+            else:
+                self._start_file(path)
+        except OSError as error:
+            self.append_line = self._spool.append
+            warn_of_failure(path, error)
+        self.append_line(line)
+
+
+def _own_path(pieces: tuple[str, ...]) -> Path:
+    return Path(str(os.getpid()).join(pieces))
