@@ -4,7 +4,7 @@ These are a saved format. A new field needs a default, and any other change a ne
 A `site` is the user's "file:line". Stream `d` is device `d`'s default stream; created streams have higher ids.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -12,6 +12,7 @@ from xpusim.schema.work import Positive, Whole, Work
 
 Memory = Literal["main", "l3"]
 Direction = Literal["host_to_device", "device_to_host", "device_to_device", "peer"]
+LONGEST_ADVANCE_US = 1e18
 
 
 class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -30,7 +31,7 @@ class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="type", tag=str.lower):
     host: Whole = 0
-    """The thread that made the call."""
+    """The thread that made the call. Its clock starts at host 0's time, where its first record is."""
 
 
 class Allocate(_Record, frozen=True):
@@ -110,4 +111,16 @@ class SpanEnd(_Record, frozen=True, tag="span_end"):
     span: int
 
 
-Record = Allocate | Free | Launch | Copy | Wait | EventRecord | EventWait | SpanBegin | SpanEnd
+class Advance(_Record, frozen=True):
+    """The host spends a time outside any call: it sleeps, or reads a clock."""
+
+    time_us: Annotated[float, msgspec.Meta(ge=0, le=LONGEST_ADVANCE_US)]
+
+
+class Join(_Record, frozen=True):
+    """The host takes the later of its own clock and that of the host `other`."""
+
+    other: Whole
+
+
+Record = Allocate | Free | Launch | Copy | Wait | EventRecord | EventWait | SpanBegin | SpanEnd | Advance | Join
