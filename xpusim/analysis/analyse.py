@@ -22,7 +22,8 @@ from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, 
 from xpusim.schema.text import encodable, printable
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.timeline import BOOKKEEPING, Activity, estimated, finish_us, replay_steps
+from xpusim.timing.graph import BOOKKEEPING
+from xpusim.timing.timeline import Activity, estimated, finish_us, replay_steps
 from xpusim.trace.file import Trace
 
 _EVENT_CALLS = {EventRecord: "xpu_event_record", EventWait: "xpu_stream_wait_event"}

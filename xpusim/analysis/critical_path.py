@@ -8,7 +8,8 @@ from xpusim.analysis.operators import operator_name
 from xpusim.analysis.report import PathPart
 from xpusim.schema.profile import Host
 from xpusim.schema.records import Copy, EventWait, Launch, Record, Wait
-from xpusim.timing.timeline import BOOKKEEPING, Activity, stream_of
+from xpusim.timing.graph import BOOKKEEPING
+from xpusim.timing.timeline import Activity, stream_of
 
 _DISPATCH = "host dispatch"
 _WAKING = "host returning from waits"

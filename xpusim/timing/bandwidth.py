@@ -1,16 +1,16 @@
 """Shares a device's memory bandwidth among the launches and copies that run at the same time."""
 
+from typing import Self
+
 import msgspec
-import simpy
 
 from xpusim.schema.profile import Profile
 from xpusim.timing.cost import Estimate
 
 
-class Flow(msgspec.Struct, eq=False):
+class Flow(msgspec.Struct, frozen=True, gc=False):
     """A running launch or copy, whose traffic is spread evenly over its time."""
 
-    process: simpy.Process
     estimate: Estimate
     left_us: float
     """What it still had to do at `since_us`, as time with the device to itself."""
@@ -18,37 +18,41 @@ class Flow(msgspec.Struct, eq=False):
     speed: float = 1.0
 
 
-class SharedBandwidth:
-    """Interrupts a flow's process whenever its speed changes, so that it can work out its end anew."""
+class SharedBandwidth(msgspec.Struct):
+    main_bytes_per_us: float
+    l3_bytes_per_us: float
+    flows: dict[int, Flow]
+    """By stream."""
 
-    def __init__(self, env: simpy.Environment, profile: Profile) -> None:
-        self._env = env
-        self._main_bytes_per_us = profile.memory.bandwidth_gbs * profile.memory.efficiency * 1e3
-        self._l3_bytes_per_us = profile.l3.bandwidth_gbs * profile.l3.efficiency * 1e3
-        self._flows: list[Flow] = []
+    @classmethod
+    def idle(cls, profile: Profile) -> Self:
+        main, l3 = profile.memory, profile.l3
+        return cls(main.bandwidth_gbs * main.efficiency * 1e3, l3.bandwidth_gbs * l3.efficiency * 1e3, {})
 
-    def join(self, flow: Flow) -> None:
-        self._flows.append(flow)
-        if len(self._flows) > 1:
-            self._share()
+    def copy(self) -> Self:
+        return type(self)(self.main_bytes_per_us, self.l3_bytes_per_us, self.flows.copy())
 
-    def leave(self, flow: Flow) -> None:
-        self._flows.remove(flow)
-        if self._flows:
-            self._share()
+    def join(self, stream: int, estimate: Estimate, now: float) -> list[int]:
+        """The streams whose speed this changes, as for `leave`."""
+        self.flows[stream] = Flow(estimate, estimate.time_us, now)
+        return self._share(now) if len(self.flows) > 1 else []
 
-    def _share(self) -> None:
-        now = self._env.now
-        flows = [flow for flow in self._flows if flow.estimate.time_us]
-        estimates = [flow.estimate for flow in flows]
-        in_main = _fair_speeds([each.main_traffic / each.time_us / self._main_bytes_per_us for each in estimates])
-        in_l3 = _fair_speeds([each.l3_traffic / each.time_us / self._l3_bytes_per_us for each in estimates])
-        for flow, speed in zip(flows, map(min, in_main, in_l3)):
+    def leave(self, stream: int, now: float) -> list[int]:
+        del self.flows[stream]
+        return self._share(now) if self.flows else []
+
+    def _share(self, now: float) -> list[int]:
+        flows = {stream: flow for stream, flow in self.flows.items() if flow.estimate.time_us}
+        estimates = [flow.estimate for flow in flows.values()]
+        in_main = _fair_speeds([each.main_traffic / each.time_us / self.main_bytes_per_us for each in estimates])
+        in_l3 = _fair_speeds([each.l3_traffic / each.time_us / self.l3_bytes_per_us for each in estimates])
+        changed = []
+        for (stream, flow), speed in zip(flows.items(), map(min, in_main, in_l3)):
             if speed != flow.speed:
-                flow.left_us = max(flow.left_us - (now - flow.since_us) * flow.speed, 0.0)
-                flow.since_us, flow.speed = now, speed
-                if flow.process is not self._env.active_process:
-                    flow.process.interrupt()
+                left_us = max(flow.left_us - (now - flow.since_us) * flow.speed, 0.0)
+                self.flows[stream] = Flow(flow.estimate, left_us, now, speed)
+                changed.append(stream)
+        return changed
 
 
 def _fair_speeds(demands: list[float]) -> list[float]:

@@ -1,32 +1,25 @@
 """Replays records on a profile in simulated time.
 
-The host is one SimPy process and each busy stream is another. Only unfinished work is held, and a full stream
-stalls the host, so memory does not grow with the length of the run.
+With one host only unfinished work is held, and a full stream stalls the host, so memory does not grow with the length
+of the run. Several hosts' records come in no order of time, so they are all read first.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import msgspec
-import simpy
-from msgspec.structs import astuple
-from simpy.core import EmptySchedule
 
 from xpusim.schema.profile import Host, Profile
-from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, Launch, Record, SpanBegin, SpanEnd, Wait
-from xpusim.timing.bandwidth import Flow
+from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, Wait
 from xpusim.timing.cost import Estimate
+from xpusim.timing.engine import Engine
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.units import DeviceUnits
+from xpusim.timing.graph import Graph, Node
 
 Step = tuple[int, Record, Estimate | None]
 """A record's place in the trace, the record and, for a launch or a copy, its estimate."""
-BOOKKEEPING = frozenset((Allocate, Free, SpanBegin, SpanEnd))
-"""The kinds of record that take no time."""
-_Process = Generator[simpy.Event, Any, Any]
-"""The value of each event that it waits for is the index of the record whose end triggered it."""
+_STEPS_IN_A_BATCH = 128
 
 
 class Activity(msgspec.Struct, frozen=True, gc=False):
@@ -51,6 +44,8 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     """If its stream was full, the record whose end made room."""
     estimate: Estimate | None = None
     """For a launch or a copy, with the device to itself."""
+    follows: int | None = None
+    """The record at whose return it was called: the host's own last one, or another host's that came later."""
 
 
 def replay(records: Iterable[Record], profile: Profile) -> Iterator[Activity]:
@@ -64,12 +59,42 @@ def estimated(numbered: Iterable[tuple[int, Record]], estimator: Estimator) -> I
 
 
 def replay_steps(steps: Iterable[Step], profile: Profile) -> Iterator[Activity]:
-    """`replay` for records whose estimates are known. Those that take no time may be left out."""
-    return _Replay(profile).run(steps)
+    """`replay` for records whose estimates are known. Bookkeeping may be left out, but for a host's first record."""
+    graph = Graph(profile.host.queue_depth)
+    engine = Engine(graph, profile)
+    unfinished: dict[Node, Record] = {}
+    rest = iter(steps)
+    while batch := list(islice(rest, _STEPS_IN_A_BATCH)):
+        for index, record, estimate in batch:
+            unfinished[graph.add(index, record, estimate)] = record
+        if graph.has_one_host:
+            for node in engine.commit():
+                yield _activity(node, unfinished.pop(node))
+                graph.forget(node)
+    for node in engine.run():
+        yield _activity(node, unfinished.pop(node))
+
+
+def _activity(node: Node, record: Record) -> Activity:
+    follows = node.after[0] if len(node.after) == 1 else max(node.after, key=lambda earlier: earlier.returned_us)
+    return Activity(
+        node.index,
+        record,
+        node.called_us,
+        node.issued_us,
+        node.ready_us,
+        node.start_us,
+        node.end_us,
+        node.returned_us,
+        node.held_by,
+        node.stalled_by,
+        node.estimate,
+        follows.index if follows.index >= 0 else None,
+    )
 
 
 def finish_us(activities: Iterable[Activity]) -> float:
-    """The time at which the host and every stream have finished."""
+    """The time at which every host and every stream has finished."""
     ends = (each.end_us if each.end_us > each.returned_us else each.returned_us for each in activities)
     return max(ends, default=0.0)
 
@@ -93,152 +118,3 @@ def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
 def stream_of(record: Record) -> int | None:
     """The stream that runs it, or None if it involves only the host."""
     return record.stream if isinstance(record, (Launch, Copy, EventRecord, EventWait)) else None
-
-
-class _Command(msgspec.Struct, gc=False):
-    index: int
-    record: Record
-    estimate: Estimate | None
-    called_us: float
-    issued_us: float
-    stalled_by: int | None
-    event: simpy.Event | None
-    """What an EventRecord triggers or an EventWait waits for."""
-
-
-@dataclass(slots=True)
-class _Stream:
-    commands: deque[_Command]
-    """The unfinished ones; the first is running."""
-    drained: simpy.Process = field(init=False)
-    has_room: simpy.Event | None = None
-
-
-class _Replay:
-    def __init__(self, profile: Profile) -> None:
-        self._host = profile.host
-        self._env = env = simpy.Environment(0.0)
-        self._busy_streams: dict[int, _Stream] = {}
-        self._pending_events: dict[int, simpy.Event] = {}
-        self._devices: defaultdict[int, DeviceUnits] = defaultdict(lambda: DeviceUnits(env, profile))
-        self._finished: list[Activity] = []
-
-    def run(self, steps: Iterable[Step]) -> Iterator[Activity]:
-        self._env.process(self._run_host(steps))
-        step, finished = self._env.step, self._finished
-        while True:
-            try:
-                step()
-            except EmptySchedule:
-                return
-            if finished:
-                yield from finished
-                finished.clear()
-
-    def _run_host(self, steps: Iterable[Step]) -> _Process:
-        env, host, busy_streams = self._env, self._host, self._busy_streams
-        now = env.now
-        for index, record, estimate in steps:
-            called_us, awaited = now, None
-            if type(record) in BOOKKEEPING:
-                pass
-            elif (stream_id := stream_of(record)) is not None:
-                stream = busy_streams.get(stream_id)
-                if stream is not None and len(stream.commands) >= host.queue_depth:
-                    stream.has_room = env.event()
-                    awaited = yield stream.has_room
-                yield simpy.Timeout(env, host.dispatch_us)
-                now, event = env.now, self._event_for(record) if estimate is None else None
-                self._enqueue(stream_id, _Command(index, record, estimate, called_us, now, awaited, event))
-                if type(record) is Copy and record.blocking:
-                    yield from self._wait_on_host(self._drained(stream_id))
-                    now = env.now
-                continue
-            else:
-                pending = self._drained(record.stream) if type(record) is Wait else self._event_for(record)
-                awaited = yield from self._wait_on_host(pending)
-                now = env.now
-            self._finished.append(
-                Activity(index, record, called_us, called_us, called_us, called_us, now, now, awaited)
-            )
-
-    def _wait_on_host(self, pending: simpy.Event | None) -> _Process:
-        awaited = None if pending is None else (yield pending)
-        yield self._env.timeout(self._host.wait_us)
-        return awaited
-
-    def _drained(self, stream_id: int) -> simpy.Event | None:
-        stream = self._busy_streams.get(stream_id)
-        return None if stream is None else stream.drained
-
-    def _event_for(self, record: Record) -> simpy.Event | None:
-        """Binds at the time of the call, so that recording the event again does not move an earlier wait."""
-        if type(record) is EventRecord:
-            self._pending_events[record.event] = self._env.event()
-        elif type(record) is not EventWait:
-            return None
-        return self._pending_events.get(record.event)
-
-    def _enqueue(self, stream_id: int, command: _Command) -> None:
-        if stream_id in self._busy_streams:
-            self._busy_streams[stream_id].commands.append(command)
-        else:
-            stream = self._busy_streams[stream_id] = _Stream(deque([command]))
-            stream.drained = self._env.process(self._run_stream(stream_id, stream))
-
-    def _run_stream(self, stream_id: int, stream: _Stream) -> _Process:
-        env, commands = self._env, stream.commands
-        previous, now = None, env.now
-        while commands:
-            index, record, estimate, called_us, issued_us, stalled_by, event = astuple(commands[0])
-            ready_us = start_us = now
-            held_by = previous
-            if estimate is not None:
-                assert type(record) is Launch or type(record) is Copy
-                device = self._devices[record.device]
-                claims = device.claims(record, estimate)
-                for pool, amount in claims:
-                    if (granted := pool.take(amount)) is not None:
-                        held_by = yield granted
-                        start_us = env.now
-                flow = Flow(stream.drained, estimate, estimate.time_us, start_us)
-                device.bandwidth.join(flow)
-                while True:
-                    try:
-                        yield simpy.Timeout(env, flow.left_us / flow.speed)
-                        break
-                    except simpy.Interrupt:
-                        continue
-                device.bandwidth.leave(flow)
-                for pool, amount in claims:
-                    pool.give_back(amount, index)
-            elif event is not None and type(record) is EventRecord:
-                event.succeed(index)
-                if self._pending_events.get(record.event) is event:
-                    del self._pending_events[record.event]
-            elif event is not None and not event.triggered:
-                held_by = yield event
-            now = env.now
-            returned_us = now + self._host.wait_us if type(record) is Copy and record.blocking else issued_us
-            self._finished.append(
-                Activity(
-                    index,
-                    record,
-                    called_us,
-                    issued_us,
-                    ready_us,
-                    start_us,
-                    now,
-                    returned_us,
-                    held_by,
-                    stalled_by,
-                    estimate,
-                )
-            )
-            previous = index
-            commands.popleft()
-            if stream.has_room is not None:
-                stream.has_room.succeed(index)
-                stream.has_room = None
-        del self._busy_streams[stream_id]
-        return previous

@@ -1,62 +1,69 @@
 """The parts of a device that streams compete for."""
 
-from collections import deque
+import copy
+from typing import Self
 
-import simpy
+import msgspec
 
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, Launch
+from xpusim.schema.records import Direction
 from xpusim.timing.bandwidth import SharedBandwidth
 from xpusim.timing.cost import Estimate
 
 
-class Pool:
-    """Identical units, handed out first come, first served.
+class Pool(msgspec.Struct, gc=False):
+    """Identical units, handed out first come, first served."""
 
-    Unlike `simpy.Container`, it schedules no event unless someone has to wait, which is rare.
-    """
+    free: int
+    waiting: tuple[tuple[int, int], ...] = ()
+    """Each stream, with the amount that it wants."""
 
-    def __init__(self, env: simpy.Environment, size: int) -> None:
-        self._env = env
-        self._free = size
-        self._waiting: deque[tuple[int, simpy.Event]] = deque()
+    def take(self, amount: int, stream: int) -> bool:
+        """Whether the units are the stream's now. If not, it is in line for them."""
+        if amount <= self.free and not self.waiting:
+            self.free -= amount
+            return True
+        self.waiting += ((stream, amount),)
+        return False
 
-    def take(self, amount: int) -> simpy.Event | None:
-        """None if the units are the caller's now, or else the event that grants them."""
-        if amount <= self._free and not self._waiting:
-            self._free -= amount
-            return None
-        granted = self._env.event()
-        self._waiting.append((amount, granted))
-        return granted
-
-    def give_back(self, amount: int, holder: int) -> None:
-        """`holder` becomes the value of the events that this grants."""
-        self._free += amount
-        while self._waiting and self._waiting[0][0] <= self._free:
-            wanted, granted = self._waiting.popleft()
-            self._free -= wanted
-            granted.succeed(holder)
+    def give_back(self, amount: int) -> list[int]:
+        """The streams that now have what they waited for."""
+        self.free += amount
+        served = []
+        for stream, wanted in self.waiting:
+            if wanted > self.free:
+                break
+            self.free -= wanted
+            served.append(stream)
+        if served:
+            self.waiting = self.waiting[len(served) :]
+        return served
 
 
-class DeviceUnits:
-    def __init__(self, env: simpy.Environment, profile: Profile) -> None:
-        self.bandwidth = SharedBandwidth(env, profile)
-        self._matrix_units = Pool(env, profile.matrix.units)
-        self._clusters = Pool(env, profile.clusters.count)
-        self._dma_engines = Pool(env, profile.dma.engines)
+class DeviceUnits(msgspec.Struct):
+    bandwidth: SharedBandwidth
+    pools: dict[str, Pool]
+
+    @classmethod
+    def idle(cls, profile: Profile) -> Self:
+        sizes = {"matrix": profile.matrix.units, "clusters": profile.clusters.count, "dma": profile.dma.engines}
         # One copy fills a link, so more engines add no bandwidth to it.
-        self._links = {direction: Pool(env, 1) for direction in ("host_to_device", "device_to_host", "peer")}
+        sizes |= dict.fromkeys(("host_to_device", "device_to_host", "peer"), 1)
+        return cls(SharedBandwidth.idle(profile), {name: Pool(size) for name, size in sizes.items()})
 
-    def claims(self, record: Launch | Copy, estimate: Estimate) -> list[tuple[Pool, int]]:
-        """What `record` holds while it runs. The order is fixed, so taking them one by one cannot deadlock."""
-        claims = []
-        if estimate.matrix_units:
-            claims.append((self._matrix_units, estimate.matrix_units))
-        if estimate.clusters:
-            claims.append((self._clusters, estimate.clusters))
-        if type(record) is Copy:
-            if record.direction in self._links:
-                claims.append((self._links[record.direction], 1))
-            claims.append((self._dma_engines, 1))
-        return claims
+    def copy(self) -> Self:
+        return type(self)(self.bandwidth.copy(), {name: copy.copy(pool) for name, pool in self.pools.items()})
+
+
+def claims(estimate: Estimate, direction: Direction | None) -> list[tuple[str, int]]:
+    """What a launch, or a copy in `direction`, holds of each pool. The order is fixed, so it cannot deadlock."""
+    held = []
+    if estimate.matrix_units:
+        held.append(("matrix", estimate.matrix_units))
+    if estimate.clusters:
+        held.append(("clusters", estimate.clusters))
+    if direction is not None:
+        if direction != "device_to_device":
+            held.append((direction, 1))
+        held.append(("dma", 1))
+    return held

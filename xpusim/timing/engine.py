@@ -1,0 +1,298 @@
+"""Times the nodes of a graph event by event, with streams competing for units and bandwidth.
+
+A record can arrive after the engine has passed its time, so the engine saves its state now and then and goes back.
+That state is small: what is queued lives in the graph.
+"""
+
+import copy
+from collections import defaultdict
+from typing import NamedTuple
+
+import msgspec
+from simpy.events import NORMAL, URGENT, EventPriority
+
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import EventRecord, Wait
+from xpusim.timing.agenda import Agenda, SavedAgenda
+from xpusim.timing.graph import Graph, Node
+from xpusim.timing.units import DeviceUnits, claims
+
+_TURNS_BETWEEN_SAVES = 128
+
+
+class _Stream(msgspec.Struct):
+    """A stream with unfinished commands."""
+
+    id: int
+    head: Node
+    """The first of them, which is running or waiting."""
+    length: int = 1
+    claims: list[tuple[str, int]] = []
+    taken: int = 0
+    """How many of the head's claims it holds, or is in line for."""
+    timer: int = 0
+    """Tells the head's real end from those that a change of speed has outdated."""
+    stalled: Node | None = None
+    """The call that waits for room in it."""
+    draining: Node | None = None
+    """The call that waits for all of it."""
+
+
+class _Saved(NamedTuple):
+    turn: int
+    agenda: SavedAgenda
+    returned: list[Node]
+    streams: dict[int, _Stream]
+    devices: dict[int, DeviceUnits]
+    waiters: dict[Node, tuple[Node, ...]]
+    finish_us: float
+
+
+class Engine:
+    def __init__(self, graph: Graph, profile: Profile) -> None:
+        """The graph must still be empty."""
+        self.finish_us = 0.0
+        """The latest end or return so far."""
+        self._graph = graph
+        self._host = profile.host
+        self._agenda = Agenda()
+        self._returned = [graph.latest[0]]
+        """Calls that have returned, and whose followers have yet to be made."""
+        self._streams: dict[int, _Stream] = {}
+        self._devices: defaultdict[int, DeviceUnits] = defaultdict(lambda: DeviceUnits.idle(profile))
+        self._waiters: dict[Node, tuple[Node, ...]] = {}
+        """For each event record that has not happened."""
+        self._timers = 0
+        self._ended: list[Node] = []
+        self.turn = 0
+        """How many calls have returned."""
+        self._turns: list[Node] = []
+        """Those calls, back to the first saved state."""
+        self._saves: list[_Saved] = []
+
+    def admit(self, node: Node) -> None:
+        """Takes the graph's newest node, and goes back if its call should have been made already."""
+        turn = 0
+        for earlier in node.after:
+            if earlier.turn is None:
+                return
+            turn = max(turn, earlier.turn)
+        while self._saves[-1].turn > turn:
+            self._saves.pop()
+        self._restore(self._saves.pop())
+
+    def run(self, until: Node | None = None) -> list[Node]:
+        """Goes on until that call has returned, or else to the end. Gives the nodes that ended on the way."""
+        if until is not None and until.turn is not None:
+            return []
+        returned, step, latest, saves = self._returned, self._agenda.step, self._graph.latest, self._saves
+        # With one host, no new record can come before `until`.
+        may_go_back = until is None or len(latest) > 1
+        while True:
+            if not returned:
+                if not step():
+                    break
+                continue
+            node = returned[-1]
+            if node is until:
+                break
+            # A host's next record will most likely bring the engine back to its last one.
+            if may_go_back and (
+                not saves or self.turn - saves[-1].turn >= _TURNS_BETWEEN_SAVES or latest[node.host] is node
+            ):
+                saves.append(self._saved())
+            returned.pop()
+            node.turn = self.turn
+            self.turn += 1
+            self._turns.append(node)
+            for follower in node.followers:
+                if len(follower.after) == 1 or all(earlier.turn is not None for earlier in follower.after):
+                    self._call(follower)
+        ended, self._ended = self._ended, []
+        return ended
+
+    def commit(self) -> list[Node]:
+        """`run` up to the last call of the only host. No later record can change the nodes that this gives."""
+        ended = self.run(self._graph.latest[0])
+        if self._graph.latest[0].turn is None:
+            self._turns.clear()
+            self._saves.clear()
+        return ended
+
+    def _saved(self) -> _Saved:
+        streams = {number: copy.copy(stream) for number, stream in self._streams.items()}
+        devices = {number: device.copy() for number, device in self._devices.items()}
+        return _Saved(
+            self.turn, self._agenda.saved(), [*self._returned], streams, devices, {**self._waiters}, self.finish_us
+        )
+
+    def _restore(self, saved: _Saved) -> None:
+        for _ in range(self.turn - saved.turn):
+            self._turns.pop().turn = None
+        self.turn, agenda, self._returned, self._streams, devices, self._waiters, self.finish_us = saved
+        self._agenda = Agenda(agenda)
+        self._devices.clear()
+        self._devices.update(devices)
+
+    # The host's side of a call.
+
+    def _call(self, node: Node) -> None:
+        node.called_us = self._agenda.now
+        node.held_by = node.stalled_by = None
+        if node.stream is not None:
+            stream = self._streams.get(node.stream)
+            if stream is not None and stream.length >= self._host.queue_depth:
+                stream.stalled = node
+            else:
+                self._dispatch(node)
+        elif node.blocks:
+            awaited = node.awaited
+            if awaited is None or (stream := self._stream_holding(awaited)) is None:
+                self._wake(node)
+            elif node.kind is Wait:
+                node.held_by, stream.draining = awaited.index, node
+            else:
+                self._await_event(node, awaited)
+        elif node.advance_us:
+            self._agenda.add(node.advance_us, self._return, node)
+        else:
+            self._return(node)
+
+    def _dispatch(self, node: Node) -> None:
+        self._agenda.add(self._host.dispatch_us, self._issue, node, _rank(node) if node.among_hosts else NORMAL)
+
+    def _issue(self, node: Node) -> None:
+        assert node.stream is not None
+        node.issued_us = self._agenda.now
+        if (stream := self._streams.get(node.stream)) is not None:
+            stream.length += 1
+        else:
+            stream = self._streams[node.stream] = _Stream(node.stream, node)
+            self._agenda.add(0.0, self._start_stream, node.stream, URGENT)
+        if node.blocks:
+            stream.draining = node
+        else:
+            node.returned_us = node.issued_us
+            self._returned.append(node)
+
+    def _wake(self, node: Node) -> None:
+        self._agenda.add(self._host.wait_us, self._return, node)
+
+    def _return(self, node: Node) -> None:
+        self.finish_us = node.returned_us = self._agenda.now
+        self._returned.append(node)
+        if node.stream is None:
+            node.issued_us = node.ready_us = node.start_us = node.called_us
+            node.end_us = node.returned_us
+            self._ended.append(node)
+
+    # Events.
+
+    def _stream_holding(self, issued: Node) -> _Stream | None:
+        """None once the command has ended."""
+        assert issued.stream is not None
+        stream = self._streams.get(issued.stream)
+        return stream if stream is not None and stream.head.index <= issued.index else None
+
+    def _await_event(self, node: Node, recorded: Node) -> None:
+        node.held_by = recorded.index
+        self._waiters[recorded] = (*self._waiters.get(recorded, ()), node)
+
+    def _signal(self, waiters: tuple[Node, ...]) -> None:
+        for node in waiters:
+            if node.stream is None:
+                self._wake(node)
+            elif self._end_head(stream := self._streams[node.stream]):
+                self._proceed(stream)
+
+    # A stream's side.
+
+    def _start_stream(self, number: int) -> None:
+        stream = self._streams[number]
+        stream.head.held_by = None
+        self._proceed(stream)
+
+    def _proceed(self, stream: _Stream) -> None:
+        """Begins the head, and each next command for as long as they end at once."""
+        while True:
+            node = stream.head
+            node.ready_us = node.start_us = self._agenda.now
+            if node.estimate is not None:
+                stream.claims, stream.taken = claims(node.estimate, node.direction), 0
+                self._claim(stream)
+                return
+            if node.kind is EventRecord:
+                if waiters := self._waiters.pop(node, None):
+                    self._agenda.add(0.0, self._signal, waiters)
+            elif node.awaited is not None and self._stream_holding(node.awaited):
+                self._await_event(node, node.awaited)
+                return
+            if not self._end_head(stream):
+                return
+
+    def _claim(self, stream: _Stream) -> None:
+        """Takes the units that the head still needs and, once it has them all, runs it."""
+        node = stream.head
+        assert node.estimate is not None
+        device = self._devices[node.device]
+        for pool, amount in stream.claims[stream.taken :]:
+            stream.taken += 1
+            if not device.pools[pool].take(amount, stream.id):
+                return
+        for other in device.bandwidth.join(stream.id, node.estimate, self._agenda.now):
+            if other != stream.id:
+                self._agenda.add(0.0, self._set_timer, other, URGENT)
+        self._set_timer(stream.id)
+
+    def _grant(self, grant: tuple[int, int]) -> None:
+        number, holder = grant
+        stream = self._streams[number]
+        stream.head.start_us, stream.head.held_by = self._agenda.now, holder
+        self._claim(stream)
+
+    def _set_timer(self, number: int) -> None:
+        stream = self._streams[number]
+        flow = self._devices[stream.head.device].bandwidth.flows[number]
+        stream.timer = self._timers = self._timers + 1
+        self._agenda.add(flow.left_us / flow.speed, self._finish, (number, stream.timer))
+
+    def _finish(self, due: tuple[int, int]) -> None:
+        number, timer = due
+        stream = self._streams.get(number)
+        if stream is None or stream.timer != timer:
+            return
+        agenda, node = self._agenda, stream.head
+        device = self._devices[node.device]
+        for other in device.bandwidth.leave(number, agenda.now):
+            agenda.add(0.0, self._set_timer, other, URGENT)
+        for pool, amount in stream.claims:
+            for served in device.pools[pool].give_back(amount):
+                agenda.add(0.0, self._grant, (served, node.index))
+        if self._end_head(stream):
+            self._proceed(stream)
+
+    def _end_head(self, stream: _Stream) -> bool:
+        """Whether the stream has another command."""
+        node = stream.head
+        self.finish_us = node.end_us = self._agenda.now
+        self._ended.append(node)
+        if (stalled := stream.stalled) is not None:
+            stalled.stalled_by, stream.stalled = node.index, None
+            self._agenda.add(0.0, self._dispatch, stalled)
+        stream.length -= 1
+        if stream.length:
+            assert node.behind is not None
+            stream.head = node.behind
+            stream.head.held_by = node.index
+            return True
+        del self._streams[stream.id]
+        if stream.draining is not None:
+            self._agenda.add(0.0, self._wake, stream.draining)
+        return False
+
+
+def _rank(node: Node) -> EventPriority:
+    """Orders the commands that hosts issue at one moment, by nothing that depends on which thread really ran first."""
+    assert node.stream is not None
+    cycles = node.estimate.cycles if node.estimate else 0
+    return EventPriority(NORMAL + 1 + (cycles << 64) + node.stream)

@@ -1,0 +1,57 @@
+"""Times a new node straight from the nodes before it, which is exact as long as it has its device to itself."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from xpusim.schema.profile import Host
+from xpusim.timing.graph import Node
+
+
+@dataclass(slots=True)
+class _Use:
+    """Times by which a device's launches and copies have all ended."""
+
+    last_stream: int | None = None
+    all_us: float = -1.0
+    others_us: float = -1.0
+    """For those that are not in `last_stream`."""
+
+
+class Uncontended:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._uses: defaultdict[int, _Use] = defaultdict(_Use)
+
+    def place(self, node: Node) -> bool:
+        """Sets its start, end and return. False if it may meet another stream's work, and so needs the engine."""
+        now = max([earlier.returned_us for earlier in node.after])
+        awaited_us = node.awaited.end_us if node.awaited else 0.0
+        if node.stream is None:
+            node.start_us = now
+            node.end_us = max(now, awaited_us) + self._host.wait_us if node.blocks else now + node.advance_us
+            node.returned_us = node.end_us
+            return True
+        issued_us = max(now, node.makes_room.end_us if node.makes_room else 0.0) + self._host.dispatch_us
+        node.start_us = max(issued_us, node.ahead.end_us if node.ahead else 0.0)
+        if node.estimate is None:
+            node.end_us = max(node.start_us, awaited_us)
+        else:
+            use = self._uses[node.device]
+            if node.start_us <= (use.others_us if use.last_stream == node.stream else use.all_us):
+                return False
+            node.end_us = node.start_us + node.estimate.time_us
+        node.returned_us = node.end_us + self._host.wait_us if node.blocks else issued_us
+        self.note(node)
+        return True
+
+    def note(self, node: Node) -> None:
+        """Takes account of a node's end, whoever worked it out."""
+        if node.estimate is None:
+            return
+        use = self._uses[node.device]
+        if use.last_stream != node.stream:
+            if node.end_us > use.all_us:
+                use.last_stream, use.others_us = node.stream, use.all_us
+            else:
+                use.others_us = max(use.others_us, node.end_us)
+        use.all_us = max(use.all_us, node.end_us)
