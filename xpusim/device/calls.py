@@ -119,6 +119,8 @@ def perform(
             return 0, None
         _entry.occupied = True
         try:
+            if call.state.clocks.unrecorded_us:
+                call.state.clocks.record(call.state.thread.host)
             if call.state.triggers and codes.injected:
                 _inject_failure(call, codes.injected)
             return 0, action(call, *arguments)

@@ -12,7 +12,7 @@ from xpusim.checks.findings import ERROR_KINDS, Finding, FindingLog, Severity
 from xpusim.checks.precision import LossLog
 from xpusim.checks.triggers import Trigger
 from xpusim.device.handles import Handles
-from xpusim.device.hosts import HostThread
+from xpusim.device.hosts import HostClocks, HostThread
 from xpusim.device.memory.allocations import DeviceMemory
 from xpusim.device.memory.buffer import Buffer
 from xpusim.device.memory.host import HostMemory
@@ -63,6 +63,7 @@ class State:
         self.failures: dict[int, KernelFailure] = {}
         self.last_kernel_cycles = [0] * settings.device_count
         self.thread = HostThread(itertools.count())
+        self.clocks = HostClocks(self.trace)
         self.owed: dict[object, tuple[str, str]] = {}
         """Each handle or pinned block that the program has yet to give back, with the call and site that made it."""
         self._parts: dict[type, Any] = {}
@@ -121,6 +122,7 @@ class State:
             self.memory.clear()
             self.plans.clear()
             self.host_memory = HostMemory()
+            self.clocks.record_all()
             self.trace.close()
             for stack in (_blocks, _implicit):
                 if self in stack:
