@@ -10,6 +10,7 @@ from xpusim.analysis.changes import Run
 from xpusim.analysis.cluster_kernels import cluster_kernels
 from xpusim.analysis.critical_path import critical_path, is_host_wait
 from xpusim.analysis.hints import find_hints
+from xpusim.analysis.hosts import host_uses
 from xpusim.analysis.memory import memory_uses
 from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_name
 from xpusim.analysis.portability import obstacles
@@ -37,11 +38,12 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
     records = load_records(trace, warnings.append)
     by_index = _activities_by_index(records, profile, warnings.append)
     activities = [activity for activity in by_index if activity is not None]
-    timed = [activity for activity in activities if type(activity.record) not in BOOKKEEPING]
+    timed = list(_timed(activities))
     elapsed_us = finish_us(timed)
     totals = OperatorTotals(profile)
     for activity in timed:
-        totals.add(activity)
+        if activity.estimate is not None and isinstance(activity.record, (Launch, Copy)):
+            totals.add(activity.record, activity.estimate)
     try:
         spans = span_instances(activities, elapsed_us)
     except ValueError as error:
@@ -67,6 +69,7 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
         cluster_kernels=cluster_kernels(commands, profile),
         spans=span_totals(spans),
         devices=device_uses(timed, waits, profile, elapsed_us),
+        hosts=host_uses(activities, waits, profile.host),
         critical_path=path,
         memory=memory,
         hints=find_hints(run) if hints else [],
@@ -104,12 +107,28 @@ def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
 def _activities_by_index(
     records: list[Record], profile: Profile, warn: Callable[[str], object]
 ) -> list[Activity | None]:
-    """Allocations and frees take no time and are most of a long trace, so they get none."""
-    numbered = (each for each in enumerate(records) if type(each[1]) is not Allocate and type(each[1]) is not Free)
     by_index: list[Activity | None] = [None] * len(records)
-    for activity in replay_steps(estimated(numbered, Estimator(profile, warn)), profile):
+    for activity in replay_steps(estimated(_without_allocations(records), Estimator(profile, warn)), profile):
         by_index[activity.index] = activity
     return by_index
+
+
+def _without_allocations(records: list[Record]) -> Iterator[tuple[int, Record]]:
+    """Allocations and frees take no time and are most of a long trace. One stays only if it starts a host."""
+    started = {0}
+    for index, record in enumerate(records):
+        if (type(record) is not Allocate and type(record) is not Free) or record.host not in started:
+            started.add(record.host)
+            yield index, record
+
+
+def _timed(activities: list[Activity]) -> Iterator[Activity]:
+    """Those that a replay needs to give the same times."""
+    started = {0}
+    for activity in activities:
+        if type(activity.record) not in BOOKKEEPING or activity.record.host not in started:
+            started.add(activity.record.host)
+            yield activity
 
 
 def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[TimedCommand]:
@@ -141,6 +160,7 @@ def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Tim
             work=work,
             direction=direction,
             critical=activity.index in on_path,
+            host=record.host,
         )
 
 
@@ -149,12 +169,13 @@ def _host_waits(activities: Iterable[Activity], profile: Profile) -> Iterator[Ho
         index, record = activity.index, activity.record
         if not isinstance(record, (Launch, Copy, Wait, EventRecord, EventWait)):
             continue
+        site, stream, host = record.site, record.stream, record.host
         if is_host_wait(record):
             name = record.name if isinstance(record, Wait) else "xpu_event_wait"
-            yield HostWait(index, name, record.site, record.stream, activity.called_us, activity.end_us)
+            yield HostWait(index, name, site, stream, activity.called_us, activity.end_us, host)
         elif activity.stalled_by is not None:
             name = _EVENT_CALLS[type(record)] if isinstance(record, (EventRecord, EventWait)) else record.name
             room_us = activity.issued_us - profile.host.dispatch_us
-            yield HostWait(index, f"{name} (stream full)", record.site, record.stream, activity.called_us, room_us)
+            yield HostWait(index, f"{name} (stream full)", site, stream, activity.called_us, room_us, host)
         if type(record) is Copy and record.blocking:
-            yield HostWait(index, record.name, record.site, record.stream, activity.issued_us, activity.returned_us)
+            yield HostWait(index, record.name, site, stream, activity.issued_us, activity.returned_us, host)

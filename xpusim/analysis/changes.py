@@ -17,7 +17,7 @@ class Run(NamedTuple):
     device_count: int
     records: list[Record]
     activities: list[Activity]
-    """Of the records that take time, in program order."""
+    """Of the records that take time or start a host, in program order."""
     critical: set[int]
     elapsed_us: float
 

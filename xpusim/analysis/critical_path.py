@@ -7,12 +7,12 @@ from operator import attrgetter
 from xpusim.analysis.operators import operator_name
 from xpusim.analysis.report import PathPart
 from xpusim.schema.profile import Host
-from xpusim.schema.records import Copy, EventWait, Launch, Record, Wait
-from xpusim.timing.graph import BOOKKEEPING
+from xpusim.schema.records import Advance, Copy, EventWait, Launch, Record, Wait
 from xpusim.timing.timeline import Activity, stream_of
 
 _DISPATCH = "host dispatch"
 _WAKING = "host returning from waits"
+_SLEEPING = "host sleeping or reading clocks"
 
 
 def is_host_wait(record: Record) -> bool:
@@ -39,13 +39,13 @@ def _steps(activities: Sequence[Activity | None], host: Host) -> Iterator[tuple[
     if not (timed := [activity for activity in activities if activity is not None]):
         return
     last = max(timed, key=attrgetter("end_us"))
+    last_return = max(reversed(timed), key=attrgetter("returned_us"))
     # The walk stands at a record: where its call returns to the host, or else where its stream is done with it.
-    on_host = timed[-1].returned_us >= last.end_us or stream_of(last.record) is None
-    index = len(activities) - 1 if on_host else last.index
-    while index >= 0:
-        if (activity := activities[index]) is None or type(activity.record) in BOOKKEEPING:
-            index -= 1
-            continue
+    on_host = last_return.returned_us >= last.end_us
+    index: int | None = last_return.index if on_host else last.index
+    while index is not None:
+        activity = activities[index]
+        assert activity is not None
         record, held_by = activity.record, None
         if on_host and type(record) is Copy and record.blocking:
             yield _WAKING, host.wait_us, None
@@ -60,5 +60,7 @@ def _steps(activities: Sequence[Activity | None], host: Host) -> Iterator[tuple[
         elif is_host_wait(record):
             yield _WAKING, host.wait_us, None
             held_by = activity.held_by
+        elif type(record) is Advance and record.time_us:
+            yield _SLEEPING, record.time_us, None
         on_host = held_by is None
-        index = index - 1 if held_by is None else held_by
+        index = activity.follows if held_by is None else held_by

@@ -19,14 +19,13 @@ def pool_of(profile: Profile, memory: Memory) -> MemoryPool:
 
 
 def memory_uses(records: Sequence[Record], activities: Sequence[Activity | None], profile: Profile) -> list[MemoryUse]:
-    """`activities` go by index. An allocation or a free has none, and happens when the call before it returns."""
+    """`activities` go by index. An allocation or a free needs none: it happens when its host's last call returns."""
     changes: defaultdict[tuple[int, Memory], _Changes] = defaultdict(lambda: ([], [], []))
     live: dict[int, Allocate] = {}
-    now = 0.0
+    clocks: defaultdict[int, float] = defaultdict(float)
     for record, activity in zip(records, activities):
         if activity is not None:
-            now = activity.returned_us
-            continue
+            clocks[record.host] = activity.returned_us
         if type(record) is Allocate:
             allocation = live[record.buffer] = record
         elif type(record) is Free and record.buffer in live:
@@ -34,7 +33,8 @@ def memory_uses(records: Sequence[Record], activities: Sequence[Activity | None]
         else:
             continue
         times_us, allocations, signs = changes[allocation.device, allocation.memory]
-        times_us.append(now)
+        # The curve keeps the order that the allocator saw, even where a host's clock is behind another's.
+        times_us.append(max(clocks[record.host], times_us[-1] if times_us else 0.0))
         allocations.append(allocation)
         signs.append(1 if allocation is record else -1)
     order = sorted(changes, key=lambda key: (key[0], key[1] == "l3"))

@@ -8,7 +8,6 @@ from xpusim.schema.profile import Profile
 from xpusim.schema.records import Copy, Launch
 from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound, Estimate, bandwidth_gbs, peak_macs_per_us, peak_vector_ops_per_us
-from xpusim.timing.timeline import Activity
 
 _DIRECTIONS = {"host_to_device": "to device", "device_to_host": "to host", "device_to_device": "on device"}
 
@@ -38,25 +37,22 @@ class _Totals:
 
 
 class OperatorTotals:
-    """Takes activities one at a time, so a long run need not be held in memory."""
+    """Takes launches and copies one at a time, so a long run need not be held in memory."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._rows: dict[str, _Totals] = {}
 
-    def add(self, activity: Activity) -> Activity:
-        record, estimate = activity.record, activity.estimate
-        if estimate is not None and isinstance(record, (Launch, Copy)):
-            name = operator_name(record)
-            row = self._rows.get(name) or self._rows.setdefault(name, _Totals(isinstance(record, Copy)))
-            row.calls += 1
-            row.cycles += estimate.cycles
-            row.time_us += estimate.time_us
-            row.bytes += estimate.bytes
-            row.time_by_bound[estimate.bound] += estimate.time_us
-            if isinstance(record, Launch):
-                self._add_work(row, record, estimate)
-        return activity
+    def add(self, record: Launch | Copy, estimate: Estimate) -> None:
+        name = operator_name(record)
+        row = self._rows.get(name) or self._rows.setdefault(name, _Totals(isinstance(record, Copy)))
+        row.calls += 1
+        row.cycles += estimate.cycles
+        row.time_us += estimate.time_us
+        row.bytes += estimate.bytes
+        row.time_by_bound[estimate.bound] += estimate.time_us
+        if isinstance(record, Launch):
+            self._add_work(row, record, estimate)
 
     def operators(self) -> list[Operator]:
         """Longest first."""

@@ -49,6 +49,7 @@ class TimedCommand(_Data, frozen=True):
     """None for a launch."""
     critical: bool
     """Whether it is on the critical path."""
+    host: int = 0
 
 
 class HostWait(_Data, frozen=True):
@@ -61,6 +62,25 @@ class HostWait(_Data, frozen=True):
     """None in a wait for an event."""
     start_us: float
     end_us: float
+    host: int = 0
+
+
+class HostUse(_Data, frozen=True):
+    """One thread of the program. The last four times add up to the stretch from `start_us` to `end_us`."""
+
+    host: int
+    commands: int
+    """Its launches and copies."""
+    start_us: float
+    end_us: float
+    """When its last call returned."""
+    dispatch_us: float
+    waiting_us: float
+    """In its `host_waits`."""
+    sleeping_us: float
+    """In sleeps and clock readings."""
+    following_us: float
+    """Held back by other threads' calls, or in joins."""
 
 
 class Span(_Data, frozen=True):
@@ -68,7 +88,7 @@ class Span(_Data, frozen=True):
 
     name: str
     depth: int
-    """How many spans were open when it began."""
+    """How many spans of its host were open when it began."""
     host_start_us: float
     host_end_us: float
     start_us: float
@@ -77,12 +97,16 @@ class Span(_Data, frozen=True):
     elapsed_us: float
     """That stretch, less any part in which only work from before the span ran."""
     launches: int
+    host: int = 0
 
 
 class SpanTotal(_Data, frozen=True):
     count: int
     elapsed_us: float
+    """Of all passes. Time in which several hosts are in the span counts once."""
     launches: int
+    each_us: float
+    """The mean of one pass."""
 
 
 class Roofline(_Data, frozen=True):
@@ -229,6 +253,7 @@ class Report(_Data, frozen=True):
     spans: dict[str, SpanTotal]
     devices: list[DeviceUse]
     """Those that ran something."""
+    hosts: list[HostUse]
     critical_path: list[PathPart]
     """The parts add up to `elapsed_us`."""
     memory: list[MemoryUse]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xpusim.analysis.report import Span, SpanTotal
-from xpusim.schema.records import Launch, SpanBegin, SpanEnd
+from xpusim.schema.records import Copy, Launch, SpanBegin, SpanEnd
 from xpusim.timing.timeline import Activity
 
 MAX_OPEN_SPANS = 1000
@@ -14,48 +14,75 @@ MAX_OPEN_SPANS = 1000
 class _OpenSpan(NamedTuple):
     number: int
     name: str
+    host: int
     depth: int
     host_start_us: float
     clear_us: float
-    """When the host has reached the span, and all the work from before it has ended."""
+    """When the host has reached the span, and all its work from before has ended."""
     commands_before: int
-    launches_before: int
+
+
+class _Command(NamedTuple):
+    start_us: float
+    end_us: float
+    is_launch: bool
+    host: int
+    stream: int
+    ahead_us: float
+    """When the launch or copy before it in its stream ended."""
+    inside: tuple[str, ...]
+    """The names of its own host's open spans."""
 
 
 def span_instances(activities: Sequence[Activity], elapsed_us: float) -> list[Span]:
     """In the order in which they begin. One that is never closed ends with the run."""
     spans: dict[int, Span] = {}
     open_spans: dict[int, _OpenSpan] = {}
-    runs: list[tuple[float, float]] = []
-    launches = 0
-    latest_end_us = 0.0
+    commands: list[_Command] = []
+    names: dict[int, tuple[str, ...]] = {}
+    host_ends: defaultdict[int, float] = defaultdict(float)
+    stream_ends: defaultdict[int, float] = defaultdict(float)
 
     def close(span: _OpenSpan, host_end_us: float) -> None:
-        spans[span.number] = _measured(span, host_end_us, runs[span.commands_before :], launches)
+        held = [command for command in commands[span.commands_before :] if _holds(span, command)]
+        spans[span.number] = _measured(span, max(host_end_us, span.host_start_us), held)
+        own = names[span.host]
+        place = own.index(span.name)
+        names[span.host] = own[:place] + own[place + 1 :]
 
     for activity in activities:
-        record, now = activity.record, activity.called_us
-        if activity.estimate is not None:
-            latest_end_us = max(latest_end_us, activity.end_us)
-            launches += type(record) is Launch
+        record, now, host = activity.record, activity.called_us, activity.record.host
+        if type(record) is Launch or type(record) is Copy:
+            stream, times = record.stream, (activity.start_us, activity.end_us)
             if open_spans:
-                runs.append((activity.start_us, activity.end_us))
+                is_launch = type(record) is Launch
+                commands.append(_Command(*times, is_launch, host, stream, stream_ends[stream], names.get(host, ())))
+            host_ends[host], stream_ends[stream] = max(host_ends[host], activity.end_us), activity.end_us
         elif type(record) is SpanBegin or type(record) is SpanEnd:
             if record.span in open_spans:
                 close(open_spans.pop(record.span), now)
             if isinstance(record, SpanBegin):
                 if len(open_spans) >= MAX_OPEN_SPANS:
                     raise ValueError(f"more than {MAX_OPEN_SPANS} spans are open at once")
+                outer = names.get(host, ())
+                names[host] = (*outer, record.name)
                 open_spans[record.span] = _OpenSpan(
-                    activity.index, record.name, len(open_spans), now, max(now, latest_end_us), len(runs), launches
+                    activity.index, record.name, host, len(outer), now, max(now, host_ends[host]), len(commands)
                 )
     for span in open_spans.values():
         close(span, elapsed_us)
     return [spans[number] for number in sorted(spans)]
 
 
-def _measured(span: _OpenSpan, host_end_us: float, runs: list[tuple[float, float]], launches: int) -> Span:
-    clear_us = span.clear_us
+def _holds(span: _OpenSpan, command: _Command) -> bool:
+    """The first thread often hands its work to others, so its spans hold theirs too, but never twice under one name."""
+    return command.host == span.host or (span.host == 0 and span.name not in command.inside)
+
+
+def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command]) -> Span:
+    runs = [(command.start_us, command.end_us) for command in commands]
+    queued_before = {command.stream: command.ahead_us for command in reversed(commands)}
+    clear_us = max([span.clear_us, *queued_before.values()])
     end_us = max(host_end_us, max((end for _, end in runs), default=0.0))
     start_us = min(clear_us, end_us, min(runs)[0] if runs else end_us)
     elapsed_us = max(end_us - clear_us, 0.0)
@@ -65,8 +92,10 @@ def _measured(span: _OpenSpan, host_end_us: float, runs: list[tuple[float, float
         if (until_us := min(end, clear_us)) > counted_to_us:
             elapsed_us += until_us - max(start, counted_to_us)
             counted_to_us = until_us
-    inside = launches - span.launches_before
-    return Span(span.name, span.depth, span.host_start_us, host_end_us, start_us, end_us, elapsed_us, inside)
+    launches = sum(command.is_launch for command in commands)
+    return Span(
+        span.name, span.depth, span.host_start_us, host_end_us, start_us, end_us, elapsed_us, launches, span.host
+    )
 
 
 def span_totals(spans: list[Span]) -> dict[str, SpanTotal]:
@@ -74,8 +103,23 @@ def span_totals(spans: list[Span]) -> dict[str, SpanTotal]:
     by_name = defaultdict(list)
     for span in spans:
         by_name[span.name].append(span)
-    totals = {
-        name: SpanTotal(len(passes), sum(span.elapsed_us for span in passes), sum(span.launches for span in passes))
-        for name, passes in by_name.items()
-    }
+    totals = {name: _total(passes) for name, passes in by_name.items()}
     return dict(sorted(totals.items(), key=lambda item: -item[1].elapsed_us))
+
+
+def _total(passes: list[Span]) -> SpanTotal:
+    by_host = defaultdict(list)
+    for span in passes:
+        by_host[span.host].append(span)
+    summed_us = sum(span.elapsed_us for span in passes)
+    twice_us = sum(map(_covered_us, by_host.values())) - _covered_us(passes) if len(by_host) > 1 else 0.0
+    return SpanTotal(len(passes), summed_us - twice_us, sum(span.launches for span in passes), summed_us / len(passes))
+
+
+def _covered_us(passes: list[Span]) -> float:
+    """The time in at least one of them, with each pass's own time taken to lie at its end."""
+    covered_us = reach_us = 0.0
+    for start_us, end_us in sorted((span.end_us - span.elapsed_us, span.end_us) for span in passes):
+        covered_us += max(end_us - max(start_us, reach_us), 0.0)
+        reach_us = max(reach_us, end_us)
+    return covered_us

@@ -1,74 +1,64 @@
 """What a simulation reports about its time: the launches, the elapsed time and the per-operator table."""
 
 from collections.abc import Iterable
+from typing import Self
 
-import msgspec
-
+from xpusim.analysis.launches import LaunchLog, TimedLaunch
 from xpusim.analysis.operators import OperatorTotals
 from xpusim.analysis.render.formatting import WIDTH, byte_size, duration, percent, shortened, table
 from xpusim.analysis.report import Operator
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Launch, Record
-from xpusim.schema.work import Work
-from xpusim.timing.cost import Bound, Terms, bandwidth_gbs
-from xpusim.timing.timeline import finish_us, replay
+from xpusim.schema.records import Copy, Launch, Record
+from xpusim.timing.cost import bandwidth_gbs
+from xpusim.timing.estimator import Estimator
+from xpusim.timing.incremental import Timeline
+from xpusim.timing.timeline import estimated
 
 _TITLE = "Estimated time on {} (from a cost model, not measured)"
 _HEADINGS = ("operator", "calls", "cycles", "time", "share", "bytes", "GB/s", "bound")
 
 
-class TimedLaunch(msgspec.Struct, frozen=True, gc=False):
-    """One kernel launch, with its estimated cost and its place on the timeline."""
+class TimedRun:
+    """Takes a run's records as they come."""
 
-    name: str
-    cycles: int
-    time_us: float
-    """With the device to itself. It takes longer from start to end if it has to share memory bandwidth."""
-    bytes: int
-    bandwidth_gbs: float
-    bound: Bound
-    site: str
-    stream: int
-    device: int
-    start_us: float
-    end_us: float
-    work: Work
-    terms: Terms
+    def __init__(self, profile: Profile, *, keeps_launches: bool = False, totals: OperatorTotals | None = None) -> None:
+        self._estimator = Estimator(profile)
+        self._log = LaunchLog() if keeps_launches else None
+        self._totals = totals
+        self._count = 0
+        self.timeline = Timeline(profile, self._log.set_times) if self._log else Timeline(profile)
+
+    def extend(self, records: Iterable[Record]) -> Self:
+        for index, record, estimate in estimated(enumerate(records, self._count), self._estimator):
+            if estimate is not None and isinstance(record, (Launch, Copy)):
+                if self._log and type(record) is Launch:
+                    self._log.add(index, record, estimate)
+                if self._totals:
+                    self._totals.add(record, estimate)
+            self.timeline.add(index, record, estimate)
+            self._count = index + 1
+        return self
+
+    def launches(self) -> list[TimedLaunch]:
+        assert self._log is not None
+        self.timeline.settle()
+        return self._log.launches.snapshot()
 
 
 def launches(records: Iterable[Record], profile: Profile) -> list[TimedLaunch]:
     """The kernel launches in program order. Copies are not among them."""
-    by_index = {}
-    for activity in replay(records, profile):
-        record, estimate = activity.record, activity.estimate
-        if isinstance(record, Launch) and estimate is not None:
-            by_index[activity.index] = TimedLaunch(
-                name=record.name,
-                cycles=estimate.cycles,
-                time_us=estimate.time_us,
-                bytes=estimate.bytes,
-                bandwidth_gbs=estimate.bandwidth_gbs,
-                bound=estimate.bound,
-                site=record.site,
-                stream=record.stream,
-                device=record.device,
-                start_us=activity.start_us,
-                end_us=activity.end_us,
-                work=record.work,
-                terms=estimate.terms,
-            )
-    return [by_index[index] for index in sorted(by_index)]
+    return TimedRun(profile, keeps_launches=True).extend(records).launches()
 
 
 def elapsed_us(records: Iterable[Record], profile: Profile) -> float:
-    """The time until the host and every stream have finished."""
-    return finish_us(replay(records, profile))
+    """The time until every host and every stream has finished."""
+    return TimedRun(profile).extend(records).timeline.elapsed_us()
 
 
 def summary(records: Iterable[Record], profile: Profile) -> str:
     """A plain-text table with a row for each operator and kind of copy, longest first."""
     totals = OperatorTotals(profile)
-    end_us = finish_us(map(totals.add, replay(records, profile)))
+    end_us = TimedRun(profile, totals=totals).extend(records).timeline.elapsed_us()
     return "\n".join(
         [
             _TITLE.format(shortened(profile.name, WIDTH - len(_TITLE))),

@@ -48,7 +48,9 @@ def device_uses(
     uses = []
     for device in sorted(commands):
         held = [interval for stream, interval in event_waits if device_of_stream.get(stream) == device]
-        uses.append(_device_use(device, commands[device], held, waits, profile, elapsed_us))
+        hosts = {command.record.host for command in commands[device]}
+        own_waits = [wait for wait in waits if wait.host in hosts]
+        uses.append(_device_use(device, commands[device], held, own_waits, profile, elapsed_us))
     return uses
 
 
@@ -98,7 +100,10 @@ def _device_use(
 
 
 def _idle_in_waits(waits: list[HostWait], explained: _Union) -> list[Idle]:
-    starts, ends = np.array([wait.start_us for wait in waits]), np.array([wait.end_us for wait in waits])
+    """Where several hosts wait at once, the time goes to the wait that began first."""
+    waits = sorted(waits, key=lambda wait: wait.start_us)
+    ends = np.maximum.accumulate(np.array([wait.end_us for wait in waits]))
+    starts = np.maximum([wait.start_us for wait in waits], np.concatenate([[0.0], ends])[:-1])
     by_site: defaultdict[str, float] = defaultdict(float)
     for wait, time_us in zip(waits, (ends - starts - explained.before(ends) + explained.before(starts)).tolist()):
         by_site[wait.site] += time_us

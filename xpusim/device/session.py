@@ -3,11 +3,12 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from xpusim.checks.findings import Finding, Pattern, as_json, headline
 from xpusim.checks.precision import Loss, precision_table
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
+from xpusim.device.clock import Times, now_us
 from xpusim.device.settings import Checks
 from xpusim.device.state import LOCK, State, current_state, start_block
 from xpusim.schema.allocator import MemoryStats
@@ -17,7 +18,7 @@ from xpusim.schema.records import SpanBegin, SpanEnd
 from xpusim.schema.text import encodable, printable
 
 if TYPE_CHECKING:
-    from xpusim.analysis.summary import TimedLaunch
+    from xpusim.analysis.launches import TimedLaunch
 
 
 class Simulation:
@@ -74,16 +75,27 @@ class Simulation:
     @property
     def launches(self) -> "list[TimedLaunch]":
         """Every kernel launch so far, with `name`, `cycles`, `time_us`, `bytes`, `bandwidth_gbs` and `bound`."""
-        return self._replay("launches")
+        with LOCK:
+            return self._state.part(Times).readings.launches()
+
+    @property
+    def now_us(self) -> float:
+        """The calling thread's simulated time. It runs ahead of the device, and catches up in a wait."""
+        return now_us(self._state)
 
     @property
     def elapsed_us(self) -> float:
         """The simulated time at which all work issued so far has ended."""
-        return self._replay("elapsed_us")
+        with LOCK:
+            return self._state.part(Times).elapsed_us()
 
     def summary(self) -> str:
         """The table of cycles, time and bandwidth by operator."""
-        lines = [self._replay("summary")]
+        from xpusim.analysis.summary import summary  # It brings in SimPy, which most runs never need.
+
+        with LOCK:
+            self._state.clocks.record_all()
+            lines = [summary(self._state.trace.records(), self.profile)]
         if self._state.settings.timing_only:
             lines.append("Timing-only run: no kernel ran, and checks on values were skipped.")
         if self._state.settings.precision:
@@ -107,12 +119,6 @@ class Simulation:
                 count = self._state.settings.device_count
                 raise InvalidArgument(f"no memory {memory!r} on device {key[0]}: {count} device(s) have main and l3")
             return self._state.memory.allocators[key].stats()
-
-    def _replay(self, question: str) -> Any:
-        from xpusim.analysis import summary  # It brings in SimPy, which a run that asks for no times never needs.
-
-        with LOCK:
-            return getattr(summary, question)(self._state.trace.records(), self.profile)
 
 
 def simulate(
@@ -161,13 +167,13 @@ def span(name: str) -> Iterator[None]:
     """Name the stretch of the trace that the `with` block makes."""
     state = current_state()
     span_id, name = next(state.span_ids), encodable(str(name))
-    perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanBegin(span_id, name), state=state)
+    perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanBegin(span_id, name, host=state.thread.host), state=state)
     state.open_spans[span_id] = name
     try:
         yield
     finally:
         del state.open_spans[span_id]
-        perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanEnd(span_id), state=state)
+        perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanEnd(span_id, host=state.thread.host), state=state)
 
 
 def _record_if_open(call: Call, record: SpanBegin | SpanEnd) -> None:

@@ -11,10 +11,12 @@ from typing import Any
 import msgspec
 
 from xpusim.analysis.report import Report, TimedCommand
+from xpusim.analysis.spans import MAX_OPEN_SPANS
 
 _HOST = 1000
 """The host's process id; a device's is its own number."""
-_CALLS, _SPANS = 1, 2
+_ROWS_FOR_A_HOST = 1 + MAX_OPEN_SPANS
+"""One for its calls, and one for each depth of span."""
 _COPY_NAMES = {"host_to_device": "HtoD", "device_to_host": "DtoH", "device_to_device": "DtoD", "peer": "PtoP"}
 _EVENTS_IN_A_CHUNK = 10_000
 
@@ -37,8 +39,10 @@ def chrome_events(report: Report) -> Iterator[bytes]:
 
 
 def _events(report: Report) -> Iterator[Event]:
-    yield _label("process_name", _HOST, _CALLS, "host (estimated)")
-    yield _label("thread_name", _HOST, _CALLS, "calls")
+    yield _label("process_name", _HOST, _calls_row(0), "host (estimated)")
+    prefixes = {use.host: f"host {use.host} " if len(report.hosts) > 1 else "" for use in report.hosts}
+    for host, prefix in prefixes.items():
+        yield _label("thread_name", _HOST, _calls_row(host), f"{prefix}calls")
     for device, stream in sorted({(command.device, command.stream) for command in report.commands}):
         yield _label("process_name", device, stream, f"{report.profile.name} {device} (estimated)")
         yield _label("thread_name", device, stream, f"stream {stream}")
@@ -47,13 +51,14 @@ def _events(report: Report) -> Iterator[Event]:
         yield from _command_events(command, report.profile.host.dispatch_us)
     for wait in report.host_waits:
         arguments: Event = {"call": wait.name, "site": wait.site}
-        yield _slice("cuda_runtime", "cudaStreamSynchronize", _HOST, _CALLS, wait.start_us, wait.end_us, arguments)
+        thread = _calls_row(wait.host)
+        yield _slice("cuda_runtime", "cudaStreamSynchronize", _HOST, thread, wait.start_us, wait.end_us, arguments)
     for span in report.span_instances:
         arguments = {"elapsed_us": span.elapsed_us}
-        thread = _SPANS + span.depth
+        thread = _spans_row(span.host, span.depth)
         yield _slice("user_annotation", span.name, _HOST, thread, span.host_start_us, span.host_end_us, arguments)
-    for depth in {span.depth for span in report.span_instances}:
-        yield _label("thread_name", _HOST, _SPANS + depth, "spans")
+    for host, depth in sorted({(span.host, span.depth) for span in report.span_instances}):
+        yield _label("thread_name", _HOST, _spans_row(host, depth), f"{prefixes[host]}spans")
     for memory in report.memory:
         for time_us, used in zip(memory.times_us, memory.used):
             name = f"{memory.memory} memory"
@@ -72,9 +77,8 @@ def _command_events(command: TimedCommand, dispatch_us: float) -> Iterator[Event
         category, name, call = "kernel", command.name, "cudaLaunchKernel"
         arguments["dims"] = command.work and command.work.dims
     called_us = max(command.issued_us - dispatch_us, 0)
-    host = _slice(
-        "cuda_runtime", call, _HOST, _CALLS, called_us, command.issued_us, {"correlation": link, "call": command.name}
-    )
+    thread, call_arguments = _calls_row(command.host), {"correlation": link, "call": command.name}
+    host = _slice("cuda_runtime", call, _HOST, thread, called_us, command.issued_us, call_arguments)
     device = _slice(category, name, command.device, command.stream, command.start_us, command.end_us, arguments)
     for phase, event in (("s", host), ("f", device)):
         yield event
@@ -85,6 +89,14 @@ def _command_events(command: TimedCommand, dispatch_us: float) -> Iterator[Event
             "name": "ac2g",
             "bp": "e",
         }
+
+
+def _calls_row(host: int) -> int:
+    return 1 + host * _ROWS_FOR_A_HOST
+
+
+def _spans_row(host: int, depth: int) -> int:
+    return _calls_row(host) + 1 + depth
 
 
 def _whole(time_us: float) -> int:

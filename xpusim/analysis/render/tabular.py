@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import msgspec
 
+from xpusim.analysis.launches import TimedLaunch
 from xpusim.analysis.render.formatting import spreadsheet_text
 from xpusim.analysis.report import Report, TimedCommand
-from xpusim.analysis.summary import TimedLaunch
 from xpusim.timing.cost import Terms, bandwidth_gbs
 
 _Item = TypeVar("_Item")

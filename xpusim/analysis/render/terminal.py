@@ -31,7 +31,7 @@ _IDLE_CAUSES = {
 
 def render_text(report: Report) -> str:
     sections = [_heading(report), ["Time by operator", *operator_table(report.operators)]]
-    sections += [_spans(report), _roofline(report), _kernel_use(report), _kernel_time(report)]
+    sections += [_spans(report), _roofline(report), _kernel_use(report), _kernel_time(report), _hosts(report)]
     for use in report.devices:
         sections += [_utilisation(use), _idle(use, report.elapsed_us)]
     sections += [_critical_path(report), *map(_memory, report.memory), _hints(report)]
@@ -56,7 +56,7 @@ def _spans(report: Report) -> list[str]:
             name,
             f"{span.count:,}",
             f"{span.launches:,}",
-            duration(span.elapsed_us / span.count),
+            duration(span.each_us),
             *_share(span.elapsed_us, report.elapsed_us),
         )
         for name, span in report.spans.items()
@@ -117,6 +117,21 @@ def _kernel_time(report: Report) -> list[str]:
     ]
     headings = ("kernel", "launch", "each", "fixed", "scalar", "vector", "DMA issue", "DMA wait", "barrier", "bound")
     return _section("Cluster kernels: where the time goes", headings, rows)
+
+
+def _hosts(report: Report) -> list[str]:
+    rows = [
+        (
+            f"host {use.host}",
+            f"{use.commands:,}",
+            *map(duration, (use.start_us, use.end_us, use.dispatch_us, use.waiting_us, use.sleeping_us)),
+            duration(use.following_us),
+            "",
+        )
+        for use in report.hosts
+    ]
+    headings = ("thread", "commands", "from", "until", "dispatch", "waiting", "sleeping", "following", "")
+    return _section("Host threads", headings, rows) if len(rows) > 1 else []
 
 
 def _utilisation(use: DeviceUse) -> list[str]:

@@ -48,6 +48,7 @@ def _timeline(report: Report) -> dict[str, Any]:
     lanes: dict[tuple[int, int, int, str], _Lane] = defaultdict(_Lane)
     kinds: list[dict[str, Any]] = []
     kind_of: dict[Any, int] = {}
+    several_hosts = len(report.hosts) > 1
 
     def kind(key: Any, name: str, group: str, details: Any) -> int:
         if key not in kind_of:
@@ -56,11 +57,13 @@ def _timeline(report: Report) -> dict[str, Any]:
         return kind_of[key]
 
     for span in report.span_instances:
-        lane = lanes[0, span.depth, 0, "spans" if span.depth == 0 else f"spans, depth {span.depth + 1}"]
+        label = "spans" if span.depth == 0 else f"spans, depth {span.depth + 1}"
+        lane = lanes[0, span.host, span.depth, f"host {span.host} {label}" if several_hosts else label]
         lane.add(span.start_us, span.end_us, kind(("span", span.name), span.name, "span", list))
     for wait in report.host_waits:
         index = kind(("wait", wait.name, wait.site), wait.name, "wait", lambda site=wait.site: [site])
-        lanes[1, 0, 0, "host waits"].add(wait.start_us, wait.end_us, index)
+        label = f"host {wait.host} waits" if several_hosts else "host waits"
+        lanes[1, wait.host, 0, label].add(wait.start_us, wait.end_us, index)
     for command in report.commands:
         key = (command.operator, command.site, id(command.work), command.bytes, command.cycles)
         index = kind(key, command.operator, "command", lambda command=command: _details(command))
