@@ -117,6 +117,8 @@ def perform(
         call = Call(state, name, site, codes)
         state.calls_in_progress += 1
         try:
+            if state.clocks.unrecorded_us:
+                state.clocks.record(state.thread.host)
             if state.triggers and codes.injected:
                 _inject_failure(call, codes.injected)
             outcome = 0, action(call, *arguments)
