@@ -12,6 +12,7 @@ SUITES = (
     "sdk",
     "onnx_models",
     "torch_models",
+    "calls",
     "timeline",
     "report",
     "accuracy",

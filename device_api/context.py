@@ -147,7 +147,7 @@ def state_of(function: str, ctx: Context) -> ContextState:
 def usable_context(call: Call, ctx: Context | None) -> ContextState:
     if ctx is None:
         raise Refused("ctx is null")
-    context = state_of(call.name, ctx)
+    context = ctx._state if type(ctx) is Context else state_of(call.name, ctx)
     if context.simulation is not call.state:
         call.refuse("invalid-handle", "ctx", "ctx belongs to another simulation")
     if context.destroyed_at:

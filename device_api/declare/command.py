@@ -14,7 +14,7 @@ from xpusim.device.streams import Stream
 from xpusim.device.submit import Command
 from xpusim.device_api.context_state import ContextState, Units
 from xpusim.device_api.declare.compute import compute
-from xpusim.device_api.declare.plan import Plan
+from xpusim.device_api.declare.plan import Plan, Traffic
 from xpusim.kernels.base.threads import set_thread_count
 from xpusim.schema.records import Access, Launch
 from xpusim.timing.cost import estimate_launch
@@ -60,43 +60,74 @@ class OperatorCommand(Command):
 
 def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState) -> OperatorCommand:
     """Check the pointers. A call that repeats a clean one, as most in a loop do, finds its command prepared."""
-    prepared, key = call.state.memory.prepared, (plan, context.device, context.units, *addresses)
-    command = prepared.get(key)
-    if command is None:
-        claims, buffers = [], set()
-        for extent, address in zip(plan.extents, addresses):
-            claims.append(place := claim(call, extent, address, context.device))
-            buffers.add(place.buffer)
-        command = _on_claims(call, plan, claims, context.units)
-        if len(buffers) < len(claims) and _check_overlaps(call, plan, claims):
-            command.staged = plan.touched
-        elif call.flagged:
-            command.staged = [index for index in plan.touched if index in plan.staged or claims[index].is_misaligned]
-        else:
-            prepared.add(key, command, buffers)
+    key = (plan, context.device, context.units, *addresses)
+    command = call.state.memory.prepared.get(key) or _new_command(call, plan, addresses, context, key)
     return _with_selected_rows(call, command) if plan.selected else command
 
 
-def _on_claims(call: Call, plan: Plan, claims: list[Claim], units: Units) -> OperatorCommand:
-    inputs, outputs, touched, has_data = [], [], [], not call.state.settings.timing_only
-    views: list[Any] = [None] * len(claims)
+def _new_command(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState, key: Any) -> OperatorCommand:
+    prepared, device, units = call.state.memory.prepared, context.device, context.units
+    claims, views, inputs, outputs, touched, buffers = [], [], [], [], [], set()
     accesses: tuple[Access, ...] = ()
     placement: tuple[Any, ...] = units
-    for index, operand, size, mode, span in plan.traffic:
-        touched.append(place := claims[index])
-        if mode != "read":
-            outputs.append(place)
-        if index in plan.inputs:
-            inputs.append(place)
-        buffer = place.buffer
-        accesses += (Access(operand.name, buffer.id, size, mode, place.offset, buffer.memory, span),)
-        placement += (buffer.memory,)
-        if has_data:
-            views[index] = operand.view(buffer.contents(), place.offset)
-    if (cost := plan.costs.get(placement)) is None:
-        estimate = estimate_launch(call.state.profile, plan.work, accesses, *units)
-        cost = plan.costs[placement] = estimate.cycles, round(estimate.bandwidth_gbs, 3)
-    return OperatorCommand(inputs, outputs, touched, plan, claims, views, plan.staged, accesses, *cost, units)
+    is_new = False
+    for index, traffic in enumerate(plan.traffic):
+        pointer = traffic, addresses[index], device
+        place, view, access = prepared.get(pointer) or _check_pointer(call, pointer)
+        claims.append(place)
+        views.append(view)
+        buffers.add(place.buffer)
+        if access:
+            touched.append(place)
+            accesses += (access,)
+            placement += (access.memory,)
+            if traffic.is_input:
+                inputs.append(place)
+            if traffic.mode != "read":
+                outputs.append(place)
+                is_new |= not place.buffer.version
+    cycles, bandwidth_gbs = plan.costs.get(placement) or _cost(call, plan, accesses, units, placement)
+    command = OperatorCommand(
+        inputs, outputs, touched, plan, claims, views, plan.staged, accesses, cycles, bandwidth_gbs, units
+    )
+    if len(buffers) < len(claims) and _check_overlaps(call, plan, claims):
+        command.staged = plan.touched
+    elif call.flagged:
+        command.staged = [index for index in plan.touched if index in plan.staged or claims[index].is_misaligned]
+    elif not is_new:  # Most new outputs are freed before their call can come again.
+        prepared.add(key, command, buffers)
+    if call.flagged:  # An overrun moves its buffer's contents.
+        command.views = [_view(call, traffic, place) for traffic, place in zip(plan.traffic, claims)]
+    return command
+
+
+def _check_pointer(call: Call, pointer: tuple[Traffic, int, int]) -> tuple[Claim, Any, Access | None]:
+    """Its claim, the kernel's view of it, and its record. Those of weights serve calls on many other buffers."""
+    traffic, address, device = pointer
+    place = claim(call, traffic.extent, address, device)
+    buffer = place.buffer
+    if not traffic.is_touched:
+        return place, None, None
+    access = Access(
+        traffic.operand.name, buffer.id, traffic.bytes, traffic.mode, place.offset, buffer.memory, traffic.span
+    )
+    checked = place, _view(call, traffic, place), access
+    if buffer.version > 0 and not call.flagged:
+        call.state.memory.prepared.add(pointer, checked, (buffer,))
+    return checked
+
+
+def _view(call: Call, traffic: Traffic, place: Claim) -> Any:
+    if traffic.is_touched and not call.state.settings.timing_only:
+        return traffic.operand.view(place.buffer.contents(), place.offset)
+
+
+def _cost(
+    call: Call, plan: Plan, accesses: tuple[Access, ...], units: Units, placement: tuple[Any, ...]
+) -> tuple[int, float]:
+    estimate = estimate_launch(call.state.profile, plan.work, accesses, *units)
+    cost = plan.costs[placement] = estimate.cycles, round(estimate.bandwidth_gbs, 3)
+    return cost
 
 
 def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim]) -> bool:

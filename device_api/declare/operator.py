@@ -124,12 +124,14 @@ class Operator:
         addresses: list[int] = []
         for index, parameter in self._pointers:
             pointer = arguments[index]
+            if pointer is None:
+                continue
             if type(pointer) is Tensor and pointer.ptr:
                 addresses.append(pointer.ptr)
                 key[index] = pointer.dtype
             elif parameter.is_list:
                 key[index] = tuple([_note_pointer(parameter, each, addresses) for each in parameter.pointers(pointer)])
-            elif pointer is not None:
+            else:
                 key[index] = _note_pointer(parameter, pointer, addresses)
         try:
             for index, cache_key in self._cache_keys:

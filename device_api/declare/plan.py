@@ -1,7 +1,9 @@
 """A declaration's answer for one set of sizes and types, ready to run on any pointers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+import msgspec
 
 from xpusim.device.calls import require
 from xpusim.device.memory.extent import Extent
@@ -13,12 +15,15 @@ from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
 from xpusim.schema.profile import Profile
 
 
-class Traffic(NamedTuple):
-    """A touched operand's `Access` record, but for where it lies."""
+class Traffic(msgspec.Struct, eq=False):
+    """What a call does with one operand, wherever that lies."""
 
-    position: int
     operand: Operand[Any]
+    extent: Extent
+    is_touched: bool
+    is_input: bool
     bytes: int
+    """This and the rest are as in an `Access`."""
     mode: Literal["read", "write", "update"]
     span: int | None
 
@@ -34,7 +39,7 @@ class Plan:
         self.operands = [operand for operand in operands if operand]
         for operand in self.operands:
             _complete(operand, profile)
-        self.extents = [operand.extent() for operand in self.operands]
+        self.traffic = [_traffic(operand) for operand in self.operands]
         position = {operand: index for index, operand in enumerate(self.operands)}
 
         def where(condition: Callable[[Operand[Any]], object]) -> list[int]:
@@ -61,7 +66,6 @@ class Plan:
         }
         """The factors of its products, each with its max pointer if it has one."""
         self.weights = next((index for index in self.factors if self.operands[index].is_weights), None)
-        self.traffic = [_traffic(index, self.operands[index], self.extents[index]) for index in self.touched]
         self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
 
         self.tgemm = recipe.work.tgemm or "float32"
@@ -115,6 +119,10 @@ def _complete(operand: Operand[Any], profile: Profile) -> None:
     )
 
 
-def _traffic(position: int, operand: Operand[Any], extent: Extent) -> Traffic:
+def _traffic(operand: Operand[Any]) -> Traffic:
+    extent = operand.extent()
     size = operand.rows.traffic if operand.rows else extent.touched_bytes
-    return Traffic(position, operand, size, extent.mode, None if size == extent.span else extent.span)
+    is_touched, is_input = operand.use != "none", operand.use in ("read", "update")
+    return Traffic(
+        operand, extent, is_touched, is_input, size, extent.mode, None if size == extent.span else extent.span
+    )

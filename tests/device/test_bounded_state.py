@@ -8,7 +8,7 @@ import numpy as np
 import xpusim
 from tests.support import context_on, kinds, malloc, new_stream, ok, ones, order_by_event
 from xpusim import runtime, xdnn
-from xpusim.device.memory.history import MAX_RANGES, MAX_LANES, LaneHistory
+from xpusim.device.memory.history import MAX_LANES, MAX_RANGES, LaneHistory
 from xpusim.device.memory.host import MAX_TRANSFERS
 from xpusim.device.streams import Stream
 

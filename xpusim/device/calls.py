@@ -109,7 +109,7 @@ def perform(
 
     Calls nest, since a custom operator's function or a finalizer may make one.
     """
-    site = user_site()
+    site = user_site(ours=2)
     with LOCK:
         state = state or current_state()
         if state.put_off:

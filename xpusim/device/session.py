@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from xpusim.checks.findings import Finding, Pattern, as_json, headline
 from xpusim.checks.precision import Loss, precision_table
+from xpusim.device import process  # noqa: F401  (It ends the open simulations when the process does.)
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device.clock import Times, now_us
 from xpusim.device.settings import Checks

@@ -45,11 +45,14 @@ def within(part: str) -> Iterator[None]:
         foreign.site = whole
 
 
-def user_site() -> str:
-    """The caller of this is always one of ours."""
+def user_site(ours: int = 1) -> str:
+    """The nearest `ours` callers are known to be on the way. Skipping them is quicker than looking at each."""
     if foreign.site:
         return encodable(foreign.site)
-    frame = sys._getframe(1)
+    try:
+        frame = sys._getframe(ours + 1)
+    except ValueError:
+        frame = sys._getframe(ours)
     while True:
         # Finding a frame's line means decoding a table, which takes longer than all the rest.
         code = frame.f_code

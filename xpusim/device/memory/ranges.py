@@ -42,6 +42,9 @@ class ByteSet(msgspec.Struct, gc=False):
         return index % 2 == 1 and self._edges[index] >= stop
 
     def add(self, start: int, stop: int) -> None:
+        if not self._edges and start == 0:  # A new output, written from its start.
+            self._edges, self.prefix = [0, stop], stop
+            return
         first, last = bisect_left(self._edges, start), bisect_right(self._edges, stop)
         self._splice(first, last, [start, stop][first % 2 : 2 - last % 2])
 
