@@ -12,12 +12,13 @@ from xpusim.device.calls import Call
 from xpusim.device.memory.claim import Claim
 from xpusim.device.streams import Stream
 from xpusim.device.submit import Command
-from xpusim.device_api.context_state import ContextState, Units
+from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare.compute import compute
 from xpusim.device_api.declare.plan import Plan, Traffic
+from xpusim.device_api.declare.price import Price
 from xpusim.kernels.base.threads import set_thread_count
-from xpusim.schema.records import Access, Launch
-from xpusim.timing.cost import estimate_launch
+from xpusim.schema.records import Access
+from xpusim.trace.writer import encode_operands
 
 
 class OperatorCommand(Command):
@@ -26,36 +27,27 @@ class OperatorCommand(Command):
     views: list[Any]
     staged: Sequence[int]
     """Kernels take aligned, contiguous arrays that do not change under them, so these go through a copy."""
-    accesses: tuple[Access, ...]
-    cycles: int
-    bandwidth_gbs: float
-    units: Units
+    price: Price
+    encoded_accesses: bytes
+    arguments: list[Any] | None
+    """The kernel's, if they are the same at every use and nothing has to happen around it."""
 
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         settings, plan = call.state.settings, self.plan
         if settings.timing_only:
             return ()
         set_thread_count(settings.threads)
-        if self.staged or not plan.is_only_a_kernel:
+        if self.arguments is not None:
+            plan.kernel(*self.arguments)
+        elif self.staged or not plan.is_only_a_kernel:
             return compute(call, plan, self.claims, self.views, self.staged, values)
-        plan.run_kernel(self.views, values)
+        else:
+            plan.run_kernel(self.views, values)
         return ()
 
-    def record(self, call: Call, stream: Stream) -> Launch:
-        matrix_units, clusters = self.units
-        return Launch(
-            call.name,
-            stream.device,
-            stream.id,
-            call.site,
-            self.plan.work,
-            self.accesses,
-            self.cycles,
-            self.bandwidth_gbs,
-            matrix_units,
-            clusters,
-            host=call.state.thread.host,
-        )
+    def record(self, call: Call, stream: Stream) -> bytes:
+        call.state.last_kernel_cycles[stream.device] = self.price.cycles
+        return self.price.line(call, stream, self.encoded_accesses)
 
 
 def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState) -> OperatorCommand:
@@ -68,7 +60,7 @@ def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextSt
 def _new_command(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState, key: Any) -> OperatorCommand:
     prepared, device, units = call.state.memory.prepared, context.device, context.units
     claims, views, inputs, outputs, touched, buffers = [], [], [], [], [], set()
-    accesses: tuple[Access, ...] = ()
+    accesses = []
     placement: tuple[Any, ...] = units
     is_new = False
     for index, traffic in enumerate(plan.traffic):
@@ -79,22 +71,26 @@ def _new_command(call: Call, plan: Plan, addresses: Sequence[int], context: Cont
         buffers.add(place.buffer)
         if access:
             touched.append(place)
-            accesses += (access,)
+            accesses.append(access)
             placement += (access.memory,)
             if traffic.is_input:
                 inputs.append(place)
             if traffic.mode != "read":
                 outputs.append(place)
                 is_new |= not place.buffer.version
-    cycles, bandwidth_gbs = plan.costs.get(placement) or _cost(call, plan, accesses, units, placement)
+    price = plan.prices.get(placement)
+    if price is None:
+        price = plan.prices[placement] = Price(call.state.profile, plan.work, accesses, units)
     command = OperatorCommand(
-        inputs, outputs, touched, plan, claims, views, plan.staged, accesses, cycles, bandwidth_gbs, units
+        inputs, outputs, touched, plan, claims, views, plan.staged, price, encode_operands(accesses), None
     )
     if len(buffers) < len(claims) and _check_overlaps(call, plan, claims):
         command.staged = plan.touched
     elif call.flagged:
         command.staged = [index for index in plan.touched if index in plan.staged or claims[index].is_misaligned]
     elif not is_new:  # Most new outputs are freed before their call can come again.
+        if plan.is_only_a_kernel and not (plan.staged or plan.late):
+            command.arguments = plan.kernel_arguments(views, ())
         prepared.add(key, command, buffers)
     if call.flagged:  # An overrun moves its buffer's contents.
         command.views = [_view(call, traffic, place) for traffic, place in zip(plan.traffic, claims)]
@@ -120,14 +116,6 @@ def _check_pointer(call: Call, pointer: tuple[Traffic, int, int]) -> tuple[Claim
 def _view(call: Call, traffic: Traffic, place: Claim) -> Any:
     if traffic.is_touched and not call.state.settings.timing_only:
         return traffic.operand.view(place.buffer.contents(), place.offset)
-
-
-def _cost(
-    call: Call, plan: Plan, accesses: tuple[Access, ...], units: Units, placement: tuple[Any, ...]
-) -> tuple[int, float]:
-    estimate = estimate_launch(call.state.profile, plan.work, accesses, *units)
-    cost = plan.costs[placement] = estimate.cycles, round(estimate.bandwidth_gbs, 3)
-    return cost
 
 
 def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim]) -> bool:

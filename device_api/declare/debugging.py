@@ -21,7 +21,6 @@ from xpusim.device_api.declare.command import OperatorCommand
 from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.dtypes import storage_type
 from xpusim.schema.codes import Error_t
-from xpusim.schema.records import Launch
 
 CALLS, CHECKSUMS, DUMPS, TIMES = 0xF, 0xF0, 0xF00, 0xF000
 
@@ -46,7 +45,7 @@ class _LoggedCommand(Command):
             raise Refused(_cannot_write(error), Error_t.RUNTIME_ERROR) from None
         return self.inner.run(call, stream, values)
 
-    def record(self, call: Call, stream: Stream) -> Launch:
+    def record(self, call: Call, stream: Stream) -> bytes:
         return self.inner.record(call, stream)
 
     def inspect(self, call: Call, side: str, indices: Sequence[int]) -> list[str]:
@@ -75,7 +74,8 @@ def submit_and_log(
     logged = _LoggedCommand(command.inputs, command.outputs, command.touched, command, context, described)
     submit(call, stream, logged, values)
     if logged.number:
-        cost = f"{command.cycles} cycles, {command.cycles / call.state.profile.clock_mhz:.2f} us"
+        cycles = command.price.cycles
+        cost = f"{cycles} cycles, {cycles / call.state.profile.clock_mhz:.2f} us"
         time = [f"{call.name} takes an estimated {cost}"] if context.debug & TIMES else []
         try:
             logged.log([*logged.inspect(call, "out", command.plan.outputs), *time])

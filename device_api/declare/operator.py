@@ -18,7 +18,7 @@ from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare.command import OperatorCommand, prepare
 from xpusim.device_api.declare.debugging import log_refusal, submit_and_log
-from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter, describe_parameter
+from xpusim.device_api.declare.parameters import Parameter, PointerParameter, ValueParameter, describe_parameter
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import TGEMM, type_name
@@ -73,6 +73,22 @@ def older_name(name: str, function: "Operator") -> "Operator":
     return operator(function.templates, name=name, doc=f"The older name of `{function.name}`.")(function.declaration)
 
 
+class _Form(msgspec.Struct):
+    """How to read a call that gives a certain number of arguments. Positions count the context."""
+
+    pointers: list[tuple[int, PointerParameter]]
+    cache_keys: list[tuple[int, Callable[[Any], Any]]]
+    defaults: tuple[Any, ...]
+
+
+def _form(given: Sequence[Parameter], omitted: Sequence[inspect.Parameter]) -> _Form:
+    return _Form(
+        [(index, each) for index, each in enumerate(given, 1) if isinstance(each, PointerParameter)],
+        [(index, each.cache_key) for index, each in enumerate(given, 1) if each.cache_key],
+        tuple(each.default for each in omitted),
+    )
+
+
 class Operator:
     """An xdnn function. `function[types]` gives its template arguments, and a call returns an `Error_t`."""
 
@@ -91,9 +107,11 @@ class Operator:
         context = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         self.__signature__ = inspect.Signature([context, *(p.replace(annotation=p.empty) for p in declared)])
         self.parameters = [describe_parameter(parameter) for parameter in declared]
-        self._defaults = tuple(p.default for p in declared if p.default is not p.empty)
         self._pointers = [(i, p) for i, p in enumerate(self.parameters) if isinstance(p, PointerParameter)]
-        self._cache_keys = [(i, p.cache_key) for i, p in enumerate(self.parameters) if p.cache_key]
+        self._forms = {
+            1 + count: _form(self.parameters[:count], declared[count:])
+            for count in range(sum(p.default is p.empty for p in declared), len(declared) + 1)
+        }
 
     def __repr__(self) -> str:
         return f"<xdnn.{self.name}{self.__signature__}>"
@@ -108,40 +126,39 @@ class Operator:
         return self._specialised[types]
 
     def __call__(self, *arguments: Any, **keywords: Any) -> int:
-        omitted = 1 + len(self.parameters) - len(arguments)
-        if keywords or not 0 <= omitted <= len(self._defaults):
+        form = self._forms.get(len(arguments))
+        if keywords or form is None:
             arguments = in_order(self.name, self.__signature__, arguments, keywords)
-        elif omitted:
-            arguments += self._defaults[-omitted:]
-        code, _ = perform(self.name, XDNN_CODES, self._run, arguments[0], arguments[1:])
+            form = self._forms[len(arguments)]
+        code, _ = perform(self.name, XDNN_CODES, self._run, arguments, form)
         if code and isinstance(arguments[0], Context):
             log_refusal(state_of(self.name, arguments[0]), self.name, code)
         return code
 
-    def _run(self, call: Call, ctx: Context, arguments: tuple[Any, ...]) -> None:
+    def _run(self, call: Call, given: tuple[Any, ...], form: _Form) -> None:
         # A plan depends on every argument, but of a pointer only on whether it is null and on a tensor's type.
-        key = [*arguments, self]
+        key = [*given]
+        key[0] = self
         addresses: list[int] = []
-        for index, parameter in self._pointers:
-            pointer = arguments[index]
-            if pointer is None:
-                continue
+        for index, parameter in form.pointers:
+            pointer = given[index]
             if type(pointer) is Tensor and pointer.ptr:
                 addresses.append(pointer.ptr)
                 key[index] = pointer.dtype
             elif parameter.is_list:
                 key[index] = tuple([_note_pointer(parameter, each, addresses) for each in parameter.pointers(pointer)])
-            else:
+            elif pointer is not None:
                 key[index] = _note_pointer(parameter, pointer, addresses)
+        arguments = given[1:] + form.defaults
         try:
-            for index, cache_key in self._cache_keys:
-                key[index] = cache_key(arguments[index])
+            for index, cache_key in form.cache_keys:
+                key[index] = cache_key(given[index])
             plan = call.state.plans[tuple(key)]
         except (KeyError, TypeError):
             plan = self._new_plan(call.state, arguments, key)
         values = [convert(arguments[position]) for position, convert in plan.late] if plan.late else ()
 
-        context = usable_context(call, ctx)
+        context = usable_context(call, given[0])
         stream = context.launch_stream(call)
         self._submit(call, context, stream, prepare(call, plan, addresses, context), arguments, values)
 
@@ -161,10 +178,10 @@ class Operator:
 
     def _new_plan(self, state: State, arguments: tuple[Any, ...], key: list[Any]) -> Plan:
         plan = self._plan(arguments, state.profile)
-        for index, parameter in enumerate(self.parameters):
+        for index, parameter in enumerate(self.parameters[: len(key) - 1]):
             # An integer may come as an object that has no hash, or one that can change: a 0-D array or tensor.
             if isinstance(parameter, ValueParameter) and not parameter.kind.show:
-                key[index] = parameter.convert(arguments[index], {})
+                key[1 + index] = parameter.convert(arguments[index], {})
         if len(state.plans) >= _CACHED_PLANS:
             state.plans.clear()
         return state.plans.setdefault(tuple(key), plan)

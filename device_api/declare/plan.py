@@ -10,6 +10,7 @@ from xpusim.device.memory.extent import Extent
 from xpusim.device_api.declare.late import Late
 from xpusim.device_api.declare.maxima import MaxIn, MaxOut
 from xpusim.device_api.declare.operands import Operand
+from xpusim.device_api.declare.price import Price
 from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
 from xpusim.schema.profile import Profile
@@ -66,7 +67,8 @@ class Plan:
         }
         """The factors of its products, each with its max pointer if it has one."""
         self.weights = next((index for index in self.factors if self.operands[index].is_weights), None)
-        self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
+        self.prices: dict[tuple[Any, ...], Price] = {}
+        """By the units that a context allows, and the memory of each touched operand."""
 
         self.tgemm = recipe.work.tgemm or "float32"
         narrow = where(lambda operand: operand.use != "none" and (operand.type in HALVES or operand.scale))
@@ -74,7 +76,7 @@ class Plan:
         extras = self.maxima_read, self.maxima_written, self.indices, self.moved, self.factors, self.loses_precision
         self.is_only_a_kernel = not any(extras)
 
-        self._kernel = recipe.kernel
+        self.kernel = recipe.kernel or _do_nothing
         slots = list(enumerate(recipe.arguments))
         self._arguments = [None if isinstance(each, Operand | Late) else each for _, each in slots]
         self._operand_slots = [
@@ -99,8 +101,11 @@ class Plan:
         return arguments
 
     def run_kernel(self, arrays: Sequence[Any], values: Sequence[Any]) -> None:
-        if self._kernel:
-            self._kernel(*self.kernel_arguments(arrays, values))
+        self.kernel(*self.kernel_arguments(arrays, values))
+
+
+def _do_nothing(*arguments: Any) -> None:
+    pass
 
 
 def _complete(operand: Operand[Any], profile: Profile) -> None:

@@ -28,7 +28,7 @@ def xpu_memcpy(call: Call, dst: AnyPointer, src: AnyPointer, size: int, kind: in
 def xpu_memcpy_ex(call: Call, dst: AnyPointer, src: AnyPointer, size: int, kind: int) -> int:
     """`xpu_memcpy` that also gives the copy's estimated cycles."""
     stream = find_stream(call, "stream", None)
-    record = _copy(call, dst, src, size, kind, stream, blocks_host=True).record(call, stream)
+    record = _copy(call, dst, src, size, kind, stream, blocks_host=True).as_copy(call, stream)
     return estimate_copy(call.state.profile, record).cycles
 
 

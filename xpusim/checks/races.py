@@ -23,7 +23,8 @@ def check_races(call: Call, stream: Stream, ticket: Ticket, touched: Iterable[Cl
         buffer = claim.buffer
         history = buffer.history
         if history.settled_for is not lane or len(history.recent) >= MAX_RECENT:
-            history.settled_for = lane if history.is_empty or _follows_all(call, stream, claim) else None
+            is_unused = not (history.recent or history.lanes)
+            history.settled_for = lane if is_unused or _follows_all(call, stream, claim) else None
         history.recent[claim.extent, buffer.history_offset + claim.offset] = ticket
 
 

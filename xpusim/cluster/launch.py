@@ -22,6 +22,7 @@ from xpusim.schema.records import Access, Launch
 from xpusim.schema.work import ClusterWork, CoreWork, Work
 from xpusim.timing.cores import cycle_weights
 from xpusim.timing.cost import estimate_launch
+from xpusim.trace.writer import encode
 
 _TRAPS_IF_AN_ERROR = (Problem.OVERRUN, Problem.BARRIERS_DIFFER)
 
@@ -74,14 +75,15 @@ class ClusterCommand(Command):
         _idle_machines[:] = [] if machine.state["is_halted"] else [machine]
         return holes
 
-    def record(self, call: Call, stream: Stream) -> Launch:
+    def record(self, call: Call, stream: Stream) -> bytes:
         counted = self.counted or ClusterWork(self.grid.clusters, self.grid.cores, 0, 0, 0, CoreWork(), CoreWork())
         operations = self.work.vector_ops or counted.total.scalar_ops + LANES * counted.total.vector_instructions
         work = msgspec.structs.replace(self.work, cluster=counted, vector_ops=operations)
         estimate = estimate_launch(call.state.profile, work, self.accesses)
         cost = estimate.cycles, round(estimate.bandwidth_gbs, 3)
         place = call.name, stream.device, stream.id, call.site
-        return Launch(*place, work, self.accesses, *cost, host=call.state.thread.host)
+        call.state.last_kernel_cycles[stream.device] = estimate.cycles
+        return encode(Launch(*place, work, self.accesses, *cost, host=call.state.thread.host))
 
 
 def _run(call: Call, machine: Machine, executable: Executable, grid: Grid, arguments: Sequence[Argument]) -> None:

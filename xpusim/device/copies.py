@@ -16,6 +16,7 @@ from xpusim.device.memory.host import host_address
 from xpusim.device.streams import Stream
 from xpusim.device.submit import Command, submit
 from xpusim.schema.records import Copy, Direction
+from xpusim.trace.writer import encode
 
 
 class HostSide(NamedTuple):
@@ -33,7 +34,10 @@ class CopyCommand(Command):
 
     is_kernel = False
 
-    def record(self, call: Call, stream: Stream) -> Copy:
+    def record(self, call: Call, stream: Stream) -> bytes:
+        return encode(self.as_copy(call, stream))
+
+    def as_copy(self, call: Call, stream: Stream) -> Copy:
         place = call.name, stream.device, stream.id, call.site
         size, accesses = self.touched[0].extent.span, tuple(map(Claim.access, self.touched))
         return Copy(

@@ -4,7 +4,6 @@ The garbage collector can make one at any moment and on any thread: in the middl
 the call in progress is waiting for. It is then done as soon as that call ends.
 """
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +52,8 @@ def _run_as(host: int, device: int, call: Call, action: Callable[..., None], arg
     own = thread.host, thread.device
     try:
         thread.host, thread.device = host, device
-        with contextlib.suppress(Refused):  # Its caller has gone, and any finding is logged.
-            action(call, *arguments)
+        action(call, *arguments)
+    except Refused:
+        pass  # Its caller has gone, and any finding is logged.
     finally:
         thread.host, thread.device = own

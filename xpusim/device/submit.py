@@ -12,7 +12,6 @@ from xpusim.device.calls import Call
 from xpusim.device.memory.claim import Claim
 from xpusim.device.streams import Stream, Ticket
 from xpusim.device.waits import host_waits
-from xpusim.schema.records import Copy, Launch
 
 
 class Command(msgspec.Struct, eq=False):
@@ -35,7 +34,8 @@ class Command(msgspec.Struct, eq=False):
         """Compute the outputs, and say where in them it has moved unwritten bytes. It may refuse before it writes."""
         raise NotImplementedError
 
-    def record(self, call: Call, stream: Stream) -> Launch | Copy:
+    def record(self, call: Call, stream: Stream) -> bytes:
+        """Its line of the trace."""
         raise NotImplementedError
 
 
@@ -68,10 +68,7 @@ def submit(call: Call, stream: Stream, command: Command, values: Sequence[Any] =
     if blocks_host:
         ticket.lane.waited = ticket.tick
 
-    record = command.record(call, stream)
-    if type(record) is Launch:
-        state.last_kernel_cycles[stream.device] = record.cycles
-    state.trace.append(record)
+    state.trace.append_line(command.record(call, stream))
     return ticket
 
 

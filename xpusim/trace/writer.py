@@ -1,7 +1,7 @@
 """Writes the trace file as the run goes on."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,19 +9,26 @@ import msgspec
 from xpusim import __version__
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Record
+from xpusim.schema.records import Access, Launch, Record
 from xpusim.schema.text import printable
 from xpusim.trace.file import FORMAT, FORMAT_VERSION, Header
 from xpusim.trace.mirror import Mirror, warn_of_failure
 from xpusim.trace.spool import Spool
 
 _encode = msgspec.json.Encoder().encode
+encode_operands: Callable[[Sequence[Access]], bytes] = _encode
 _decoder = msgspec.json.Decoder(Record)
 
 
 def encode(record: Record) -> bytes:
     """Its line, for `TraceWriter.append_line`."""
     return _encode(record) + b"\n"
+
+
+def encode_around_operands(launch: Launch) -> tuple[bytes, bytes]:
+    """What comes before and after `encode_operands` in the line of a launch, which is given without any."""
+    before, key, after = encode(launch).rpartition(b'"operands":[]')
+    return before + key.removesuffix(b"[]"), after
 
 
 class TraceWriter:

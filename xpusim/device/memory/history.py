@@ -76,17 +76,14 @@ class History(msgspec.Struct):
     """A lane whose next command follows all that is here, and so needs no check."""
     recent: dict[tuple[Extent, int], Ticket] = {}
     """The latest touches, by extent and offset. They are of one lane, and are sorted out only when someone asks."""
-    _lanes: dict[Lane, LaneHistory] = {}
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.recent or self._lanes)
+    lanes: dict[Lane, LaneHistory] = {}
+    """The earlier ones. Read them through `by_lane`."""
 
     def by_lane(self) -> dict[Lane, LaneHistory]:
         """Without the lanes that the host has waited for."""
         self._file_recent()
-        self._lanes = {lane: history for lane, history in self._lanes.items() if history.last_tick > lane.waited}
-        return self._lanes
+        self.lanes = {lane: history for lane, history in self.lanes.items() if history.last_tick > lane.waited}
+        return self.lanes
 
     def release(self, start: int, stop: int) -> None:
         """The scratch in this range has ended."""
@@ -96,9 +93,9 @@ class History(msgspec.Struct):
     def _file_recent(self) -> None:
         for (extent, offset), ticket in sorted(self.recent.items(), key=lambda item: item[1].tick):
             if not ticket.is_waited_for:
-                if ticket.lane not in self._lanes:
-                    self._lanes[ticket.lane] = LaneHistory()
-                self._lanes[ticket.lane].add(Touch(ticket, extent, offset))
+                if ticket.lane not in self.lanes:
+                    self.lanes[ticket.lane] = LaneHistory()
+                self.lanes[ticket.lane].add(Touch(ticket, extent, offset))
         self.recent.clear()
-        if len(self._lanes) > MAX_LANES:
-            del self._lanes[next(iter(self._lanes))]
+        if len(self.lanes) > MAX_LANES:
+            del self.lanes[next(iter(self.lanes))]
