@@ -4,11 +4,11 @@ A declaration is a function of the operator's own parameters. It sees sizes, typ
 null, never data, addresses or late values, so its answer is cached. It says what each pointer reads or writes, and
 returns the work and the kernel:
 
-    @operator({T: FLOATS})
-    def relu(x: In[T], y: Out[T], len: Size) -> Recipe:
+    @operator({T: NUMBERS})
+    def neg(x: In[T], y: Out[T], len: Size) -> Recipe:
         x.reads(len=len)
         y.writes(len=len).may_coincide_with(x)
-        return Recipe(vector_work(len), elementwise.unary, "relu", x, y)
+        return Recipe(vector_work(len), elementwise.unary, "neg", x, y)
 """
 
 from xpusim.device.calls import Refused, require
