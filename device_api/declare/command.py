@@ -92,8 +92,9 @@ def _new_command(call: Call, plan: Plan, addresses: Sequence[int], context: Cont
         if plan.is_only_a_kernel and not (plan.staged or plan.late):
             command.arguments = plan.kernel_arguments(views, ())
         prepared.add(key, command, buffers)
-    if call.flagged:  # An overrun moves its buffer's contents.
-        command.views = [_view(call, traffic, place) for traffic, place in zip(plan.traffic, claims)]
+    if call.flagged and not call.state.settings.timing_only:  # An overrun moves its buffer's contents.
+        for index in plan.touched:
+            views[index] = plan.operands[index].view(claims[index].buffer.contents(), claims[index].offset)
     return command
 
 
@@ -107,15 +108,11 @@ def _check_pointer(call: Call, pointer: tuple[Traffic, int, int]) -> tuple[Claim
     access = Access(
         traffic.operand.name, buffer.id, traffic.bytes, traffic.mode, place.offset, buffer.memory, traffic.span
     )
-    checked = place, _view(call, traffic, place), access
+    view = None if call.state.settings.timing_only else traffic.operand.view(buffer.contents(), place.offset)
+    checked = place, view, access
     if buffer.version > 0 and not call.flagged:
         call.state.memory.prepared.add(pointer, checked, (buffer,))
     return checked
-
-
-def _view(call: Call, traffic: Traffic, place: Claim) -> Any:
-    if traffic.is_touched and not call.state.settings.timing_only:
-        return traffic.operand.view(place.buffer.contents(), place.offset)
 
 
 def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim]) -> bool:

@@ -92,6 +92,9 @@ def _form(given: Sequence[Parameter], omitted: Sequence[inspect.Parameter]) -> _
 class Operator:
     """An xdnn function. `function[types]` gives its template arguments, and a call returns an `Error_t`."""
 
+    _is_custom = False
+    """Whether a subclass has a `_submit` of its own."""
+
     def __init__(self, name: str, declaration: Callable[..., Recipe], templates: Templates) -> None:
         functools.update_wrapper(self, declaration)
         self.name = name
@@ -149,18 +152,25 @@ class Operator:
                 key[index] = tuple([_note_pointer(parameter, each, addresses) for each in parameter.pointers(pointer)])
             elif pointer is not None:
                 key[index] = _note_pointer(parameter, pointer, addresses)
-        arguments = given[1:] + form.defaults
         try:
             for index, cache_key in form.cache_keys:
                 key[index] = cache_key(given[index])
             plan = call.state.plans[tuple(key)]
         except (KeyError, TypeError):
-            plan = self._new_plan(call.state, arguments, key)
-        values = [convert(arguments[position]) for position, convert in plan.late] if plan.late else ()
+            plan = self._new_plan(call.state, self._with_defaults(given), key)
+        values = plan.late_values(self._with_defaults(given)) if plan.late else ()
 
         context = usable_context(call, given[0])
         stream = context.launch_stream(call)
-        self._submit(call, context, stream, prepare(call, plan, addresses, context), arguments, values)
+        command = prepare(call, plan, addresses, context)
+        if context.debug or self._is_custom:
+            self._submit(call, context, stream, command, given, values)
+        else:
+            submit(call, stream, command, values)
+
+    def _with_defaults(self, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        """An argument for each of `parameters`."""
+        return given[1:] + self._forms[len(given)].defaults
 
     def _submit(
         self,
@@ -168,11 +178,11 @@ class Operator:
         context: ContextState,
         stream: Stream,
         command: OperatorCommand,
-        arguments: tuple[Any, ...],
+        given: tuple[Any, ...],
         values: Sequence[Any],
     ) -> None:
         if context.debug:
-            submit_and_log(call, stream, command, values, context, self._describe(arguments))
+            submit_and_log(call, stream, command, values, context, self._describe(self._with_defaults(given)))
         else:
             submit(call, stream, command, values)
 

@@ -86,6 +86,9 @@ class Plan:
         self.late = [(parameters[each.name], each.convert) for _, each in slots if isinstance(each, Late)]
         """For each value that only the kernel needs, its argument's position and how to convert it."""
 
+    def late_values(self, arguments: Sequence[Any]) -> list[Any]:
+        return [convert(arguments[position]) for position, convert in self.late]
+
     def scale_of(self, index: int, arrays: Sequence[Any]) -> float | None:
         """The max that a quantised operand stands under."""
         return arrays[self.scales[index]] if index in self.scales else None

@@ -183,6 +183,7 @@ def _run_function(function: Callable[..., Any], uses: Sequence[str | None], *val
 
 
 class _Operator(Operator):
+    _is_custom = True
     kernel: Kernel | None = None
 
     def _submit(
@@ -191,7 +192,7 @@ class _Operator(Operator):
         context: ContextState,
         stream: Stream,
         command: OperatorCommand,
-        arguments: tuple[Any, ...],
+        given: tuple[Any, ...],
         values: Sequence[Any],
     ) -> None:
         if self.kernel:
@@ -200,7 +201,7 @@ class _Operator(Operator):
             launch_on_values(call, stream, self.kernel, grid, words, command.plan.work, command.inputs)
             return
         try:
-            super()._submit(call, context, stream, command, arguments, values)
+            super()._submit(call, context, stream, command, given, values)
         except _BadIndex as error:
             extents = ", ".join(f"{operand.name} {list(operand.shape)}" for operand in command.plan.operands)
             call.refuse("out-of-bounds", None, f"its function went outside an array ({error})", f"they are {extents}")

@@ -16,6 +16,8 @@ Edges = np.ndarray
 """Runs that do not overlap, as a flat and sorted array: start, stop, start, stop..."""
 Value = TypeVar("Value")
 
+_EDGES_PER_PASS = 200
+"""So many edges take as long as the fixed cost of combining any."""
 _START, _STOP = itemgetter(0), itemgetter(1)
 
 
@@ -53,16 +55,18 @@ class ByteSet(msgspec.Struct, gc=False):
         self._splice(first, last, [start, stop][1 - first % 2 : 1 + last % 2])
 
     def add_runs(self, edges: Edges) -> None:
-        first, last, own = self._around(edges)
-        self._splice(first, last, _combined(own, edges, np.logical_or).tolist())
+        for first, last, own, part in self._in_parts(edges):
+            self._splice(first, last, _combined(own, part, np.logical_or).tolist())
 
     def remove_runs(self, edges: Edges) -> None:
-        first, last, own = self._around(edges)
-        self._splice(first, last, _combined(own, edges, np.greater).tolist())
+        for first, last, own, part in self._in_parts(edges):
+            self._splice(first, last, _combined(own, part, np.greater).tolist())
 
     def missing(self, edges: Edges) -> Edges:
         """The parts of these runs that are not in the set."""
-        return _combined(edges, self._around(edges)[2], np.greater)
+        return np.concatenate(
+            [edges[:0], *(_combined(part, own, np.greater) for *_, own, part in self._in_parts(edges))]
+        )
 
     def runs(self) -> Iterator[Range]:
         return zip(self._edges[::2], self._edges[1::2])
@@ -73,13 +77,16 @@ class ByteSet(msgspec.Struct, gc=False):
         edges = [start, *self._edges[first:last], stop][first % 2 :]
         return list(zip(edges[::2], edges[1::2]))
 
-    def _around(self, edges: Edges) -> tuple[int, int, Edges]:
-        """Its own whole runs that meet or lie among `edges`, and where in its list they begin and end."""
-        first = last = 0
-        if len(edges):
-            first, last = bisect_left(self._edges, int(edges[0])), bisect_right(self._edges, int(edges[-1]))
+    def _in_parts(self, edges: Edges) -> Iterator[tuple[int, int, Edges, Edges]]:
+        """For each part of `edges`: where in its list the whole runs that meet or lie among it are, and those runs.
+
+        A few runs among very many of its own go one by one, so that those in between cost nothing.
+        """
+        is_sparse = len(edges) * _EDGES_PER_PASS < len(self._edges)
+        for part in edges.reshape(-1, 2) if is_sparse or not len(edges) else [edges]:
+            first, last = bisect_left(self._edges, int(part[0])), bisect_right(self._edges, int(part[-1]))
             first, last = first - first % 2, last + last % 2
-        return first, last, np.array(self._edges[first:last], np.int64)
+            yield first, last, np.array(self._edges[first:last], np.int64), part
 
     def _splice(self, first: int, last: int, replacement: list[int]) -> None:
         edges = self._edges
