@@ -29,6 +29,7 @@ def no_inherited_settings(monkeypatch):
         "SUPPRESS",
         "PRECISION",
         "PLAIN_KERNELS",
+        "CLOCK",
     ):
         monkeypatch.delenv(f"XPUSIM_{name}", raising=False)
 

@@ -1,6 +1,8 @@
 """A software XPU: runs Kunlun runtime and xdnn host code with no card, checks it, and estimates its time."""
 
 import importlib
+import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -57,3 +59,8 @@ else:
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
+
+
+# A Python inside a C program has no command line, and there the SDK's libraries keep the clock.
+if os.environ.get("XPUSIM_CLOCK", "").lower() == "simulated" and sys.orig_argv:
+    importlib.import_module("xpusim.device.python_time").show_simulated_time(True)

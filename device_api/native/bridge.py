@@ -11,7 +11,7 @@ from typing import Any
 from xpusim.device import sites, state
 from xpusim.device.calls import failure_count, last_error, set_last_error
 from xpusim.device.memory.addresses import owner_of, slot_of
-from xpusim.device_api.native import FIRST_CALL_MARK, prototypes, runtime_calls
+from xpusim.device_api.native import FIRST_CALL_MARK, clock_calls, prototypes, runtime_calls
 from xpusim.device_api.native.outcome import Outcome
 from xpusim.device_api.native.runtime_calls import Handler
 from xpusim.device_api.native.symbols import site_of
@@ -107,6 +107,7 @@ def _explain_crash(registers: Sequence[int]) -> int:
 
 
 _OWN: dict[str, Handler] = {
+    **clock_calls.HANDLERS,
     "exit": _finish,
     "crash": _explain_crash,
     "xpusim_last_error": lambda arguments: runtime_calls.lend_string("last_error", last_error()),

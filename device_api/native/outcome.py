@@ -7,10 +7,16 @@ from pathlib import Path
 
 from xpusim.checks.findings import Finding, as_json
 from xpusim.device.session import Simulation
-from xpusim.device.settings import SWITCH
+from xpusim.device.settings import CLOCK_VARIABLE, HOST_CLOCK_NOTE, SWITCH, clock_is_simulated
 from xpusim.device.state import open_states
+from xpusim.device_api.native.clock_calls import program_has_simulated_clock
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.output import write_whole
+
+_CLOCK_OUT_OF_REACH = (
+    f"xpusim: the program's own timers measured the emulator: {CLOCK_VARIABLE}=simulated must be set when it starts, "
+    "and it must link libxpurt.so itself or have that in LD_PRELOAD"
+)
 
 
 def _switch(variable: str) -> bool:
@@ -49,6 +55,11 @@ class Outcome:
         if _switch("XPUSIM_SUMMARY"):
             for simulation in simulations:
                 print(f"\n{simulation.summary()}", file=sys.stderr)
+        if simulations and not program_has_simulated_clock():
+            if clock_is_simulated():
+                print(_CLOCK_OUT_OF_REACH, file=sys.stderr)
+            elif _switch("XPUSIM_SUMMARY"):
+                print(HOST_CLOCK_NOTE, file=sys.stderr)
         if path := self._findings_path():
             _write(path, findings)
         return any(finding.severity == "error" for finding in findings)

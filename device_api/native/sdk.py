@@ -105,15 +105,16 @@ def _compile_libraries(sdk: Path, scratch: Path, compiler: list[str], libpython:
     }
     (scratch / "settings.h").write_text(render("settings.h.in", **settings))
     (scratch / "runtime.c").write_text(render("runtime.c.in"))
+    runtime = [scratch / "runtime.c", SOURCES / "loader.c", SOURCES / "crash.c", SOURCES / "clock.c"]
     libraries = {
-        "libxpurt.so": [scratch / "runtime.c", SOURCES / "loader.c", SOURCES / "crash.c", "-ldl", "-lm", "-pthread"],
+        "libxpurt.so": [*runtime, "-ldl", "-lm", "-pthread"],
         "libxpuapi.so": [SOURCES / "xpuapi.c", f"-L{sdk / 'lib64'}", "-lxpurt", "-ldl", "-Wl,-rpath,$ORIGIN"],
     }
     for name, inputs in libraries.items():
         # Python cannot be unloaded, so neither can these.
         options = ["-shared", "-fPIC", "-O2", f"-Wl,-soname,{name},-z,nodelete", f"-I{scratch}", f"-I{SOURCES}"]
         options += [f"-I{sdk / 'include'}", "-o", str(sdk / "lib64" / name)]
-        command = [*compiler, *options, SOURCES / "teardown.c", *inputs]
+        command = [*compiler, *options, SOURCES / "teardown.c", SOURCES / "libc_time.c", *inputs]
         result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
         if result.returncode:
             raise XpuError(f"{compiler[0]} could not build {name}:\n{result.stderr.strip()}")

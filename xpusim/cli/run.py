@@ -26,7 +26,16 @@ if TYPE_CHECKING:
     from xpusim.device.state import State
 
 # The flags that a program is unlikely to have too.
-_OUR_FLAGS = ("--trace", "--findings", "--timing-only", "--checks", "--fault", "--suppress", "--device-count")
+_OUR_FLAGS = (
+    "--trace",
+    "--findings",
+    "--timing-only",
+    "--checks",
+    "--fault",
+    "--suppress",
+    "--device-count",
+    "--clock",
+)
 
 
 def run(
@@ -41,6 +50,9 @@ def run(
     precision: Annotated[
         bool, typer.Option("--precision", help="Report what each launch loses against float32.")
     ] = False,
+    clock: Annotated[
+        str | None, typer.Option(metavar="host|simulated", help="The time that the program's own clocks show.")
+    ] = None,
     trace: TraceOutput = None,
     fault: Annotated[
         list[str] | None, typer.Option(metavar="SPEC", help="Inject a fault, such as fail:xpu_malloc:nth=3.")
@@ -76,6 +88,7 @@ def run(
     }
     findings = findings and writable("findings", findings, program=target, trace=trace, output=output)
     flags = {name: str(value) for name, value in given.items() if value is not None}
+    os.environ[settings.CLOCK_VARIABLE] = "simulated" if settings.clock_is_simulated(clock) else "host"
     asked = settings.resolve_settings({**flags, "trace": os.devnull}, None)
     # As variables, the flags reach every simulation in the program and in its children.
     os.environ.update({settings.variable_for(name): value for name, value in flags.items()})
@@ -109,7 +122,8 @@ def _discard_earlier(findings: Path | None, trace: Path | None) -> None:
 def _run_in_process(
     target: Path, arguments: list[str], model_flags: model.ModelFlags, flags: Mapping[str, str], asked: "Settings"
 ) -> int:
-    from xpusim.device import state
+    from xpusim.device import process, settings, state
+    from xpusim.device.python_time import show_simulated_time
 
     simulations: list[State] = []
 
@@ -120,9 +134,11 @@ def _run_in_process(
     if "trace" in flags:
         keep_from_children(flags["trace"])
     state.observers.append(simulations.append)
+    process.leave_closing_to_the_caller()
+    is_model, has_simulated_clock = model.is_model(target), settings.clock_is_simulated()
+    show_simulated_time(has_simulated_clock and not is_model)
     allow_leaving_a_kernel(share_counts)
     try:
-        is_model = model.is_model(target)
         status = model.run_model(target, arguments, model_flags) if is_model else run_script(target, arguments)
     except KeyboardInterrupt:
         status = INTERRUPTED
@@ -133,6 +149,8 @@ def _run_in_process(
         print("xpusim: interrupted", file=sys.stderr)
     else:
         _report(simulations, flags, asked)
+        if simulations and not is_model and not has_simulated_clock:
+            print(settings.HOST_CLOCK_NOTE, file=sys.stderr)
     # A finding counts even if the log could not take it, as on a full disk.
     return status or int(any(found.severity == "error" for each in simulations for found in each.findings.all()))
 

@@ -7,13 +7,14 @@ import os
 import sys
 from types import ModuleType
 
-from xpusim.device.state import LOCK, close_all, observers, open_states
+from xpusim.device.state import LOCK, close_all, open_states
 
 
 class _Exit(ModuleType):
     """Ends the open simulations as late as Python allows, so that what a program frees on its way out is no leak."""
 
     over = False
+    is_wanted = True
 
     def __del__(self) -> None:
         gc.collect()  # The variables of a module that defines a function are in a cycle.
@@ -25,12 +26,17 @@ def has_exited() -> bool:
     return _Exit.over
 
 
+def leave_closing_to_the_caller() -> None:
+    """For one that reports on the simulations, and so closes them itself."""
+    _Exit.is_wanted = False
+
+
 def _close_after_the_main_module() -> None:
     """Exit handlers run first. Then modules are dropped, oldest first, and this is the newest.
 
     It is no variable of the main module, which Numba can keep alive until xpusim's own modules have been emptied.
     """
-    if open_states() and not observers:  # An observer reports on the simulations, and so closes them itself.
+    if open_states() and _Exit.is_wanted:
         sys.modules["_xpusim_exit"] = _Exit("_xpusim_exit")
 
 

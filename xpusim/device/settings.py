@@ -18,6 +18,8 @@ Checks = Literal["strict", "warn", "off"]
 DEFAULT_DEVICE = "r200"
 MAX_DEVICE_NUM = 64
 MAX_THREADS = 1024
+CLOCK_VARIABLE = "XPUSIM_CLOCK"
+HOST_CLOCK_NOTE = "The program's own timers measured the emulator. With --clock simulated they show these estimates."
 _INHERITED = (
     "device",
     "device_count",
@@ -55,8 +57,17 @@ def variable_for(argument: str) -> str:
     return f"XPUSIM_{argument.upper()}"
 
 
+def clock_is_simulated(flag: str | None = None) -> bool:
+    """The clock belongs to the process, so it is no setting of one simulation."""
+    label, value = ("clock", flag) if flag is not None else (CLOCK_VARIABLE, os.environ.get(CLOCK_VARIABLE) or "host")
+    if value.lower() not in ("host", "simulated"):
+        raise InvalidArgument(f"{label} is {value!r}; it must be one of host, simulated")
+    return value.lower() == "simulated"
+
+
 def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -> Settings:
     """An argument that is None takes the enclosing simulation's setting, then its variable, then the default."""
+    clock_is_simulated()  # A bad value is refused with the others.
     chosen = {name: value for name, value in arguments.items() if value is not None}
     trace = chosen.pop("trace", None)
     chosen = {**(enclosing.chosen if enclosing else {}), **chosen}

@@ -12,7 +12,7 @@ static void explain(const void* instruction, const void* registers, int count) {
   struct xpusim_slot slots[1 + MOST_REGISTERS] = {{count, XPUSIM_LIST}};
   for (int i = 0; i < count; i++) slots[1 + i].bits = ((const int64_t*)registers)[i];
   alarm(EXPLAIN_SECONDS); /* Python is not safe in a signal handler, and might never return. */
-  xpusim_enter("crash", (const char*)instruction + 1, NULL, slots, 0);
+  xpusim_enter_untimed("crash", (const char*)instruction + 1, NULL, slots, 0);
 }
 
 static void on_fault(int number, siginfo_t* information, void* context) {

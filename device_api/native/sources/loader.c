@@ -12,6 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "python.h"
 #include "settings.h"
 
@@ -24,6 +25,7 @@ static int attempted, usable, started_python;
 static __thread int depth, thread_is_known, forking, gil_before_fork;
 static __thread fenv_t floating_point_before_fork;
 
+int xpusim_in_emulator(void) { return depth; }
 int xpusim_in_own_python(void) { return started_python && depth; }
 
 static void complain(const char* problem, const char* detail) {
@@ -43,6 +45,7 @@ static fenv_t use_default_floating_point(void) {
 /* Python runs its own hooks when it forks, but knows nothing of the program's fork(). */
 static void before_fork(void) {
   if ((forking = !PyGILState_Check())) {
+    depth++;
     floating_point_before_fork = use_default_floating_point();
     gil_before_fork = PyGILState_Ensure();
     PyOS_BeforeFork();
@@ -50,7 +53,7 @@ static void before_fork(void) {
 }
 
 static void after_fork(void (*run_hooks)(void)) {
-  if (forking) run_hooks(), PyGILState_Release(gil_before_fork), fesetenv(&floating_point_before_fork);
+  if (forking) run_hooks(), PyGILState_Release(gil_before_fork), fesetenv(&floating_point_before_fork), depth--;
 }
 
 static void after_fork_in_parent(void) { after_fork(PyOS_AfterFork_Parent); }
@@ -60,7 +63,9 @@ static void after_fork_in_child(void) { after_fork(PyOS_AfterFork_Child); }
 static void forget_thread(void* state) {
   const fenv_t programs = use_default_floating_point();
   thread_is_known = 0;
+  depth++;
   if (Py_IsInitialized()) PyEval_RestoreThread(state), PyThreadState_Clear(state), PyThreadState_DeleteCurrent();
+  depth--;
   fesetenv(&programs);
 }
 
@@ -186,8 +191,8 @@ static int is_clean_up(const char* name) {
 __attribute__((weak)) void __lsan_disable(void);
 __attribute__((weak)) void __lsan_enable(void);
 
-int64_t xpusim_enter(const char* name, const void* return_address, const void* caller, const struct xpusim_slot* slots,
-                     int failure) {
+int64_t xpusim_enter_untimed(const char* name, const void* return_address, const void* caller,
+                             const struct xpusim_slot* slots, int failure) {
   const fenv_t programs = use_default_floating_point();
   int64_t result = failure;
   depth++;
@@ -205,6 +210,15 @@ int64_t xpusim_enter(const char* name, const void* return_address, const void* c
   return result;
 }
 
+int64_t xpusim_enter(const char* name, const void* return_address, const void* caller, const struct xpusim_slot* slots,
+                     int failure) {
+  const int is_timed = xpusim_clock_is_simulated && xpusim_in_program();
+  if (is_timed) xpusim_report_time();
+  const int64_t result = xpusim_enter_untimed(name, return_address, caller, slots, failure);
+  if (is_timed) xpusim_learn_time();
+  return result;
+}
+
 /* An embedded Python is never finalised, so the run ends here, after the program's static destructors. Only on_exit
    learns the status, and whether it runs before or after the destructors depends on how this library was loaded. */
 static int exit_status, exit_steps;
@@ -212,7 +226,7 @@ static int exit_status, exit_steps;
 static void finish(void) {
   if (++exit_steps < 2 || !attempted || (entry && !started_python)) return;
   fflush(stdout); /* The program's output comes before the summary. */
-  const int status = (int)xpusim_enter("exit", NULL, NULL, NULL, BAD_SETUP);
+  const int status = (int)xpusim_enter_untimed("exit", NULL, NULL, NULL, BAD_SETUP);
   if (status && !(exit_status & 0xFF)) fflush(NULL), _exit(status);
 }
 

@@ -6,6 +6,12 @@
 int64_t xpusim_enter(const char* name, const void* return_address, const void* caller, const struct xpusim_slot* slots,
                      int failure);
 
+/* The same for what is no call of the program's, and so leaves its simulated clock alone. */
+int64_t xpusim_enter_untimed(const char* name, const void* return_address, const void* caller,
+                             const struct xpusim_slot* slots, int failure);
+
+int xpusim_in_emulator(void);
+
 /* Whether this thread is inside a call, in a Python that this library started. */
 int xpusim_in_own_python(void);
 
