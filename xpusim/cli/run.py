@@ -88,7 +88,8 @@ def run(
     }
     findings = findings and writable("findings", findings, program=target, trace=trace, output=output)
     flags = {name: str(value) for name, value in given.items() if value is not None}
-    os.environ[settings.CLOCK_VARIABLE] = "simulated" if settings.clock_is_simulated(clock) else "host"
+    if clock is not None:
+        os.environ[settings.CLOCK_VARIABLE] = "simulated" if settings.clock_is_simulated(clock) else "host"
     asked = settings.resolve_settings({**flags, "trace": os.devnull}, None)
     # As variables, the flags reach every simulation in the program and in its children.
     os.environ.update({settings.variable_for(name): value for name, value in flags.items()})

@@ -113,7 +113,7 @@ def _see_asyncio_sleeps() -> None:
         this_clock().reach(began_us + delay * 1e6)
         return result
 
-    asyncio.sleep = sleep  # type: ignore[assignment]
+    asyncio.sleep = sleep
 
 
 def _see_threads() -> None:
