@@ -12,12 +12,13 @@ from xpusim.device.calls import Call
 from xpusim.device.memory.claim import Claim
 from xpusim.device.streams import Stream
 from xpusim.device.submit import Command
-from xpusim.device_api.context_state import ContextState, Units
+from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare.compute import compute
-from xpusim.device_api.declare.plan import Plan
+from xpusim.device_api.declare.plan import Plan, Traffic
+from xpusim.device_api.declare.price import Price
 from xpusim.kernels.base.threads import set_thread_count
-from xpusim.schema.records import Access, Launch
-from xpusim.timing.cost import estimate_launch
+from xpusim.schema.records import Access
+from xpusim.trace.writer import encode_operands
 
 
 class OperatorCommand(Command):
@@ -26,77 +27,95 @@ class OperatorCommand(Command):
     views: list[Any]
     staged: Sequence[int]
     """Kernels take aligned, contiguous arrays that do not change under them, so these go through a copy."""
-    accesses: tuple[Access, ...]
-    cycles: int
-    bandwidth_gbs: float
-    units: Units
+    price: Price
+    encoded_accesses: bytes
+    arguments: list[Any] | None
+    """The kernel's, if they are the same at every use and nothing has to happen around it."""
 
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         settings, plan = call.state.settings, self.plan
         if settings.timing_only:
             return ()
         set_thread_count(settings.threads)
-        if self.staged or not plan.is_only_a_kernel:
+        if self.arguments is not None:
+            plan.kernel(*self.arguments)
+        elif self.staged or not plan.is_only_a_kernel:
             return compute(call, plan, self.claims, self.views, self.staged, values)
-        plan.run_kernel(self.views, values)
+        else:
+            plan.run_kernel(self.views, values)
         return ()
 
-    def record(self, call: Call, stream: Stream) -> Launch:
-        matrix_units, clusters = self.units
-        return Launch(
-            call.name,
-            stream.device,
-            stream.id,
-            call.site,
-            self.plan.work,
-            self.accesses,
-            self.cycles,
-            self.bandwidth_gbs,
-            matrix_units,
-            clusters,
-            host=call.state.thread.host,
-        )
+    def record(self, call: Call, stream: Stream) -> bytes:
+        call.state.last_kernel_cycles[stream.device] = self.price.cycles
+        return self.price.line(call, stream, self.encoded_accesses)
 
 
 def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState) -> OperatorCommand:
     """Check the pointers. A call that repeats a clean one, as most in a loop do, finds its command prepared."""
-    prepared, key = call.state.memory.prepared, (plan, context.device, context.units, *addresses)
-    command = prepared.get(key)
-    if command is None:
-        claims, buffers = [], set()
-        for extent, address in zip(plan.extents, addresses):
-            claims.append(place := claim(call, extent, address, context.device))
-            buffers.add(place.buffer)
-        command = _on_claims(call, plan, claims, context.units)
-        if len(buffers) < len(claims) and _check_overlaps(call, plan, claims):
-            command.staged = plan.touched
-        elif call.flagged:
-            command.staged = [index for index in plan.touched if index in plan.staged or claims[index].is_misaligned]
-        else:
-            prepared.add(key, command, buffers)
+    key = (plan, context.device, context.units, *addresses)
+    command = call.state.memory.prepared.get(key) or _new_command(call, plan, addresses, context, key)
     return _with_selected_rows(call, command) if plan.selected else command
 
 
-def _on_claims(call: Call, plan: Plan, claims: list[Claim], units: Units) -> OperatorCommand:
-    inputs, outputs, touched, has_data = [], [], [], not call.state.settings.timing_only
-    views: list[Any] = [None] * len(claims)
-    accesses: tuple[Access, ...] = ()
+def _new_command(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState, key: Any) -> OperatorCommand:
+    prepared, device, units = call.state.memory.prepared, context.device, context.units
+    claims, views, inputs, outputs, touched, buffers = [], [], [], [], [], set()
+    accesses = []
     placement: tuple[Any, ...] = units
-    for index, operand, size, mode, span in plan.traffic:
-        touched.append(place := claims[index])
-        if mode != "read":
-            outputs.append(place)
-        if index in plan.inputs:
-            inputs.append(place)
-        buffer = place.buffer
-        accesses += (Access(operand.name, buffer.id, size, mode, place.offset, buffer.memory, span),)
-        placement += (buffer.memory,)
-        if has_data:
-            views[index] = operand.view(buffer.contents(), place.offset)
-    if (cost := plan.costs.get(placement)) is None:
-        estimate = estimate_launch(call.state.profile, plan.work, accesses, *units)
-        cost = plan.costs[placement] = estimate.cycles, round(estimate.bandwidth_gbs, 3)
-    return OperatorCommand(inputs, outputs, touched, plan, claims, views, plan.staged, accesses, *cost, units)
+    is_new = False
+    for index, traffic in enumerate(plan.traffic):
+        pointer = traffic, addresses[index], device
+        place, view, access = prepared.get(pointer) or _check_pointer(call, pointer)
+        claims.append(place)
+        views.append(view)
+        buffers.add(place.buffer)
+        if access:
+            touched.append(place)
+            accesses.append(access)
+            placement += (access.memory,)
+            if traffic.is_input:
+                inputs.append(place)
+            if traffic.mode != "read":
+                outputs.append(place)
+                is_new |= not place.buffer.version
+    price = plan.prices.get(placement)
+    if price is None:
+        price = plan.prices[placement] = Price(call.state.profile, plan.work, accesses, units)
+    command = OperatorCommand(
+        inputs, outputs, touched, plan, claims, views, plan.staged, price, encode_operands(accesses), None
+    )
+    if len(buffers) < len(claims) and _check_overlaps(call, plan, claims):
+        command.staged = plan.touched
+    elif call.flagged:
+        command.staged = [index for index in plan.touched if index in plan.staged or claims[index].is_misaligned]
+    elif not is_new:  # Most new outputs are freed before their call can come again.
+        if plan.is_only_a_kernel and not (plan.staged or plan.late):
+            command.arguments = plan.kernel_arguments(views, ())
+        prepared.add(key, command, buffers)
+    if call.flagged:  # An overrun moves its buffer's contents.
+        command.views = [_view(call, traffic, place) for traffic, place in zip(plan.traffic, claims)]
+    return command
+
+
+def _check_pointer(call: Call, pointer: tuple[Traffic, int, int]) -> tuple[Claim, Any, Access | None]:
+    """Its claim, the kernel's view of it, and its record. Those of weights serve calls on many other buffers."""
+    traffic, address, device = pointer
+    place = claim(call, traffic.extent, address, device)
+    buffer = place.buffer
+    if not traffic.is_touched:
+        return place, None, None
+    access = Access(
+        traffic.operand.name, buffer.id, traffic.bytes, traffic.mode, place.offset, buffer.memory, traffic.span
+    )
+    checked = place, _view(call, traffic, place), access
+    if buffer.version > 0 and not call.flagged:
+        call.state.memory.prepared.add(pointer, checked, (buffer,))
+    return checked
+
+
+def _view(call: Call, traffic: Traffic, place: Claim) -> Any:
+    if traffic.is_touched and not call.state.settings.timing_only:
+        return traffic.operand.view(place.buffer.contents(), place.offset)
 
 
 def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim]) -> bool:

@@ -1,24 +1,30 @@
 """A declaration's answer for one set of sizes and types, ready to run on any pointers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+import msgspec
 
 from xpusim.device.calls import require
 from xpusim.device.memory.extent import Extent
 from xpusim.device_api.declare.late import Late
 from xpusim.device_api.declare.maxima import MaxIn, MaxOut
 from xpusim.device_api.declare.operands import Operand
+from xpusim.device_api.declare.price import Price
 from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
 from xpusim.schema.profile import Profile
 
 
-class Traffic(NamedTuple):
-    """A touched operand's `Access` record, but for where it lies."""
+class Traffic(msgspec.Struct, eq=False):
+    """What a call does with one operand, wherever that lies."""
 
-    position: int
     operand: Operand[Any]
+    extent: Extent
+    is_touched: bool
+    is_input: bool
     bytes: int
+    """This and the rest are as in an `Access`."""
     mode: Literal["read", "write", "update"]
     span: int | None
 
@@ -34,7 +40,7 @@ class Plan:
         self.operands = [operand for operand in operands if operand]
         for operand in self.operands:
             _complete(operand, profile)
-        self.extents = [operand.extent() for operand in self.operands]
+        self.traffic = [_traffic(operand) for operand in self.operands]
         position = {operand: index for index, operand in enumerate(self.operands)}
 
         def where(condition: Callable[[Operand[Any]], object]) -> list[int]:
@@ -61,8 +67,8 @@ class Plan:
         }
         """The factors of its products, each with its max pointer if it has one."""
         self.weights = next((index for index in self.factors if self.operands[index].is_weights), None)
-        self.traffic = [_traffic(index, self.operands[index], self.extents[index]) for index in self.touched]
-        self.costs: dict[tuple[Any, ...], tuple[int, float]] = {}
+        self.prices: dict[tuple[Any, ...], Price] = {}
+        """By the units that a context allows, and the memory of each touched operand."""
 
         self.tgemm = recipe.work.tgemm or "float32"
         narrow = where(lambda operand: operand.use != "none" and (operand.type in HALVES or operand.scale))
@@ -70,7 +76,7 @@ class Plan:
         extras = self.maxima_read, self.maxima_written, self.indices, self.moved, self.factors, self.loses_precision
         self.is_only_a_kernel = not any(extras)
 
-        self._kernel = recipe.kernel
+        self.kernel = recipe.kernel or _do_nothing
         slots = list(enumerate(recipe.arguments))
         self._arguments = [None if isinstance(each, Operand | Late) else each for _, each in slots]
         self._operand_slots = [
@@ -95,8 +101,11 @@ class Plan:
         return arguments
 
     def run_kernel(self, arrays: Sequence[Any], values: Sequence[Any]) -> None:
-        if self._kernel:
-            self._kernel(*self.kernel_arguments(arrays, values))
+        self.kernel(*self.kernel_arguments(arrays, values))
+
+
+def _do_nothing(*arguments: Any) -> None:
+    pass
 
 
 def _complete(operand: Operand[Any], profile: Profile) -> None:
@@ -115,6 +124,10 @@ def _complete(operand: Operand[Any], profile: Profile) -> None:
     )
 
 
-def _traffic(position: int, operand: Operand[Any], extent: Extent) -> Traffic:
+def _traffic(operand: Operand[Any]) -> Traffic:
+    extent = operand.extent()
     size = operand.rows.traffic if operand.rows else extent.touched_bytes
-    return Traffic(position, operand, size, extent.mode, None if size == extent.span else extent.span)
+    is_touched, is_input = operand.use != "none", operand.use in ("read", "update")
+    return Traffic(
+        operand, extent, is_touched, is_input, size, extent.mode, None if size == extent.span else extent.span
+    )
