@@ -119,6 +119,7 @@ class Simulation:
             if key not in self._state.memory.allocators:
                 count = self._state.settings.device_count
                 raise InvalidArgument(f"no memory {memory!r} on device {key[0]}: {count} device(s) have main and l3")
+            self._state.catch_up()
             return self._state.memory.allocators[key].stats()
 
 

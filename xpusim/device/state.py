@@ -192,6 +192,8 @@ def current_state() -> State:
         if len(_blocks) > 1 and _blocks[-1].opened_by is not threading.current_thread():
             _warn_if_displaced()
         return _blocks[-1]
+    for state in _implicit:  # With no lock: a finalizer may ask, on a thread that the lock's holder waits for.
+        return state
     with LOCK:
         if not _implicit:
             _implicit.append(State(resolve_settings({}, None)))
