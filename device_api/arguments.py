@@ -42,9 +42,15 @@ def in_order(name: str, signature: inspect.Signature, arguments: Any, keywords: 
     return tuple(bound.arguments.values())
 
 
+def as_scalar(value: Any) -> Any:
+    """A 0-D array stands for its element."""
+    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+
+
 def as_integer(name: str, value: Any) -> int:
     if type(value) is int:
         return value
+    value = as_scalar(value)
     if isinstance(value, _MAY_BE_WHOLE) and float(value).is_integer():
         return int(value)
     try:

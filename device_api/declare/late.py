@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from xpusim.device.calls import Refused
-from xpusim.device_api.arguments import as_int64
+from xpusim.device_api.arguments import as_int64, as_scalar
 from xpusim.device_api.dtypes import HALVES, T, storage_type
 from xpusim.device_api.enums import Activation_t
 
@@ -90,6 +90,7 @@ def scalar_converter(name: str, type_name: str) -> Callable[[Any], Any]:
 
 def _as_whole(name: str, dtype: np.dtype, lowest: int, highest: int, value: Any) -> Any:
     """A float converts too, towards zero."""
+    value = as_scalar(value)
     number = as_int64(name, int(value) if isinstance(value, float | np.floating) and np.isfinite(value) else value)
     if not lowest <= number <= highest:
         raise Refused(f"{name} is {number}, which is no {dtype}")

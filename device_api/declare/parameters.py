@@ -12,7 +12,7 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from xpusim.device.calls import require
-from xpusim.device_api.arguments import as_address, as_int64, as_integer
+from xpusim.device_api.arguments import as_address, as_int64, as_integer, as_scalar
 from xpusim.device_api.declare.late import (
     Activation,
     Late,
@@ -56,7 +56,7 @@ def _size(name: str, value: Any) -> int:
 
 
 def _number(name: str, value: Any) -> int | float:
-    return as_int64(name, value) if isinstance(value, numbers.Integral) else as_real(name, value)
+    return as_int64(name, value) if isinstance(as_scalar(value), numbers.Integral) else as_real(name, value)
 
 
 def _sequence(name: str, value: Any, most: int) -> Any:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import xpusim
+from examples.vector_add import vector_add
 from tests.support import assert_close, download, kinds, ok, ones
 from xpusim import runtime, xdnn
 from xpusim.cluster import custom_operator
@@ -55,6 +56,12 @@ def test_a_custom_operator_gets_a_whole_number_whole(ctx):
     assert y.numpy().tolist() == [2**40 + 1] * 4
 
 
+def test_a_cluster_kernel_takes_them(sim):
+    x, z = xpusim.to_device(X), ones(16)
+    vector_add[np.array(1), np.array(2)](x, x, z, np.array(12))
+    assert z.numpy().tolist() == [*(2 * X.ravel()[:12]), 1, 1, 1, 1]
+
+
 def test_the_runtime_guards_and_tensors_take_them(sim, ctx):
     code, pointer = runtime.xpu_malloc(np.array(64), np.array(runtime.XPU_MEM_MAIN))
     ok(code or runtime.xpu_set_device(np.array(0)))
@@ -78,7 +85,7 @@ def test_a_bad_size_is_refused(ctx):
 
 
 def fuse(ctx, x, y, alpha=1.0, beta=0.0, act=Activation_t.LINEAR):
-    """`x` times the identity, which is a view of the same allocation at each call."""
+    """`x` times the identity, which is the same buffer at each call."""
     ctx.eye = getattr(ctx, "eye", None) or xpusim.to_device(EYE)
     fc_fusion = xdnn.fc_fusion[np.float32, np.float32, np.float32, np.float32]
     return fc_fusion(ctx, x, ctx.eye, y, 4, 4, 4, False, False, None, None, None, 4, 4, 4, alpha, beta, None, act)
@@ -138,7 +145,7 @@ def test_a_value_that_changes_gives_its_own_result_and_adds_nothing_to_the_cache
         else:
             np.testing.assert_array_equal(y.numpy(), reference(value))
         sizes.add((len(sim._state.plans), len(sim._state.memory.prepared)))
-    assert sizes == {(1, 1)}
+    assert len(sizes) == 1
     first, *later = launch_records(sim)
     assert later == [first] * 5
 

@@ -23,7 +23,7 @@ from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
 from xpusim.device.streams import Stream
 from xpusim.device.submit import submit
-from xpusim.device_api.arguments import as_address, as_integer, in_order
+from xpusim.device_api.arguments import as_address, as_integer, as_scalar, in_order
 from xpusim.device_api.runtime.streams import find_stream
 from xpusim.kernels.cluster.layout import FIRST_SHARED, MAX_CLUSTERS, MAX_CORES, Element, Use
 from xpusim.schema.arguments import expect
@@ -102,7 +102,7 @@ def launch_on_values(
     require(1 <= grid.clusters <= MAX_CLUSTERS, f"nclusters is {grid.clusters}; it must be from 1 to {MAX_CLUSTERS}")
     most = min(profile.clusters.cores, MAX_CORES)
     require(1 <= grid.cores <= most, f"ncores is {grid.cores}; on {profile.name} it must be from 1 to {most}")
-    names = list(kernel._signature.parameters)
+    names, values = list(kernel._signature.parameters), list(map(as_scalar, values))
     types = tuple(map(_type_of, names, kernel._declared, values))
     executable = kernel._executable(types, settings.plain_kernels)
     arguments = [_argument(call, stream.device, *each) for each in zip(names, types, values)]
