@@ -36,7 +36,8 @@ def compute(
             call.flag("out-of-bounds", operand.name, problem)
 
     holes = holes_after_move(plan, claims, arrays, values) if plan.moved else ()
-    exact = run_in_float32(plan, arrays, values) if plan.loses_precision and call.state.settings.precision else None
+    is_measured = plan.loses_precision and call.state.settings.precision and not holes
+    exact = run_in_float32(plan, arrays, values) if is_measured else None
     data_maxima = _convert_factors(call, plan, claims, arrays, recalled) if plan.factors else {}
     plan.run_kernel(arrays, values)
 

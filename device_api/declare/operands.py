@@ -65,6 +65,7 @@ class Operand(Generic[T]):
         self.factor_max: Operand[Any] | None = None
         """If it is a factor of a product, its max pointer. The kernel then gets it converted for the TGEMM."""
         self.is_weights = False
+        self.is_converted = False
         self.rows: SelectedRows | None = None
         self._part: tuple[int, Sequence[int], Sequence[int]] | None = None
 
@@ -93,6 +94,11 @@ class Operand(Generic[T]):
     def moves(self, **dims: int | tuple[int, ...]) -> Self:
         """The kernel only moves its bits, so they may be unwritten, and the outputs' then are too."""
         return self._touch("move", dims).as_bits()
+
+    def converts(self, **dims: int | tuple[int, ...]) -> Self:
+        """Each element becomes the same one of the only output, in another type. It may be unwritten, as in a move."""
+        self.is_converted = True
+        return self._touch("move", dims)
 
     def ignores(self, **dims: int | tuple[int, ...]) -> Self:
         """The call has no use for it, but a pointer that is given must still be good."""

@@ -50,6 +50,7 @@ class Plan:
         self.inputs = where(lambda operand: operand.use in ("read", "update"))
         self.outputs = where(lambda operand: operand.use in ("write", "update"))
         self.moved = where(lambda operand: operand.use == "move")
+        self.converts = any(operand.is_converted for operand in self.operands)
         self.indices = where(lambda operand: operand.index_check)
         self.staged = tuple(where(lambda operand: operand.use != "none" and operand.is_staged))
         self.scales = {index: position[operand.scale] for operand, index in position.items() if operand.scale}
@@ -72,7 +73,8 @@ class Plan:
 
         self.tgemm = recipe.work.tgemm or "float32"
         narrow = where(lambda operand: operand.use != "none" and (operand.type in HALVES or operand.scale))
-        self.loses_precision = bool(self.inputs and not self.moved and (self.tgemm != "float32" or narrow))
+        computes = self.converts or (self.inputs and not self.moved)
+        self.loses_precision = bool(computes and (self.tgemm != "float32" or narrow))
         extras = self.maxima_read, self.maxima_written, self.indices, self.moved, self.factors, self.loses_precision
         self.is_only_a_kernel = not any(extras)
 

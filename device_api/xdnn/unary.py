@@ -63,7 +63,7 @@ def cast(x: In[TX], y: Out[TY], len: Size) -> Recipe:
 
     A float becomes an integer by rounding towards zero and saturating, and NaN becomes 0. Integers wrap.
     """
-    x.reads(len=len)
+    x.converts(len=len)
     y.writes(len=len)
     if x.dtype.itemsize == y.dtype.itemsize:
         y.may_coincide_with(x)

@@ -99,9 +99,7 @@ WRITERS = {
     ),
     "constant": lambda ctx, scratch: xdnn.constant(ctx, scratch, N, 1),
     "fill_with_ones": fill_with_ones,
-    "copy_on_one_core": lambda ctx, scratch: copy_on_one_core[1, 1, ctx.xpu_stream](
-        ones(N), xpusim.cluster.GlobalPtr[np.float32](scratch)
-    ),
+    "copy_on_one_core": lambda ctx, scratch: copy_on_one_core[1, 1, ctx.xpu_stream](ones(N), scratch),
 }
 
 

@@ -1,5 +1,6 @@
 """A read of unwritten bytes names the allocation where they began, however they came to be there."""
 
+import contextlib
 import re
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 import xpusim
 from tests.support import kinds, ok, ones
 from xpusim import runtime, xdnn
-from xpusim.cluster import GM2LM, LM2GM, kernel, local
+from xpusim.cluster import GM2LM, LM2GM, kernel, local, mfence
 from xpusim.runtime import XPU_DEVICE_TO_DEVICE
 
 N = 16
@@ -126,6 +127,7 @@ def double_the_last(x):
     tile = local(N)
     GM2LM(x, tile, 4 * N)
     tile[0] = 2 * tile[N - 1]
+    mfence()
     LM2GM(tile, x, 4)
 
 
@@ -133,10 +135,8 @@ def double_the_last(x):
 def test_other_readers_name_it_too(sim, ctx, reader):
     y = xpusim.empty(N)
     ok(xdnn.copy(ctx, half_written(ctx, N + 1), y, N))
-    try:
+    with contextlib.suppress(xpusim.XpuError):
         READERS[reader](y)
-    except xpusim.XpuError:
-        pass
     assert [(each.kind, origins(each)) for each in sim.findings] == [("uninitialized-read", [N + 1])]
 
 
@@ -146,6 +146,15 @@ def test_a_piece_of_a_concatenation_names_its_own_origin(sim, ctx, piece):
     ok(xdnn.concat(ctx, pieces, y, [[N]] * 5, 0))
     assert xdnn.relu(ctx, y.ptr + 4 * N * piece, xpusim.empty(N), N) == 1
     assert origins(*sim.findings) == [N + 1 + piece]
+
+
+def test_hundreds_of_interleaved_pieces_leave_just_their_own_bytes_unwritten(sim, ctx):
+    pieces, y = [xpusim.empty(2) for _ in range(300)], xpusim.empty((2, 300))
+    for piece in pieces:
+        ok(xdnn.constant(ctx, piece, 1, 1))
+    ok(xdnn.concat(ctx, pieces, y, [[2, 1]] * 300, 1))
+    np.testing.assert_array_equal(y.numpy(), [[1] * 300, [np.nan] * 300])
+    assert origins(*sim.findings) == [2]
 
 
 @pytest.mark.parametrize("move", ["xpu_memcpy", "copy"])
@@ -197,5 +206,3 @@ def test_scratch_is_named_as_an_origin_and_new_scratch_forgets_what_was_moved_th
     assert xdnn.relu(ctx, y, y, N) == 1
     assert origins(*sim.findings) == [N + 2]
     assert "scratch of a ctx_guard" in sim.findings[0].message
-
-

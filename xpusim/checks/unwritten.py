@@ -1,7 +1,10 @@
 """Bytes that nothing has written: which they are, where they began, and who reads them."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from xpusim.device.calls import Call
 from xpusim.device.memory.buffer import Buffer
@@ -48,8 +51,12 @@ def describe_unwritten(claim: Claim, gaps: Sequence[Range]) -> tuple[str, ...]:
     dimensions = f" ({extent.origin})" if extent.origin else ""
     holder = claim.buffer.describe_holder(offset)
     origins = origins_of([(claim.buffer, gaps)]) if claim.buffer.origins else ()
-    moves = (f"they were moved here from memory that was never filled: {each}" for each in origins if each != holder)
+    moves = describe_origins(each for each in origins if each != holder)
     return f"{what}{dimensions}, and the first unwritten is {unit} {first}", holder, *moves
+
+
+def describe_origins(origins: Iterable[str]) -> list[str]:
+    return [f"they were moved here from memory that was never filled: {each}" for each in origins]
 
 
 def origins_of(unwritten: Iterable[tuple[Buffer, Sequence[Range]]]) -> tuple[str, ...]:
@@ -62,6 +69,17 @@ def origins_of(unwritten: Iterable[tuple[Buffer, Sequence[Range]]]) -> tuple[str
                 found.append(buffer.describe_holder(start))
             found += [origin for _, _, origins in moved_here for origin in origins]
     return tuple(dict.fromkeys(found))[:_MOST_ORIGINS]
+
+
+def labelled_holes(output: Claim, labels: np.ndarray, origins: Mapping[int, tuple[str, ...]]) -> list[Holes]:
+    """`labels` has a byte for each of the output's: 0 if it is written, or else the key of its origins."""
+    borders = np.flatnonzero(np.diff(labels, prepend=np.uint8(0), append=np.uint8(0)))
+    if len(borders) <= 2 * _MOST_TRACED_RUNS:
+        runs = [(run, int(labels[run[0]])) for run in itertools.pairwise(borders) if labels[run[0]]]
+        return [Holes(output.buffer, output.offset + np.array(run), origins[label]) for run, label in runs]
+    edges = np.flatnonzero(np.diff(labels != 0, prepend=False, append=False))
+    pooled = (origin for label in np.unique(labels[borders[:-1]]).tolist() if label for origin in origins[label])
+    return [Holes(output.buffer, output.offset + edges, tuple(dict.fromkeys(pooled))[:_MOST_ORIGINS])]
 
 
 def mark_written(claim: Claim) -> None:

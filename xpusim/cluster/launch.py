@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from xpusim.checks.faults import KERNEL_EXCEPTION, TIMEOUT, fail_kernel
-from xpusim.checks.unwritten import Holes, origins_of, unwritten_runs
+from xpusim.checks.unwritten import Holes, describe_origins, origins_of, unwritten_runs
 from xpusim.cluster import plain
 from xpusim.cluster.diagnosis import diagnose
 from xpusim.cluster.lowered import LoweredKernel
@@ -17,7 +17,7 @@ from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
 from xpusim.device.streams import Stream
 from xpusim.device.submit import Command
-from xpusim.kernels.cluster.layout import LANES, Problem
+from xpusim.kernels.cluster.layout import CAME_UNWRITTEN, LANES, Problem
 from xpusim.schema.records import Access, Launch
 from xpusim.schema.work import ClusterWork, CoreWork, Work
 from xpusim.timing.cores import cycle_weights
@@ -108,6 +108,8 @@ def _report(call: Call, machine: Machine, lowered: LoweredKernel, arguments: Seq
     trap = refusal = None
     for incident in machine.incidents():
         problem, kind, argument, site, details = diagnose(incident, lowered, arguments, call.state.profile)
+        if problem is Problem.UNWRITTEN and incident["other"] & CAME_UNWRITTEN:
+            details += tuple(describe_origins(_origins(_footprint(machine, arguments)[0])))
         is_error = call.state.report(kind, call.name, argument, site, (*details, f"it was launched at {call.site}"))
         if problem >= Problem.NO_ROOM or (is_error and problem in _TRAPS_IF_AN_ERROR):
             outcome, code = ("timed out", TIMEOUT) if problem is Problem.ENDLESS else ("trapped", KERNEL_EXCEPTION)
@@ -160,5 +162,9 @@ def _holes(machine: Machine, touched: Sequence[Claim]) -> list[Holes]:
     left = [(memory, machine.left_unwritten(memory)) for memory in machine.globals if memory.buffer in written]
     if not any(len(runs) for _, runs in left):
         return []
-    origins = origins_of((claim.buffer, unwritten_runs(claim)) for claim in touched if not claim.extent.writes)
-    return [Holes(memory.buffer, runs.ravel() + memory.start, origins) for memory, runs in left]
+    return [Holes(memory.buffer, runs.ravel() + memory.start, _origins(touched)) for memory, runs in left]
+
+
+def _origins(touched: Sequence[Claim]) -> tuple[str, ...]:
+    """Of all the unwritten bytes that the kernel read."""
+    return origins_of((claim.buffer, unwritten_runs(claim)) for claim in touched if not claim.extent.writes)
