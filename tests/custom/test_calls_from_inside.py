@@ -79,7 +79,9 @@ def test_a_second_free_is_found_at_its_own_line(sim, ctx):
         runtime.xpu_free(pointer)
 
     during_an_operator(ctx, free_twice)
-    assert [(each.kind, each.line) for each in sim.findings] == [("double-free", free_twice.__code__.co_firstlineno + 2)]
+    assert [(each.kind, each.line) for each in sim.findings] == [
+        ("double-free", free_twice.__code__.co_firstlineno + 2)
+    ]
 
 
 def test_destroys_take_effect_when_the_operator_ends(sim, ctx):

@@ -14,6 +14,7 @@ from tests.reference import products
 from tests.support import malloc, ok, ones, order_by_event
 from xpusim import runtime, xdnn
 from xpusim.device.state import LOCK
+from xpusim.schema.profile_files import load_profile
 
 VALUES = np.arange(-8, 8, dtype=np.float32).reshape(4, 4)
 
@@ -132,7 +133,7 @@ def new_context():
 
 @pytest.mark.parametrize("step", [tensors, raw_pointers, scratch, streams])
 def test_it_reaches_the_program_and_the_simulation_goes_on(step):
-    profile = xpusim.load_profile("r200")
+    profile = load_profile("r200")
     for point in itertools.count():
         with xpusim.simulate(profile, suppress="leak") as sim:
             ctx, interrupter = new_context(), Interrupter(point)
