@@ -24,13 +24,13 @@ class Interrupter:
         self.has_struck = False
         self._points_left = point
 
-    def run(self, step):
+    def run(self, step, *arguments):
         """Whether KeyboardInterrupt came out of the step."""
         earlier = sys.gettrace(), sys.getprofile()
         try:
             sys.settrace(self._on_call)
             sys.setprofile(self._on_c_call)
-            step()
+            step(*arguments)
             self._points_left = -1
             (lambda: None)()  # One that struck a finalizer comes at the program's next call.
         except KeyboardInterrupt:
@@ -138,7 +138,7 @@ def test_it_reaches_the_program_and_the_simulation_goes_on(step):
         with xpusim.simulate(profile, suppress="leak") as sim:
             ctx, interrupter = new_context(), Interrupter(point)
             step(ctx)
-            was_raised = interrupter.run(lambda: step(ctx))
+            was_raised = interrupter.run(step, ctx)
             assert was_raised == interrupter.has_struck, point
             assert is_unlocked(), point
             before = sim.memory_stats().allocations
@@ -158,7 +158,7 @@ def test_weights_that_were_being_written_are_not_taken_from_the_cache(sim, ctx):
         ok(xdnn.constant(ctx, w, 16, 1))
         for _ in range(3):
             ok(xdnn.fc(ctx, x, w, y, 4, 4, 4, False, False, None, None, None))
-        was_raised = Interrupter(point).run(lambda: xdnn.copy(ctx, x, w, 16))
+        was_raised = Interrupter(point).run(xdnn.copy, ctx, x, w, 16)
         ok(xdnn.fc(ctx, x, w, y, 4, 4, 4, False, False, None, None, None))
         np.testing.assert_array_equal(y.numpy(), products.quantised(products.matmul, VALUES, w.numpy()), str(point))
         if not was_raised:

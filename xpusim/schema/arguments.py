@@ -14,7 +14,7 @@ def expect(condition: object, reason: str) -> None:
 def whole_numbers(name: str, value: Any, least: int, repeat: int = 1) -> tuple[int, ...]:
     """A sequence of integers as a tuple, or a single one repeated."""
     try:
-        is_sequence = hasattr(value, "__len__") and getattr(value, "ndim", 1)
+        is_sequence = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
         numbers = tuple(map(operator.index, value)) if is_sequence else (operator.index(value),) * repeat
         if not numbers or min(numbers) >= least:
             return numbers
