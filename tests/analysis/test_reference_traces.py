@@ -1,9 +1,11 @@
 """Traces and profiles that a release saved must open, whole, in every later one."""
 
 import json
+import re
 import tomllib
 from collections import Counter
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
@@ -12,10 +14,10 @@ from tests.support import command
 from xpusim.analysis.analyse import analyse
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Copy, Launch, Record
-from xpusim.schema.work import Product
+from xpusim.schema.work import ClusterWork, CoreWork, Product, Work
 from xpusim.timing import calibration
 from xpusim.timing.layer_list import read_layers
-from xpusim.trace.file import read_trace
+from xpusim.trace.file import FORMAT_VERSION, Header, read_trace
 
 ROOT = Path(__file__).resolve().parents[2]
 MIB = 1 << 20
@@ -29,7 +31,9 @@ CONTENTS = {
         5 * 32768,
         {},
     ),
+    "two-threads": ({"add": 2}, MIB, MIB // 4, {"all": 1, "job": 2}),
 }
+SAVED = sorted((ROOT / "traces").glob("*.jsonl"))
 
 
 def holds(opened, saved):
@@ -44,18 +48,58 @@ def holds(opened, saved):
     return opened == saved
 
 
-@pytest.mark.parametrize("name", CONTENTS)
-def test_a_saved_trace_opens_whole(name):
-    path = ROOT / "traces" / f"{name}.v1.jsonl"
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_a_saved_trace_opens_whole(path):
+    name, version = path.stem.split(".v")
     launches, copied, peak, spans = CONTENTS[name]
     trace = read_trace(path)
     records, report = list(trace.records()), analyse(trace)
-    assert holds([trace.header, *records], [json.loads(line) for line in path.read_text().splitlines()])
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    assert trace.header.version == int(version)
+    assert version == "1" or lines.pop() == {"type": "end"}
+    assert holds([trace.header, *records], lines)
+    assert all(record.site.startswith("examples/") for record in records if hasattr(record, "site"))
     assert Counter(record.name for record in records if isinstance(record, Launch)) == launches
     assert sum(record.bytes for record in records if isinstance(record, Copy)) == copied
     assert {(use.device, use.memory): use.peak for use in report.memory}[0, "main"] == peak
     assert {name: span.count for name, span in report.spans.items()} == spans
     assert report.warnings == []
+
+
+def test_every_version_has_samples_and_the_latest_has_every_kind_of_record():
+    traces = [read_trace(path) for path in SAVED]
+    assert {trace.header.version for trace in traces} == {*range(1, FORMAT_VERSION + 1)}
+    latest = [trace for trace in traces if trace.header.version == FORMAT_VERSION]
+    assert {type(record) for trace in latest for record in trace.records()} == {*get_args(Record)}
+
+
+def test_saved_threads_keep_their_sleeps_joins_and_spans():
+    report = analyse(read_trace(ROOT / "traces" / "two-threads.v2.jsonl"))
+    main, first, second = report.hosts
+    assert [(use.commands, use.sleeping_us) for use in report.hosts] == [(0, 0), (3, 1000), (3, 2000)]
+    # The two do the same work side by side, so only their sleeps differ, and the main thread joins both.
+    assert second.end_us - first.end_us == pytest.approx(1000)
+    assert main.following_us == second.end_us == report.elapsed_us
+    spans = sorted((span.host, span.name, span.launches) for span in report.span_instances)
+    assert spans == [(0, "all", 2), (1, "job", 1), (2, "job", 1)]
+
+
+@pytest.mark.parametrize(("version", "is_warned_of"), [(1, False), (2, True)])
+def test_only_version_2_shows_that_its_last_line_is_lost(tmp_path, version, is_warned_of):
+    lines = (ROOT / "traces" / f"two-streams.v{version}.jsonl").read_text().splitlines(keepends=True)
+    (path := tmp_path / "cut.jsonl").write_text("".join(lines[:-1]))
+    assert ["cut short" in warning for warning in analyse(read_trace(path)).warnings] == [True] * is_warned_of
+
+
+def test_the_manual_has_every_record_and_field():
+    page = (ROOT / "docs" / "trace-format.md").read_text()
+    rows = dict(re.findall(r"^\| (.+?) \| (.+) \|$", page, re.MULTILINE))
+    parts = {Access: "operand", Work: "`work`", ClusterWork: "`cluster`", CoreWork: "`slowest`, `total`"}
+    parts |= {Product: "product"} | {kind: f"`{kind.__struct_config__.tag}`" for kind in get_args(Record)}
+    for kind, row in parts.items():
+        fields = {field.name + "?" * (not field.required) for field in msgspec.structs.fields(kind)}
+        assert fields - {*re.findall(r"`(.+?)`", rows[row])} <= {"host?"}, row
+    assert "`host?`" in page and all(f"`{name}`" in rows for name in Header.__struct_fields__)
 
 
 def test_a_field_that_is_left_out_keeps_its_meaning():
@@ -66,7 +110,7 @@ def test_a_field_that_is_left_out_keeps_its_meaning():
     launch = dict(call, type="launch", work={}, cycles=1, bandwidth_gbs=1)
     no_work = dict(dims={}, dtypes=[], tgemm=None, products=[], vector_ops=0, scanned=[], macs=0, cluster=None)
     for kind, saved, meant in [
-        (Record, launch, dict(matrix_units=None, clusters=None, work=no_work)),
+        (Record, launch, dict(matrix_units=None, clusters=None, work=no_work, host=0)),
         (Record, dict(launch, work={"cluster": cluster}), {"work": {"cluster": {"slowest": idle}}}),
         (Record, dict(call, type="copy", direction="peer", bytes=1, blocking=True), dict(pinned=False)),
         (Access, dict(name="x", buffer=1, bytes=1, mode="read"), dict(offset=0, memory="main", span=None)),
@@ -92,6 +136,7 @@ def test_a_saved_fitted_profile_opens_whole_and_can_be_fitted_again():
         ("two_streams", "k200", "mean is 3.000"),
         ("two_devices", "k200", "largest value is"),
         ("own_operators", "r200", "the sum is"),
+        ("two_threads", "k200", "the sums are 131072 and 262144"),
     ],
 )
 def test_the_examples_run_clean(name, device, said):
