@@ -154,11 +154,13 @@ def test_it_reaches_the_program_and_the_simulation_goes_on(step):
 
 def test_weights_that_were_being_written_are_not_taken_from_the_cache(sim, ctx):
     x, w, y = xpusim.to_device(VALUES), ones(4, 4), xpusim.empty((4, 4))
+    w_max = xpusim.empty(ctx.max_ptr_size())  # Finding it gives points between the write and the end of the call.
+    ok(xdnn.relu(ctx, x, w, 16, None, w_max))
     for point in itertools.count():
         ok(xdnn.constant(ctx, w, 16, 1))
         for _ in range(3):
             ok(xdnn.fc(ctx, x, w, y, 4, 4, 4, False, False, None, None, None))
-        was_raised = Interrupter(point).run(xdnn.copy, ctx, x, w, 16)
+        was_raised = Interrupter(point).run(xdnn.relu, ctx, x, w, 16, None, w_max)
         ok(xdnn.fc(ctx, x, w, y, 4, 4, 4, False, False, None, None, None))
         np.testing.assert_array_equal(y.numpy(), products.quantised(products.matmul, VALUES, w.numpy()), str(point))
         if not was_raised:
