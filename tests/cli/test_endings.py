@@ -91,3 +91,19 @@ while (got := signal.sigtimedwait(signals, 60).si_signo) == signal.SIGINT:
         first = first or process.stdout.readline()
         process.terminate()
         assert (first + process.stdout.read(), process.wait(60)) == ("interrupted\n", 0)
+
+
+@pytest.mark.parametrize("link", ["/dev/stdout", "link.json"])
+def test_findings_reach_a_file_through_a_link(tmp_path, link):
+    (tmp_path / "link.json").symlink_to("found.json")
+    script = write_script(tmp_path, f"{DOUBLE_FREE}double_free()")
+    with (tmp_path / "found.json").open("w") as file:
+        arguments = [sys.executable, "-m", "xpusim", "run", "--findings", link, script]
+        result = subprocess.run(arguments, cwd=tmp_path, stdout=file, timeout=120, check=False)
+    assert (result.returncode, found(tmp_path)) == (1, ["double-free"])
+
+
+def test_findings_that_cannot_be_replaced_are_refused_before_the_run(tmp_path):
+    unremovable = "/proc/self/comm"  # Even for root.
+    result = command("run", "--findings", unremovable, write_script(tmp_path, "print('ran')"), timeout=120)
+    assert (result.returncode, result.stdout) == (2, "") and "cannot write the findings" in result.stderr

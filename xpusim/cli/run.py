@@ -96,6 +96,8 @@ def run(
     if late := [flag for argument in arguments if (flag := argument.partition("=")[0]) in _OUR_FLAGS]:
         print(printable(f"xpusim: {late[0]} goes to {target}; flags for xpusim come before it"), file=sys.stderr)
 
+    if findings and findings.is_file():
+        findings = findings.resolve()  # A link such as /dev/stdout leads nowhere once its file is removed.
     _discard_earlier(findings, trace)
     with run_log.start() as log:
         if not is_model and target.suffix.lower() != ".py":
@@ -115,7 +117,10 @@ def _discard_earlier(findings: Path | None, trace: Path | None) -> None:
     from xpusim.trace.mirror import empty_unless_in_use
 
     if findings and findings.is_file():
-        findings.resolve().unlink()
+        try:
+            findings.unlink()
+        except OSError as error:
+            raise InvalidArgument(printable(f"cannot write the findings {findings}: {error.strerror}")) from None
     if trace and trace.is_file():
         empty_unless_in_use(trace)
 
