@@ -189,3 +189,14 @@ def test_a_bad_clock_is_refused(tmp_path):
     assert (by_flag.returncode, by_flag.stderr) == (2, "xpusim: clock is 'fast'; it must be one of host, simulated\n")
     assert by_variable.returncode == 2 and "XPUSIM_CLOCK is 'fast'" in by_variable.stderr
     assert "InvalidArgument: XPUSIM_CLOCK is 'fast'" in python(script, env=bad).stderr
+
+
+def test_a_thread_that_only_drops_a_tensor_and_sleeps_adds_nothing(tmp_path):
+    body = """
+    tensors, done = [xpusim.empty(4)], threading.Event()
+    threading.Thread(target=lambda: (tensors.clear(), time.sleep(0.01), done.set())).start()
+    done.wait()
+    sim = xpusim.current_simulation()
+    shown.update(elapsed=sim.elapsed_us, allocations=sim.memory_stats().allocations)
+    """
+    assert run(tmp_path, body)[0] == {"elapsed": 0, "allocations": 0}

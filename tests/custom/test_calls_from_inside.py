@@ -1,5 +1,6 @@
 """Calls that come while a custom operator's function runs: from the function, or from a thread that it waits for."""
 
+import os
 import threading
 
 import numpy as np
@@ -171,7 +172,8 @@ COLLECTS = """
 """
 
 
+@pytest.mark.parametrize("clock", ["host", "simulated"])
 @pytest.mark.parametrize("simulation", ["block", "implicit"])
-def test_the_collector_may_drop_and_free_on_a_thread_that_the_function_waits_for(tmp_path, simulation):
-    run = python(write_script(tmp_path, COLLECTS), simulation, timeout=120)
+def test_the_collector_may_drop_and_free_on_a_thread_that_the_function_waits_for(tmp_path, simulation, clock):
+    run = python(write_script(tmp_path, COLLECTS), simulation, env=os.environ | {"XPUSIM_CLOCK": clock}, timeout=120)
     assert (run.returncode, run.stderr) == (0, "")

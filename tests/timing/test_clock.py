@@ -10,6 +10,7 @@ import xpusim
 from xpusim import runtime, xdnn
 from xpusim.analysis.analyse import analyse
 from xpusim.device import clock
+from xpusim.device.state import current_state
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.records import Advance, Join, SpanBegin, SpanEnd
 from xpusim.trace.file import read_trace
@@ -71,7 +72,7 @@ def test_a_thread_starts_at_the_first_threads_time_and_a_join_takes_the_later_cl
         with xpusim.span("sleep"):
             started_us = clock.now_us()
         clock.advance(30)
-        return started_us, clock.this_host()
+        return started_us, current_state().thread.host
 
     with xpusim.simulate(trace=tmp_path / "run.jsonl") as sim:
         clock.advance(100)

@@ -21,14 +21,6 @@ class Times:
         return max([self.readings.elapsed_us(), *map(self.now_us, [*self._clocks.unrecorded_us])])
 
 
-def this_host() -> int:
-    """The calling thread's number in the current simulation, for another thread to `join`. Its clock starts now."""
-    with LOCK:
-        state = current_state()
-        state.clocks.start(state.thread.host)
-        return state.thread.host
-
-
 def now_us(state: State | None = None) -> float:
     """In the current simulation, unless another is given."""
     with LOCK:

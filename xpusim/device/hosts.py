@@ -1,18 +1,49 @@
 """The threads of the program. Each is a host, with a current device and a clock of its own."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any, cast
 
 from xpusim.schema.records import LONGEST_ADVANCE_US, Advance, Join
 from xpusim.trace.writer import TraceWriter
 
+Identity = tuple[int | None, int]
+"""A thread's number, if it is a host, and its current device."""
+
+
+class _NumberOnFirstUse:
+    """As `functools.cached_property`, but without the lock that it shares among threads in Python 3.11."""
+
+    def __get__(self, thread: "HostThread", owner: type) -> int:
+        number = vars(thread)["host"] = thread.become_host()
+        return number
+
 
 class HostThread(threading.local):
-    """What a simulation knows of the calling thread. The one that starts the simulation is host 0."""
+    """What a simulation knows of the calling thread, which becomes a host when its number is first needed."""
 
-    def __init__(self, numbers: Iterator[int]) -> None:
-        self.host = next(numbers)
-        self.device = 0
+    host = cast(int, _NumberOnFirstUse())
+    device = 0
+
+    def __init__(self, become_host: Callable[[], int]) -> None:
+        self.become_host = become_host
+
+    def identity(self) -> Identity:
+        """It does not make the thread a host, since the garbage collector may run on any."""
+        return vars(self).get("host"), self.device
+
+    def run_as(self, identity: Identity, function: Callable[..., None], *arguments: Any) -> None:
+        """A thread that was no host counts as host 0."""
+        own_host, own_device = self.identity()
+        try:
+            self.host, self.device = identity[0] or 0, identity[1]
+            function(*arguments)
+        finally:
+            self.device = own_device
+            if own_host is None:
+                del self.host
+            else:
+                self.host = own_host
 
 
 class HostClocks:

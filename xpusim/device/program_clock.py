@@ -1,6 +1,7 @@
 """The time that each thread of a Python program is shown. It runs on through the simulations that start and end."""
 
 import contextlib
+import functools
 import itertools
 import threading
 import weakref
@@ -135,13 +136,11 @@ def after_join(thread: threading.Thread) -> None:
         this_clock().join(other)
 
 
-class _NumberedHost(HostThread):
+def _become_host(state: State) -> int:
     """A thread has one number in every simulation, and the main thread is host 0 whichever starts one."""
-
-    def __init__(self, state: State) -> None:
-        clock = this_clock()
-        super().__init__(iter([clock.host]))
-        clock.follow(state)
+    clock = this_clock()
+    clock.follow(state)
+    return clock.host
 
 
 def observe(state: State) -> None:
@@ -149,4 +148,5 @@ def observe(state: State) -> None:
     for reference in _clocks.keyrefs():
         if (thread := reference()) and (thread.ident is None or thread.is_alive()):
             _clocks[thread].start_in(state)
-    state.thread = _NumberedHost(state)
+    state.thread = HostThread(functools.partial(_become_host, state))
+    state.thread.host = _become_host(state)

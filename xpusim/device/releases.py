@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Codes, Refused, perform
+from xpusim.device.hosts import Identity
 from xpusim.device.process import has_exited
 from xpusim.device.sites import user_site
 from xpusim.device.state import State, current_state, when_unlocked
@@ -42,18 +43,13 @@ def drop(state: State, action: Callable[..., None], *arguments: Any) -> None:
 
 def _put_off(call: Call, action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
     state = call.state
-    state.put_off.append(functools.partial(_run_as, state.thread.host, state.thread.device, call, action, arguments))
+    state.put_off.append(functools.partial(_run_as, state.thread.identity(), call, action, arguments))
     state.catch_up_within(0)
 
 
-def _run_as(host: int, device: int, call: Call, action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+def _run_as(caller: Identity, call: Call, action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
     """As the thread that made the call, on the device that was current then."""
-    thread = call.state.thread
-    own = thread.host, thread.device
-    try:
-        thread.host, thread.device = host, device
-        action(call, *arguments)
+    try:  # noqa: SIM105  (Every dropped tensor comes here, and `contextlib.suppress` is slower.)
+        call.state.thread.run_as(caller, action, call, *arguments)
     except Refused:
         pass  # Its caller has gone, and any finding is logged.
-    finally:
-        thread.host, thread.device = own

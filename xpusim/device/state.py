@@ -66,7 +66,8 @@ class State:
         self.triggers = [Trigger(fault) for fault in settings.faults if not fault.size]
         self.failures: dict[int, KernelFailure] = {}
         self.last_kernel_cycles = [0] * settings.device_count
-        self.thread = HostThread(itertools.count())
+        self.thread = HostThread(itertools.count(1).__next__)
+        self.thread.host = 0
         self.clocks = HostClocks(self.trace)
         self.owed: dict[object, tuple[str, str]] = {}
         """Each handle or pinned block that the program has yet to give back, with the call and site that made it."""
