@@ -3,6 +3,7 @@
 import ctypes
 import inspect
 import operator
+from collections.abc import Sized
 from typing import Any, Protocol
 
 import numpy as np
@@ -45,6 +46,23 @@ def in_order(name: str, signature: inspect.Signature, arguments: Any, keywords: 
 def as_scalar(value: Any) -> Any:
     """A 0-D array stands for its element."""
     return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+
+
+def is_integer(value: Any) -> bool:
+    """This and the next few tell overloads apart, so a bool is none of their kinds."""
+    return isinstance(as_scalar(value), int | np.integer) and not isinstance(value, bool)
+
+
+def is_number(value: Any) -> bool:
+    return is_integer(value) or isinstance(as_scalar(value), float | np.floating)
+
+
+def is_pointer(value: Any) -> bool:
+    return value is None or hasattr(value, "ptr") or is_integer(value)
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(as_scalar(value), Sized) and not (isinstance(value, str) or hasattr(value, "ptr"))
 
 
 def as_integer(name: str, value: Any) -> int:

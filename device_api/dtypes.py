@@ -25,6 +25,9 @@ TW = TypeVar("TW")
 TY = TypeVar("TY")
 TID = TypeVar("TID")
 TGEMM = TypeVar("TGEMM")
+TACC = TypeVar("TACC")
+TG = TypeVar("TG")
+MT = TypeVar("MT")
 
 MAX_PTR_TYPE = TypeVar("MAX_PTR_TYPE")
 
@@ -34,6 +37,7 @@ FLOATS = ("float32", *HALVES)
 INDICES = ("int32", "int64")
 NUMBERS = (*FLOATS, *INDICES)
 ALL_TYPES = (*NUMBERS, "int16", "int8", "uint8", "bool")
+WITH_DOUBLE = (*ALL_TYPES, "float64")
 TGEMMS = ("int16", "int8", "int32", "int_with_ll_t", "float32", "tfloat32", *HALVES)
 
 QUANTISED_LIMITS = {"int8": 127, "int16": 32767}
@@ -47,6 +51,8 @@ _SPECIAL_NAMES = {float: "float32", int: "int32", tfloat32: "tfloat32", int_with
 def type_name(data_type: Any) -> str:
     if isinstance(data_type, type) and data_type in _SPECIAL_NAMES:
         return _SPECIAL_NAMES[data_type]
+    if isinstance(data_type, str) and data_type in TGEMMS:
+        return data_type
     if type(data_type) is int:
         return str(data_type)  # A template argument that is a value.
     if data_type is None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tools.reference import reference
-from tools.stubs import plugin_stub, runtime_stub, xdnn_stub
+from tools.stubs import plugin_stub, runtime_stub, xdnn_stub, xfa_stub
 from tools.surface import promise, surface
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -12,6 +12,7 @@ GENERATED = {
     "xpusim/runtime.pyi": runtime_stub,
     "xpusim/xdnn/__init__.pyi": xdnn_stub,
     "xpusim/xdnn/plugin.pyi": plugin_stub,
+    "xpusim/xdnn/xfa.pyi": xfa_stub,
 }
 
 if __name__ == "__main__":

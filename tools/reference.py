@@ -9,11 +9,12 @@ from types import ModuleType
 from typing import Any
 
 from tools.surface import MODULES, fields, is_called, members
+from tools.wording import kind, literal
 from xpusim import cluster
 from xpusim.cluster.simd import PATTERNED
-from xpusim.device_api.declare import Operator
-from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
-from xpusim.device_api.library import operators
+from xpusim.device_api.declare import Operator, Struct
+from xpusim.device_api.declare.parameters import Parameter
+from xpusim.device_api.library import declarations
 
 _INTRODUCTION = """# API reference
 
@@ -21,8 +22,15 @@ Generated from the source by `make generate`. What is listed here is public, and
 So do the names on the pages for [ONNX](onnx.md), [PyTorch](pytorch.md) and [C and C++](sdk.md).
 
 Each xdnn operator takes `ctx` first and returns an `Error_t`; `?` marks a pointer that may be null.
+`int&` is a variable that the call writes: in Python, a ctypes integer or an array of one integer.
+Of several operators with one name, a call goes to the first that fits the number and kinds of its arguments.
 The first type listed for a template parameter is its default in Python.
 As in C, each member of an enumeration is also a name of its module, such as `runtime.XPU_MEM_L3`.
+"""
+_UNSUPPORTED = """
+### Declared, but not supported
+
+No public source says what these compute. Their callers compile, and every call returns `NOT_IMPLEMENT`.
 """
 _TYPE_NAMES = ("float16", "bfloat16")
 
@@ -74,6 +82,12 @@ def _module(module: ModuleType) -> Iterator[str]:
 
 
 def _members(cls: type) -> Iterator[str]:
+    if issubclass(cls, Struct):
+        for signature in cls._constructors:
+            given = (name if p.default is p.empty else f"[{name}]" for name, p in signature.parameters.items())
+            yield f"  - `{cls.__name__}({', '.join(given)})`"
+        yield "  - " + ", ".join(f"`{_parameter(each, cls._defaults[each.name])}`" for each in cls._members)
+        return
     if names := fields(cls):
         yield "  - " + ", ".join(f"`{name}`" for name in names)
     for name, member in members(cls).items():
@@ -88,15 +102,9 @@ def _vector_instructions() -> Iterator[str]:
 
 
 def _parameter(parameter: Parameter, default: Any) -> str:
-    if isinstance(parameter, PointerParameter):
-        pointee = getattr(parameter.pointee, "__name__", parameter.pointee)
-        kind = f"{'const ' * parameter.role.const}{pointee}*{'?' * parameter.role.nullable}"
-        kind = f"[{kind}]" if parameter.is_list else kind
-    elif isinstance(parameter, TypedValueParameter):
-        kind = parameter.type.__name__
-    else:
-        kind = {"vector": "[int]", "vectors": "[[int]]"}.get(parameter.kind.label, parameter.kind.label)
-    return f"{kind} {parameter.name}" + ("" if default is inspect.Parameter.empty else f" = {default!r}")
+    return f"{kind(parameter)} {parameter.name}" + (
+        "" if default is inspect.Parameter.empty else f" = {literal(default)}"
+    )
 
 
 def _operator(function: Operator) -> str:
@@ -115,10 +123,12 @@ def reference() -> str:
         lines += _module(module)
         if module is cluster:
             lines += _vector_instructions()
-    by_family = sorted(operators().values(), key=lambda function: function.declaration.__module__)
+    supported = [function for function in declarations().values() if function.is_supported]
+    by_family = sorted(supported, key=lambda function: function.declaration.__module__)
     for family, functions in itertools.groupby(by_family, key=lambda function: function.declaration.__module__):
         lines.append(
             f"\n### Operators: {family.rpartition('.')[2].replace('_', ' ')}\n\n{_prose(sys.modules[family])}\n"
         )
         lines += map(_operator, functions)
+    lines += [_UNSUPPORTED, *(_operator(each) for each in declarations().values() if not each.is_supported)]
     return "\n".join(lines) + "\n"

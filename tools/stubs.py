@@ -1,45 +1,59 @@
 """Type stubs, through which mypy and editors see the names that the public modules make at import."""
 
 import inspect
+from collections.abc import Sequence
 from enum import IntEnum
 from types import ModuleType
 
+from tools.wording import annotation
 from xpusim import runtime, xdnn
-from xpusim.device_api.declare import Operator
-from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
+from xpusim.device_api.declare import Operator, Struct
+from xpusim.device_api.declare.overloads import Overloads
+from xpusim.device_api.declare.parameters import Parameter
 
 _HEADER = "# Generated from the declarations by `make generate`. Do not edit.\n"
 _OPERATOR_IMPORTS = """from collections.abc import Sequence
+from typing import Self, overload
 
-from xpusim.device_api.arguments import Pointer
+from xpusim.device_api.arguments import HostPointer, Pointer
 from xpusim.device_api.context import Context as Context
 from xpusim.device_api.declare.operator import typed_as_operator
 """
-_ANNOTATIONS = {
-    "vector": "Sequence[int]",
-    "vectors": "Sequence[Sequence[int]]",
-    "Activation_t": "Activation_t | int",
-    "Pooling_t": "Pooling_t | int",
-}
+_FROM_XDNN = "from xpusim.xdnn import *\n"
 
 
-def _annotation(parameter: Parameter) -> str:
-    if isinstance(parameter, PointerParameter):
-        return "Sequence[Pointer]" if parameter.is_list else "Pointer"
-    if isinstance(parameter, TypedValueParameter):
-        return "float"
-    return _ANNOTATIONS.get(parameter.kind.label, parameter.kind.label)
+def _parameters(parameters: Sequence[Parameter], signature: inspect.Signature) -> str:
+    by_name = {parameter.name: parameter for parameter in parameters}
+    declared = []
+    for name, each in signature.parameters.items():
+        default = "..." if isinstance(each.default, IntEnum) else repr(each.default)
+        typed = f"{name}: {annotation(by_name[name]) if name in by_name else 'Context | None'}"
+        declared.append(typed if each.default is each.empty else f"{typed} = {default}")
+    return ", ".join(declared)
+
+
+def _doc(thing: object) -> str:
+    return '    """' + (inspect.getdoc(thing) or "").replace("\n", "\n    ").replace("\n    \n", "\n\n") + '"""\n'
+
+
+def _methods(name: str, signatures: Sequence[str], result: str) -> str:
+    decorator = "    @overload\n" * (len(signatures) > 1)
+    return "".join(f"{decorator}    def {name}(self, {each}) -> {result}: ...\n" for each in signatures)
 
 
 def _operator(name: str, function: Operator) -> str:
-    defaults = {name: parameter.default for name, parameter in function.__signature__.parameters.items()}
-    parameters = [
-        f"{each.name}: {_annotation(each)}"
-        + ("" if defaults[each.name] is inspect.Parameter.empty else f" = {defaults[each.name]!r}")
-        for each in function.parameters
-    ]
-    doc = (inspect.getdoc(function) or "").replace("\n", "\n    ").replace("\n    \n", "\n\n")
-    return f'\n@typed_as_operator\ndef {name}(ctx: Context | None, {", ".join(parameters)}) -> int:\n    """{doc}"""\n'
+    if isinstance(function, Overloads):
+        calls = _methods("__call__", [_parameters(f.parameters, f.__signature__) for f in function.functions], "int")
+        specialised = _methods("__getitem__", ["types: object"], "Self")
+        return f"\nclass _{name}:\n{_doc(function)}{calls}{specialised}\n{name}: _{name}\n"
+    parameters = _parameters(function.parameters, function.__signature__)
+    return f"\n@typed_as_operator\ndef {name}({parameters}) -> int:\n{_doc(function)}"
+
+
+def _struct(struct: type[Struct]) -> str:
+    members = "".join(f"    {member.name}: {annotation(member)}\n" for member in struct._members)
+    constructors = _methods("__init__", [_parameters(struct._members, each) for each in struct._constructors], "None")
+    return f"\nclass {struct.__name__}:\n{_doc(struct)}{members}{constructors}"
 
 
 def _stub(module: ModuleType, imports: str, special: dict[str, str]) -> str:
@@ -50,6 +64,8 @@ def _stub(module: ModuleType, imports: str, special: dict[str, str]) -> str:
             lines.append(special[name])
         elif isinstance(value, Operator):
             operators.append(_operator(name, value))
+        elif isinstance(value, type) and issubclass(value, Struct):
+            operators.append(_struct(value))
         elif isinstance(value, IntEnum):
             members.append(f"{name}: {type(value).__name__}")
         elif isinstance(value, int):
@@ -67,9 +83,14 @@ def xdnn_stub() -> str:
     special = {
         "bfloat16": "from ml_dtypes import bfloat16 as bfloat16",
         "plugin": "from xpusim.xdnn import plugin as plugin",
+        "xfa": "from xpusim.xdnn import xfa as xfa",
     }
     return _stub(xdnn, _OPERATOR_IMPORTS, special)
 
 
 def plugin_stub() -> str:
     return _stub(xdnn.plugin, _OPERATOR_IMPORTS, {})
+
+
+def xfa_stub() -> str:
+    return _stub(xdnn.xfa, _OPERATOR_IMPORTS + _FROM_XDNN, {})

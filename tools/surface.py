@@ -13,7 +13,7 @@ from xpusim import cluster, ops, runtime, testing, xdnn
 
 PROMISED = Path(__file__).resolve().parent.parent / "tests" / "public_names.txt"
 MODULES = (xpusim, ops, cluster, testing, runtime, xdnn)
-CONSTRUCTED = (xdnn.Activation_t, xdnn.Context, xdnn.Device, xdnn.ctx_guard)
+CONSTRUCTED = (xdnn.Activation_t, xdnn.Context, xdnn.Device, xdnn.VectorParam, xdnn.ctx_guard)
 """The classes that programs make. They are handed the others."""
 
 Surface = dict[str, list[str]]
@@ -52,7 +52,7 @@ def _split(parameters: str) -> list[str]:
     return parameters.strip("()").replace(",", "").split()
 
 
-def surface(modules: Iterable[ModuleType] = (*MODULES, xdnn.plugin)) -> Surface:
+def surface(modules: Iterable[ModuleType] = (*MODULES, xdnn.plugin, xdnn.xfa)) -> Surface:
     names = {}
     for module in modules:
         for name in module.__all__:

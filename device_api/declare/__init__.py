@@ -12,22 +12,46 @@ returns the work and the kernel:
 """
 
 from xpusim.device.calls import Refused, require
+from xpusim.device_api.declare.annotations import struct
+from xpusim.device_api.declare.composition import Composition
+from xpusim.device_api.declare.host import HostArray, HostIndex, HostOut, Lod
+from xpusim.device_api.declare.kinds import (
+    Floats,
+    HostVector,
+    HostVectors,
+    Opaque,
+    Shape,
+    Shapes,
+    Size,
+    Vector,
+    as_shape,
+)
 from xpusim.device_api.declare.late import Activation, Late, Real, Value
 from xpusim.device_api.declare.maxima import MaxIn, MaxOut
 from xpusim.device_api.declare.operands import NULL, Dims, In, Operand, OptionalIn, OptionalOut, Out
-from xpusim.device_api.declare.operator import Operator, not_implemented, older_name, operator
-from xpusim.device_api.declare.parameters import Known, Shape, Shapes, Size, Vector
+from xpusim.device_api.declare.operator import Operator, not_implemented, older_name, operator, unknown_operator
+from xpusim.device_api.declare.parameters import Known
 from xpusim.device_api.declare.recipe import Recipe, vector_work
+from xpusim.device_api.declare.structs import Struct, enumeration
 
 __all__ = [
     "NULL",
     "Activation",
+    "Composition",
     "Dims",
+    "Floats",
+    "HostArray",
+    "HostIndex",
+    "HostOut",
+    "HostVector",
+    "HostVectors",
     "In",
     "Known",
     "Late",
+    "Lod",
     "MaxIn",
     "MaxOut",
+    "Opaque",
     "Operand",
     "Operator",
     "OptionalIn",
@@ -39,11 +63,16 @@ __all__ = [
     "Shape",
     "Shapes",
     "Size",
+    "Struct",
     "Value",
     "Vector",
+    "as_shape",
+    "enumeration",
     "not_implemented",
     "older_name",
     "operator",
     "require",
+    "struct",
+    "unknown_operator",
     "vector_work",
 ]

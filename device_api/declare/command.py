@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from xpusim.checks.overlap import check_overlap
 from xpusim.checks.pointers import claim
 from xpusim.checks.unwritten import Holes
@@ -53,8 +51,7 @@ class OperatorCommand(Command):
 def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState) -> OperatorCommand:
     """Check the pointers. A call that repeats a clean one, as most in a loop do, finds its command prepared."""
     key = (plan, context.device, context.units, *addresses)
-    command = call.state.memory.prepared.get(key) or _new_command(call, plan, addresses, context, key)
-    return _with_selected_rows(call, command) if plan.selected else command
+    return call.state.memory.prepared.get(key) or _new_command(call, plan, addresses, context, key)
 
 
 def _new_command(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState, key: Any) -> OperatorCommand:
@@ -105,14 +102,16 @@ def _check_pointer(call: Call, pointer: tuple[Traffic, int, int]) -> tuple[Claim
     buffer = place.buffer
     if not traffic.is_touched:
         return place, None, None
-    access = Access(
-        traffic.operand.name, buffer.id, traffic.bytes, traffic.mode, place.offset, buffer.memory, traffic.span
-    )
     view = None if call.state.settings.timing_only else traffic.operand.view(buffer.contents(), place.offset)
-    checked = place, view, access
+    checked = place, view, access_of(traffic, place)
     if buffer.version > 0 and not call.flagged:
         call.state.memory.prepared.add(pointer, checked, (buffer,))
     return checked
+
+
+def access_of(traffic: Traffic, place: Claim) -> Access:
+    buffer, name = place.buffer, traffic.operand.name
+    return Access(name, buffer.id, traffic.bytes, traffic.mode, place.offset, buffer.memory, traffic.span)
 
 
 def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim]) -> bool:
@@ -123,22 +122,8 @@ def _check_overlaps(call: Call, plan: Plan, claims: Sequence[Claim]) -> bool:
     entangled = False
     for output in plan.outputs:
         for other in sharing[claims[output].buffer.id]:
-            # Which rows a table gives up depends on values, so an output may lie among the others.
-            if (other > output or not claims[other].extent.writes) and other not in plan.selected:
+            # Which rows of a table are touched depends on values, so another operand may lie among the rest.
+            if (other > output or not claims[other].extent.writes) and plan.selected.keys().isdisjoint((output, other)):
                 may_coincide = plan.operands[other] in plan.operands[output].in_place
                 entangled |= check_overlap(call, claims[output], claims[other], may_coincide)
     return entangled
-
-
-def _with_selected_rows(call: Call, command: OperatorCommand) -> OperatorCommand:
-    """It touches only the rows of each table that its ids select. With no data that is none."""
-    plan = command.plan
-    touched = [command.claims[index] for index in plan.touched if index not in plan.selected]
-    if not call.state.settings.timing_only:
-        for table, ids in plan.selected.items():
-            rows, whole = plan.operands[table].rows, command.claims[table]
-            assert rows is not None
-            touched.append(msgspec.structs.replace(whole, extent=rows.narrow(whole.extent, command.views[ids])))
-            for output in command.outputs:
-                check_overlap(call, output, touched[-1], may_coincide=False)
-    return msgspec.structs.replace(command, touched=touched)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from xpusim.checks.maxima import check_max
@@ -14,14 +15,18 @@ from xpusim.device_api.declare.maxima import read_max
 from xpusim.device_api.declare.moving import holes_after_move
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.declare.precision import measure_loss, run_in_float32
-from xpusim.device_api.declare.staging import load, store
+from xpusim.device_api.declare.selection import first_rows
+from xpusim.device_api.declare.staging import load, store, store_part
 from xpusim.kernels import matrix
 
 
 def compute(
-    call: Call, plan: Plan, claims: Sequence[Claim], views: list[Any], staged: Sequence[int], values: Sequence[Any]
+    call: Call, plan: Plan, claims: list[Claim], views: list[Any], staged: Sequence[int], values: Sequence[Any]
 ) -> Sequence[Holes]:
-    """`staged` are the operands that go through a copy. A max pointer that is read stands as its value."""
+    """`staged` are the operands that go through a copy. A max pointer that is read stands as its value.
+
+    The claim of an output whose rows the kernel counts is cut down to those, in place.
+    """
     arrays = views.copy()
     for index in plan.maxima_read:
         arrays[index] = read_max(claims[index], views[index])
@@ -39,13 +44,16 @@ def compute(
     is_measured = plan.loses_precision and call.state.settings.precision and not holes
     exact = run_in_float32(plan, arrays, values) if is_measured else None
     data_maxima = _convert_factors(call, plan, claims, arrays, recalled) if plan.factors else {}
-    plan.run_kernel(arrays, values)
+    found = plan.run_kernel(arrays, values)
+    for index in plan.counted:
+        claims[index] = _found_part(call, plan.operands[index].shape[0], claims[index], int(found))
 
     for index, data in plan.maxima_written:
         arrays[index][:] = _as_stored(matrix.max_abs(arrays[data]), views[data].dtype)
     for index in staged:
-        if claims[index].extent.writes:
-            data_max = store(views[index], arrays[index], plan.scale_of(index, arrays))
+        if (extent := claims[index].extent).writes:
+            result = views[index], arrays[index], plan.scale_of(index, arrays)
+            data_max = store(*result) if extent.starts is None else store_part(*result, extent)
             if index in plan.scales:
                 data_maxima[plan.scales[index]] = data_max
     for index in plan.maxima_read:
@@ -53,6 +61,14 @@ def compute(
     if exact:
         measure_loss(call, plan, views, arrays, exact)
     return holes
+
+
+def _found_part(call: Call, room: int, claim: Claim, found: int) -> Claim:
+    extent = claim.extent
+    if found > room:
+        what = f"the call finds {found} results, but {extent.name} has room for {room} ({extent.origin})"
+        call.flag("out-of-bounds", extent.name, what)
+    return msgspec.structs.replace(claim, extent=first_rows(extent, min(found, room), room))
 
 
 def _convert_factors(

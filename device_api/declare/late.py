@@ -6,13 +6,14 @@ a call whose value changes each time is as quick as one that repeats.
 
 import ctypes
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from xpusim.device.calls import Refused
-from xpusim.device_api.arguments import as_int64, as_scalar
+from xpusim.device_api.arguments import as_integer, as_scalar
 from xpusim.device_api.dtypes import HALVES, T, storage_type
 from xpusim.device_api.enums import Activation_t
 
@@ -27,6 +28,17 @@ class Late:
     def then(self, function: Callable[[Any], Any]) -> "Late":
         return Late(self.name, lambda argument: function(self.convert(argument)))
 
+    def located(self, positions: Mapping[str, int]) -> tuple[int, Callable[[Any], Any]]:
+        """Its argument's position, and how to get its value from that. It may be an entry or a member: "a.b[1]"."""
+        parameter, *path = re.findall(r"[^.\[\]]+", self.name)
+
+        def from_whole(argument: Any) -> Any:
+            for step in path:
+                argument = argument[int(step)] if step.isdecimal() else getattr(argument, step)
+            return self.convert(argument)
+
+        return positions[parameter], from_whole if path else self.convert
+
 
 class Real(Late):
     """A `float`. It is false if the argument is zero, which is all that a declaration may know of it."""
@@ -40,7 +52,7 @@ class Real(Late):
 
 
 class Value(Generic[T]):
-    """A scalar of a template type, converted as C++ converts it."""
+    """A scalar of a template type or of a fixed one, such as a seed's, converted as C++ converts it."""
 
     def __init__(self, name: str, type_name: str) -> None:
         stored = Late(name, scalar_converter(name, type_name))
@@ -85,13 +97,15 @@ def scalar_converter(name: str, type_name: str) -> Callable[[Any], Any]:
     dtype = storage_type(type_name)
     if dtype.kind in "iu":
         return functools.partial(_as_whole, name, dtype, np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if type_name == "float64":
+        return functools.partial(_as_double, name)
     return functools.partial(_as_half if type_name in HALVES else _as_fraction, name, dtype)
 
 
 def _as_whole(name: str, dtype: np.dtype, lowest: int, highest: int, value: Any) -> Any:
     """A float converts too, towards zero."""
     value = as_scalar(value)
-    number = as_int64(name, int(value) if isinstance(value, float | np.floating) and np.isfinite(value) else value)
+    number = as_integer(name, int(value) if isinstance(value, float | np.floating) and np.isfinite(value) else value)
     if not lowest <= number <= highest:
         raise Refused(f"{name} is {number}, which is no {dtype}")
     return dtype.type(number)
@@ -99,6 +113,11 @@ def _as_whole(name: str, dtype: np.dtype, lowest: int, highest: int, value: Any)
 
 def _as_fraction(name: str, dtype: np.dtype, value: Any) -> Any:
     return dtype.type(as_real(name, value))
+
+
+def _as_double(name: str, value: Any) -> Any:
+    as_real(name, value)  # Refuses what is no number.
+    return np.float64(value)
 
 
 def _as_half(name: str, dtype: np.dtype, value: Any) -> Any:

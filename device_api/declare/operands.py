@@ -1,14 +1,14 @@
 """A pointer argument as its declaration sees it: a type, and the shape of what it points to."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self
 
-import msgspec
 import numpy as np
 
 from xpusim.device.calls import require
 from xpusim.device.memory.extent import Extent, Use
+from xpusim.device_api.declare.selection import Indices, SelectedRows
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS, T, storage_type
 
 NULL: Any = None
@@ -17,28 +17,12 @@ NULL: Any = None
 Dims = Mapping[str, int]
 
 
-class SelectedRows(NamedTuple):
-    """A table seen as [outer, length, row], of which only the rows that `ids` name are touched."""
-
-    ids: "Operand[Any]"
-    outer: int
-    length: int
-    row_bytes: int
-    first_id: int
-    skipped: int | None
-
-    @property
-    def traffic(self) -> int:
-        return self.outer * self.ids.size * self.row_bytes
-
-    def narrow(self, extent: Extent, ids: np.ndarray) -> Extent:
-        rows = ids[ids != self.skipped].astype(np.int64) - self.first_id
-        starts = rows[(rows >= 0) & (rows < self.length)] * self.row_bytes
-        repeats = ((self.outer, self.length * self.row_bytes),)
-        return msgspec.structs.replace(extent, run_bytes=self.row_bytes, repeats=repeats, starts=starts.tobytes())
+class Interior(NamedTuple):
+    operand: "Operand[Any]"
+    elements: int
 
 
-class Operand(Generic[T]):
+class Operand(Indices, Generic[T]):
     """It is false when the pointer is null. The kernel gets a C-contiguous array in its place, or None.
 
     A half type reaches the kernel as float32, and is rounded on its way back.
@@ -60,14 +44,14 @@ class Operand(Generic[T]):
         """In elements, for each axis of `shape`; None if memory holds it as the kernel takes it."""
         self.is_channels_last = False
         self.in_place: set[Operand[Any]] = set()
-        self.index_check: Callable[[np.ndarray], str | None] | None = None
         self.scale: Operand[Any] | None = None
         self.factor_max: Operand[Any] | None = None
         """If it is a factor of a product, its max pointer. The kernel then gets it converted for the TGEMM."""
         self.is_weights = False
         self.is_converted = False
         self.rows: SelectedRows | None = None
-        self._part: tuple[int, Sequence[int], Sequence[int]] | None = None
+        self.is_counted = False
+        self._part: tuple[Sequence[int], Sequence[int], Sequence[int]] | None = None
 
     def __bool__(self) -> bool:
         return not self.null
@@ -78,7 +62,11 @@ class Operand(Generic[T]):
 
     @property
     def is_staged(self) -> bool:
-        return self.strides is not None or self.kernel_dtype != self.dtype
+        return self.strides is not None or self.kernel_dtype != self.dtype or self.is_counted
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.rows or self._part or self.is_counted)
 
     # What the call does with it. The keywords are the dimensions, outermost first, as a finding will quote them.
 
@@ -159,34 +147,33 @@ class Operand(Generic[T]):
 
     # Operators that select. The whole shape must be in bounds, but only what is selected counts as touched.
 
-    def indexes(self, table: str, length: int, *, first: int = 0, skipped: int | None = None) -> Self:
-        """Each value is one of `length` positions counted from `first`, or the `skipped` one.
+    def only_rows(self, ids: Indices, axis: int, *, axes: int = 1, first: int = 0, skipped: int | None = None) -> Self:
+        """Along `axis`, the call touches only the positions that `ids` name. Memory must hold it densely.
 
-        Outside strict mode the kernel still runs, so it must pass over any other.
+        With several `axes` from that one on, the last axis of `ids` holds a position along each.
         """
-
-        def first_outside(indices: np.ndarray) -> str | None:
-            if int(indices.min()) >= first and int(indices.max()) < first + length:
-                return None
-            outside = np.flatnonzero(((indices < first) | (indices >= first + length)) & (indices != skipped))
-            if not len(outside):
-                return None
-            return f"{self.name}[{outside[0]}] is {indices.flat[outside[0]]}, outside the {length} {table}"
-
-        self.index_check = first_outside
+        outer, lengths, row = self.shape[:axis], self.shape[axis : axis + axes], self.shape[axis + axes :]
+        self.rows = SelectedRows(ids, math.prod(outer), lengths, math.prod(row) * self.dtype.itemsize, first, skipped)
         return self
 
-    def only_rows(self, ids: "Operand[Any]", axis: int, *, first: int = 0, skipped: int | None = None) -> Self:
-        """Along `axis`, the call touches only the positions that `ids` name."""
-        row_bytes = math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize
-        self.rows = SelectedRows(ids, math.prod(self.shape[:axis]), self.shape[axis], row_bytes, first, skipped)
+    def only_part(self, start: int | Sequence[int], shape: Sequence[int], strides: Sequence[int]) -> Self:
+        """The call touches only this view of it, in elements, from each start. Strides may be negative."""
+        lowest = sum((size - 1) * stride for size, stride in zip(shape, strides) if stride < 0)
+        starts = [each + lowest for each in ([start] if isinstance(start, int) else start)]
+        self._part = (starts, shape, [abs(stride) for stride in strides])
         return self
 
-    def only_part(self, start: int, shape: Sequence[int], strides: Sequence[int]) -> Self:
-        """The call touches only this view of it, in elements. Strides may be negative."""
-        start += sum((size - 1) * stride for size, stride in zip(shape, strides) if stride < 0)
-        self._part = (start, shape, [abs(stride) for stride in strides])
+    def only_found(self) -> Self:
+        """The kernel returns how many rows it found, and only that many of this output are written and costed.
+
+        The first dimension is the room that there is, which the kernel keeps within. To find more is `out-of-bounds`.
+        """
+        self.is_counted = True
         return self
+
+    def at(self, elements: int) -> Interior:
+        """A pointer into it, for a part of a `Composition`."""
+        return Interior(self, elements)
 
     def extent(self) -> Extent:
         assert self.use is not None, f"the declaration does not say what it does with {self.name}"
@@ -194,8 +181,8 @@ class Operand(Generic[T]):
         sizes = "x".join(map(str, self.shape))
         origin = "" if self.type == "void" else f"{' x '.join(self.dims)} = {sizes} {self.type}"
         if self._part:
-            start, shape, strides = self._part
-            starts = np.int64(start * item).tobytes()
+            elements, shape, strides = self._part
+            starts = (np.array(elements, np.int64) * item).tobytes()
             return Extent(self.name, self.use, self.size * item, item, origin, *_runs(shape, strides, item), starts)
         run, repeats = _runs(self.shape, self.strides, item) if self.strides else (self.size * item, ())
         span = run + sum((count - 1) * stride for count, stride in repeats)

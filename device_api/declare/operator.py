@@ -16,9 +16,11 @@ from xpusim.device.tensor import Tensor
 from xpusim.device_api.arguments import as_address, in_order
 from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.context_state import ContextState
+from xpusim.device_api.declare.annotations import describe_parameter
 from xpusim.device_api.declare.command import OperatorCommand, prepare
 from xpusim.device_api.declare.debugging import log_refusal, submit_and_log
-from xpusim.device_api.declare.parameters import Parameter, PointerParameter, ValueParameter, describe_parameter
+from xpusim.device_api.declare.dependent import narrowed, wait_for_result
+from xpusim.device_api.declare.parameters import Parameter, PointerParameter, ValueParameter
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import TGEMM, type_name
@@ -31,6 +33,8 @@ Templates = Mapping[Any, Sequence[str]]
 _CACHED_PLANS = 4096
 
 DECLARED: dict[str, "Operator"] = {}
+"""By key."""
+UNKNOWN_MEANING = "no public source says what it computes, so it is declared only for its callers to compile"
 
 
 Parameters = ParamSpec("Parameters")
@@ -53,20 +57,38 @@ def not_implemented(reason: str) -> Refused:
 
 
 def operator(
-    templates: Templates | None = None, *, name: str = "", doc: str = ""
+    templates: Templates | None = None, *, name: str = "", doc: str = "", overload: str = ""
 ) -> Callable[[Callable[..., Recipe]], "Operator"]:
-    """Declare an operator. One that is made from a table gets its `name` and `doc` here.
+    """Declare an operator. One that is made from a table, or is in another namespace, gets its `name` here.
 
-    A keyword-only parameter of the declaration, such as `tgemm`, is given the template argument of that name.
+    Each further declaration of a name has a word of its own as `overload`. A keyword-only parameter of the declaration,
+    such as `tgemm`, is given the template argument of that name. One called `in_place` is told whether the first output
+    is at the address of the first input.
     """
 
     def declare(declaration: Callable[..., Recipe]) -> Operator:
-        declared = Operator(name or declaration.__name__, declaration, templates or {})
-        declared.__doc__ = doc or declaration.__doc__
-        DECLARED[declared.name] = declared
-        return declared
+        return _register(Operator(name or declaration.__name__, declaration, templates or {}), doc, overload)
 
     return declare
+
+
+def unknown_operator(
+    templates: Templates | None = None, *, name: str = "", overload: str = ""
+) -> Callable[[Callable[..., None]], "Operator"]:
+    """Declare a function whose meaning no source gives, so that its callers compile. A docstring is its body."""
+
+    def declare(declaration: Callable[..., Any]) -> Operator:
+        return _register(_UnknownOperator(name or declaration.__name__, declaration, templates or {}), "", overload)
+
+    return declare
+
+
+def _register(function: "Operator", doc: str, overload: str) -> "Operator":
+    function.__doc__ = doc or function.declaration.__doc__
+    function.overload = overload
+    assert function.key not in DECLARED, f"{function.key} is declared twice"
+    DECLARED[function.key] = function
+    return function
 
 
 def older_name(name: str, function: "Operator") -> "Operator":
@@ -76,14 +98,14 @@ def older_name(name: str, function: "Operator") -> "Operator":
 class _Form(msgspec.Struct):
     """How to read a call that gives a certain number of arguments. Positions count the context."""
 
-    pointers: list[tuple[int, PointerParameter]]
+    pointers: list[tuple[int, Parameter]]
     cache_keys: list[tuple[int, Callable[[Any], Any]]]
     defaults: tuple[Any, ...]
 
 
 def _form(given: Sequence[Parameter], omitted: Sequence[inspect.Parameter]) -> _Form:
     return _Form(
-        [(index, each) for index, each in enumerate(given, 1) if isinstance(each, PointerParameter)],
+        [(index, each) for index, each in enumerate(given, 1) if each.has_pointers],
         [(index, each.cache_key) for index, each in enumerate(given, 1) if each.cache_key],
         tuple(each.default for each in omitted),
     )
@@ -92,6 +114,8 @@ def _form(given: Sequence[Parameter], omitted: Sequence[inspect.Parameter]) -> _
 class Operator:
     """An xdnn function. `function[types]` gives its template arguments, and a call returns an `Error_t`."""
 
+    is_supported = True
+    overload = ""
     _is_custom = False
     """Whether a subclass has a `_submit` of its own."""
 
@@ -105,16 +129,21 @@ class Operator:
         self._specialised: dict[Any, Operator] = {}
 
         signature = inspect.signature(declaration).parameters.values()
-        self._asked_types = [p.name for p in signature if p.kind is p.KEYWORD_ONLY]
+        self._asked = [p.name for p in signature if p.kind is p.KEYWORD_ONLY]
         declared = [p for p in signature if p.kind is not p.KEYWORD_ONLY]
         context = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         self.__signature__ = inspect.Signature([context, *(p.replace(annotation=p.empty) for p in declared)])
-        self.parameters = [describe_parameter(parameter) for parameter in declared]
-        self._pointers = [(i, p) for i, p in enumerate(self.parameters) if isinstance(p, PointerParameter)]
+        self.parameters = [describe_parameter(parameter.name, parameter.annotation) for parameter in declared]
+        self._sees_beyond_key = "in_place" in self._asked or any(each.has_contents for each in self.parameters)
         self._forms = {
             1 + count: _form(self.parameters[:count], declared[count:])
             for count in range(sum(p.default is p.empty for p in declared), len(declared) + 1)
         }
+
+    @property
+    def key(self) -> str:
+        """Its name, with what tells it from its other overloads: "gelu/approximate"."""
+        return f"{self.name}/{self.overload}" if self.overload else self.name
 
     def __repr__(self) -> str:
         return f"<xdnn.{self.name}{self.__signature__}>"
@@ -148,10 +177,8 @@ class Operator:
             if type(pointer) is Tensor and pointer.ptr:
                 addresses.append(pointer.ptr)
                 key[index] = pointer.dtype
-            elif parameter.is_list:
-                key[index] = tuple([_note_pointer(parameter, each, addresses) for each in parameter.pointers(pointer)])
             elif pointer is not None:
-                key[index] = _note_pointer(parameter, pointer, addresses)
+                key[index] = parameter.key(pointer, addresses)
         try:
             for index, cache_key in form.cache_keys:
                 key[index] = cache_key(given[index])
@@ -163,7 +190,7 @@ class Operator:
         context = usable_context(call, given[0])
         stream = context.launch_stream(call)
         command = prepare(call, plan, addresses, context)
-        if context.debug or self._is_custom:
+        if context.debug or self._is_custom or not plan.is_one_fixed_command:
             self._submit(call, context, stream, command, given, values)
         else:
             submit(call, stream, command, values)
@@ -181,20 +208,44 @@ class Operator:
         given: tuple[Any, ...],
         values: Sequence[Any],
     ) -> None:
+        plan, arguments = command.plan, self._with_defaults(given)
+        if plan.composition:
+            plan.composition.launch(call, given[0], command, arguments)
+            return
+        if plan.depends_on_values:
+            command = narrowed(call, command, arguments, context.units)
         if context.debug:
-            submit_and_log(call, stream, command, values, context, self._describe(self._with_defaults(given)))
+            submit_and_log(call, stream, command, values, context, self._describe(arguments))
         else:
             submit(call, stream, command, values)
+        if plan.host_outputs:
+            wait_for_result(call, stream)
 
     def _new_plan(self, state: State, arguments: tuple[Any, ...], key: list[Any]) -> Plan:
+        if self._sees_beyond_key:
+            return self._latest_plan(state, arguments)
         plan = self._plan(arguments, state.profile)
         for index, parameter in enumerate(self.parameters[: len(key) - 1]):
             # An integer may come as an object that has no hash, or one that can change: a 0-D array or tensor.
             if isinstance(parameter, ValueParameter) and not parameter.kind.show:
                 key[1 + index] = parameter.convert(arguments[index], {})
-        if len(state.plans) >= _CACHED_PLANS:
-            state.plans.clear()
-        return state.plans.setdefault(tuple(key), plan)
+        if (known := state.plans.get(tuple(key))) is None:
+            _keep(state, tuple(key), plan)
+        return known or plan
+
+    def _latest_plan(self, state: State, arguments: tuple[Any, ...]) -> Plan:
+        """Of the plans that differ only in host data, the cache holds one, under a key that `_run` never finds."""
+        pairs = list(zip(self.parameters, arguments))
+        try:
+            key = ("latest", self, self._is_in_place(arguments), *(each.key(argument, []) for each, argument in pairs))
+            contents = [each.contents(argument) for each, argument in pairs if each.has_contents]
+            seen, plan = state.plans.get(key, (None, None))
+        except TypeError:
+            return self._plan(arguments, state.profile)  # It names the argument that is at fault.
+        if seen != contents:
+            plan = self._plan(arguments, state.profile)
+            _keep(state, key, (contents, plan))
+        return plan
 
     def _describe(self, arguments: tuple[Any, ...]) -> str:
         types = self.deduce_types(arguments)
@@ -205,6 +256,11 @@ class Operator:
         )
         return f"<{', '.join(types.values())}> {' '.join(values)}"
 
+    def check_arguments(self, arguments: tuple[Any, ...], profile: Profile) -> None:
+        """Refuse what a call with these arguments after its context would, short of looking at memory."""
+        arguments = self._with_defaults((None, *arguments))
+        self._plan(arguments, profile).late_values(arguments)
+
     def _plan(self, arguments: tuple[Any, ...], profile: Profile) -> Plan:
         types = self.deduce_types(arguments)
         values: dict[str, Any] = {p.name: p.convert(argument, types) for p, argument in zip(self.parameters, arguments)}
@@ -213,25 +269,36 @@ class Operator:
         if "bfloat16" in types.values() and "bfloat16" not in profile.matrix.rates:
             raise not_implemented(f"{profile.name} has no bfloat16")
 
-        by_name = {template.__name__.lower(): name for template, name in types.items()}
-        recipe = self.declaration(**values, **{name: by_name[name] for name in self._asked_types})
-        pointers = [values[parameter.name] for _, parameter in self._pointers]
-        operands = [operand for each in pointers for operand in (each if isinstance(each, list) else [each])]
+        given = [part for parameter in self.parameters for part in parameter.parts(values[parameter.name])]
+        facts: dict[str, Any] = {template.__name__.lower(): name for template, name in types.items()}
+        facts["in_place"] = self._is_in_place(arguments)
+        recipe = self.declaration(**values, **{name: facts[name] for name in self._asked})
         dims = {
-            parameter.name: values[parameter.name]
-            for parameter in self.parameters
-            if isinstance(parameter, ValueParameter) and parameter.kind.label in ("int", "vector")
+            each.name: values[each.name]
+            for each in self.parameters
+            if isinstance(each, ValueParameter) and each.kind.label in ("int", "vector") and not each.has_contents
         }
         dtypes = tuple(name for template, name in types.items() if template is not TGEMM and not name.isdecimal())
-        recipe.work = msgspec.structs.replace(recipe.work, dims=dims, dtypes=dtypes)
-        return Plan(recipe, operands, profile, {each.name: index for index, each in enumerate(self.parameters)})
+        recipe.work = msgspec.structs.replace(recipe.work, dims={**dims, **recipe.work.dims}, dtypes=dtypes)
+        return Plan(recipe, given, profile, {each.name: index for index, each in enumerate(self.parameters)})
+
+    def _is_in_place(self, arguments: tuple[Any, ...]) -> bool:
+        if "in_place" not in self._asked:
+            return False
+        firsts: dict[bool, int] = {}
+        for parameter, argument in zip(self.parameters, arguments):
+            if isinstance(parameter, PointerParameter) and not parameter.is_list:
+                firsts.setdefault(parameter.role.const, as_address(parameter.name, argument))
+        return firsts[True] == firsts[False]
 
     def deduce_types(self, arguments: tuple[Any, ...]) -> dict[Any, str]:
         """Each template parameter's type: as given, else that of a tensor argument, else its default."""
         known: dict[Any, str] = dict(zip(self.templates, self._explicit_types))
-        for index, parameter in self._pointers:
-            for tensor in (pointer for pointer in parameter.pointers(arguments[index]) if hasattr(pointer, "ptr")):
-                given, pointee = type_name(tensor.dtype), parameter.pointee
+        for parameter, argument in zip(self.parameters, arguments):
+            for pointee, tensor in parameter.pointers(argument) if parameter.has_pointers else ():
+                if not hasattr(tensor, "ptr"):
+                    continue
+                given = type_name(tensor.dtype)
                 expected = pointee if isinstance(pointee, str) else known.setdefault(pointee, given)
                 if expected not in (given, "void"):
                     raise TypeError(f"{self.name}: {parameter.name} is a {given} tensor, where {expected} is needed")
@@ -243,9 +310,17 @@ class Operator:
         return types
 
 
-def _note_pointer(parameter: PointerParameter, pointer: Any, addresses: list[int]) -> Any:
-    """Add its address unless it is null, and return all that a plan may know of it."""
-    address = pointer if type(pointer) is int else as_address(parameter.name, pointer)
-    if address:
-        addresses.append(address)
-    return (address == 0, pointer.dtype) if hasattr(pointer, "ptr") else address == 0
+class _UnknownOperator(Operator):
+    is_supported = False
+
+    def _run(self, call: Call, given: tuple[Any, ...], form: _Form) -> None:
+        raise not_implemented(UNKNOWN_MEANING)
+
+    def check_arguments(self, arguments: tuple[Any, ...], profile: Profile) -> None:
+        raise not_implemented(UNKNOWN_MEANING)
+
+
+def _keep(state: State, key: tuple[Any, ...], entry: Any) -> None:
+    if len(state.plans) >= _CACHED_PLANS:
+        state.plans.clear()
+    state.plans[key] = entry

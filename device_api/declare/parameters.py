@@ -1,45 +1,20 @@
-"""An operator's parameters, read from its declaration's annotations."""
+"""An operator's parameters: what the plan's key, the declaration and the debug log each get of an argument."""
 
-import ctypes
-import functools
-import inspect
-import numbers
-import typing
-from collections.abc import Callable, Mapping, Sized
-from enum import IntEnum
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from xpusim.device.calls import require
-from xpusim.device_api.arguments import as_address, as_int64, as_integer, as_scalar
-from xpusim.device_api.declare.late import (
-    Activation,
-    Late,
-    Real,
-    Value,
-    activation,
-    as_activation,
-    as_real,
-    real,
-    scalar_converter,
-)
+from xpusim.device_api.arguments import as_address, is_number, is_pointer, is_sequence
+from xpusim.device_api.declare.kinds import MAX_POINTERS, CacheKey, ValueKind, no_key, sequence
+from xpusim.device_api.declare.late import Value, scalar_converter
 from xpusim.device_api.declare.operands import Operand
-from xpusim.device_api.dtypes import HALVES, T, type_name
+from xpusim.device_api.dtypes import HALVES, T
 
-MAX_RANK = 32
-MAX_POINTERS = 4096
-"""In one list, as `concat` and `split` take them."""
-
-Size = Annotated[int, "positive"]
-Vector = tuple[int, ...]
-Shape = Annotated[Vector, "positive"]
-Shapes = tuple[Shape, ...]
-Number = int | float
-"""Whichever the caller passes. Only the kernel gets it."""
 Types = Mapping[Any, str]
-CacheKey = Callable[[Any], Any] | None
-"""All that a plan may know of an argument, if that is not the argument itself."""
+Pointee = TypeVar | str
+"""A template parameter, or the name of a fixed type."""
 
 
 class Known(Generic[T]):
@@ -49,155 +24,172 @@ class Known(Generic[T]):
         self.number = number
 
 
-def _size(name: str, value: Any) -> int:
-    number = as_int64(name, value)
-    require(number > 0, f"{name} is {number}; it must be positive")
-    return number
-
-
-def _number(name: str, value: Any) -> int | float:
-    return as_int64(name, value) if isinstance(as_scalar(value), numbers.Integral) else as_real(name, value)
-
-
-def _sequence(name: str, value: Any, most: int) -> Any:
-    if not isinstance(value, Sized):
-        raise TypeError(f"{name} must be a sequence, not {value!r}")
-    require(len(value) <= most, f"{name} has {len(value)} entries, and the limit is {most}")
-    return value
-
-
-def _vector(name: str, value: Any) -> Vector:
-    return tuple(as_int64(f"{name}[{i}]", element) for i, element in enumerate(_sequence(name, value, MAX_POINTERS)))
-
-
-def _shape(name: str, value: Any) -> Vector:
-    shape = _vector(name, _sequence(name, value, MAX_RANK))
-    require(shape, f"{name} is empty; a scalar's shape is [1]")
-    require(min(shape) > 0, f"{name} is {list(shape)}; every dimension must be positive")
-    return shape
-
-
-def _shapes(name: str, value: Any) -> tuple[Vector, ...]:
-    return tuple(_shape(f"{name}[{i}]", shape) for i, shape in enumerate(_sequence(name, value, MAX_POINTERS)))
-
-
-def _activation_key(value: Any) -> tuple[int, bool]:
-    act = as_activation(value)
-    return act.type, _is_nonzero(act.parameter)
-
-
-def _is_nonzero(value: Any) -> bool:
-    return ctypes.c_float(value).value != 0
-
-
-def _no_key(value: Any) -> None:
-    return None
-
-
-def _member_of(enumeration: type[IntEnum]) -> Callable[[str, Any], IntEnum]:
-    def member(name: str, value: Any) -> IntEnum:
-        number = as_integer(name, value)
-        require(number in list(enumeration), f"{name} is {number}, which is no {enumeration.__name__}")
-        return enumeration(number)
-
-    return member
-
-
-class ValueKind(NamedTuple):
-    label: str
-    """What the stubs, the reference and the C++ headers look it up by."""
-    convert: Callable[[str, Any], Any]
-    """To what the declaration gets."""
-    cache_key: CacheKey = None
-    show: Callable[[str, Any], Any] | None = None
-    """To what the debug log shows, if the converted value is neither that nor its own key."""
-
-
-_VALUE_KINDS: dict[Any, ValueKind] = {
-    int: ValueKind("int", as_int64),
-    Size: ValueKind("int", _size),
-    bool: ValueKind("bool", lambda name, value: as_integer(name, value) != 0),
-    Vector: ValueKind("vector", _vector, tuple),
-    Shape: ValueKind("vector", _shape, tuple),
-    Shapes: ValueKind("vectors", _shapes, lambda shapes: tuple(map(tuple, shapes))),
-    float: ValueKind("float", as_real, lambda value: repr(ctypes.c_float(value).value), as_real),
-    Real: ValueKind("float", real, _is_nonzero, as_real),
-    Number: ValueKind("number", lambda name, _: Late(name, functools.partial(_number, name)), _no_key, _number),
-    Activation: ValueKind("Activation_t", activation, _activation_key, lambda _, value: as_activation(value)),
-}
-
-Pointee = TypeVar | str
-"""A template parameter, or the name of a fixed type."""
-
-
-class ValueParameter(NamedTuple):
+@dataclass(frozen=True)
+class Parameter:
     name: str
+
+    has_pointers: ClassVar[bool] = False
+
+    @property
+    def cache_key(self) -> CacheKey:
+        return None
+
+    @property
+    def has_contents(self) -> bool:
+        """Whether the declaration sees host data that is no part of the key, since it changes from batch to batch."""
+        return False
+
+    def accepts(self, argument: Any) -> bool:
+        """Whether the argument is of its kind, which is what chooses among overloads."""
+        raise NotImplementedError
+
+    def convert(self, argument: Any, types: Types) -> Any:
+        """To what the declaration gets."""
+        raise NotImplementedError
+
+    def key(self, argument: Any, addresses: list[int]) -> Any:
+        """Its part of the plan's key. It adds the address of each of its pointers that is not null."""
+        return self.cache_key(argument) if self.cache_key else self.convert(argument, {})
+
+    def contents(self, argument: Any) -> Any:
+        """If it has any, something that is equal for equal data."""
+
+    def show(self, argument: Any, types: Types) -> str:
+        raise NotImplementedError
+
+    def pointers(self, argument: Any) -> Iterator[tuple[Pointee, Any]]:
+        """Each device pointer in the argument, after its declared type."""
+        return iter(())
+
+    def parts(self, converted: Any) -> list[Any]:
+        """The operands, in the order of `key`, and the other stand-ins that make up a converted argument."""
+        return [converted]
+
+
+@dataclass(frozen=True)
+class ValueParameter(Parameter):
     kind: ValueKind
 
     @property
     def cache_key(self) -> CacheKey:
         return self.kind.cache_key
 
+    @property
+    def has_contents(self) -> bool:
+        return self.kind.is_data
+
+    def accepts(self, argument: Any) -> bool:
+        return self.kind.accepts(argument)
+
     def convert(self, argument: Any, types: Types) -> Any:
         return self.kind.convert(self.name, argument)
+
+    def contents(self, argument: Any) -> Any:
+        return repr(self.convert(argument, {}))  # Unlike ==, it tells 0.0 from -0.0.
 
     def show(self, argument: Any, types: Types) -> str:
         return repr((self.kind.show or self.kind.convert)(self.name, argument))
 
 
-class TypedValueParameter(NamedTuple):
-    name: str
-    type: TypeVar
+@dataclass(frozen=True)
+class TypedValueParameter(Parameter):
+    type: Pointee
     is_late: bool
 
     @property
     def cache_key(self) -> CacheKey:
-        return _no_key if self.is_late else repr
+        return no_key if self.is_late else repr
+
+    def accepts(self, argument: Any) -> bool:
+        return is_number(argument)
 
     def convert(self, argument: Any, types: Types) -> Value[Any] | Known[Any]:
-        type_name = types[self.type]
+        type_name = type_of(self.type, types)
         return Value(self.name, type_name) if self.is_late else Known(int(self._scalar(argument, types)))
 
     def show(self, argument: Any, types: Types) -> str:
         scalar = self._scalar(argument, types)
-        return str(np.float32(scalar) if types[self.type] in HALVES else scalar)
+        return str(np.float32(scalar) if type_of(self.type, types) in HALVES else scalar)
 
     def _scalar(self, argument: Any, types: Types) -> Any:
-        return scalar_converter(self.name, types[self.type])(argument)
+        return scalar_converter(self.name, type_of(self.type, types))(argument)
 
 
-class PointerParameter(NamedTuple):
-    name: str
+@dataclass(frozen=True)
+class MaybeParameter(Parameter):
+    """A scalar that the declaration gets as None if the call leaves it out."""
+
+    given: Parameter
+
+    @property
+    def cache_key(self) -> CacheKey:
+        return lambda argument: None if argument is None else (self.given.key(argument, []),)
+
+    def accepts(self, argument: Any) -> bool:
+        return argument is None or self.given.accepts(argument)
+
+    def convert(self, argument: Any, types: Types) -> Any:
+        return None if argument is None else self.given.convert(argument, types)
+
+    def show(self, argument: Any, types: Types) -> str:
+        return "None" if argument is None else self.given.show(argument, types)
+
+
+@dataclass(frozen=True)
+class ListableParameter(Parameter):
+    """One thing with a device pointer, or a `std::vector` of them."""
+
+    is_list: bool = field(default=False, kw_only=True)
+
+    has_pointers: ClassVar[bool] = True
+
+    def entries(self, argument: Any) -> Any:
+        return sequence(self.name, argument, MAX_POINTERS) if self.is_list else (argument,)
+
+    def named(self, argument: Any) -> list[tuple[str, Any]]:
+        if not self.is_list:
+            return [(self.name, argument)]
+        return [(f"{self.name}[{index}]", entry) for index, entry in enumerate(self.entries(argument))]
+
+    def parts(self, converted: Any) -> list[Any]:
+        return converted if self.is_list else [converted]
+
+
+@dataclass(frozen=True)
+class PointerParameter(ListableParameter):
     role: type[Operand[Any]]
     pointee: Pointee
-    is_list: bool = False
-    cache_key: CacheKey = None
 
-    def pointers(self, argument: Any) -> Any:
-        return _sequence(self.name, argument, MAX_POINTERS) if self.is_list else (argument,)
+    def accepts(self, argument: Any) -> bool:
+        return is_sequence(argument) if self.is_list else is_pointer(argument)
 
     def convert(self, argument: Any, types: Types) -> Operand[Any] | list[Operand[Any]]:
         operands = []
-        for index, pointer in enumerate(self.pointers(argument)):
-            name = f"{self.name}[{index}]" if self.is_list else self.name
-            operand = self.role(name, types.get(self.pointee, str(self.pointee)), null=as_address(name, pointer) == 0)
+        for name, pointer in self.named(argument):
+            operand = self.role(name, type_of(self.pointee, types), null=as_address(name, pointer) == 0)
             operands.append(operand if operand.nullable else operand.required())
         return operands if self.is_list else operands[0]
 
+    def key(self, argument: Any, addresses: list[int]) -> Any:
+        if self.is_list:
+            return tuple([note_pointer(self.name, each, addresses) for each in self.entries(argument)])
+        return note_pointer(self.name, argument, addresses)
 
-Parameter = ValueParameter | TypedValueParameter | PointerParameter
+    def show(self, argument: Any, types: Types) -> str:
+        given = ["*" if as_address(name, pointer) else "null" for name, pointer in self.named(argument)]
+        return f"[{', '.join(given)}]" if self.is_list else given[0]
+
+    def pointers(self, argument: Any) -> Iterator[tuple[Pointee, Any]]:
+        return ((self.pointee, pointer) for pointer in self.entries(argument))
 
 
-def describe_parameter(parameter: inspect.Parameter) -> Parameter:
-    name, annotation = parameter.name, parameter.annotation
-    if annotation in _VALUE_KINDS:
-        return ValueParameter(name, _VALUE_KINDS[annotation])
-    if is_list := typing.get_origin(annotation) is list:
-        (annotation,) = typing.get_args(annotation)
-    role = typing.get_origin(annotation) or annotation
-    if issubclass(role, IntEnum):
-        return ValueParameter(name, ValueKind(role.__name__, _member_of(role)))
-    (of,) = typing.get_args(annotation) or (np.float32,)
-    if role in (Value, Known):
-        return TypedValueParameter(name, of, is_late=role is Value)
-    return PointerParameter(name, role, of if isinstance(of, TypeVar) else type_name(of), is_list)
+def type_of(pointee: Pointee, types: Types) -> str:
+    return pointee if isinstance(pointee, str) else types[pointee]
+
+
+def note_pointer(name: str, pointer: Any, addresses: list[int]) -> Any:
+    """Add its address unless it is null, and return all that a plan may know of it."""
+    address = pointer if type(pointer) is int else as_address(name, pointer)
+    if address:
+        addresses.append(address)
+    return (address == 0, pointer.dtype) if hasattr(pointer, "ptr") else address == 0

@@ -7,6 +7,8 @@ import msgspec
 
 from xpusim.device.calls import require
 from xpusim.device.memory.extent import Extent
+from xpusim.device_api.declare.composition import Composition
+from xpusim.device_api.declare.host import HostIndex, HostOut
 from xpusim.device_api.declare.late import Late
 from xpusim.device_api.declare.maxima import MaxIn, MaxOut
 from xpusim.device_api.declare.operands import Operand
@@ -32,16 +34,14 @@ class Traffic(msgspec.Struct, eq=False):
 class Plan:
     """Operands are the non-null ones, and the lists below hold their positions."""
 
-    def __init__(
-        self, recipe: Recipe, operands: Sequence[Operand[Any]], profile: Profile, parameters: Mapping[str, int]
-    ) -> None:
-        """`parameters` gives the position of each among the call's arguments."""
+    def __init__(self, recipe: Recipe, given: Sequence[Any], profile: Profile, parameters: Mapping[str, int]) -> None:
+        """`given` is what the declaration got, taken apart. `parameters` gives each one's place in a call."""
         self.work = recipe.work
-        self.operands = [operand for operand in operands if operand]
+        self.operands = [each for each in given if isinstance(each, Operand) and each]
         for operand in self.operands:
             _complete(operand, profile)
         self.traffic = [_traffic(operand) for operand in self.operands]
-        position = {operand: index for index, operand in enumerate(self.operands)}
+        self.position = position = {operand: index for index, operand in enumerate(self.operands)}
 
         def where(condition: Callable[[Operand[Any]], object]) -> list[int]:
             return [index for operand, index in position.items() if condition(operand)]
@@ -54,7 +54,13 @@ class Plan:
         self.indices = where(lambda operand: operand.index_check)
         self.staged = tuple(where(lambda operand: operand.use != "none" and operand.is_staged))
         self.scales = {index: position[operand.scale] for operand, index in position.items() if operand.scale}
-        self.selected = {index: position[operand.rows.ids] for operand, index in position.items() if operand.rows}
+        self.selected = {index: operand.rows for operand, index in position.items() if operand.rows}
+        self.counted = where(lambda operand: operand.is_counted)
+        self.host_arrays = [each for each in given if isinstance(each, HostIndex)]
+        self.host_outputs = [each for each in given if isinstance(each, HostOut)]
+        self.depends_on_values = bool(self.selected or self.counted or self.host_arrays or self.host_outputs)
+        self.composition = recipe if isinstance(recipe, Composition) else None
+        self.is_one_fixed_command = not (self.depends_on_values or self.composition)
         self.maxima_read = where(lambda operand: isinstance(operand, MaxIn | MaxOut) and operand.use == "read")
         self.maxima_written = [
             (index, position[operand.data])
@@ -85,8 +91,14 @@ class Plan:
             (slot, position[each]) for slot, each in slots if isinstance(each, Operand) and each and each.use != "none"
         ]
         self._late_slots = [slot for slot, each in slots if isinstance(each, Late)]
-        self.late = [(parameters[each.name], each.convert) for _, each in slots if isinstance(each, Late)]
+        self.late = [each.located(parameters) for _, each in slots if isinstance(each, Late)]
         """For each value that only the kernel needs, its argument's position and how to convert it."""
+        self._parameters = parameters
+        self._located: dict[Late, tuple[int, Callable[[Any], Any]]] = {}
+
+    def value_of(self, late: Late, arguments: Sequence[Any]) -> Any:
+        position, convert = self._located.get(late) or self._located.setdefault(late, late.located(self._parameters))
+        return convert(arguments[position])
 
     def late_values(self, arguments: Sequence[Any]) -> list[Any]:
         return [convert(arguments[position]) for position, convert in self.late]
@@ -105,8 +117,8 @@ class Plan:
                 arguments[slot] = value
         return arguments
 
-    def run_kernel(self, arrays: Sequence[Any], values: Sequence[Any]) -> None:
-        self.kernel(*self.kernel_arguments(arrays, values))
+    def run_kernel(self, arrays: Sequence[Any], values: Sequence[Any]) -> Any:
+        return self.kernel(*self.kernel_arguments(arrays, values))
 
 
 def _do_nothing(*arguments: Any) -> None:

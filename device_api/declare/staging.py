@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from xpusim.device.memory.extent import Extent
 from xpusim.device_api.declare.maxima import dequantise
 from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS
@@ -14,7 +16,7 @@ from xpusim.kernels.movement import strided_copy
 
 def load(operand: Operand[Any], view: np.ndarray, scale: float | None = None) -> np.ndarray:
     """A contiguous copy of the operand in its kernel's type. `scale` is the max that a quantised one stands under."""
-    if operand.use == "write":
+    if operand.use == "write" and not operand.is_partial:
         return np.empty(view.shape, operand.kernel_dtype)
     if scale is not None:
         return dequantise(view, scale)
@@ -39,6 +41,18 @@ def store(view: np.ndarray, values: np.ndarray, scale: float | None) -> float | 
         values = convert_half(view.dtype.name, values, np.empty(view.shape, view.dtype))
     with np.errstate(invalid="ignore"):
         _copy(values.astype(view.dtype, copy=False), view)
+    return data_max
+
+
+def store_part(view: np.ndarray, values: np.ndarray, scale: float | None, part: Extent) -> float | None:
+    """`store`, leaving the bytes outside `part` as they are."""
+    whole = np.empty(view.shape, view.dtype)
+    data_max, starts = store(whole, values, scale), part.run_starts(0)
+    source, target = (
+        sliding_window_view(each.reshape(-1).view(np.uint8), part.run_bytes or part.span, writeable=True)
+        for each in (whole, view)
+    )
+    target[starts] = source[starts]
     return data_max
 
 

@@ -18,6 +18,7 @@ _RENDERED = {
     "include/xpu/runtime_ex.h": "runtime_ex.h.in",
     "include/xpu/xpusim.h": "xpusim.h.in",
     "include/xpu/xdnn.h": "xdnn.h.in",
+    "include/xfa/flash_api.h": "flash_api.h.in",
     "include/xpu/xpusim/slot.h": "slot.h.in",
     "include/xpu/xpusim/types.h": "types.h.in",
     "include/xpu/xpusim/packing.h": "packing.h.in",

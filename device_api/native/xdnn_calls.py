@@ -10,19 +10,18 @@ from typing import Any
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device_api import context as contexts
 from xpusim.device_api.context import BufferMgr, Context, Device
-from xpusim.device_api.declare.parameters import ValueParameter
 from xpusim.device_api.dtypes import int_with_ll_t, storage_type, tfloat32
-from xpusim.device_api.enums import Activation_t, DeviceType
+from xpusim.device_api.enums import DeviceType
 from xpusim.device_api.guard import ctx_guard
-from xpusim.device_api.library import operators
-from xpusim.device_api.native.prototypes import CPP_TYPES, KEPT_CONTEXTS
+from xpusim.device_api.library import declarations
+from xpusim.device_api.native.prototypes import KEPT_CONTEXTS
 from xpusim.device_api.native.runtime_calls import Handler, lend_string, read_string
+from xpusim.device_api.native.slots import TYPE_NAMES, reader
 from xpusim.schema.codes import Error_t
 
 Slots = Iterator[Any]
 Action = Callable[[Slots], Any]
 
-_TYPE_NAMES = dict(enumerate(CPP_TYPES))
 _handles = itertools.count(1)
 _contexts: dict[int, Context] = {}
 _destroyed: deque[int] = deque()
@@ -65,20 +64,19 @@ def _context_of(handle: int | None, stream: int | None) -> Any:
     return context
 
 
-def _operator_call(name: str) -> Handler:
-    function = operators()[name]
+def _operator_call(key: str) -> Handler:
+    function = declarations()[key]
+    name = function.name
     first_argument = 2 + len(function.templates)
-    activations = [
-        index
-        for index, parameter in enumerate(function.parameters, 1)
-        if isinstance(parameter, ValueParameter) and parameter.kind.label == "Activation_t"
-    ]
+    readers = [(index, read) for index, read in enumerate(map(reader, function.parameters), 1) if read]
 
     @functools.cache
     def specialised(codes: Sequence[int]) -> Callable[..., int]:
+        if not function.is_supported:
+            return function.__call__
         types = []
         for (template, allowed), code in zip(function.templates.items(), codes):
-            chosen = str(code) if allowed[0].isdecimal() else _TYPE_NAMES.get(code, "that type")
+            chosen = str(code) if allowed[0].isdecimal() else TYPE_NAMES.get(code, "that type")
             if chosen not in allowed:
                 reason = f"{name}: {template.__name__} cannot be {chosen}, only one of {', '.join(allowed)}"
                 return functools.partial(_not_implemented, reason)
@@ -90,8 +88,8 @@ def _operator_call(name: str) -> Handler:
             arguments = [_context_of(slots[0], slots[1]), *slots[first_argument:]]
         except _UnknownContext:
             return _refuse_context(name)
-        for index in activations:
-            arguments[index] = Activation_t(*arguments[index])
+        for index, read in readers:
+            arguments[index] = read(arguments[index])
         return specialised(slots[2:first_argument])(*arguments)
 
     return call

@@ -63,6 +63,13 @@ def hard_sigmoid(x: In[T], y: Out[T], len: Size, slope: Real, x_max: MaxIn = NUL
     return _activate("hard_sigmoid", 3, x, y, len, x_max, y_max, slope)
 
 
+@operator({T: FLOATS}, name="gelu", overload="approximate")
+def either_gelu(x: In[T], y: Out[T], len: Size, approximate: bool) -> Recipe:
+    """The newer form, which is `approximate_gelu` if `approximate`."""
+    y.writes(len=len).may_coincide_with(x.reads(len=len))
+    return Recipe(vector_work(8 * len), elementwise.unary, "approximate_gelu" if approximate else "gelu", x, y)
+
+
 def _differentiate(name: str, steps: int, source: In[T], dy: In[T], dx: Out[T], len: int) -> Recipe:
     dx.writes(len=len).may_coincide_with(source.required().reads(len=len), dy.reads(len=len))
     return Recipe(vector_work(steps * len), elementwise.binary, name, source, dy, dx)
@@ -84,6 +91,12 @@ relu6_grad = _gradient("relu6_grad", 3, "yx", "dy where 0 < y < 6, and 0 elsewhe
 sigmoid_grad = _gradient("sigmoid_grad", 3, "y", "dy y (1 - y). `x` may be null.")
 tanh_grad = _gradient("tanh_grad", 3, "y", "dy (1 - y^2). `x` may be null.")
 gelu_grad = _gradient("gelu_grad", 12, "x", "The gradient of `gelu`. `y` may be null.")
+
+
+@operator({T: FLOATS}, name="gelu_grad", overload="approximate")
+def either_gelu_grad(x: In[T], dy: In[T], dx: Out[T], len: Size, approximate: bool) -> Recipe:
+    """The newer form, with no `y`: the gradient of `gelu`, or of `approximate_gelu` if `approximate`."""
+    return _differentiate("approximate_gelu_grad" if approximate else "gelu_grad", 12, x, dy, dx, len)
 
 
 @operator({T: FLOATS})

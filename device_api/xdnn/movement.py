@@ -3,6 +3,7 @@
 Axes count from 0; a negative one is refused.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 
 from xpusim.device_api.declare import (
     In,
+    Operand,
+    OptionalOut,
     Out,
     Recipe,
     Shape,
@@ -29,6 +32,7 @@ from xpusim.kernels import movement
 
 _ANY_TYPE = {T: ALL_TYPES}
 _NO_ARITHMETIC = vector_work(0)
+_MOST_RUNS = 1 << 16
 
 # fmt: off
 
@@ -78,15 +82,23 @@ def concat(xs: list[In[T]], y: Out[T], xshapes: Shapes, axis: int) -> Recipe:
 
 
 @operator(_ANY_TYPE)
-def split(x: In[T], ys: list[Out[T]], xshape: Shape, sizes: Vector, axis: int) -> Recipe:
-    """Cut `x` along `axis` into pieces of these sizes, which are positive and add up to that axis."""
+def split(x: In[T], ys: list[OptionalOut[T]], xshape: Shape, sizes: Vector, axis: int) -> Recipe:
+    """Cut `x` along `axis` into pieces of these sizes, which add up to that axis.
+
+    A piece whose pointer is null is skipped, and only such a one may be empty.
+    """
     _require_one_each("ys", ys, "sizes", sizes)
-    x.moves(xshape=xshape)
     for y, size in zip(ys, sizes):
-        require(size > 0, f"sizes holds {size}; each must be positive")
+        require(size > 0 or (size == 0 and not y), f"sizes holds {size}; each must be positive")
         y.writes(piece=with_size(xshape, axis, size)).as_bits()
     require(sum(sizes) == xshape[axis], f"sizes add up to {sum(sizes)}, but axis {axis} has {xshape[axis]} elements")
-    return Recipe(_NO_ARITHMETIC, movement.split, x, axis, *ys)
+    if not any(ys):
+        x.ignores(xshape=xshape)
+        return Recipe(_NO_ARITHMETIC)
+    x.moves(xshape=xshape)
+    if not all(ys):
+        _only_pieces(x, axis, sizes, list(map(bool, ys)))
+    return Recipe(_NO_ARITHMETIC, movement.split, x, axis, sizes, *ys)
 
 
 @operator(_ANY_TYPE)
@@ -109,6 +121,40 @@ def strided_slice(
 
 
 @operator(_ANY_TYPE)
+def set_value(
+    x: In[T], value: In[T], y: Out[T], xshape: Shape, value_shape: Shape, starts: Vector, ends: Vector, steps: Vector,
+    axes: Vector, decrease_axes: Vector = (), none_axes: Vector = (), *, in_place: bool,
+) -> Recipe:
+    """`y` is `x` with `value` broadcast to a slice of it. If `y` is `x`, only that slice is touched.
+
+    Along each of `axes` the bounds are those of a Python slice. `value` sees the slice without its `decrease_axes`,
+    and with an axis of one element before each of `none_axes`. A flat `value` may also list the slice's elements.
+    """
+    kept = list(map(range, xshape))
+    require(len(set(axes)) == len(axes), f"axes {list(axes)} names an axis twice")
+    for name, vector in {"starts": starts, "ends": ends, "steps": steps}.items():
+        _require_one_each(name, vector, "axes", axes)
+    for axis, start, end, step in zip(axes, starts, ends, steps):
+        with_size(xshape, axis, 1)
+        require(step != 0, "steps holds 0")
+        positions = kept[axis][start:end:step]
+        kept[axis] = positions if len(positions) != 1 else range(positions.start, positions.start + 1)
+
+    y.writes(xshape=xshape).as_bits().may_coincide_with(x)
+    (x.ignores if in_place else x.moves)(xshape=xshape)
+    if not all(kept):
+        value.ignores(value_shape=value_shape)
+        if in_place:
+            y.ignores(xshape=xshape)
+            return Recipe(_NO_ARITHMETIC)
+    else:
+        value.moves(value_shape=_lined_up(value_shape, tuple(map(len, kept)), decrease_axes, none_axes))
+        if in_place:
+            _only_positions(y, kept)
+    return Recipe(_NO_ARITHMETIC, movement.assign, x, value, y, kept)
+
+
+@operator(_ANY_TYPE)
 def pad(
     x: In[T], y: Out[T], xshape: Shape, pad_left: Vector, pad_right: Vector,
     value: Value[T] = 0,  # type: ignore[assignment]
@@ -117,7 +163,7 @@ def pad(
     _require_one_per_axis(xshape, pad_left=pad_left, pad_right=pad_right)
     kept = [range(max(-left, 0), size + min(right, 0)) for size, left, right in zip(xshape, pad_left, pad_right)]
     require(all(kept), f"pads of {list(pad_left)} and {list(pad_right)} crop away all of {list(xshape)}")
-    _move_only(x, xshape, kept)
+    _only_positions(x.moves(xshape=xshape), kept)
     y.writes(padded=tuple(map(sum, zip(xshape, pad_left, pad_right)))).as_bits()
     return Recipe(_NO_ARITHMETIC, movement.pad, x, y, kept, [max(left, 0) for left in pad_left], value.bits)
 
@@ -138,7 +184,7 @@ def select(cond: In[np.bool_], x: In[T], y: In[T], z: Out[T], cond_shape: Shape,
 def _slice(x: In[T], y: Out[T], xshape: Shape, starts: Vector, ends: Vector, strides: Vector) -> Recipe:
     _require_one_per_axis(xshape, starts=starts, ends=ends, strides=strides)
     kept = [_positions(axis, *bounds) for axis, bounds in enumerate(zip(xshape, starts, ends, strides))]
-    _move_only(x, xshape, kept)
+    _only_positions(x.moves(xshape=xshape), kept)
     y.writes(sliced=tuple(map(len, kept))).as_bits()
     return Recipe(_NO_ARITHMETIC, movement.slice_out, x, y, kept)
 
@@ -152,11 +198,36 @@ def _positions(axis: int, size: int, start: int, end: int, stride: int) -> range
     return positions
 
 
-def _move_only(x: In[T], xshape: Shape, kept: Sequence[range]) -> None:
-    pitches = [math.prod(xshape[axis + 1 :]) for axis in range(len(xshape))]
+def _only_positions(x: Operand[T], kept: Sequence[range]) -> None:
+    pitches = [math.prod(x.shape[axis + 1 :]) for axis in range(len(x.shape))]
     start = sum(positions.start * pitch for positions, pitch in zip(kept, pitches))
     strides = [positions.step * pitch for positions, pitch in zip(kept, pitches)]
-    x.moves(xshape=xshape).only_part(start, [len(positions) for positions in kept], strides)
+    x.only_part(start, [len(positions) for positions in kept], strides)
+
+
+def _only_pieces(x: Operand[T], axis: int, sizes: Vector, wanted: Sequence[bool]) -> None:
+    """Runs must be of one length, so each piece counts as several of the sizes' common divisor."""
+    unit, inner = math.gcd(*sizes), math.prod(x.shape[axis + 1 :])
+    if x.shape[axis] // unit <= _MOST_RUNS:
+        pieces = itertools.compress(itertools.pairwise((0, *itertools.accumulate(sizes))), wanted)
+        starts = [position * inner for start, stop in pieces for position in range(start, stop, unit)]
+        x.only_part(starts, (math.prod(x.shape[:axis]), unit * inner), (x.shape[axis] * inner, 1))
+
+
+def _lined_up(value_shape: Shape, sliced: Shape, decrease_axes: Vector, none_axes: Vector) -> Shape:
+    """The value's shape on the axes of the slice."""
+    for axis in decrease_axes:
+        require(with_size(sliced, axis, 1) == sliced, f"axis {axis} is dropped, but {sliced[axis]} of it are selected")
+    seen: list[int | None] = []
+    for axis in range(len(sliced)):
+        seen += [None] * none_axes.count(axis) + [axis] * (axis not in decrease_axes)
+    seen += [None] * (len(none_axes) - seen.count(None))
+    shape = tuple(1 if axis is None else sliced[axis] for axis in seen)
+    if value_shape == (math.prod(sliced),):
+        return sliced
+    _require_broadcast("value_shape", value_shape, "the slice", (1,) * (len(value_shape) - len(shape)) + shape)
+    sizes = dict(zip(reversed(seen), reversed(value_shape)))
+    return tuple(sizes.get(axis, 1) for axis in range(len(sliced)))
 
 
 def _require_broadcast(name: str, shape: Shape, full_name: str, full: Shape) -> None:

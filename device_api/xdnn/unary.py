@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xpusim.device_api.declare import In, Operator, Out, Real, Recipe, Size, Value, older_name, operator, vector_work
-from xpusim.device_api.dtypes import ALL_TYPES, FLOATS, HALVES, NUMBERS, TX, TY, T
+from xpusim.device_api.dtypes import FLOATS, HALVES, NUMBERS, TX, TY, WITH_DOUBLE, T
 from xpusim.kernels import elementwise
 
 
@@ -57,7 +57,7 @@ def clip(x: In[T], y: Out[T], len: Size, min: Value[T], max: Value[T]) -> Recipe
     return Recipe(vector_work(2 * len), elementwise.unary, "clip", x, y, min.number, max.number)
 
 
-@operator({TX: ALL_TYPES, TY: ALL_TYPES})
+@operator({TX: WITH_DOUBLE, TY: WITH_DOUBLE})
 def cast(x: In[TX], y: Out[TY], len: Size) -> Recipe:
     """Convert to another type. `y` may be `x` only if the two types have one size.
 
@@ -78,7 +78,7 @@ clip_v2 = older_name("clip_v2", clip)
 cast_v2 = older_name("cast_v2", cast)
 
 
-@operator({T: ALL_TYPES})
+@operator({T: WITH_DOUBLE})
 def constant(x: Out[T], len: Size, value: Value[T]) -> Recipe:
     """Set every element to `value`."""
     x.writes(len=len).as_bits()

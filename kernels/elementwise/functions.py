@@ -59,6 +59,12 @@ def _gelu_grad(x: float, dy: float) -> float:
     return dy * (normal_cdf(x) + finite * _NORMAL_PEAK * wide_exp(-0.5 * finite * finite))
 
 
+def _approximate_gelu_grad(x: float, dy: float) -> float:
+    near = clamp(np.float64(x), -20.0, 20.0)  # Beyond this the slope is 0 or 1.
+    share = wide_sigmoid(_TWICE_GELU_SLOPE * near * (1 + 0.044715 * near * near))
+    return dy * share * (1 + near * (1 - share) * _TWICE_GELU_SLOPE * (1 + 3 * 0.044715 * near * near))
+
+
 def _swish_grad(x: float, dy: float) -> float:
     decay = wide_exp(-x)
     share = 1 / (1 + decay)
@@ -165,6 +171,7 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "sigmoid_grad": lambda y, dy: dy * (y * (1.0 - y)),
     "tanh_grad": lambda y, dy: dy * (1 - np.float64(y) * y),
     "gelu_grad": _gelu_grad,
+    "approximate_gelu_grad": _approximate_gelu_grad,
     "swish_grad": _swish_grad,
 }
 

@@ -3,6 +3,9 @@
 Id `first` names row 0. An id that names no row, or that equals `skipped`, is passed over.
 """
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
@@ -20,10 +23,36 @@ def gather(table: np.ndarray, ids: np.ndarray, selection: np.ndarray, axis: int,
     run_parallel(_gather, selection.size, _as_rows(table, axis), ids, _as_rows(selection, axis), first, skipped)
 
 
-def scatter(selection: np.ndarray, ids: np.ndarray, table: np.ndarray, axis: int, skipped: int, add: bool) -> None:
+def gather_nd(table: np.ndarray, ids: np.ndarray, selection: np.ndarray) -> None:
+    """The last axis of `ids` holds a position along each of the table's leading axes."""
+    lengths = table.shape[: ids.shape[-1]]
+    rows = row_numbers(ids, lengths)
+    gather(table.reshape(math.prod(lengths), -1), rows, selection.reshape(rows.size, -1), 0, 0, -1)
+
+
+def row_numbers(ids: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+    """The flat position of each point in `ids`, or -1 for one that is outside."""
+    points = ids.reshape(-1, len(lengths))
+    rows, is_inside = np.zeros(len(points), np.int64), np.ones(len(points), bool)
+    for positions, length in zip(points.T, lengths):
+        rows = rows * length + positions
+        is_inside &= (positions >= 0) & (positions < length)
+    return np.where(is_inside, rows, -1)
+
+
+def scatter(
+    selection: np.ndarray, ids: np.ndarray, table: np.ndarray, axis: int, first: int, skipped: int, add: bool
+) -> None:
     """Overwrite each row of the table with the sum, in order, of those that name it, or with the last of them."""
     work = selection.size + table.size
-    run_parallel(_scatter, work, _as_rows(selection, axis), ids, _as_rows(table, axis), skipped, add)
+    run_parallel(_scatter, work, _as_rows(selection, axis), ids, _as_rows(table, axis), first, skipped, add, True)
+
+
+def replace_rows(selection: np.ndarray, ids: np.ndarray, table: np.ndarray, add: bool) -> None:
+    """`scatter` along the first axis, leaving the rows that nothing names as they are."""
+    if add:
+        table[ids[(ids >= 0) & (ids < len(table))]] = 0
+    run_parallel(_scatter, selection.size, _as_rows(selection, 0), ids, _as_rows(table, 0), 0, -1, add, False)
 
 
 def _as_rows(array: np.ndarray, axis: int) -> np.ndarray:
@@ -61,18 +90,27 @@ def _gather(
 
 @kernel
 def _scatter(
-    part: int, parts: int, selection: np.ndarray, ids: np.ndarray, table: np.ndarray, skipped: int, add: bool
+    part: int,
+    parts: int,
+    selection: np.ndarray,
+    ids: np.ndarray,
+    table: np.ndarray,
+    first: int,
+    skipped: int,
+    add: bool,
+    clears: bool,
 ) -> None:
     """Each thread owns some of the table's rows, so the order of a sum does not depend on their number."""
     (outers, length, width), count = table.shape, ids.size
     begin, end = outers * length * part // parts, outers * length * (part + 1) // parts
-    for position in range(begin * width, end * width):
-        write(table, position, 0)
+    if clears:
+        for position in range(begin * width, end * width):
+            write(table, position, 0)
     for outer in range(begin // length, (end + length - 1) // length):
         first_row, end_row = max(begin - outer * length, 0), min(end - outer * length, length)
         for index in range(count):
-            row = read(ids, index)
-            if not first_row <= row < end_row or row == skipped:
+            row = read(ids, index) - first
+            if not first_row <= row < end_row or read(ids, index) == skipped:
                 continue
             origin, start = (outer * count + index) * width, (outer * length + row) * width
             if add:

@@ -1,37 +1,44 @@
 """Walks all the declarations, each with its small valid call from `calls`."""
 
 import functools
+import inspect
+import itertools
 
 import numpy as np
 import pytest
 
 import xpusim
 from tests.api.calls import CALLS, EXTENTS
-from tests.api.extents import DEVICE
+from tests.api.extents import DEVICE, mapped
 from tests.support import kinds, ok, upload
 from xpusim import xdnn
-from xpusim.device_api.library import operators
+from xpusim.device_api.declare import Struct
+from xpusim.device_api.library import declarations
 
 pytestmark = pytest.mark.filterwarnings("error")
 PAGE = 32 << 10
-every_operator = pytest.mark.parametrize("name", sorted(operators()))
+SUPPORTED = sorted(key for key, function in declarations().items() if function.is_supported)
+every_operator = pytest.mark.parametrize("name", SUPPORTED)
 
 
-def function_named(name):
-    return functools.reduce(getattr, name.split("."), xdnn)
+def function_named(key):
+    """As a program finds it, so an overload is chosen by the call."""
+    return functools.reduce(getattr, key.partition("/")[0].split("."), xdnn)
 
 
 def with_pointers(arguments, pointers):
     pointers = iter(pointers)
-
-    def filled(each):
-        return [*map(filled, each)] if isinstance(each, list) else next(pointers) if each is ... else each
-
-    return filled(list(arguments))
+    return mapped(lambda each: next(pointers) if each is ... else each, list(arguments))
 
 
 def test_every_operator_has_a_call():
-    assert set(CALLS) == set(operators())
+    assert set(CALLS) == set(declarations())
+
+
+@pytest.mark.parametrize("name", sorted(declarations().keys() - SUPPORTED))
+def test_a_function_of_unknown_meaning_says_so(sim, ctx, name):
+    assert function_named(name)(ctx, *with_pointers(CALLS[name], itertools.repeat(None))) == xdnn.NOT_IMPLEMENT
+    assert "no public source says what it computes" in xpusim.last_error() and not sim.launches
 
 
 @every_operator
@@ -47,13 +54,15 @@ def test_a_buffer_one_element_short_is_caught_for_every_pointer(name):
 
         needed = [extent.size for extent in extents]
         ok(call_with(needed))
+        launches = sim.launches
         for index, (_, element_bytes) in enumerate(extents):
             assert call_with([*needed[:index], needed[index] - element_bytes, *needed[index + 1 :]]) == 1, index
             excess = "1 byte" if element_bytes == 1 else f"{element_bytes} bytes"
             assert f": {excess} past the end" in xpusim.last_error()
         assert kinds(sim) == ["out-of-bounds"] * len(extents)
-        (launch,) = sim.launches
-        assert launch.name == name and launch.cycles > 0 and launch.bytes > 0
+        assert len(sim.launches) == len(launches) and all(each.cycles > 0 and each.bytes > 0 for each in launches)
+        is_composed = "Composition" in inspect.getsource(inspect.getmodule(function.declaration))
+        assert [each.name for each in launches] == [function.name] or (is_composed and launches)
 
 
 EXTREMES = [-(1 << 63), -1, 0, 1, 1, 1, 2, 2, 3, 7, 1 << 15, (1 << 31) - 1, 1 << 31, 1 << 62, 1 << 64]
@@ -67,6 +76,8 @@ def test_extreme_arguments_and_garbage_data_give_a_code(name):
     def mutated(value):
         if isinstance(value, list | tuple):
             return [mutated(element) for element in value[: len(value) - (rng.random() < 0.03)]]
+        if isinstance(value, xdnn.VectorParam | Struct):
+            return mapped(lambda leaf: mutated(leaf) if rng.random() < 0.3 else leaf, value)
         if type(value) is float and rng.random() < 0.2:
             return rng.choice([np.nan, np.inf, -1e39, 0.0])
         return EXTREMES[rng.integers(len(EXTREMES))] if type(value) is int and rng.random() < 0.15 else value
@@ -77,5 +88,5 @@ def test_extreme_arguments_and_garbage_data_give_a_code(name):
         codes = set()
         for _ in range(150):
             pointers = (buffers[index] for index in rng.integers(0, len(buffers), count))
-            codes.add(function_named(name)(ctx, *with_pointers(map(mutated, CALLS[name]), pointers)))
+            codes.add(declarations()[name](ctx, *with_pointers(map(mutated, CALLS[name]), pointers)))
     assert 0 in codes and codes <= {0, 1, 4}

@@ -164,7 +164,7 @@ def test_a_small_part_of_a_large_tensor_keeps_its_digits(sim, part):
 
 
 FAULTS = {
-    "cannot be float64": lambda net, x: net.Cast(x, to=onnx.TensorProto.DOUBLE),
+    "cannot be float64": lambda net, x: net.Relu(net.Cast(x, to=onnx.TensorProto.DOUBLE)),
     "cannot be int32": lambda net, x: net.MatMul(net.Cast(x, to=onnx.TensorProto.INT32), np.eye(4, dtype=np.int32)),
     "where float32 is needed": lambda net, x: net.Add(x, [1]),
     "auto_pad is 'SAME'": lambda net, x: net.Conv(x, net.normal(1, 4, 3, 3), auto_pad="SAME"),

@@ -1,6 +1,7 @@
 """The headers cover the whole API, and a call through them means what it means in Python."""
 
 import ctypes
+import functools
 import itertools
 import re
 
@@ -14,15 +15,23 @@ from tests.api.test_every_operator import PAGE, function_named, with_pointers
 from tests.sdk.building import PROGRAMS, STRICT, build, run, succeed
 from tests.support import malloc
 from xpusim import runtime, xdnn
+from xpusim.device_api.declare import Struct
+from xpusim.device_api.declare.host import HostArrayParameter, HostOutParameter
 from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter
+from xpusim.device_api.declare.structs import ENUMERATIONS
+from xpusim.device_api.library import declarations
 from xpusim.device_api.native import prototypes
+from xpusim.device_api.native.spelling import cpp_literal
 
-ARENA = 32 * PAGE
+ARENA = 32 * PAGE  # The log is compared on the last five digits of each address.
 SPELLINGS = dict(float32="float", float64="double", int8="signed char", int16="short", int32="int", int64="long long")
 SPELLINGS |= {f"uint{bits}": f"uint{bits}_t" for bits in (8, 16, 32, 64)}
 EVERY_OPERATOR = """
+#include "xfa/flash_api.h"
 #include "xpu/xdnn.h"
 namespace api = baidu::xpu::api;
+namespace xfa = baidu::xpu::xfa;
+int variable;
 char* arena;
 api::Context* ctx;
 %s
@@ -38,11 +47,16 @@ def label_of(parameter):
     return parameter.kind.label if isinstance(parameter, ValueParameter) else ""
 
 
+def nulled(pointer):
+    """In a list, the first."""
+    return [None] * len(pointer[:1]) + pointer[1:] if isinstance(pointer, list) else None
+
+
 def variants(function, arguments):
     """Each call's types, whether they are written out, and its arguments."""
     usual, last = ({template: allowed[at] for template, allowed in function.templates.items()} for at in (0, -1))
     pairs = zip(function.parameters, arguments)
-    nulls = [None if isinstance(p, PointerParameter) and p.role.nullable else each for p, each in pairs]
+    nulls = [nulled(each) if isinstance(p, PointerParameter) and p.role.nullable else each for p, each in pairs]
     leaky = xdnn.Activation_t(xdnn.Activation_t.LEAKY_RELU, 0.25)
     other = [leaky if label_of(p) == "Activation_t" else each for p, each in zip(function.parameters, arguments)]
     required = sum(p.default is p.empty for p in function.__signature__.parameters.values()) - 1
@@ -53,24 +67,52 @@ def spelled(name):
     return SPELLINGS.get(name, name)
 
 
-def in_cpp(parameter, value, types, vector_styles):
-    def listed(values):
-        return "{" + ", ".join(listed(each) if isinstance(each, list | tuple) else str(each) for each in values) + "}"
+def listed(values):
+    return "{" + ", ".join(listed(each) if isinstance(each, list | tuple) else str(each) for each in values) + "}"
 
-    if isinstance(parameter, PointerParameter):
-        pointee = spelled(types.get(parameter.pointee, parameter.pointee))
-        if isinstance(value, list):
-            return listed(f"({pointee}*)(arena + {offset})" for offset in value)
-        return "nullptr" if value is None else f"({pointee}*)(arena + {value})"
+
+def pointer_in_cpp(pointee, offset):
+    return "nullptr" if offset is None else f"({pointee}*)(arena + {offset})"
+
+
+def vector_param_in_cpp(element, value):
+    """Its host values are never freed, since a struct may keep them."""
+    value = value if isinstance(value, xdnn.VectorParam) else xdnn.VectorParam(value)
+    cpu = "nullptr" if value.cpu is None else f"new {element}[{len(value.cpu)}]{listed(value.cpu)}"
+    return f"api::VectorParam<{element}>{{{cpu}, {len(value.cpu or ())}, {pointer_in_cpp(element, value.xpu)}}}"
+
+
+def struct_in_cpp(value):
+    members = {each.name: in_cpp(each, getattr(value, each.name), {}, itertools.repeat("")) for each in value._members}
+    required = [members[name] for name, each in value._constructors[0].parameters.items() if each.default is each.empty]
+    assigned = "".join(f" made.{name} = {spelling};" for name, spelling in members.items())
+    return f"[] {{ api::{type(value).__name__} made({', '.join(required)});{assigned} return made; }}()"
+
+
+def in_cpp(parameter, value, types, vector_styles):
+    if isinstance(parameter, PointerParameter | HostArrayParameter):
+        element = spelled(types.get(parameter.pointee, parameter.pointee or "int32"))
+        one = functools.partial(
+            pointer_in_cpp if isinstance(parameter, PointerParameter) else vector_param_in_cpp, element
+        )
+        return listed(map(one, value)) if parameter.is_list else one(value)
+    if isinstance(parameter, HostOutParameter):
+        return "variable"
+    if isinstance(value, Struct):
+        return struct_in_cpp(value)
     if isinstance(value, xdnn.Activation_t):
         return f"{{api::Activation_t::act_enum({value.type}), {value.parameter}}}"
     label = label_of(parameter)
     if label in ("vector", "vectors"):
         style = next(vector_styles)
         return (f"std::vector<{style}>" if style and label == "vectors" else style) + listed(value)
-    if label.endswith("_t"):
-        return f"api::{label}{'::act_enum' * (label == 'Activation_t')}({int(value)})"
-    return repr(value).lower()
+    if label == "Activation_t":
+        return f"api::Activation_t::act_enum({int(value)})"
+    if label and parameter.kind.enumeration:
+        scope = "" if label in ENUMERATIONS and ENUMERATIONS[label].is_global else "api::"
+        members = [f"{scope}{label}({int(each)})" for each in (value if parameter.kind.is_data else [value])]
+        return listed(members) if parameter.kind.is_data else members[0]
+    return cpp_literal(value, "float" if label == "floats" else "double")
 
 
 def in_python(name):
@@ -95,16 +137,17 @@ def test_every_operator_gets_from_cpp_what_it_gets_from_python(sdk, tmp_path, mo
     with xpusim.simulate():
         ctx, arena = xdnn.Context(), malloc(ARENA)
         for number, (name, call) in enumerate(CALLS.items()):
-            function, statements = function_named(name), ""
+            function, public, statements = declarations()[name], function_named(name), ""
+            qualified = ("" if name.startswith("xfa.") else "api::") + function.name.replace(".", "::")
             for types, explicit, arguments in variants(function, call):
                 pointers = range(arena, arena + ARENA, PAGE)
-                code = function[tuple(map(in_python, types.values()))](ctx, *with_pointers(arguments, pointers))
+                code = public[tuple(map(in_python, types.values()))](ctx, *with_pointers(arguments, pointers))
                 codes.append(f"{name} {code:d}")
                 offsets = with_pointers(arguments, range(0, ARENA, PAGE))
                 values = ", ".join(in_cpp(p, each, types, styles) for p, each in zip(function.parameters, offsets))
                 brackets = f"<{', '.join(map(spelled, types.values()))}>" if explicit and types else ""
-                statements += f'  printf("{name} %d\\n", api::{name.replace(".", "::")}{brackets}(ctx, {values}));\n'
-            assert codes[-3] == f"{name} 0"
+                statements += f'  printf("{name} %d\\n", {qualified}{brackets}(ctx, {values}));\n'
+            assert codes[-3] == f"{name} {0 if function.is_supported else 4}"
             functions.append(f"void call{number}() {{\n{statements}}}\n")
     calls = "".join(f"call{number}();" for number in range(len(functions)))
     (tmp_path / "every.cc").write_text(EVERY_OPERATOR % ("".join(functions), ARENA, calls))

@@ -23,7 +23,7 @@ from xpusim.device_api.context import Context
 from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare import In, Operand, Operator, Out, Real, Recipe
 from xpusim.device_api.declare.command import OperatorCommand
-from xpusim.device_api.declare.parameters import Number
+from xpusim.device_api.declare.kinds import Number
 from xpusim.device_api.dtypes import ALL_TYPES, TGEMM, T, storage_type
 from xpusim.kernels.cluster.layout import MAX_CORES, Element, Use
 from xpusim.schema.work import Work

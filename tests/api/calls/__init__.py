@@ -7,26 +7,20 @@ from its declaration or from a message, since those are what it checks.
 import importlib
 import pkgutil
 
-from tests.api.extents import Extent
+from tests.api.extents import Extent, mapped
 
 
-def _extents(argument):
-    if isinstance(argument, Extent):
-        return [argument]
-    return [extent for each in argument for extent in _extents(each)] if isinstance(argument, list | tuple) else []
-
-
-def _blanked(argument):
-    if isinstance(argument, Extent):
-        return ...
-    return type(argument)(map(_blanked, argument)) if isinstance(argument, list | tuple) else argument
+def _extents(sample):
+    leaves = []
+    mapped(leaves.append, sample)
+    return [leaf for leaf in leaves if isinstance(leaf, Extent)]
 
 
 _SAMPLES = {}
 for family in pkgutil.iter_modules(__path__):
     _SAMPLES |= importlib.import_module(f"{__name__}.{family.name}").SAMPLES
 
-CALLS = {name: _blanked(sample) for name, sample in _SAMPLES.items()}
-"""With `...` for each pointer."""
-EXTENTS = {name: _extents(sample) for name, sample in _SAMPLES.items()}
+CALLS = {key: mapped(lambda leaf: ... if isinstance(leaf, Extent) else leaf, each) for key, each in _SAMPLES.items()}
+"""With `...` for each pointer. An overload goes by its key, such as "gelu/approximate"."""
+EXTENTS = {key: _extents(sample) for key, sample in _SAMPLES.items()}
 """Of the pointers, in order."""

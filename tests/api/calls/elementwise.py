@@ -14,6 +14,8 @@ SAMPLES = {
     **dict.fromkeys(ACTIVATIONS.split(), (VALUES, VALUES, 5, MAX, MAX)),
     **dict.fromkeys(["leaky_relu", "hard_sigmoid"], (VALUES, VALUES, 5, 0.2, MAX, MAX)),
     **{f"{name}_grad": (*[VALUES] * 4, 5) for name in ("relu", "relu6", "sigmoid", "tanh", "gelu")},
+    "gelu/approximate": (VALUES, VALUES, 5, True),
+    "gelu_grad/approximate": (VALUES, VALUES, VALUES, 5, True),
     **dict.fromkeys(UNARY.split(), (VALUES, VALUES, 5)),
     **dict.fromkeys(["clip", "clip_v2"], (VALUES, VALUES, 5, -1.0, 1.0)),
     "scale": (VALUES, VALUES, 5, True, 2.0, 1.0),

@@ -19,7 +19,7 @@ SAMPLES = {
     "gather": (floats(2, 3, 4), IDS, floats(2, 5, 4), [2, 3, 4], 5, 1),
     "gather_grad": (floats(2, 5, 4), IDS, floats(2, 3, 4), [2, 3, 4], 5, 1, False),
     "embedding": (MATRIX, IDS, floats(5, 4), 3, 4, 5, -1, 0),
-    "embedding_grad": (floats(5, 4), IDS, MATRIX, 3, 4, 5, -1),
+    "embedding_grad": (floats(5, 4), IDS, MATRIX, 3, 4, 5, -1, 0),
     "im2col": (IMAGE, COLUMNS, 1, 2, 3, 4, *WINDOW, True),
     "col2im": (COLUMNS, IMAGE, 1, 2, 3, 4, *WINDOW, False),
 }

@@ -40,7 +40,8 @@ class Extent(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     def touched_bytes(self) -> int:
         if self.run_bytes is None:
             return self.span
-        return min(self.run_bytes * math.prod(count for count, _ in self.repeats), self.span)
+        firsts = 1 if self.starts is None else len(self.starts) // np.int64().itemsize
+        return min(firsts * self.run_bytes * math.prod(count for count, _ in self.repeats), self.span)
 
     def edges(self, offset: int) -> Edges:
         """Its runs, with those that meet or overlap made one."""

@@ -1,0 +1,73 @@
+"""Indices, and the rows of a table that they select."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from xpusim.device.memory.extent import Extent
+from xpusim.kernels.movement import row_numbers
+
+
+class Indices:
+    """Values that may name positions: an operand's, or those of a host array."""
+
+    name: str
+    index_check: Callable[[np.ndarray], str | None] | None = None
+
+    @property
+    def size(self) -> int:
+        raise NotImplementedError
+
+    def indexes(self, table: str, length: int | tuple[int, ...], *, first: int = 0, skipped: int | None = None) -> Self:
+        """Each value is one of `length` positions counted from `first`, or the `skipped` one.
+
+        With several lengths, the last axis holds a position along each. Outside strict mode the kernel still runs, so
+        it must pass over any other value.
+        """
+        lengths = length if isinstance(length, tuple) else (length,)
+        ends = np.array(lengths) + first if isinstance(length, tuple) else first + length
+
+        def first_outside(indices: np.ndarray) -> str | None:
+            if int(indices.min()) >= first and int(indices.max()) < first + min(lengths):
+                return None
+            outside = np.flatnonzero(((indices < first) | (indices >= ends)) & (indices != skipped))
+            if not len(outside):
+                return None
+            at = outside[0]
+            return f"{self.name}[{at}] is {indices.flat[at]}, outside the {lengths[at % len(lengths)]} {table}"
+
+        self.index_check = first_outside
+        return self
+
+
+class SelectedRows(NamedTuple):
+    """A table seen as [outer, *lengths, row], of which only the rows that `ids` name are touched."""
+
+    ids: Indices
+    outer: int
+    lengths: tuple[int, ...]
+    row_bytes: int
+    first_id: int
+    skipped: int | None
+
+    @property
+    def traffic(self) -> int:
+        return self.outer * self.ids.size // len(self.lengths) * self.row_bytes
+
+    def narrow(self, extent: Extent, ids: np.ndarray) -> Extent:
+        if len(self.lengths) > 1:
+            ids = row_numbers(ids, self.lengths)
+        rows, outer_bytes = ids[ids != self.skipped].astype(np.int64) - self.first_id, extent.span // self.outer
+        starts = rows[(rows >= 0) & (rows < outer_bytes // self.row_bytes)] * self.row_bytes
+        if extent.use != "move":  # Nothing counts the bytes of a move, so it is spared the sort.
+            starts = np.unique(starts)
+        repeats = ((self.outer, outer_bytes),)
+        return msgspec.structs.replace(extent, run_bytes=self.row_bytes, repeats=repeats, starts=starts.tobytes())
+
+
+def first_rows(extent: Extent, count: int, capacity: int) -> Extent:
+    """The first `count` of its `capacity` rows."""
+    starts = np.zeros(min(count, 1), np.int64).tobytes()
+    return msgspec.structs.replace(extent, run_bytes=max(count, 1) * (extent.span // capacity), starts=starts)
