@@ -70,7 +70,7 @@ class DependentCommand(OperatorCommand):
 def narrowed(call: Call, prepared: OperatorCommand, arguments: Sequence[Any], units: Units) -> DependentCommand:
     """The prepared command, for the values of this call."""
     plan, parts, unknown = prepared.plan, prepared.claims.copy(), []
-    on_host = {each: plan.value_of(each, arguments) for each in (*plan.host_arrays, *plan.host_outputs)}
+    on_host: dict[Any, Any] = {each: plan.value_of(each, arguments) for each in (*plan.host_arrays, *plan.host_outputs)}
     for array in plan.host_arrays:
         if array.index_check and array and (problem := array.index_check(on_host[array])):
             call.flag("out-of-bounds", array.name, problem)

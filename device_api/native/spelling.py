@@ -34,9 +34,9 @@ def cpp_function(function: Operator) -> str:
     deduced_from: dict[Any, str] = {}
     typed = [each for each in function.parameters if isinstance(each, PointerParameter | HostArrayParameter)]
     pointers = [each for each in typed if isinstance(each, PointerParameter)]
-    for parameter in sorted(typed, key=lambda each: each.is_list or each not in pointers):
-        if parameter.is_list or not getattr(parameter.role, "nullable", False):
-            deduced_from.setdefault(parameter.pointee, parameter.name)
+    for source in sorted(typed, key=lambda each: each.is_list or each not in pointers):
+        if source.is_list or not getattr(source.role, "nullable", False):
+            deduced_from.setdefault(source.pointee, source.name)
 
     heads, type_slots = [], []
     for template, allowed in function.templates.items():

@@ -32,7 +32,7 @@ def host_data(
     lengths: HostVectors,
     weights: Floats,
     seed: Value[np.uint64],
-    double: Value[np.float64],
+    fraction: Value[np.float64],
     unused: Opaque,
     count: int | None = None,
 ) -> Recipe:
@@ -40,7 +40,7 @@ def host_data(
         *lengths,
         weights,
         seed.number.then(lambda bits: int(bits) >> 60),
-        double.number,
+        fraction.number,
         -1 if count is None else count,
     )
     y.writes(len=sum(each.size for each in ids) + sum(map(len, lengths)) + len(weights) + 3)
