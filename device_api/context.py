@@ -7,7 +7,7 @@ from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Refused, perform, requ
 from xpusim.device.releases import perform_release
 from xpusim.device.state import State, current_state
 from xpusim.device_api.arguments import Pointer, as_integer
-from xpusim.device_api.context_state import ContextState, Overload
+from xpusim.device_api.context_state import ContextState, Overload, destroy_owned_stream
 from xpusim.device_api.enums import DeviceType
 from xpusim.device_api.workspace import Workspace
 
@@ -23,6 +23,12 @@ class Device:
 
     def id(self) -> int:
         return self._id
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and (self._type, self._id) == (other._type, other._id)
+
+    def __hash__(self) -> int:
+        return hash((self._type, self._id))
 
     def __repr__(self) -> str:
         return f"Device({self._type.name}, {self._id})"
@@ -105,14 +111,20 @@ class Context:
         return self._state.stream
 
     def set_stream(self, stream: int | None, destroy_with_context: bool = False) -> None:
+        """If the context owns another stream, this destroys that one."""
+        replaced = self._state.owned_stream
         self._state.stream = stream
         self._state.owned_stream = stream if destroy_with_context else None
+        if replaced and replaced != stream:
+            perform_release("set_stream", HOUSEKEEPING_CODES, destroy_owned_stream, replaced)
 
     def debug_level(self) -> int:
         return self._state.debug
 
-    def set_debug_level(self, level: int) -> None:
+    def set_debug_level(self, level: int) -> int:
+        """Returns 0."""
         self._state.debug = as_integer("level", level)
+        return 0
 
     def get_option(self, name: str) -> str | None:
         """What `set_option` gave, or else the variable of that name."""

@@ -90,8 +90,13 @@ class ContextState:
         self.roll_back(call, 0)
         self.l3.detach(call)
         self.main.detach(call)
-        if self.owned_stream:
-            destroy(call, "ctx.xpu_stream", self.owned_stream, Stream)
+        owned, self.owned_stream = self.owned_stream, None
+        if owned:
+            destroy_owned_stream(call, owned)
+
+
+def destroy_owned_stream(call: Call, stream: int) -> None:
+    destroy(call, "ctx.xpu_stream", stream, Stream)
 
 
 def _why_unusable(simulation: State, device_type: DeviceType) -> tuple[str, int] | None:

@@ -8,7 +8,7 @@ float16 = np.float16
 
 
 class tfloat32:
-    """The TGEMM that keeps 10 mantissa bits of each float32."""
+    """The TGEMM that rounds each float32 to 10 mantissa bits."""
 
 
 class int_with_ll_t:

@@ -1,5 +1,7 @@
 """The operator library's enumerations."""
 
+import ctypes
+import math
 from enum import IntEnum
 
 from xpusim.device_api.arguments import as_integer
@@ -41,6 +43,9 @@ class act_enum(IntEnum):
     SWISH_GLU_GPT_FC = 24
 
 
+WITH_REAL_PARAMETER = (act_enum.LEAKY_RELU, act_enum.ELU, act_enum.HARD_SIGMOID)
+
+
 def _union_field() -> property:
     return property(lambda self: self.parameter, lambda self, value: setattr(self, "parameter", float(value)))
 
@@ -48,8 +53,9 @@ def _union_field() -> property:
 class Activation_t:
     """A fused activation. Where one is expected, a bare member such as `Activation_t.RELU` will do.
 
-    `leaky_alpha` and its like are all `parameter`, as in the vendor's union. `LIMIT_EXP`, `GELU_GRAD_PHASE1`, both
-    `SWISH_GLU` kinds and `EXP` with a count return `NOT_IMPLEMENT`.
+    `leaky_alpha` and its like are all `parameter`, as in the vendor's union. Only `LEAKY_RELU`, `ELU`, `HARD_SIGMOID`
+    and `LIMIT_EXP` have one, so `==` ignores it for the others. `LIMIT_EXP`, `GELU_GRAD_PHASE1` and both `SWISH_GLU`
+    kinds return `NOT_IMPLEMENT`.
     """
 
     type: int
@@ -81,6 +87,21 @@ class Activation_t:
     def __init__(self, type: int, parameter: float = 0.0) -> None:
         self.type = as_integer("the activation's type", type)
         self.parameter = float(parameter)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, act_enum):
+            other = Activation_t(other)
+        if not isinstance(other, Activation_t):
+            return NotImplemented
+        return self.type == other.type and self._used_parameter() == other._used_parameter()
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def _used_parameter(self) -> float:
+        if self.type == act_enum.LIMIT_EXP:
+            return math.modf(self.parameter)[1]
+        return ctypes.c_float(self.parameter).value if self.type in WITH_REAL_PARAMETER else 0.0
 
     def __repr__(self) -> str:
         return f"Activation_t({self.type}, {self.parameter})"

@@ -14,8 +14,6 @@ from xpusim.device_api.declare.staging import load
 from xpusim.device_api.dtypes import HALVES, TGEMM_LIMITS
 from xpusim.kernels import elementwise, matrix
 
-_TFLOAT32_BITS = np.uint32(0xFFFFE000)
-
 
 def as_tgemm(values: np.ndarray, tgemm: str, maximum: float | None, is_kept: bool = False) -> matrix.Multiplicand:
     """`maximum` is the value behind the factor's max pointer, if it has one."""
@@ -25,7 +23,9 @@ def as_tgemm(values: np.ndarray, tgemm: str, maximum: float | None, is_kept: boo
     if tgemm in TGEMM_LIMITS:
         return matrix.quantise(values, TGEMM_LIMITS[tgemm], maximum, is_kept)
     if tgemm == "tfloat32":
-        return (values.view(np.uint32) & _TFLOAT32_BITS).view(np.float32)
+        rounded = np.empty(values.shape, np.float32)
+        elementwise.unary("round_to_tfloat32", values.reshape(-1), rounded.reshape(-1))
+        return rounded
     if tgemm in HALVES:
         rounded = elementwise.convert_half(tgemm, values, np.empty(values.shape, np.uint16))
         return elementwise.convert_half(tgemm, rounded, np.empty_like(values))

@@ -105,10 +105,12 @@ def _compile_libraries(sdk: Path, scratch: Path, compiler: list[str], libpython:
     }
     (scratch / "settings.h").write_text(render("settings.h.in", **settings))
     (scratch / "runtime.c").write_text(render("runtime.c.in"))
+    (scratch / "exported.c").write_text(render("exported.c.in"))
+    operators = [SOURCES / "xpuapi.c", scratch / "exported.c"]
     runtime = [scratch / "runtime.c", SOURCES / "loader.c", SOURCES / "crash.c", SOURCES / "clock.c"]
     libraries = {
         "libxpurt.so": [*runtime, "-ldl", "-lm", "-pthread"],
-        "libxpuapi.so": [SOURCES / "xpuapi.c", f"-L{sdk / 'lib64'}", "-lxpurt", "-ldl", "-Wl,-rpath,$ORIGIN"],
+        "libxpuapi.so": [*operators, f"-L{sdk / 'lib64'}", "-lxpurt", "-ldl", "-Wl,-rpath,$ORIGIN"],
     }
     for name, inputs in libraries.items():
         # Python cannot be unloaded, so neither can these.

@@ -6,7 +6,10 @@ XPU_MAX_STRLEN = 64
 
 
 class XPUMemoryKind(IntEnum):
-    """`XPU_MEM_MMAPPABLE` is refused, since the host cannot map the device."""
+    """`XPU_MEM_MMAPPABLE` is refused, since the host cannot map the device.
+
+    `XPU_MEM_MAIN_KL2_HUGE` is main memory that may cross from one region into the next.
+    """
 
     XPU_MEM_MAIN = 0
     XPU_MEM_HBM = 0
@@ -46,8 +49,35 @@ class DeviceModel(IntEnum):
     R200_8F = 4
     R200_8FS = 5
     R100 = 6
+    R200_DEBUG_BOARD = 7
     R420 = 8
     RG800 = 9
+    RG800_PRO = 10
+    RM80 = 11
+    R200_SRIOV_PF = 200
+    R200_SRIOV_VF_ONE_OF_ONE = 201
+    R200_SRIOV_VF_ONE_OF_TWO = 202
+    R200_SRIOV_VF_ONE_OF_THREE = 203
+    R300_SRIOV_PF = 204
+    R300_SRIOV_VF_ONE_OF_ONE = 205
+    R300_SRIOV_VF_ONE_OF_TWO = 206
+    R300_SRIOV_VF_ONE_OF_THREE = 207
+    R200_8F_SRIOV_PF = 208
+    R200_8F_SRIOV_VF_ONE_OF_ONE = 209
+    R200_8F_SRIOV_VF_ONE_OF_TWO = 210
+    R200_8F_SRIOV_VF_ONE_OF_THREE = 211
+    R200_8FS_SRIOV_PF = 212
+    R200_8FS_SRIOV_VF_ONE_OF_ONE = 213
+    R200_8FS_SRIOV_VF_ONE_OF_TWO = 214
+    R200_8FS_SRIOV_VF_ONE_OF_THREE = 215
+    RG800_SRIOV_PF = 216
+    RG800_SRIOV_VF_ONE_OF_ONE = 217
+    RG800_SRIOV_VF_ONE_OF_TWO = 218
+    RG800_SRIOV_VF_ONE_OF_THREE = 219
+    RG800_PRO_SRIOV_PF = 220
+    RG800_PRO_SRIOV_VF_ONE_OF_ONE = 221
+    RG800_PRO_SRIOV_VF_ONE_OF_TWO = 222
+    RG800_PRO_SRIOV_VF_ONE_OF_THREE = 223
     KL3 = 300
     KL1_BEGIN = 0
     KL1_END = 1

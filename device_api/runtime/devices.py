@@ -2,13 +2,14 @@
 
 from xpusim.device.calls import Call, failure, require
 from xpusim.device.choice import current_device
+from xpusim.device.settings import MAX_DEVICE_NUM
 from xpusim.device.state import current_state
 from xpusim.device_api.arguments import as_integer
-from xpusim.device_api.runtime.constants import XPUDeviceAttr
+from xpusim.device_api.runtime.constants import DeviceModel, XPUDeviceAttr
 from xpusim.device_api.runtime.entry import returns_code, returns_value
 from xpusim.schema.codes import XPUError_t
 
-_FIRST_SIMULATOR_ID = 64
+_VIRTUAL_SHARES = ("VF_ONE_OF_ONE", "VF_ONE_OF_TWO", "VF_ONE_OF_THREE")
 
 
 def valid_device(call: Call, name: str, value: int) -> int:
@@ -20,8 +21,10 @@ def valid_device(call: Call, name: str, value: int) -> int:
 
 @returns_code
 def xpu_set_device(call: Call, devid: int) -> None:
-    """Choose this thread's current device."""
-    call.state.thread.device = valid_device(call, "devid", devid)
+    """Choose this thread's current device. It also takes what `DEVICE_SIMULATOR` makes of an id."""
+    simulated = as_integer("devid", devid) - MAX_DEVICE_NUM
+    is_simulated = 0 <= simulated < len(call.state.settings.visible)
+    call.state.thread.device = simulated if is_simulated else valid_device(call, "devid", devid)
 
 
 @returns_value
@@ -78,6 +81,19 @@ def xpu_get_driver_version() -> tuple[int, int, int]:
     return xpu_get_runtime_version()
 
 
-def DEVICE_SIMULATOR(devid: int) -> bool:
-    """Whether an id is that of the vendor's simulator. No xpusim device is, so programs take their card's path."""
-    return devid >= _FIRST_SIMULATOR_ID
+def DEVICE_SIMULATOR(devid: int) -> int:
+    """The id that asks `xpu_set_device` for the vendor's simulator: 64 more. Here both ids name one device."""
+    return as_integer("devid", devid) + MAX_DEVICE_NUM
+
+
+def xpu_device_model_str(model: int) -> str:
+    """The name of a `DeviceModel`, such as "R200-8F"."""
+    if as_integer("model", model) not in list(DeviceModel) or model in (DeviceModel.KL2_END, DeviceModel.KL3_END):
+        return "Unknown model"
+    if model == DeviceModel.R200_DEBUG_BOARD:
+        return DeviceModel(model).name
+    card, _, function = DeviceModel(model).name.partition("_SRIOV_")
+    if function in _VIRTUAL_SHARES:
+        card_gigabytes = 16 if card == "R200" else 32
+        function = f"VF-{card_gigabytes // (1 + _VIRTUAL_SHARES.index(function))}G"
+    return "-".join(filter(None, [*card.split("_"), function]))

@@ -36,7 +36,8 @@ def _refuse_kind(kind: int) -> NoReturn:
 def _allocate(call: Call, size: int, kind: int) -> int:
     size, kind = byte_count(size), as_integer("kind", kind)
     memory = _MEMORY_OF_KIND.get(kind) or _refuse_kind(kind)
-    return allocating.allocate_here(call, size, memory, may_leak=True).address
+    is_huge = kind == XPUMemoryKind.XPU_MEM_MAIN_KL2_HUGE
+    return allocating.allocate_here(call, size, memory, may_leak=True, crosses_regions=is_huge).address
 
 
 @returns_value

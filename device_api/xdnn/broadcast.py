@@ -26,7 +26,7 @@ from xpusim.kernels import elementwise, reduction
 _FORMULAS = {
     "add": "x + y",
     "sub": "x - y",
-    "mul": "x y",
+    "mul": "x y. For bools that is x and y.",
     "div": "x / y. Integers round towards zero.",
     "max": "The larger of x and y, or NaN if either is.",
     "min": "The smaller of x and y, or NaN if either is.",
@@ -36,14 +36,17 @@ _FORMULAS = {
     "logical_and": "x and y. Any byte but zero is true.",
     "logical_or": "x or y. Any byte but zero is true.",
     "logical_xor": "x or y, but not both. Any byte but zero is true.",
-    "mse_loss": "(x - y)^2 for each element, with no mean taken.",
 }
 # Estimates of the vector operations for each element, where that is more than one.
-_STEPS = {"pow": 5, "floordiv": 2, "mod": 3, "mse_loss": 2}
+_STEPS = {"pow": 5, "floordiv": 2, "mod": 3}
+_MULTIPLIED = (*NUMBERS, "bool")
+_LOSS_REDUCTIONS = {1: "mean", 2: "sum"}
 
 
 def _combine(function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_]) -> Recipe:
     z.may_coincide_with(*(each for each in (x, y) if each.type == z.type))
+    if (function, x.type) == ("mul", "bool"):
+        function = "logical_and"
     return Recipe(vector_work(_STEPS.get(function, 1) * z.size), elementwise.binary, function, x, y, z)
 
 
@@ -70,11 +73,11 @@ def _pairwise(name: str, types: Sequence[str] = NUMBERS) -> Operator:
     return operator({T: types}, name=name, doc=_FORMULAS[name])(declaration)
 
 
-def _broadcasting(function: str) -> Operator:
+def _broadcasting(function: str, types: Sequence[str] = NUMBERS) -> Operator:
     def declaration(x: In[T], y: In[T], z: Out[T], xshape: Shape, yshape: Shape) -> Recipe:
         return _combine_shapes(function, x, y, z, xshape, yshape)
 
-    return operator({T: NUMBERS}, name=f"broadcast_{function}", doc=_FORMULAS[function])(declaration)
+    return operator({T: types}, name=f"broadcast_{function}", doc=_FORMULAS[function])(declaration)
 
 
 def _comparison(function: str, symbol: str) -> Operator:
@@ -86,20 +89,19 @@ def _comparison(function: str, symbol: str) -> Operator:
 
 add = _pairwise("add")
 sub = _pairwise("sub")
-mul = _pairwise("mul")
+mul = _pairwise("mul", _MULTIPLIED)
 div = _pairwise("div")
 max_ = _pairwise("max")
 min_ = _pairwise("min")
 pow_ = _pairwise("pow")
 floordiv = _pairwise("floordiv")
-mse_loss = _pairwise("mse_loss", FLOATS)
 logical_and = _pairwise("logical_and", ["bool"])
 logical_or = _pairwise("logical_or", ["bool"])
 logical_xor = _pairwise("logical_xor", ["bool"])
 
 broadcast_add = _broadcasting("add")
 broadcast_sub = _broadcasting("sub")
-broadcast_mul = _broadcasting("mul")
+broadcast_mul = _broadcasting("mul", _MULTIPLIED)
 broadcast_div = _broadcasting("div")
 broadcast_max = _broadcasting("max")
 broadcast_min = _broadcasting("min")
@@ -113,6 +115,25 @@ broadcast_less_than = _comparison("less_than", "<")
 broadcast_less_equal = _comparison("less_equal", "<=")
 broadcast_greater_than = _comparison("greater_than", ">")
 broadcast_greater_equal = _comparison("greater_equal", ">=")
+
+
+@operator({T: FLOATS})
+def mse_loss(x: In[T], y: In[T], z: Out[T], len: Size, reduction: int = 1) -> Recipe:
+    """(x - y)^2. With `reduction` 0, `z` takes each one. With 1 it is one value, their mean, and with 2 their sum."""
+    require(reduction in (0, *_LOSS_REDUCTIONS), f"reduction is {reduction}; it must be 0 (none), 1 (mean) or 2 (sum)")
+    x.reads(len=len)
+    y.reads(len=len)
+    if not reduction:
+        z.writes(len=len).may_coincide_with(x, y)
+        return Recipe(vector_work(2 * len), elementwise.binary, "mse_loss", x, y, z)
+    z.writes(loss=1).may_coincide_with(x, y)
+    return Recipe(vector_work(3 * len), _reduce_squared_errors, _LOSS_REDUCTIONS[reduction], x, y, z)
+
+
+def _reduce_squared_errors(name: str, x: np.ndarray, y: np.ndarray, loss: np.ndarray) -> None:
+    errors = np.empty_like(x)
+    elementwise.binary("mse_loss", x, y, errors)
+    reduction.reduce(name, errors, loss)
 
 
 def _backward(

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpusim.device_api.declare import Activation, Late, Operand, not_implemented, require
-from xpusim.device_api.enums import act_enum
+from xpusim.device_api.enums import WITH_REAL_PARAMETER, act_enum
 from xpusim.kernels import elementwise
 
-_WITH_PARAMETER = (act_enum.LEAKY_RELU, act_enum.ELU, act_enum.HARD_SIGMOID)
 # No public source says what these compute.
 _UNKNOWN = (act_enum.LIMIT_EXP, act_enum.GELU_GRAD_PHASE1, act_enum.SWISH_GLU, act_enum.SWISH_GLU_GPT_FC)
 
@@ -27,13 +26,11 @@ def activation_kernel(act: Activation) -> tuple[str | None, Late | None]:
     """The activation's name among the unary kernels, and its parameter if it has one."""
     require(act.type in list(act_enum), f"act is {act.type}, which is no activation")
     kind = act_enum(act.type)
-    if kind in _UNKNOWN or (kind == act_enum.EXP and act.parameter):
-        raise not_implemented(
-            f"the fused activation {kind.name}{' with a count' * (kind == act_enum.EXP)} is not implemented"
-        )
+    if kind in _UNKNOWN:
+        raise not_implemented(f"the fused activation {kind.name} is not implemented")
     if kind == act_enum.LINEAR:
         return None, None
-    return kind.name.lower(), act.parameter.then(np.float32) if kind in _WITH_PARAMETER else None
+    return kind.name.lower(), act.parameter.then(np.float32) if kind in WITH_REAL_PARAMETER else None
 
 
 def finish(

@@ -42,11 +42,11 @@ def fc(
     x_max: MaxIn, w_max: MaxIn, y_max: MaxOut, *, tgemm: str,
 ) -> Recipe:
     """y[m, n] = x[m, k] times w[k, n]"""
-    x.reads(**_stored(x_trans, m=m, k=k))
-    w.reads(**_stored(w_trans, k=k, n=n))
+    x.reads(**stored(x_trans, m=m, k=k))
+    w.reads(**stored(w_trans, k=k, n=n))
     gives((y.writes(m=m, n=n), y_max))
     work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w.as_weights(), w_max)])
-    return Recipe(work, _multiply, x, w, y, x_trans, w_trans)
+    return Recipe(work, multiply, x, w, y, x_trans, w_trans)
 
 
 @operator(PRODUCT_TYPES)
@@ -62,13 +62,13 @@ def fc_fusion(
     """
     if scale_x or scale_w:
         raise not_implemented("scale_x and scale_w are not implemented; pass null")
-    _rows_apart(x.reads(**_stored(x_trans, m=m, k=k)), "ldx", ldx)
-    _rows_apart(w.reads(**_stored(w_trans, k=k, n=n)), "ldw", ldw)
+    _rows_apart(x.reads(**stored(x_trans, m=m, k=k)), "ldx", ldx)
+    _rows_apart(w.reads(**stored(w_trans, k=k, n=n)), "ldw", ldw)
     _rows_apart((y.updates if beta else y.writes)(m=m, n=n), "ldy", ldy)
     gives((y, y_max))
     work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w.as_weights(), w_max)])
     product = (x, w, y, x_trans, w_trans, alpha, beta)
-    return Recipe(work, _multiply, *product, scale.reads(n=n), bias.reads(n=n), *activation_kernel(act))
+    return Recipe(work, multiply, *product, scale.reads(n=n), bias.reads(n=n), *activation_kernel(act))
 
 
 @operator({**PRODUCT_TYPES, MAX_PTR_TYPE: ("0", "1", "2")})
@@ -85,11 +85,11 @@ def fc_batched(
         raise not_implemented("only MAX_PTR_TYPE 0 and a float output are implemented")
     require(min(stride_x, stride_w) >= 0, f"stride_x is {stride_x} and stride_w is {stride_w}; neither can be negative")
     require(batch == 1 or stride_y >= m * n, f"stride_y is {stride_y}, so the {m}x{n} results would overlap")
-    x.reads(batch=batch if stride_x else 1, **_stored(x_trans, m=m, k=k)).strided(stride_x, x.shape[2], 1)
-    w.reads(batch=batch if stride_w else 1, **_stored(w_trans, k=k, n=n)).strided(stride_w, w.shape[2], 1)
+    x.reads(batch=batch if stride_x else 1, **stored(x_trans, m=m, k=k)).strided(stride_x, x.shape[2], 1)
+    w.reads(batch=batch if stride_w else 1, **stored(w_trans, k=k, n=n)).strided(stride_w, w.shape[2], 1)
     (y.updates if beta else y.writes)(batch=batch, m=m, n=n).strided(stride_y, n, 1)
     work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y", batch)], [(x, x_max), (w.as_weights(), w_max)])
-    return Recipe(work, _multiply, x, w, y, x_trans, w_trans, alpha, beta)
+    return Recipe(work, multiply, x, w, y, x_trans, w_trans, alpha, beta)
 
 
 @operator({T: FLOATS})
@@ -111,7 +111,7 @@ def dequantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Recipe:
     return Recipe(vector_work(len), np.copyto, y.writes(len=len), x.reads(len=len).scaled_by(maxptr))
 
 
-def _stored(transposed: bool, **dims: int) -> dict[str, int]:
+def stored(transposed: bool, **dims: int) -> dict[str, int]:
     return dict(reversed(dims.items())) if transposed else dims
 
 
@@ -120,7 +120,7 @@ def _rows_apart(operand: Operand[Any], name: str, pitch: int) -> None:
     operand.strided(pitch, 1)
 
 
-def _multiply(
+def multiply(
     x: matrix.Multiplicand, w: matrix.Multiplicand, y: np.ndarray, x_trans: bool, w_trans: bool,
     alpha: float = 1.0, beta: float = 0.0, scale: np.ndarray | None = None, bias: np.ndarray | None = None,
     activation: str | None = None, parameter: np.float32 | None = None,

@@ -54,7 +54,7 @@ def batch_norm_infer(
     scale: OptionalIn[np.float32], bias: OptionalIn[np.float32], mean: In[np.float32], var: In[np.float32],
     is_nchw: bool,
 ) -> Recipe:
-    """(x - mean) / sqrt(var + eps) * scale + bias, with one value of each for a channel."""
+    """x * a + b in float32, where each channel has a = scale / sqrt(var + eps) and b = bias - mean * a."""
     x.reads(**_around_channels(n, c, h, w, is_nchw))
     y.writes(**x.dims).may_coincide_with(x)
     per_channel = [operand.reads(c=c) for operand in (scale, bias, mean, var)]

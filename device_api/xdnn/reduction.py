@@ -21,6 +21,8 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, INDICES, NUMBERS, TID, TX, TY, T
 from xpusim.kernels import reduction
 
+_TRUTHS = ("bool", "int8")
+
 
 def _axis_of(xshape: Vector, axis: int, name: str = "axis") -> int:
     rank = len(xshape)
@@ -47,14 +49,14 @@ def _reduction(name: str, result: str, types: Sequence[str] = NUMBERS, operation
     return reduce
 
 
-reduce_sum = _reduction("sum", "The sum. Floats add up in float64, and integers wrap.")
+reduce_sum = _reduction("sum", "The sum. Floats add up in float64, and integers wrap.", (*NUMBERS, "int8"))
 reduce_mean = _reduction("mean", "The mean. For integers it rounds towards zero.")
 reduce_max = _reduction("max", "The largest value.")
 reduce_min = _reduction("min", "The smallest value.")
 reduce_prod = _reduction("prod", "The product. Floats multiply in float64, and integers wrap.")
 reduce_L2 = _reduction("L2", "The root of the sum of squares. For integers it rounds down and saturates.", operations=2)
-reduce_all = _reduction("all", "Whether every value is true.", ("bool",))
-reduce_any = _reduction("any", "Whether any value is true.", ("bool",))
+reduce_all = _reduction("all", "Whether every value is true, as 1 or 0. Any byte but zero is true.", _TRUTHS)
+reduce_any = _reduction("any", "Whether any value is true, as 1 or 0. Any byte but zero is true.", _TRUTHS)
 
 
 @operator({TX: NUMBERS, TY: ("int64", "int32")})

@@ -134,6 +134,7 @@ UNARY: dict[str, Callable[..., Any]] = {
     "from_float16": lambda bits: halves.from_float16(bits),
     "to_bfloat16": lambda x: halves.to_bfloat16(x),
     "from_bfloat16": lambda bits: halves.from_bfloat16(bits),
+    "round_to_tfloat32": lambda x: halves.round_to_tfloat32(x),
     "identity": lambda x: x,
     "saturate": lambda x, low, high: _saturated(x, low, high),
     "is_nonzero": lambda x: x != 0,

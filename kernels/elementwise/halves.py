@@ -5,7 +5,7 @@ import numpy as np
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.elementwise.scalars import reinterpret
 
-_INFINITY = 0x7F800000
+_INFINITY, _QUIET = 0x7F800000, 0x400000
 _REBIAS = (127 - 15) << 23
 _SMALLEST_NORMAL_HALF, _BEYOND_HALF = 0x38800000, 0x47800000
 _ONE_HALF = 0x3F000000
@@ -43,3 +43,10 @@ def to_bfloat16(x: float) -> int:
 @inline
 def from_bfloat16(bits: int) -> float:
     return reinterpret(np.int32(np.int32(bits) << 16))
+
+
+@inline
+def round_to_tfloat32(x: float) -> float:
+    """It has the mantissa of a float16, and stays a float32."""
+    bits = reinterpret(x)
+    return reinterpret(np.int32(_rounded_off(bits, 13) << 13 if x == x else (bits | _QUIET) & ~0x1FFF))

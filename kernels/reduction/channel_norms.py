@@ -96,6 +96,22 @@ def batch_norm_infer(
     mean: np.ndarray,
     variance: np.ndarray,
 ) -> None:
+    """x * gain + shift, with every step in float32."""
+    gain = or_filled(scale, len(mean), 1).astype(np.float32) / np.sqrt(variance + np.float32(eps))
+    shift = or_filled(bias, len(mean), 0).astype(np.float32) - mean * gain
+    run_parallel(_map_channels, x.size, new_counter(), x, None, y, np.array([np.zeros_like(gain), gain, shift]))
+
+
+def _normalise(
+    x: np.ndarray,
+    y: np.ndarray,
+    eps: float,
+    scale: MaybeArray,
+    bias: MaybeArray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+) -> None:
+    """It takes the mean off first, so a large one costs no accuracy."""
     gain = inverse_deviation(variance, eps) * or_filled(scale, len(mean), 1)
     centre = mean.astype(np.float32)
     # What rounding takes from a float64 mean goes into the shift.
@@ -120,7 +136,7 @@ def batch_norm(
     count, origins = x.size // x.shape[1], x[0, :, 0]
     offset, mean_square = _channel_moments(x, None, origins) / count
     mean, variance = origins + offset, mean_square - offset * offset
-    batch_norm_infer(x, y, eps, scale, bias, mean, variance)
+    _normalise(x, y, eps, scale, bias, mean, variance)
     store_wanted(batch_mean, mean)
     store_wanted(batch_inv_std, inverse_deviation(variance, eps))
     if unbiased and count > 1:

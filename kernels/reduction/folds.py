@@ -169,8 +169,8 @@ def reduce(name: str, x: np.ndarray, y: np.ndarray) -> None:
     `name` is sum, mean, max, min, prod, L2, all or any. Integer sums and products wrap; integer means and norms
     round towards zero.
     """
-    if x.dtype == np.bool_:
-        x = x.view(np.uint8)  # Any byte but zero is true.
+    if name in ("all", "any"):
+        x, y = x.view(np.uint8), y.view(np.bool_)  # Any byte but zero is true.
     totals, count = folded(_SAME_FOLD.get(name, name), x, y.shape), x.size // y.size
     if name == "mean":
         totals = totals / count if y.dtype.kind == "f" else (totals - np.fmod(totals, count)) // count

@@ -63,7 +63,7 @@ def first_misfit(records: Iterable[Record], memory: Memory, pool: MemoryPool) ->
     places: dict[int, tuple[Allocate, int]] = {}
     for record in records:
         if type(record) is Allocate and record.memory == memory and record.bytes:
-            place = allocators[record.device].allocate(record.bytes)
+            place = allocators[record.device].allocate(record.bytes, record.crosses_regions)
             if place is None:
                 return record
             places[record.buffer] = record, place

@@ -21,10 +21,10 @@ def obstacles(records: Sequence[Record], uses: list[MemoryUse], recorded: Profil
             continue
         if misfit := first_misfit(records, memory, pool):
             peak = next(use.peak for use in uses if (use.device, use.memory) == (misfit.device, memory))
+            regions = "" if misfit.crosses_regions else f" in regions of at most {byte_size(max(pool.regions))}"
             yield (
                 f"{profile.name} has no room in {label} for the {byte_size(misfit.bytes)} allocated at {misfit.site}: "
-                f"the run peaks at {byte_size(peak)}, and it has {byte_size(sum(pool.regions))} "
-                f"in regions of at most {byte_size(max(pool.regions))}"
+                f"the run peaks at {byte_size(peak)}, and it has {byte_size(sum(pool.regions))}{regions}"
             )
     launches = [record for record in records if isinstance(record, Launch)]
     for field, label, count in (

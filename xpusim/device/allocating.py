@@ -7,22 +7,28 @@ from xpusim.schema.codes import XPUError_t
 from xpusim.schema.records import Allocate, Free, Memory
 
 
-def allocate(call: Call, size: int, device: int, memory: Memory, *, may_leak: bool, what: str) -> Buffer | None:
+def allocate(
+    call: Call, size: int, device: int, memory: Memory, *, may_leak: bool, what: str, crosses_regions: bool = False
+) -> Buffer | None:
     state = call.state
-    if buffer := state.memory.allocate(size, device, memory, call.site, what):
+    if buffer := state.memory.allocate(size, device, memory, call.site, what, crosses_regions):
         state.trace.append(
-            Allocate(buffer.id, device, memory, size, buffer.reserved, call.site, host=state.thread.host)
+            Allocate(
+                buffer.id, device, memory, size, buffer.reserved, call.site, crosses_regions, host=state.thread.host
+            )
         )
         buffer.may_leak = may_leak  # If Ctrl-C came before this, the program never had it to free.
     return buffer
 
 
-def allocate_here(call: Call, size: int, memory: Memory, *, may_leak: bool) -> Buffer:
+def allocate_here(call: Call, size: int, memory: Memory, *, may_leak: bool, crosses_regions: bool = False) -> Buffer:
     """As `xpu_malloc` does, on the current device."""
     device = current_device(call)
-    buffer = allocate(call, size, device, memory, may_leak=may_leak, what="buffer")
+    buffer = allocate(call, size, device, memory, may_leak=may_leak, what="buffer", crosses_regions=crosses_regions)
     if buffer is None:
-        raise failure(XPUError_t.XPUERR_NOMEM, call.state.memory.explain_exhaustion(size, device, memory))
+        raise failure(
+            XPUError_t.XPUERR_NOMEM, call.state.memory.explain_exhaustion(size, device, memory, crosses_regions)
+        )
     return buffer
 
 

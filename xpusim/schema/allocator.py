@@ -1,9 +1,10 @@
-"""Device capacity: first fit in whole pages, inside one region."""
+"""Device capacity: first fit in whole pages, inside one region unless the allocation may cross."""
 
+import bisect
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 
@@ -23,8 +24,10 @@ class PageAllocator:
 
     def __init__(self, region_bytes: Sequence[int], page_bytes: int) -> None:
         self.page_bytes = page_bytes
-        self._region_pages = [size // page_bytes for size in region_bytes]
-        self._capacity = sum(self._region_pages)
+        region_pages = [size // page_bytes for size in region_bytes]
+        self._capacity = sum(region_pages)
+        # One unusable page after each region keeps their holes from coalescing.
+        self._borders = [stop - 1 for stop in itertools.accumulate(pages + 1 for pages in region_pages)]
         self._peak = 0
         self.rebuild(())
 
@@ -38,22 +41,26 @@ class PageAllocator:
         self._holes_of_length: dict[int, int] = defaultdict(int)
         taken = [(start, self.pages(size)) for start, size in allocations]
         self._used, self._allocations = sum(pages for _, pages in taken), len(taken)
-        # One unusable page after each region keeps their holes from coalescing.
-        borders = [(stop - 1, 1) for stop in itertools.accumulate(pages + 1 for pages in self._region_pages)]
+        pieces = [piece for start, pages in taken for piece in self._pieces(start, pages)]
         free_from = 0
-        for start, pages in sorted(taken + borders):
+        for start, pages in sorted(pieces + [(border, 1) for border in self._borders]):
             self._add_hole(free_from, start - free_from)
             free_from = start + pages
 
     def pages(self, size: int) -> int:
         return -(-size // self.page_bytes)
 
-    def allocate(self, size: int) -> int | None:
+    def allocate(self, size: int, crosses_regions: bool = False) -> int | None:
         """The lowest place where `size` bytes fit, or None."""
         pages = self.pages(size)
-        start = min((starts[0] for length, starts in self._starts_by_length.items() if length >= pages), default=None)
+        if crosses_regions:
+            start = next((start for start, length in self._joined_holes() if length >= pages), None)
+        else:
+            fitting = (starts[0] for length, starts in self._starts_by_length.items() if length >= pages)
+            start = min(fitting, default=None)
         if start is not None:
-            self._add_hole(start + pages, self._take_hole(start) - pages)
+            for first, length in self._pieces(start, pages):
+                self._add_hole(first + length, self._take_hole(first) - length)
             self._used += pages
             self._peak = max(self._peak, self._used)
             self._allocations += 1
@@ -63,6 +70,32 @@ class PageAllocator:
         pages = self.pages(size)
         self._used -= pages
         self._allocations -= 1
+        for piece in self._pieces(start, pages):
+            self._free_pages(*piece)
+
+    def largest_across_regions(self) -> int:
+        """The bytes of the largest allocation that would fit if it may cross."""
+        return max((length for _, length in self._joined_holes()), default=0) * self.page_bytes
+
+    def _pieces(self, start: int, pages: int) -> Iterator[tuple[int, int]]:
+        """The place and pages of an allocation in each region that it lies in."""
+        region = bisect.bisect_left(self._borders, start)
+        while pages > (room := self._borders[region] - start):
+            yield start, room
+            start, pages, region = start + room + 1, pages - room, region + 1
+        yield start, pages
+
+    def _joined_holes(self) -> list[tuple[int, int]]:
+        """In order, with those that only a border parts as one."""
+        joined: list[tuple[int, int]] = []
+        for start, length in sorted(self._length_at.items()):
+            if start - 1 in self._borders and start - 1 in self._start_before:
+                joined[-1] = joined[-1][0], joined[-1][1] + length
+            else:
+                joined.append((start, length))
+        return joined
+
+    def _free_pages(self, start: int, pages: int) -> None:
         if start + pages in self._length_at:
             pages += self._take_hole(start + pages)
         if start in self._start_before:

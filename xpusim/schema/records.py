@@ -42,6 +42,8 @@ class Allocate(_Record, frozen=True):
     reserved: Whole
     """`bytes` rounded up to whole pages."""
     site: str
+    crosses_regions: bool = False
+    """Whether it may lie in several neighbouring regions."""
 
 
 class Free(_Record, frozen=True):

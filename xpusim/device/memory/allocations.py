@@ -40,10 +40,12 @@ class DeviceMemory:
         """The live buffer that `address` points into, or a little outside."""
         return self.live.get(slot_of(address))
 
-    def allocate(self, size: int, device: int, memory: Memory, site: str, what: str) -> Buffer | None:
+    def allocate(
+        self, size: int, device: int, memory: Memory, site: str, what: str, crosses_regions: bool = False
+    ) -> Buffer | None:
         allocator = self.allocators[device, memory]
         self._is_changing = True
-        place = allocator.allocate(size)
+        place = allocator.allocate(size, crosses_regions)
         if place is None:
             self._is_changing = False
             return None
@@ -94,9 +96,11 @@ class DeviceMemory:
         """What is still known of the freed buffer at `address`."""
         return self.freed.get(slot_of(address), (f"only the last {REMEMBERED_FREES} frees keep their call sites",))
 
-    def explain_exhaustion(self, size: int, device: int, memory: Memory) -> str:
-        stats = self.allocators[device, memory].stats()
+    def explain_exhaustion(self, size: int, device: int, memory: Memory, crosses_regions: bool = False) -> str:
+        allocator = self.allocators[device, memory]
+        stats = allocator.stats()
+        largest = allocator.largest_across_regions() if crosses_regions else stats.largest_free
         return (
             f"out of {'L3' if memory == 'l3' else 'main'} memory on device {device}: {size} bytes requested, "
-            f"{stats.free} of {stats.capacity} free, and the largest free block is {stats.largest_free}"
+            f"{stats.free} of {stats.capacity} free, and the largest free block is {largest}"
         )
