@@ -49,7 +49,8 @@ def fc_int16_float(
 ) -> Recipe:
     """act(alpha * ab + beta * c + bias) in int16 arithmetic. In C++ it is an overload of `fc_int16`."""
     work = _product(tgemm, a_trans, b_trans, m, n, k, a, b.as_weights(), c, bool(beta))
-    return Recipe(work, multiply, a, b, c, a_trans, b_trans, alpha, beta, None, bias.reads(n=n), *activation_kernel(act))
+    product = (a, b, c, a_trans, b_trans, alpha, beta)
+    return Recipe(work, multiply, *product, None, bias.reads(n=n), *activation_kernel(act))
 
 
 @operator(_INT16)

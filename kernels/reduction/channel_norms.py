@@ -97,8 +97,8 @@ def batch_norm_infer(
     variance: np.ndarray,
 ) -> None:
     """x * gain + shift, with every step in float32."""
-    gain = or_filled(scale, len(mean), 1).astype(np.float32) / np.sqrt(variance + np.float32(eps))
-    shift = or_filled(bias, len(mean), 0).astype(np.float32) - mean * gain
+    gain = or_filled(scale, len(mean), 1) / np.sqrt(variance + np.float32(eps))
+    shift = or_filled(bias, len(mean), 0) - mean * gain
     run_parallel(_map_channels, x.size, new_counter(), x, None, y, np.array([np.zeros_like(gain), gain, shift]))
 
 

@@ -3,15 +3,21 @@ import random
 import pytest
 from msgspec.structs import replace
 
+import xpusim
+from tests.support import malloc, ok
 from tests.timing.samples import ROUND, SITE, copy, gemm, launch
 from tests.timing.test_timeline import random_program
+from xpusim import runtime
+from xpusim.analysis.analyse import analyse
 from xpusim.analysis.memory import first_misfit
 from xpusim.analysis.render.terminal import render_text
 from xpusim.analysis.spans import MAX_OPEN_SPANS
 from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Allocate, EventRecord, EventWait, Free, SpanBegin, SpanEnd, Wait
 from xpusim.schema.work import Work
+from xpusim.trace.file import read_trace
 
 WAIT = Wait("xpu_wait", 0, "model.py:9")
 
@@ -155,6 +161,13 @@ def test_replay_warns_of_what_the_other_device_could_not_run(analysed, record, w
 def test_what_just_fits_the_other_device_gets_no_warning(analysed):
     records = allocate(1, 1 << 30), launch(80_003, work=Work(dtypes=("float32",)), clusters=4)
     assert analysed(*records, recorded=BIG, on=ROUND).warnings == []
+
+
+@pytest.mark.parametrize(("kind", "fits"), [(runtime.XPU_MEM_MAIN, False), (runtime.XPU_MEM_MAIN_KL2_HUGE, True)])
+def test_huge_memory_crosses_regions_in_a_replay_too(tmp_path, kind, fits):
+    with xpusim.simulate("p800", trace=tmp_path / "run.jsonl"):
+        ok(runtime.xpu_free(malloc(5 << 30, kind)))
+    assert (analyse(read_trace(tmp_path / "run.jsonl"), load_profile("r200")).warnings == []) == fits
 
 
 def test_an_empty_trace_has_a_report(analysed):

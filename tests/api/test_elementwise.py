@@ -245,7 +245,32 @@ def test_scale_clip_and_loss(ctx):
     ]
     np.testing.assert_array_equal(run(ctx, xdnn.clip, [SPECIAL], SPECIAL.size, -1, 2), SPECIAL.clip(-1, 2))
     assert run(ctx, xdnn.clip_v2, [np.int8([-128, 3, 127])], 3, -5, 9).tolist() == [-5, 3, 9]
-    assert run(ctx, xdnn.mse_loss, [x, np.float32([1, 1, 1])], 3).tolist() == [16, 0.25, 9]
+
+
+def test_mse_loss_is_the_mean_unless_asked(ctx):
+    inputs = [np.float32([1, 2, 3, 4]), np.zeros(4, np.float32)]
+    assert run(ctx, xdnn.mse_loss, inputs, 4, shape=(1,)).tolist() == [7.5]
+    x, y = map(xpusim.to_device, inputs)
+    assert xdnn.mse_loss(ctx, x, y, x, 4, 3) == xdnn.INVALID_PARAM and "reduction is 3" in xpusim.last_error()
+    ok(xdnn.mse_loss(ctx, x, y, x, 4, 0))
+    assert x.numpy().tolist() == [1, 4, 9, 16]
+
+
+@pytest.mark.parametrize(("reduction", "name"), enumerate(["none", "mean", "sum"]))
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float16, 1e-3)])
+@pytest.mark.parametrize("size", [1, 20_001])
+def test_mse_loss(ctx, reduction, name, dtype, tolerance, size):
+    inputs = normal(np.random.default_rng(0), 2, size).astype(dtype)
+    want = functional.mse_loss(*torch.from_numpy(inputs).double(), reduction=name).numpy().reshape(-1)
+    got = run(ctx, xdnn.mse_loss, inputs, size, reduction, shape=want.shape)
+    np.testing.assert_allclose(got, want, rtol=tolerance, atol=np.finfo(dtype).smallest_subnormal)
+
+
+def test_the_product_of_bools_is_true_where_both_are(ctx):
+    x, y = np.uint8([[0], [1], [2]]).view(bool), np.uint8([0, 1, 4]).view(bool)
+    product = run(ctx, xdnn.broadcast_mul, [x, y], [3, 1], [3], shape=(3, 3))
+    assert product.view(np.uint8).tolist() == [[0, 0, 0], [0, 1, 1], [0, 1, 1]]
+    assert run(ctx, xdnn.mul, [y, y[::-1].copy()], 3).view(np.uint8).tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize(("dtype", "value"), [("float32", 0.5), ("float16", 0.5), ("int64", 2**60 + 1)])

@@ -47,12 +47,35 @@ def test_integer_tgemms_to_the_bit_for_any_stored_types(sim, ctx, tx, tw, ty, tg
 
 
 @pytest.mark.parametrize(
-    ("tgemm", "kept"), [("tfloat32", 1 + 2**-10), ("float16", 1 + 2**-9), ("bfloat16", 1), ("float32", 1 + 7 * 2**-12)]
+    ("tgemm", "kept"), [("tfloat32", 1 + 2**-9), ("float16", 1 + 2**-9), ("bfloat16", 1), ("float32", 1 + 7 * 2**-12)]
 )
-def test_float_tgemms_truncate_or_round_their_factors(sim, ctx, tgemm, kept):
+def test_float_tgemms_round_their_factors(sim, ctx, tgemm, kept):
     y, fc = empty(1), xdnn.fc[F32, F32, F32, getattr(xdnn, tgemm, F32)]
     ok(fc(ctx, to_device(F32([1 + 7 * 2**-12])), ones(1), y, 1, 1, 1, False, False, None, None, None))
     assert y.numpy()[0] == kept
+
+
+def test_tfloat32_rounds_to_nearest_even(sim, ctx):
+    x = products.TFLOAT32_CASES
+    y, fc = empty(x.shape), xdnn.fc[F32, F32, F32, xdnn.tfloat32]
+    ok(fc(ctx, to_device(x), ones(1), y, x.size, 1, 1, False, False, None, None, None))
+    np.testing.assert_array_equal(y.numpy(), products.as_tfloat32(x))
+
+
+def test_a_long_tfloat32_product_loses_about_what_a_card_does(sim, ctx):
+    """A card's worst error was 0.014. Truncating the factors gives over 0.025."""
+    x, w = np.random.default_rng(0).uniform(-0.6, 0.6, (2, 256, 4096)).astype(F32)
+    y, fc = empty((256, 256)), xdnn.fc[F32, F32, F32, xdnn.tfloat32]
+    ok(fc(ctx, to_device(x), to_device(w), y, 256, 256, 4096, False, True, None, None, None))
+    assert 0.007 < np.abs(y.numpy() - x.astype(np.float64) @ w.T).max() < 0.014
+
+
+def test_activations_are_equal_in_the_parameter_that_their_kind_has():
+    for kind in Activation_t.act_enum:
+        has_one = kind.name in ("LEAKY_RELU", "ELU", "HARD_SIGMOID", "LIMIT_EXP")
+        assert Activation_t(kind, 2) == Activation_t(kind, 2) != Activation_t(kind + 1, 2)
+        assert (Activation_t(kind, 2) == Activation_t(kind, 3)) == (Activation_t(kind, 2) == kind) == (not has_one)
+    assert len({Activation_t(Activation_t.LIMIT_EXP, count) for count in (2, 2.5, 3)}) == 2
 
 
 def test_what_a_generation_lacks_or_a_type_needs():
@@ -116,6 +139,7 @@ def test_two_streams_write_interleaved_columns_without_a_race(sim, ctx):
         (Activation_t.LEAKY_RELU, lambda x: max(x, 0)),
         (Activation_t(Activation_t.ELU, 2), lambda x: x if x > 0 else 2 * math.expm1(x)),
         (Activation_t.EXP, math.exp),
+        (Activation_t(Activation_t.EXP, 2), math.exp),
         (Activation_t.HARD_SWISH, lambda x: x * min(max(x + 3, 0), 6) / 6),
         (Activation_t(Activation_t.HARD_SIGMOID, 0.2), lambda x: min(max(0.2 * x + 0.5, 0), 1)),
         (16, lambda x: x / (1 + math.exp(-x))),
@@ -142,6 +166,7 @@ def test_options_with_no_known_meaning_are_not_implemented(sim, ctx):
         )
 
     assert fused(2, Activation_t.SWISH_GLU) == fused(2, 0, None, ones(2)) == xdnn.NOT_IMPLEMENT
+    assert fused(2, Activation_t(Activation_t.LIMIT_EXP, 2)) == xdnn.NOT_IMPLEMENT
     assert fused(2, 99) == fused(1, 0) == xdnn.INVALID_PARAM
 
 

@@ -118,3 +118,18 @@ def test_batch_norm_grad_needs_one_whole_pair_of_statistics(ctx):
     arguments = (ctx, ones(2), ones(2), ones(2), 2, 1, 1, 1, None, ones(1), None, None, None, True)
     assert xdnn.batch_norm_grad(*arguments) == 1 and "batch_inv_std is null" in xpusim.last_error()
     assert xdnn.batch_norm_grad(*arguments, ones(1)) == 1 and "both" in xpusim.last_error()
+
+
+@pytest.mark.parametrize("is_nchw", [True, False])
+def test_inference_is_a_product_and_a_sum_in_float32(ctx, rng, is_nchw):
+    x, (scale, bias, mean, variance) = normal(rng, 9, 20), np.abs(normal(rng, 4, 20))
+    a = scale / np.sqrt(variance + np.float32(EPS))
+    y = to_device(x)
+    ok(xdnn.batch_norm_infer(ctx, y, y, 9, 20, 1, 1, EPS, *map(to_device, (scale, bias, mean, variance)), is_nchw))
+    np.testing.assert_array_equal(y.numpy(), x * a + (bias - mean * a))
+
+
+def test_inference_meets_a_tolerance_that_was_set_on_a_card(ctx):
+    y, nine = to_device(np.float32([8])), to_device(np.float32([9]))
+    ok(xdnn.batch_norm_infer(ctx, y, y, 1, 1, 1, 1, 0, None, None, nine, nine, True))
+    assert abs(y.numpy()[0] / np.float64(np.float32(-0.333333)) - 1) < 1e-6

@@ -174,3 +174,13 @@ def test_refusals(ctx, name, pointers, arguments, code, phrase):
     buffers = [to_device(np.zeros(8, np.float32)) for _ in range(pointers)]
     assert getattr(xdnn, name)(ctx, *(buffer.ptr for buffer in buffers), *arguments) == code
     assert phrase in xpusim.last_error()
+
+
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 1)])
+@pytest.mark.parametrize("name", ["all", "any", "sum"])
+def test_int8_reductions(ctx, name, axes):
+    x = np.int8([[0, 0, 0], [0, -128, 2], [0, -1, 127], [4, -7, 100]])
+    want = getattr(np, name)(x, axes).astype(np.int8).reshape(-1)
+    y = xpusim.empty(want.shape, np.int8)
+    ok(getattr(xdnn, f"reduce_{name}")(ctx, to_device(x), y, x.shape, axes))
+    np.testing.assert_array_equal(y.numpy(), want)

@@ -161,3 +161,31 @@ def test_what_c_would_not_compile_raises(sim):
 def test_a_new_buffer_is_unwritten_even_in_an_earlier_ones_host_memory(sim):
     ok(runtime.xpu_free(upload(np.ones(MIB))))
     assert np.isnan(download(malloc(4 * MIB), MIB)).all()
+
+
+def test_a_simulators_id_chooses_the_same_device():
+    with xpusim.simulate(device_count=2):
+        assert [runtime.DEVICE_SIMULATOR(device) for device in (0, 1)] == [64, 65]
+        ok(runtime.xpu_set_device(runtime.DEVICE_SIMULATOR(1)))
+        assert runtime.xpu_set_device(runtime.DEVICE_SIMULATOR(2)) == -701 and "devid is 66" in xpusim.last_error()
+        assert runtime.xpu_current_device() == (0, 1)
+
+
+def test_the_names_of_models():
+    names = {0: "K200", 2: "R200", 5: "R200-8FS", 7: "R200_DEBUG_BOARD", 10: "RG800-PRO", 200: "R200-PF", 300: "KL3"}
+    names |= {203: "R200-VF-5G", 209: "R200-8F-VF-32G", 223: "RG800-PRO-VF-10G"}
+    names |= dict.fromkeys((-1, 12, 299, 599), "Unknown model")
+    assert {model: runtime.xpu_device_model_str(model) for model in names} == names
+
+
+def test_only_huge_memory_crosses_regions(sim):
+    huge, capacity = runtime.XPU_MEM_MAIN_KL2_HUGE, sim.memory_stats().capacity
+    assert runtime.xpu_malloc(5 * GIB) == (-705, None)
+    first, last = malloc(5 * GIB, huge), malloc(1)
+    ok(runtime.xpu_memcpy(first + 5 * GIB - 4, np.float32([7]), 4, XPU_HOST_TO_DEVICE))
+    assert download(first + 5 * GIB - 4, 1) == 7
+    ok(runtime.xpu_free(first))
+    assert runtime.xpu_malloc(11 * GIB, huge) == (-705, None)
+    assert f"largest free block is {capacity - 5 * GIB - 32 * KIB}" in xpusim.last_error()
+    ok(runtime.xpu_free(last) or runtime.xpu_free(malloc(capacity, huge)))
+    assert sim.memory_stats().largest_free == 4 * GIB

@@ -120,3 +120,23 @@ def test_options_and_other_generations(sim, ctx):
     assert (ctx.set_option("SPEED", "1"), ctx.set_option(None, "1"), ctx.get_option("SPEED")) == (4, 1, None)
     assert (ctx.dev().type(), xdnn.get_max_ptr_size(ctx)) == (xdnn.kXPU2, 6)
     assert xdnn.memset(xdnn.Context(xdnn.Device(xdnn.kCPU)), empty(1), 0, 4) == xdnn.NOT_IMPLEMENT
+
+
+@pytest.mark.parametrize("replacement", ["default", "borrowed", "owned"])
+def test_replacing_a_stream_that_the_context_owns_destroys_it(replacement):
+    with xpusim.simulate() as sim:
+        ctx, (_, first), (_, second) = xdnn.create_context(), runtime.xpu_stream_create(), runtime.xpu_stream_create()
+        ctx.set_stream(first, True)
+        ctx.set_stream(first, True)
+        ok(runtime.xpu_wait(first))
+        ctx.set_stream(None if replacement == "default" else second, replacement == "owned")
+        assert runtime.xpu_wait(first) == -707 and "was destroyed" in xpusim.last_error()
+        xdnn.destroy_context(ctx)
+        if replacement != "owned":
+            ok(runtime.xpu_stream_destroy(second))
+    assert kinds(sim) == ["invalid-handle"]
+
+
+def test_devices_compare_and_the_debug_level_gives_a_code(ctx):
+    assert ctx.dev() == xdnn.Device(xdnn.kXPU2, 0) != xdnn.Device(xdnn.kXPU2, 1)
+    assert ctx.set_debug_level(0) == 0

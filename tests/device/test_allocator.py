@@ -40,3 +40,31 @@ def test_it_behaves_as_a_page_map_searched_from_the_start(seed):
     for place, size in live.items():
         allocator.release(place, size)
     assert allocator.stats().largest_free == max(REGIONS) * PAGE
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_what_may_cross_sees_one_map_with_no_borders(seed):
+    rng = np.random.default_rng(seed)
+    allocator = PageAllocator([pages * PAGE for pages in REGIONS], PAGE)
+    region = np.repeat(range(len(REGIONS)), REGIONS)
+    taken, live = np.zeros(len(region), bool), {}
+    for step in range(400):
+        if live and rng.random() < 0.45:
+            page = rng.choice(list(live))
+            allocator.release(page + region[page], live[page] * PAGE)
+            taken[page : page + live.pop(page)] = False
+        else:
+            pages, crosses = int(rng.integers(1, 30)), rng.random() < 0.5
+            fitting = (
+                page
+                for page in range(len(taken) - pages + 1)
+                if not taken[page : page + pages].any() and (crosses or region[page] == region[page + pages - 1])
+            )
+            page = next(fitting, None)
+            assert allocator.allocate(pages * PAGE, crosses) == (None if page is None else page + region[page])
+            if page is not None:
+                taken[page : page + pages], live[page] = True, pages
+        if step % 7 == 0:
+            allocator.rebuild((page + region[page], pages * PAGE) for page, pages in live.items())
+        assert allocator.stats().used == taken.sum() * PAGE
+        assert allocator.largest_across_regions() == max((length for _, length in holes(taken)), default=0) * PAGE

@@ -22,6 +22,19 @@ def cleaned(values):
     return np.where(np.abs(values) < np.finfo(np.float32).tiny, np.float32(0), values)
 
 
+# Ties, and the floats on each side of them, across the whole range. The last ones overflow, or are not numbers.
+_GRID = np.r_[0 : 1 << 20 : 101, 0x7F7FF, 0x7F800, 0xFF800, 0xFFFFF].astype(np.uint32) << 12
+TFLOAT32_CASES = np.concatenate([_GRID - 1, _GRID, _GRID + 1]).view(np.float32)
+
+
+@np.errstate(all="ignore")
+def as_tfloat32(values):
+    """Eleven significant bits, to nearest even, with the exponents of float32."""
+    wide = values.astype(np.float64)
+    unit = 2.0 ** (np.maximum(np.frexp(wide)[1], -125) - 11)
+    return (np.rint(wide / unit) * unit).astype(np.float32)
+
+
 def max_abs(values):
     return np.abs(cleaned(values)).max()
 

@@ -3,7 +3,7 @@ from tests.api.extents import MAX, bools, floats
 ACTIVATIONS = "relu relu6 sigmoid tanh fast_sigmoid fast_tanh gelu approximate_gelu quick_gelu swish hard_swish"
 UNARY = """abs neg square sign floor ceil reciprocal sqrt rsqrt exp log erf sin cos tan arcsin arccos arctan
 sinh cosh asinh acosh atanh cast cast_v2"""
-PAIRWISE = "add sub mul div max min pow floordiv mse_loss swish_grad"
+PAIRWISE = "add sub mul div max min pow floordiv swish_grad"
 BROADCASTING = "add sub mul div max min pow mod floordiv"
 COMPARISONS = "equal not_equal less_than less_equal greater_than greater_equal"
 VALUES, TRUTHS = floats(5), bools(5)
@@ -20,6 +20,7 @@ SAMPLES = {
     "constant": (VALUES, 5, 1.5),
     "range": (VALUES, 1.0, 0.5, 5),
     **dict.fromkeys(PAIRWISE.split(), (VALUES, VALUES, VALUES, 5)),
+    "mse_loss": (VALUES, VALUES, floats(1), 5, 1),
     "logical_not": (TRUTHS, TRUTHS, 5),
     **{f"logical_{name}": (TRUTHS, TRUTHS, TRUTHS, 5) for name in ("and", "or", "xor")},
     **{f"broadcast_{name}": (X, Y, Z, *SHAPES) for name in BROADCASTING.split()},
