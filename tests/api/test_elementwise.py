@@ -256,7 +256,7 @@ def test_mse_loss_is_the_mean_unless_asked(ctx):
     assert x.numpy().tolist() == [1, 4, 9, 16]
 
 
-@pytest.mark.parametrize(("reduction", "name"), enumerate(["none", "mean", "sum"]))
+@pytest.mark.parametrize(("reduction", "name"), [(0, "none"), (1, "mean"), (2, "sum")])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float16, 1e-3)])
 @pytest.mark.parametrize("size", [1, 20_001])
 def test_mse_loss(ctx, reduction, name, dtype, tolerance, size):

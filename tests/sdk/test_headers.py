@@ -11,11 +11,14 @@ import pytest
 import xpusim
 from tests.api.calls import CALLS
 from tests.api.test_every_operator import PAGE, function_named, with_pointers
+from tests.reference.products import TFLOAT32_CASES, as_tfloat32
 from tests.sdk.building import PROGRAMS, STRICT, build, run, succeed
 from tests.support import malloc
 from xpusim import runtime, xdnn
 from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter
 from xpusim.device_api.native import prototypes
+from xpusim.schema.records import Launch
+from xpusim.trace.file import read_trace
 
 ARENA = 32 * PAGE
 SPELLINGS = dict(float32="float", float64="double", int8="signed char", int16="short", int32="int", int64="long long")
@@ -92,9 +95,10 @@ def test_every_operator_gets_from_cpp_what_it_gets_from_python(sdk, tmp_path, mo
     monkeypatch.setenv("XDNN_LOG_FILE", str(tmp_path / "python.log"))
     styles = itertools.cycle(["", "std::vector<int>", "std::vector<int64_t>"])
     functions, codes = [], []
+    in_the_header = {name: call for name, call in CALLS.items() if name not in prototypes.EXPORTED}
     with xpusim.simulate():
         ctx, arena = xdnn.Context(), malloc(ARENA)
-        for number, (name, call) in enumerate(CALLS.items()):
+        for number, (name, call) in enumerate(in_the_header.items()):
             function, statements = function_named(name), ""
             for types, explicit, arguments in variants(function, call):
                 pointers = range(arena, arena + ARENA, PAGE)
@@ -114,7 +118,7 @@ def test_every_operator_gets_from_cpp_what_it_gets_from_python(sdk, tmp_path, mo
 
 
 def test_every_runtime_function_is_declared_and_called():
-    in_the_header_alone = {"xpu_strerror"}
+    in_the_header_alone = {"xpu_strerror", "xpu_device_model_str"}
     public = {name for name in runtime.__all__ if name.startswith("xpu_")}
     assert public - in_the_header_alone == {*prototypes.RUNTIME, *prototypes.RUNTIME_EX}
     called = re.findall(r"(\w+)\(", (PROGRAMS / "runtime.c").read_text())
@@ -163,6 +167,23 @@ def test_half_conversions_match_numpy(conversions, half):
         # Every half and every tie between two is among these, and so is the float on each side of it.
         grid = np.arange(1 << 20, dtype=np.uint32) << 12
         check("to", np.concatenate([grid - 1, grid, grid + 1]).view(np.float32), half)
+
+
+def test_tfloat32_rounds_to_nearest_even(conversions):
+    got = np.empty_like(TFLOAT32_CASES)
+    conversions.to_tfloat32(TFLOAT32_CASES.ctypes, got.ctypes, len(got))
+    np.testing.assert_array_equal(got, as_tfloat32(TFLOAT32_CASES))
+
+
+def test_the_library_exports_the_products_that_programs_declare_themselves(sdk, tmp_path):
+    assert not any("fc_int" in header.read_text() for header in (sdk / "include").rglob("*.h"))
+    program = build(sdk, PROGRAMS / "legacy_products.cc", tmp_path / "legacy", "-g")
+    result = succeed(program, XPUSIM_TRACE=tmp_path / "run.jsonl", XPUSIM_SUMMARY=1)
+    assert result.stdout.splitlines() == ["16.0 -2.0", "32.0 -1.0", "169.0 -2.0", "116.0 -2.0"]
+    assert "Findings" not in result.stderr
+    launches = [record for record in read_trace(tmp_path / "run.jsonl").records if isinstance(record, Launch)]
+    assert [launch.name for launch in launches] == list(prototypes.EXPORTED)
+    assert all(launch.stream != 0 and "legacy_products.cc:" in launch.site for launch in launches)
 
 
 @pytest.mark.parametrize("level", ["-O0", "-Og", "-O1", "-O2"])

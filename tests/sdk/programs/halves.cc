@@ -6,5 +6,6 @@ extern "C" {
 void to_float16(const float* from, float16* to, int count) { std::copy(from, from + count, to); }
 void from_float16(const float16* from, float* to, int count) { std::copy(from, from + count, to); }
 void to_bfloat16(const float* from, bfloat16* to, int count) { std::copy(from, from + count, to); }
+void to_tfloat32(const float* from, tfloat32* to, int count) { std::copy(from, from + count, to); }
 void from_bfloat16(const bfloat16* from, float* to, int count) { std::copy(from, from + count, to); }
 }

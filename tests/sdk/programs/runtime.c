@@ -9,10 +9,11 @@ static void devices(void) {
   uint64_t model = 0;
   OK(xpu_device_count(&count) || xpu_device_list(ids));
   CHECK(count == 2 && ids[0] == 0 && ids[1] == 1 && ids[2] == -1);
-  OK(xpu_set_device(1) || xpu_current_device(&current) || xpu_set_device(0));
-  CHECK(current == 1 && !DEVICE_SIMULATOR(current));
+  OK(xpu_set_device(DEVICE_SIMULATOR(1)) || xpu_current_device(&current) || xpu_set_device(0));
+  CHECK(current == 1 && DEVICE_SIMULATOR(current) == 65);
   OK(xpu_device_get_attr(&model, XPUATTR_MODEL, 1));
-  CHECK(model == R200);
+  CHECK(model == R200 && !strcmp(xpu_device_model_str((int)model), "R200"));
+  CHECK(!strcmp(xpu_device_model_str(R200_8F), "R200-8F") && !strcmp(xpu_device_model_str(99), "Unknown model"));
   OK(xpu_get_runtime_version(&major, &minor) || xpu_get_driver_version(&driver_major, &driver_minor));
   CHECK(major > 0 && major == driver_major && minor == driver_minor);
 }

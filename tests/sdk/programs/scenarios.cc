@@ -86,7 +86,8 @@ void context_members() {
   CHECK(ctx->max_ptr_size() == 6 && get_max_ptr_size(ctx) == 6);
   CHECK(ctx->nsdnn() == 6 && ctx->set_nsdnn(2) == 0 && ctx->nsdnn() == 2 && ctx->set_nsdnn(7) == -1);
   CHECK(ctx->ncluster() == 8 && ctx->set_ncluster(3) == 0 && ctx->ncluster() == 3);
-  ctx->set_debug_level(0x10000);
+  CHECK(ctx->dev() == api::Device(api::DeviceType::XPU2) && ctx->dev() != api::Device(api::kXPU2, 1));
+  OK(ctx->set_debug_level(0x10000));
   CHECK(ctx->debug_level() == 0x10000 && !ctx->get_option("XPU_SOFTMAX_OPT"));
   ctx->set_debug_level(0);
   OK(ctx->set_option("XPU_SOFTMAX_OPT", "1") || strcmp(ctx->get_option("XPU_SOFTMAX_OPT"), "1"));
@@ -124,6 +125,9 @@ void context_members() {
   float* x = upload<float>({-1, 2});
   OK(xpu_stream_create(&ctx->xpu_stream) || api::relu(ctx, x, x, 2) || xpu_wait(ctx->get_stream()) || xpu_free(x));
   ctx->set_stream(ctx->xpu_stream, true);
+  XPUStream replacement;
+  OK(xpu_stream_create(&replacement));
+  ctx->set_stream(replacement, true);
   destroy_context(ctx);
 }
 
@@ -137,7 +141,10 @@ void spellings() {
                                                      NULL, nullptr, true, nullptr, nullptr, api::Activation_t::RELU)));
   const Floats got = download(y, 4), want = {2, 0, 0, 0};
   for (int i = 0; i < 4; i++) CHECK(std::fabs(got[i] - want[i]) < 1e-5f);
-  CHECK(api::Activation_t(api::Activation_t::EXP, 2).exp_sqrt_cnt == 2);
+  using Act = api::Activation_t;
+  CHECK(Act(Act::LIMIT_EXP, 2).exp_sqrt_cnt == 2 && Act(Act::EXP, 2) == Act::EXP && !(Act(Act::RELU) == Act::TANH));
+  for (Act::act_enum kind : {Act::LEAKY_RELU, Act::ELU, Act::HARD_SIGMOID, Act::LIMIT_EXP})
+    CHECK(Act(kind, 2) == Act(kind, 2) && !(Act(kind, 2) == Act(kind, 3)));
 
   // Paddle passes operators around like this.
   using Shape = const std::vector<int>&;
