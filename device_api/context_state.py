@@ -12,6 +12,7 @@ from xpusim.device.state import State
 from xpusim.device.streams import Stream
 from xpusim.device_api.arguments import Pointer
 from xpusim.device_api.enums import DeviceType
+from xpusim.device_api.host_memory import HostScratch
 from xpusim.device_api.runtime.streams import destroy, find_stream
 from xpusim.device_api.workspace import Scratch, Workspace
 from xpusim.schema.codes import Error_t
@@ -43,12 +44,13 @@ class ContextState:
     def __init__(self, simulation: State, device_type: DeviceType) -> None:
         self.simulation = simulation
         self.device = simulation.thread.device
+        self.is_host = device_type == DeviceType.kCPU
         self.stream: int | None = None
         self.owned_stream: int | None = None
         self.units: Units = (None, None)
         self.l3 = Workspace(simulation, self.device, "l3")
         self.main = Workspace(simulation, self.device, "main")
-        self.scratch: list[Scratch] = []
+        self.scratch: list[Scratch | HostScratch] = []
         self.overload: Overload | None = None
         self.debug = _debug_level(os.environ.get("XPUAPI_DEBUG"))
         self.destroyed_at = ""

@@ -10,6 +10,7 @@ from xpusim.device.calls import HOUSEKEEPING_CODES, XDNN_CODES, Call, Refused, p
 from xpusim.device_api.arguments import as_address, as_integer
 from xpusim.device_api.context import Context, state_of, usable_context
 from xpusim.device_api.dtypes import storage_type, type_name
+from xpusim.device_api.host_memory import HostScratch
 from xpusim.device_api.workspace import mark_scratch
 
 
@@ -76,6 +77,9 @@ class ctx_guard:
         if self._mark is None:
             call.refuse("invalid-handle", None, "this ctx_guard has ended")
         require(size > 0, "count must be positive")
+        if context.is_host:
+            context.scratch.append(HostScratch(size))
+            return context.scratch[-1].address
         scratch = context.l3.carve(call, size) if from_l3 else None
         if scratch is None:
             if not from_main:

@@ -22,6 +22,7 @@ from xpusim.device_api.declare.parameters import Parameter, PointerParameter, Va
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.declare.recipe import Recipe
 from xpusim.device_api.dtypes import TGEMM, type_name
+from xpusim.device_api.host_memory import run_on_host
 from xpusim.schema.codes import Error_t
 from xpusim.schema.profile import Profile
 
@@ -139,6 +140,9 @@ class Operator:
         return code
 
     def _run(self, call: Call, given: tuple[Any, ...], form: _Form) -> None:
+        if type(given[0]) is Context and given[0]._state.is_host:
+            scratch, arguments = usable_context(call, given[0]).scratch, self._with_defaults(given)
+            return run_on_host(call, list(self.deduce_types(arguments).values()), arguments, scratch)
         # A plan depends on every argument, but of a pointer only on whether it is null and on a tensor's type.
         key = [*given]
         key[0] = self

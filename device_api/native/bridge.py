@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,11 +15,14 @@ from xpusim.device.memory.addresses import owner_of, slot_of
 from xpusim.device_api.native import FIRST_CALL_MARK, clock_calls, prototypes, runtime_calls
 from xpusim.device_api.native.outcome import Outcome
 from xpusim.device_api.native.runtime_calls import Handler
-from xpusim.device_api.native.symbols import site_of
+from xpusim.device_api.native.symbols import forget_sites, site_of
 from xpusim.schema.errors import XpuError
 from xpusim.schema.text import printable
 
 _BAD_INPUT = 2
+_WRAPPER_FAILURE = "wrapper_failure"
+_AFTER = ", after "
+_IN_HIGHER_LAYERS = {"launch": "xpusim.cluster.source.arrival:receive_launch"}
 
 
 def _begin() -> Outcome:
@@ -45,7 +49,7 @@ def enter(name: str, return_address: int, caller: int, arguments: tuple[Any, ...
         sites.foreign.site = site = site_of(return_address) or site_of(caller) or f"{caller:#x}"
         failures = failure_count()
         result = _handler(name)(arguments)
-        if failure_count() != failures and site not in _failed_sites:
+        if failure_count() != failures and site not in _failed_sites and name != _WRAPPER_FAILURE:
             _failed_sites.add(site)
             _explain(site)
             _outcome.save_findings()
@@ -63,6 +67,8 @@ def enter(name: str, return_address: int, caller: int, arguments: tuple[Any, ...
 def _handler(name: str) -> Handler:
     if name in _OWN:
         return _OWN[name]
+    if name in _IN_HIGHER_LAYERS:
+        return pkgutil.resolve_name(_IN_HIGHER_LAYERS[name])
     if name in prototypes.FUNCTIONS:
         return runtime_calls.handler(name)
     from xpusim.device_api.native import xdnn_calls  # A program that uses only the runtime never loads Numba.
@@ -82,6 +88,25 @@ def _say(line: str) -> None:
     if line not in _said:
         _said.add(line)
         print(f"xpusim: {printable(line)}", file=sys.stderr, flush=True)
+
+
+def _explain_wrapper_failure(slots: Sequence[int]) -> int:
+    """A `WRAPPER_` macro knows its own place. One that passes a code on keeps that failure's reason too."""
+    check, why, cause, function, file, line = slots
+    check_text, why_text, function_name, path = map(runtime_calls.read_string, (check, why, function, file))
+    reason = f"the code is {cause}" if cause else why_text
+    explanation = f"{path}:{line} ({function_name}): {check_text} failed{f': {reason}' if reason else ''}"
+    earlier = last_error().partition(_AFTER)[2] or last_error()
+    set_last_error(f"{explanation}{_AFTER}{earlier}" if cause and earlier else explanation)
+    if state.current_state().settings.checks != "off":
+        _say(explanation)
+    return 0
+
+
+def _forget_sites(arguments: Sequence[int]) -> int:
+    forget_sites()
+    _failed_sites.clear()
+    return 0
 
 
 def _finish(arguments: Sequence[int]) -> int:
@@ -110,5 +135,8 @@ _OWN: dict[str, Handler] = {
     **clock_calls.HANDLERS,
     "exit": _finish,
     "crash": _explain_crash,
+    "forget_sites": _forget_sites,
+    _WRAPPER_FAILURE: _explain_wrapper_failure,
+    "is_device_pointer": lambda arguments: int(owner_of(arguments[0]) is not None),
     "xpusim_last_error": lambda arguments: runtime_calls.lend_string("last_error", last_error()),
 }

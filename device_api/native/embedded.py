@@ -1,5 +1,6 @@
 """Prepares a Python that the loader has started inside a program."""
 
+import ctypes
 import importlib
 import os
 import sys
@@ -9,7 +10,23 @@ _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _lock = threading.Lock()  # Several threads may make their first calls at once.
 
 
-def load_without_blas_threads() -> None:
+def prepare() -> None:
+    _excuse_threads_from_leak_checks()
+    _load_without_blas_threads()
+
+
+def _excuse_threads_from_leak_checks() -> None:
+    """The loader turns LeakSanitizer off for the calling thread alone, and kernels also compile on the pool's."""
+    if disable := getattr(ctypes.CDLL(None), "__lsan_disable", None):
+
+        def at_thread_start(*event: object) -> None:
+            sys.setprofile(None)
+            disable()
+
+        threading.setprofile(at_thread_start)
+
+
+def _load_without_blas_threads() -> None:
     """OpenBLAS starts threads that never end, so a program whose `main` ends in `pthread_exit` would not either."""
     sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would load its OpenBLAS, which no kernel uses.
     with _lock:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from xpusim.device_api.native.headers import SOURCES, render
@@ -22,6 +23,7 @@ _RENDERED = {
     "include/xpu/xpusim/types.h": "types.h.in",
     "include/xpu/xpusim/packing.h": "packing.h.in",
     "include/xpu/xpusim/context.h": "context.h.in",
+    "include/xpu/xpusim/wrapper.h": "wrapper.h.in",
     "share/cmake/xpusim/xpusimConfig.cmake": "xpusimConfig.cmake.in",
     "share/cmake/xpusim/xpusimConfigVersion.cmake": "xpusimConfigVersion.cmake.in",
     "lib64/pkgconfig/xpusim.pc": "xpusim.pc.in",
@@ -32,24 +34,30 @@ _FORWARDING = {
     "refactor": "fusion math nn nn_activation nn_pool",
     "refactor/context": "buffer_mgr newcontext xpu_act_type",
     "refactor/core": "device quant",
-    "refactor/impl_public": "profiling wrapper_check xdnn_debug xdnn_pointer",
+    "refactor/impl_public": "profiling xdnn_debug xdnn_pointer",
     "refactor/util": "bfloat16 env float16 tfloat32",
 }
+_FOR_WRAPPERS = ("impl_public/wrapper_check", "impl/launch_strategy", "util/vector_util")
 _LINKS = {
-    f"{package}/{link}": to
-    for package in ("xre", "xdnn")
-    for link, to in (("include", "../include"), ("so", "../lib64"))
-}
+    f"{package}/{link}": "../" * len(Path(package).parts) + to
+    for package in ("xre", "xdnn", "xhpc/xdnn")
+    for link, to in (("include", "include"), ("so", "lib64"))
+} | {"xtdk/include": "../include"}
 _MARK = "include/xpu/xpusim.h"
 
 
-def build_sdk(folder: Path) -> None:
-    """Everything is built aside first, so a failure leaves `folder` as it was. An earlier SDK there is updated."""
-    compiler, libpython = _find_compiler(), _find_libpython()
+def build_sdk(folder: Path, add_more: Callable[[Path], None] | None = None, c_compiler: Sequence[str] = ()) -> None:
+    """Everything is built aside first, so a failure leaves `folder` as it was. An earlier SDK there is updated.
+
+    `add_more` is given the SDK while it is still aside, to write a higher layer's files into it.
+    """
+    compiler, libpython = list(c_compiler) or _find_compiler(), _find_libpython()
     try:
         with tempfile.TemporaryDirectory() as scratch:
             staged = Path(scratch) / "sdk"
             _write_headers(staged)
+            if add_more:
+                add_more(staged)
             _compile_libraries(staged, Path(scratch), compiler, libpython, folder.absolute())
             _install(staged, folder)
     except OSError as error:
@@ -91,6 +99,8 @@ def _write_headers(sdk: Path) -> None:
         for name in names.split():
             up = "../" * len(Path(subfolder).parts)
             texts[str(Path("include/xpu", subfolder, f"{name}.h"))] = f'#include "{up}xdnn.h"\n'
+    for name in _FOR_WRAPPERS:
+        texts[f"include/xpu/refactor/{name}.h"] = '#include "../../xpusim/wrapper.h"\n'
     for path, text in texts.items():
         (sdk / path).parent.mkdir(parents=True, exist_ok=True)
         (sdk / path).write_text(text)
@@ -105,7 +115,7 @@ def _compile_libraries(sdk: Path, scratch: Path, compiler: list[str], libpython:
     }
     (scratch / "settings.h").write_text(render("settings.h.in", **settings))
     (scratch / "runtime.c").write_text(render("runtime.c.in"))
-    runtime = [scratch / "runtime.c", SOURCES / "loader.c", SOURCES / "crash.c", SOURCES / "clock.c"]
+    runtime = [scratch / "runtime.c", *(SOURCES / name for name in ("loader.c", "crash.c", "clock.c", "launch.c"))]
     libraries = {
         "libxpurt.so": [*runtime, "-ldl", "-lm", "-pthread"],
         "libxpuapi.so": [SOURCES / "xpuapi.c", f"-L{sdk / 'lib64'}", "-lxpurt", "-ldl", "-Wl,-rpath,$ORIGIN"],
@@ -135,6 +145,6 @@ def _install(staged: Path, folder: Path) -> None:
         (folder / path).unlink(missing_ok=True)  # A running program keeps the library that it has mapped.
         shutil.copy(staged / path, folder / path)
     for link, target in _LINKS.items():
-        (folder / link).parent.mkdir(exist_ok=True)
+        (folder / link).parent.mkdir(parents=True, exist_ok=True)
         (folder / link).unlink(missing_ok=True)
         (folder / link).symlink_to(target)

@@ -16,6 +16,7 @@ _ANSWER_SECONDS = 120
 # The SDK's own functions are inlined into the user's, and come first in the chain.
 _SDK_HEADER = re.compile(r"/xpu/(xdnn\.h|xpusim/\w+\.h):")
 _SDK_FUNCTION = re.compile(r"([\w*]+ )*baidu::xpu::api::")
+_LOCATED = re.compile(r"(.+:[1-9]\d*)( \(.*\))?$")
 
 
 class _LinkMap(ctypes.Structure):
@@ -50,6 +51,12 @@ _symboliser = functools.cache(_Symboliser)
 _lock = threading.Lock()
 
 
+def forget_sites() -> None:
+    """A library was unloaded. Another may take its addresses, or a new build of it its path."""
+    site_of.cache_clear()
+    _symboliser.cache_clear()
+
+
 def _forget_in_child() -> None:
     global _lock
     _lock = threading.Lock()
@@ -71,13 +78,18 @@ def site_of(return_address: int) -> str:
     binary = os.fsdecode(link_map.contents.path) or os.readlink("/proc/thread-self/exe")
     offset = return_address - 1 - link_map.contents.bias  # Inside the call instruction, which is on the right line.
     frames = _frames(binary, offset) or [("??", "")]
-    users = [frame for frame in frames if not _SDK_FUNCTION.match(frame[0]) and not _SDK_HEADER.search(frame[1])]
+    users = [frame for frame in frames if not _is_the_sdks(*frame)]
     if not users:
         return ""
     function, place = users[0]
-    located = re.match(r"(.+:[1-9]\d*)( \(.*\))?$", place)
+    located = _LOCATED.match(place)
     site = located[1] if located else f"{os.path.basename(binary)}+{offset:#x}"
     return printable(site if function == "??" else f"{site} ({_without_parameters(function)})")
+
+
+def _is_the_sdks(function: str, place: str) -> bool:
+    """Users write their wrappers in the SDK's namespace too, so that decides only where there is no line."""
+    return bool(_SDK_HEADER.search(place) or (_SDK_FUNCTION.match(function) and not _LOCATED.match(place)))
 
 
 def _frames(binary: str, offset: int) -> list[tuple[str, str]]:

@@ -9,8 +9,9 @@ from typing import Any
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device_api import context as contexts
+from xpusim.device_api.arguments import HostAddress
 from xpusim.device_api.context import BufferMgr, Context, Device
-from xpusim.device_api.declare.parameters import ValueParameter
+from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter
 from xpusim.device_api.dtypes import int_with_ll_t, storage_type, tfloat32
 from xpusim.device_api.enums import Activation_t, DeviceType
 from xpusim.device_api.guard import ctx_guard
@@ -74,6 +75,12 @@ def _operator_call(name: str) -> Handler:
         if isinstance(parameter, ValueParameter) and parameter.kind.label == "Activation_t"
     ]
 
+    pointers = [
+        index
+        for index, parameter in enumerate(function.parameters, 1)
+        if isinstance(parameter, PointerParameter) and not parameter.is_list
+    ]
+
     @functools.cache
     def specialised(codes: Sequence[int]) -> Callable[..., int]:
         types = []
@@ -92,6 +99,9 @@ def _operator_call(name: str) -> Handler:
             return _refuse_context(name)
         for index in activations:
             arguments[index] = Activation_t(*arguments[index])
+        if arguments[0] and arguments[0]._state.is_host:
+            for index in pointers:
+                arguments[index] = arguments[index] and HostAddress(arguments[index])
         return specialised(slots[2:first_argument])(*arguments)
 
     return call

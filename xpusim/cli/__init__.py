@@ -13,6 +13,10 @@ def main() -> None:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # So that `| head` ends these as it does any other command.
     sys.unraisablehook = keep_interrupt
     try:
+        if sys.argv[1:2] == ["cc"]:  # A build runs it for each file, so it does without the other commands' imports.
+            from xpusim.cli.cc import cc
+
+            sys.exit(cc(sys.argv[2:]))
         from xpusim.cli.commands import app  # Here, because Ctrl-C may come while it loads.
 
         app(prog_name="xpusim")

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from xpusim import __version__
+from xpusim.cli import cc
 from xpusim.cli.calibrate import calibrate
 from xpusim.cli.demo import demo
 from xpusim.cli.devices import devices
@@ -27,6 +28,16 @@ app.command(short_help="Estimate the time of each layer in a list.")(estimate)
 app.command(short_help="Fit a profile to measured times.")(calibrate)
 app.command(short_help="List the built-in profiles, or print one.")(devices)
 app.command(short_help="Build the headers and libraries for C and C++.")(sdk)
+
+
+@app.command(
+    "cc",
+    short_help=cc.SUMMARY,
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def _cc(context: typer.Context) -> None:
+    raise typer.Exit(cc.cc(context.args))
 
 
 def _print_version(asked: bool) -> None:

@@ -1,88 +1,21 @@
 """Cluster kernels in the vendor's programming model, and custom operators."""
 
-from typing import Any
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
-from xpusim.cluster.custom import CustomOperator, custom_operator
-from xpusim.cluster.instruction import CompileError, device
-from xpusim.cluster.kernels import Kernel, kernel
-from xpusim.cluster.language import (
-    GM2LM,
-    GM2LM_ASYNC,
-    GM2SM,
-    GM2SM_ASYNC,
-    LM2GM,
-    LM2GM_ASYNC,
-    SM2GM,
-    SM2GM_ASYNC,
-    GlobalPtr,
-    atomicadd,
-    atomicmax,
-    atomicmin,
-    atomicsub,
-    cluster_id,
-    cluster_num,
-    core_id,
-    core_num,
-    local,
-    mfence,
-    mfence_lm,
-    mfence_sm,
-    partition,
-    reinterpret_cast,
-    roundup_div,
-    shared,
-    sizeof,
-    sync_all,
-    sync_cluster,
-)
-from xpusim.cluster.simd import PATTERNED, vload2_lm, vstore2_lm
-
-__all__ = [
-    "GM2LM",
-    "GM2LM_ASYNC",
-    "GM2SM",
-    "GM2SM_ASYNC",
-    "LM2GM",
-    "LM2GM_ASYNC",
-    "SM2GM",
-    "SM2GM_ASYNC",
-    "CompileError",
-    "CustomOperator",
-    "GlobalPtr",
-    "Kernel",
-    "atomicadd",
-    "atomicmax",
-    "atomicmin",
-    "atomicsub",
-    "cluster_id",
-    "cluster_num",
-    "core_id",
-    "core_num",
-    "custom_operator",
-    "device",
-    "kernel",
-    "local",
-    "mfence",
-    "mfence_lm",
-    "mfence_sm",
-    "partition",
-    "reinterpret_cast",
-    "roundup_div",
-    "shared",
-    "sizeof",
-    "sync_all",
-    "sync_cluster",
-    "vload2_lm",
-    "vstore2_lm",
-]
-__all__ += sorted(PATTERNED)
+if TYPE_CHECKING:
+    from xpusim.cluster.public import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
-    if name not in PATTERNED:
+    """Names load on first use, so that the compiler in `source` starts without NumPy and Numba."""
+    is_ours = name == "__all__" or (name.isidentifier() and not name.startswith("_"))
+    if not is_ours or importlib.util.find_spec(f"{__name__}.{name}"):  # An import asks here before it loads a module.
         raise AttributeError(f"module 'xpusim.cluster' has no attribute {name!r}")
-    return PATTERNED[name]
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.public"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return __getattr__("__all__")

@@ -129,7 +129,7 @@ static void* imported(const char* module_name, const char* name) {
 }
 
 static int prepare_own_python(void) {
-  void* prepare = imported("xpusim.device_api.native.embedded", "load_without_blas_threads");
+  void* prepare = imported("xpusim.device_api.native.embedded", "prepare");
   return prepare && or_complain(PyObject_CallFunction(prepare, NULL));
 }
 
@@ -210,8 +210,14 @@ int64_t xpusim_enter_untimed(const char* name, const void* return_address, const
   return result;
 }
 
+static int code_was_unloaded;
+
+void xpusim_note_unloaded_code(void) { __atomic_store_n(&code_was_unloaded, 1, __ATOMIC_RELAXED); }
+
 int64_t xpusim_enter(const char* name, const void* return_address, const void* caller, const struct xpusim_slot* slots,
                      int failure) {
+  if (__atomic_exchange_n(&code_was_unloaded, 0, __ATOMIC_RELAXED))
+    xpusim_enter_untimed("forget_sites", NULL, NULL, NULL, 0);
   const int is_timed = xpusim_clock_is_simulated && xpusim_in_program();
   if (is_timed) xpusim_report_time();
   const int64_t result = xpusim_enter_untimed(name, return_address, caller, slots, failure);

@@ -10,6 +10,9 @@ int64_t xpusim_enter(const char* name, const void* return_address, const void* c
 int64_t xpusim_enter_untimed(const char* name, const void* return_address, const void* caller,
                              const struct xpusim_slot* slots, int failure);
 
+/* Other code may come to have the same addresses, so the next call forgets the places that it knew. */
+void xpusim_note_unloaded_code(void);
+
 int xpusim_in_emulator(void);
 
 /* Whether this thread is inside a call, in a Python that this library started. */
