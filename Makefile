@@ -24,7 +24,7 @@ benchmark: $(VENV)/.with-torch $(VENV)/.with-onnx $(VENV)/.with-peers
 	$(BIN)/python -m benchmarks
 
 # Everything that a test would otherwise skip for.
-extras: $(VENV)/.with-torch $(VENV)/.with-dask $(VENV)/.with-browser $(VENV)/.with-onnx $(VENV)/.with-peers
+extras: $(VENV)/.with-torch $(VENV)/.with-dask $(VENV)/.with-browser $(VENV)/.with-onnx $(VENV)/.with-peers $(VENV)/.with-cc
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -83,8 +83,7 @@ def test_a_forked_child_keeps_the_clock(timers):
 @pytest.mark.parametrize("options", [["-fsanitize=address"], ["-Wl,--no-as-needed", "-lxpurt"]])
 def test_other_libraries_may_come_first(sdk, timers, timers_object, tmp_path, options):
     program = build(sdk, timers_object, tmp_path / "app", "-pthread", *options)
-    # With no kernel pool, since the sanitizer takes what LLVM allocates on its threads for leaks.
-    times, usual = (printed(run(each, "benchmark", XPUSIM_THREADS=1, **SIMULATED)) for each in (program, timers))
+    times, usual = (printed(run(each, "benchmark", **SIMULATED)) for each in (program, timers))
     assert times["chrono"] == pytest.approx(usual["chrono"], abs=0.002)
 
 

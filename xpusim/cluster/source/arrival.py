@@ -13,7 +13,7 @@ from xpusim.device_api.runtime.streams import find_stream
 
 _NOT_REGISTERED = (
     "this kernel has no device code: its file was compiled with --xpu-host-only, "
-    "or a static initialiser launched it before its file's were over"
+    "or a static initialiser launched it before it was registered"
 )
 
 

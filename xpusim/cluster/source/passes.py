@@ -110,7 +110,7 @@ class Compilation:
         self._diagnostics.run([*self._clang.program, *arguments])
 
     def _front_end(self, command: list[str]) -> list[str]:
-        """Clang's CUDA driver insists on a GPU, and the front end's flags change with each version. So ask for C++'s."""
+        """The CUDA driver insists on a GPU, and the front end's flags change with each version. So ask for C++'s."""
         said = os.fsdecode(subprocess.run([*command, "-###"], capture_output=True).stderr)
         job = re.search(r'^ ".*?("-cc1" .*)', said, re.MULTILINE)
         if not job:

@@ -1,0 +1,67 @@
+"""The wrapper macros, and the `kCPU` context."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xpusim
+from tests.sdk.building import STRICT, build, succeed
+from tests.support import kinds, ok
+from xpusim import xdnn
+
+CHECKS = Path(__file__).with_name("programs") / "checks.cc"
+EXPECTED = [
+    (0, ""),
+    (xdnn.INVALID_PARAM, "WRAPPER_CHECK_CTX(none) failed: the context is null"),
+    (xdnn.INVALID_PARAM, "WRAPPER_CHECK_PTR(null) failed: the pointer is null"),
+    (xdnn.INVALID_PARAM, "(host) failed: the pointer is not in device memory"),
+    (xdnn.INVALID_PARAM, "(device) failed: a kCPU context needs host memory"),
+    (xdnn.INVALID_PARAM, "({2, 0}) failed: a size is not positive"),
+    (xdnn.INVALID_PARAM, "over 2^31 - 1 elements"),
+    (xdnn.INVALID_PARAM, "WRAPPER_ASSERT_GT(length, 24) failed"),
+    (xdnn.NO_ENOUGH_WORKSPACE, "WRAPPER_ASSERT_WORKSPACE(null) failed"),
+    (xdnn.NOT_IMPLEMENT, "WRAPPER_UNIMPLEMENTED"),
+    (xdnn.RUNTIME_ERROR, ", after xpu_set_device: "),
+    (xdnn.NOT_IMPLEMENT, ", after relu: a kCPU context has only cast and copy"),
+    (0, ""),
+]
+
+
+def test_each_check_gives_its_code_and_says_where_it_failed(sdk, tmp_path):
+    result = succeed(build(sdk, CHECKS, tmp_path / "app"))
+    for line, (code, text) in zip(result.stdout.splitlines(), EXPECTED, strict=True):
+        assert line.startswith(f"{code:d}|") and text in line
+        if code:
+            number, macro = re.search(rf"\|{CHECKS}:(\d+) \S+ ([A-Z]+_[A-Z]+)", line).groups()
+            assert macro in CHECKS.read_text().splitlines()[int(number) - 1]
+            assert result.stderr.count(line[2:].partition(", after")[0]) == 1
+
+
+def test_the_macros_raise_no_warning_as_xpu_source(cc):
+    assert cc("-std=c++11", *STRICT, "-x", "xpu", "--xpu-host-only", "-fsyntax-only", CHECKS).stderr == ""
+
+
+@pytest.fixture
+def cpu(sim):
+    return xdnn.Context(xdnn.Device(xdnn.kCPU))
+
+
+@pytest.mark.parametrize("target", [np.int64, np.uint8, np.float16, np.bool_])
+def test_a_cast_on_the_host_equals_the_devices(ctx, cpu, target):
+    x = np.array([0, -2.7, 2.7, 300, 1e30, -1e30, np.inf, np.nan], np.float32)
+    on_host, on_device = np.empty(8, target), xpusim.empty(8, target)
+    ok(xdnn.cast[np.float32, target](cpu, x, on_host, 8) or xdnn.cast(ctx, xpusim.to_device(x), on_device, 8))
+    np.testing.assert_array_equal(on_host, on_device.numpy())
+
+
+def test_host_memory_is_checked_where_its_length_is_known(sim, cpu):
+    x = np.ones(4, np.float32)
+    with xdnn.ctx_guard(cpu) as guard:
+        scratch = guard.alloc(4)
+        ok(xdnn.copy(cpu, x, scratch, 4))
+        assert xdnn.copy(cpu, x, scratch + 4, 4) == xdnn.INVALID_PARAM
+    assert xdnn.copy(cpu, x, scratch, 4) == xdnn.INVALID_PARAM and "bare address" in xpusim.last_error()
+    assert xdnn.copy(cpu, x, xpusim.empty(4), 4) == xdnn.INVALID_PARAM
+    assert kinds(sim) == ["out-of-bounds", "host-pointer"]
