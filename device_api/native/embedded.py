@@ -18,12 +18,14 @@ def prepare() -> None:
 def _excuse_threads_from_leak_checks() -> None:
     """The loader turns LeakSanitizer off for the calling thread alone, and kernels also compile on the pool's."""
     if disable := getattr(ctypes.CDLL(None), "__lsan_disable", None):
+        # No public hook comes before a thread's own first allocations.
+        bootstrap = threading.Thread._bootstrap  # type: ignore[attr-defined]
 
-        def at_thread_start(*event: object) -> None:
-            sys.setprofile(None)
+        def excused(thread: threading.Thread) -> None:
             disable()
+            bootstrap(thread)
 
-        threading.setprofile(at_thread_start)
+        threading.Thread._bootstrap = excused  # type: ignore[attr-defined]
 
 
 def _load_without_blas_threads() -> None:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.sdk.building import build, run, site, succeed
+from tests.sdk.building import PROGRAMS, build, run, site, succeed
 from tests.support import write_script
 from xpusim.schema.records import Launch
 from xpusim.trace.file import read_trace
@@ -61,6 +61,11 @@ def test_the_program_keeps_its_signal_handler_locale_and_variables(scenarios, mo
 def test_a_sanitizer_finds_no_leak_of_pythons(sdk, scenarios_object, tmp_path):
     program = build(sdk, scenarios_object, tmp_path / "app", "-fsanitize=address", "-pthread")
     assert succeed(program, "rectify").stderr == ""
+
+
+def test_a_sanitizer_finds_no_leak_on_the_kernel_pools_threads(sdk, tmp_path):
+    program = build(sdk, PROGRAMS / "pool.cc", tmp_path / "app", "-fsanitize=address")
+    assert succeed(program, XPUSIM_THREADS=4).stderr == ""
 
 
 @pytest.mark.parametrize("cold", [False, True])

@@ -52,7 +52,7 @@ def _known_functions(tokens: Tokens) -> set[str]:
 
 
 def _as_calls(tokens: Tokens, opening: int, known: set[str]) -> str:
-    template, outputs, inputs, *_ = [*_sections(tokens, opening), [], []]
+    template, outputs, inputs, *_ = _sections(tokens, opening)
     text = "".join(_string_value(tokens[index]) for index in template)
     written, read = _operands(tokens, outputs), _operands(tokens, inputs)
     variables: dict[str, str] = {}
@@ -73,13 +73,14 @@ def _as_calls(tokens: Tokens, opening: int, known: set[str]) -> str:
 
 
 def _sections(tokens: Tokens, opening: int) -> list[list[int]]:
+    """The template, outputs and inputs, which may be empty, and then any others."""
     sections: list[list[int]] = [[]]
     for index in tokens.outermost(opening + 1, tokens.partners[opening]):
         if tokens[index] in (":", "::"):
             sections += [[] for _ in tokens[index]]
         else:
             sections[-1].append(index)
-    return sections
+    return [*sections, [], []]
 
 
 def _string_value(literal: str) -> str:

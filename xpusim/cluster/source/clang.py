@@ -68,6 +68,8 @@ def _candidates() -> Iterator[Clang]:
 def _probe(name: str, *subcommand: str) -> Clang | None:
     if not (path := shutil.which(name)):
         return None
+    if told := re.search(r"/llvm-(\d+)/bin/clang$", os.path.realpath(path)):  # Asking takes a tenth of a compile.
+        return Clang((path,), int(told[1]))
     # The variable may name an SDK's clang++, which is this driver and would ask itself for ever.
     environment = os.environ | {CLANG_VARIABLE: ""}
     try:
