@@ -30,6 +30,7 @@ def no_inherited_settings(monkeypatch):
         "PRECISION",
         "PLAIN_KERNELS",
         "CLOCK",
+        "MAX_STEPS",
     ):
         monkeypatch.delenv(f"XPUSIM_{name}", raising=False)
 

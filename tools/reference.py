@@ -10,7 +10,7 @@ from typing import Any
 
 from tools.surface import MODULES, fields, is_called, members
 from xpusim import cluster
-from xpusim.cluster.simd import PATTERNED
+from xpusim.cluster.python.simd import PATTERNED
 from xpusim.device_api.declare import Operator
 from xpusim.device_api.declare.parameters import Parameter, PointerParameter, TypedValueParameter
 from xpusim.device_api.library import operators

@@ -1,14 +1,20 @@
-"""A core's own loads, stores and atomics, on local and shared memory."""
-
-from enum import IntEnum
+"""A core's own loads and stores."""
 
 from xpusim.kernels.base.compiler import inline
-from xpusim.kernels.cluster.buffers import ON_CHIP, is_reachable
-from xpusim.kernels.cluster.dma import change_flags, flags_within, report_flagged
+from xpusim.kernels.cluster.buffers import is_reachable
+from xpusim.kernels.cluster.dma import check_global_side
+from xpusim.kernels.cluster.fences import meet_transfers
+from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
+    ANY_SPACE,
+    DMA_BYTES,
+    DMA_WAITS,
+    DMAS,
+    FIRST_GROUP,
     FIRST_LOCAL,
     IN_FLIGHT,
     INCOMING,
+    KNOWN,
     LOADED,
     STORED,
     UNWRITTEN,
@@ -18,43 +24,38 @@ from xpusim.kernels.cluster.layout import (
     Space,
     Use,
 )
-from xpusim.kernels.cluster.numbers import as_float, decode, encode, word_of
+from xpusim.kernels.cluster.numbers import decode, encode
+from xpusim.kernels.cluster.pages import allocation_of, await_pages, first_piece, page_of
 from xpusim.kernels.cluster.races import note_access
 from xpusim.kernels.cluster.raw import (
     Service,
     buffer_at,
     buffer_id_of,
     buffer_of,
+    change_flags,
     element_bytes,
     element_of,
+    flags_within,
     int32_at,
     int64_at,
+    machine_of,
     memory_of,
     offset_of,
+    stage_of,
     subroutine,
     uint8_at,
     uint16_at,
 )
+from xpusim.kernels.cluster.unwritten import note_carry, report_unwritten
 from xpusim.kernels.cluster.wide import change_flags_unless
-
-
-class Atomic(IntEnum):
-    add = 0
-    sub = 1
-    max = 2
-    min = 3
 
 
 @inline
 def data_of(core: Record, pointer: int) -> int:
     buffer = buffer_of(core, pointer)
+    if buffer.memory >= Space.GLOBAL:
+        return allocation_of(machine_of(core), buffer.memory).data + buffer.start + offset_of(pointer)
     return memory_of(core, buffer.memory).data + buffer.start + offset_of(pointer)
-
-
-@inline
-def flags_of(core: Record, pointer: int) -> int:
-    buffer = buffer_of(core, pointer)
-    return memory_of(core, buffer.memory).flags + buffer.start + offset_of(pointer)
 
 
 @inline
@@ -70,7 +71,7 @@ def touch_quickly(core: Record, use: int, pointer: int, size: int) -> int:
     buffer_id, offset = buffer_id_of(pointer), offset_of(pointer)
     if buffer_id < FIRST_LOCAL:
         return 0
-    buffer, memory = buffer_at(core.buffers, buffer_id - FIRST_LOCAL), memory_of(core, Space.LOCAL)
+    buffer, memory = buffer_at(core.buffers, buffer_id - FIRST_GROUP), memory_of(core, Space.LOCAL)
     if not buffer.uses or offset < 0 or offset + size > buffer.size or offset & size - 1:
         return 0
     position = buffer.start + offset
@@ -83,23 +84,91 @@ def touch_quickly(core: Record, use: int, pointer: int, size: int) -> int:
 
 
 @subroutine
-def touch(core: Record, site: int, use: int, pointer: int, size: int) -> int:
-    """Check and note an access to bytes that are in range, and return the flags that any of them had."""
+def reach(core: Record, site: int, use: int, pointer: int, size: int, space: int, alignment: int) -> int:
+    """How many of the bytes may be touched: fewer after an overrun in global memory, and -1 if the core must stop."""
+    if not is_reachable(core, site, use, pointer, size, space, alignment):
+        return -1
     buffer = buffer_of(core, pointer)
+    if buffer.memory < Space.GLOBAL:
+        return size
+    start, inside = buffer.start + offset_of(pointer), max(min(size, buffer.size - offset_of(pointer)), 0)
+    if not await_pages(core, buffer, use != Use.WRITE, start, start + inside):
+        return -1
+    if inside < size:
+        report(core, site, Problem.OVERRUN, use, pointer, size, 0)
+    return inside
+
+
+@inline
+def _touch_global(core: Record, site: int, use: int, pointer: int, size: int, source: int, kept: int) -> int:
+    """It costs as much as a blocking DMA."""
+    check_global_side(core, site, use, pointer, size, source)
+    buffer = buffer_of(core, pointer)
+    buffer.bytes_read += size if use & Use.READ else 0
+    buffer.bytes_written += size if use & Use.WRITE else 0
+    core.counts[DMAS] += 1
+    core.counts[DMA_WAITS] += 1
+    core.counts[DMA_BYTES] += size
+    start, seen = buffer.start + offset_of(pointer), 0
+    stop = start + size
+    while start < stop:
+        page, (offset, piece) = page_of(machine_of(core), buffer.memory, start), first_piece(start, stop)
+        seen |= flags_within(page.flags + offset, piece)
+        if use == Use.WRITE:
+            change_flags(page.flags + offset, piece, kept, KNOWN)
+            page.is_flagged = True
+        start += piece
+    return seen
+
+
+@subroutine
+def touch(core: Record, site: int, use: int, pointer: int, size: int, source: int, kept: int) -> int:
+    """Check and note an access to bytes that are in reach, and return the flags that any of them had.
+
+    `source` is where a write's bytes are now. Of their flags the bytes keep only `kept`.
+    """
+    buffer = buffer_of(core, pointer)
+    core.is_busy = True
+    if buffer.memory >= Space.GLOBAL:
+        return _touch_global(core, site, use, pointer, size, source, kept)
+    if buffer.memory == Space.CONSTANT:
+        return 0
     memory, position = memory_of(core, buffer.memory), buffer.start + offset_of(pointer)
     seen = flags_within(memory.flags + position, size)
-    in_flight = INCOMING if use == Use.READ else IN_FLIGHT
-    if seen & in_flight:
-        report_flagged(core, site, Problem.IN_FLIGHT, use, pointer, in_flight)
-    kept = ~UNWRITTEN if use == Use.WRITE else -1
+    if seen & (INCOMING if use == Use.READ else IN_FLIGHT):
+        meet_transfers(core, site, use, pointer, size)
     if buffer.memory == Space.LOCAL:
         change_flags(memory.flags + position, size, kept, LOADED if use == Use.READ else STORED)
         _note_local(core, position, size)
     else:
-        core.is_busy = True
-        change_flags(memory.flags + position, size, kept, 0)
-        note_access(core, site, use, pointer, memory, position, position + size)
+        note_access(core, site, use, pointer, memory, position, position + size, source)
+        if seen & ~kept:
+            change_flags(memory.flags + position, size, kept, 0)
     return seen
+
+
+@inline
+def note_write(core: Record, site: int, pointer: int, size: int, source: int) -> None:
+    touch(core, site, Use.WRITE, pointer, size, source, ~UNWRITTEN)
+
+
+@inline
+def note_use(core: Record, site: int, use: int, pointer: int, size: int) -> bool:
+    """A read whose value matters. Says whether the bytes are all written, and reports it if not."""
+    if touch(core, site, use, pointer, size, 0, -1) & UNWRITTEN:
+        report_unwritten(core, site, use, pointer, UNWRITTEN)
+        return False
+    return True
+
+
+@inline
+def note_move(core: Record, site: int, pointer: int, size: int) -> bool:
+    """A read that may take unwritten bytes along. Says whether they are all written."""
+    if touch(core, site, Use.READ, pointer, size, 0, -1) & UNWRITTEN:
+        if buffer_of(core, pointer).memory != Space.LOCAL:
+            note_carry(core)
+        return False
+    return True
 
 
 @inline
@@ -122,11 +191,18 @@ def write_bits(address: int, size: int, bits: int) -> None:
 
 
 @subroutine
-def _read(core: Record, site: int, use: int, pointer: int) -> int:
-    if touch(core, site, use, pointer, element_bytes(pointer)) & UNWRITTEN:
-        report_flagged(core, site, Problem.UNWRITTEN, use, pointer, UNWRITTEN)
-        return decode(pointer, -1)
-    return decode(pointer, read_bits(data_of(core, pointer), element_bytes(pointer)))
+def read_element(core: Record, site: int, use: int, pointer: int) -> int:
+    """Its bits, which are all ones if it is unwritten."""
+    size = element_bytes(pointer)
+    return read_bits(data_of(core, pointer), size) if note_use(core, site, use, pointer, size) else -1
+
+
+@subroutine
+def write_element(core: Record, site: int, pointer: int, bits: int) -> None:
+    size = element_bytes(pointer)
+    write_bits(stage_of(core), size, bits)
+    note_write(core, site, pointer, size, stage_of(core))
+    write_bits(data_of(core, pointer), size, bits)
 
 
 @inline
@@ -140,9 +216,8 @@ def load(core: Record, site: int, pointer: int) -> int:
     if address:
         return int32_at(address)[0]
     size = element_bytes(pointer)
-    if not is_reachable(core, site, Use.READ, pointer, size, ON_CHIP, size):
-        return 0
-    return _read(core, site, Use.READ, pointer)
+    is_inside = reach(core, site, Use.READ, pointer, size, ANY_SPACE, size) == size
+    return decode(pointer, read_element(core, site, Use.READ, pointer) if is_inside else -1)
 
 
 @Service
@@ -152,32 +227,6 @@ def store(core: Record, site: int, is_float: int, word: int, pointer: int) -> in
     address = touch_quickly(core, Use.WRITE, pointer, 4) if needs_no_conversion else 0
     if address:
         int32_at(address)[0] = word
-    elif is_reachable(core, site, Use.WRITE, pointer, size, ON_CHIP, size):
-        touch(core, site, Use.WRITE, pointer, size)
-        write_bits(data_of(core, pointer), size, encode(pointer, is_float, word))
+    elif reach(core, site, Use.WRITE, pointer, size, ANY_SPACE, size) == size:
+        write_element(core, site, pointer, encode(pointer, is_float, word))
     return 0
-
-
-@inline
-def _combined(operation: int, old: float, operand: float) -> float:
-    if operation == Atomic.add:
-        return old + operand
-    if operation == Atomic.sub:
-        return old - operand
-    keeps_old = old >= operand if operation == Atomic.max else old <= operand
-    return old if keeps_old else operand
-
-
-@Service
-def atomic(core: Record, site: int, operation: int, pointer: int, is_float: int, word: int) -> int:
-    """Returns what was there before."""
-    size = element_bytes(pointer)
-    if not is_reachable(core, site, Use.ATOMIC, pointer, size, Space.SHARED, size):
-        return 0
-    old, operand = _read(core, site, Use.ATOMIC, pointer), decode(pointer, encode(pointer, is_float, word))
-    if element_of(pointer) < Element.int8:
-        bits = encode(pointer, 1, word_of(_combined(operation, as_float(1, old), as_float(1, operand))))
-    else:
-        bits = encode(pointer, 0, _combined(operation, old, operand))
-    write_bits(data_of(core, pointer), size, bits)
-    return old

@@ -1,13 +1,15 @@
-"""Declaring local and shared buffers, and checking a pointer against its buffer."""
+"""Declaring buffers on the chip, and checking a pointer against its buffer."""
 
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
+    ANY_SPACE,
     BUFFER_SHIFT,
     ELEMENT_MASK,
-    FIRST_LOCAL,
+    FIRST_GROUP,
     IN_FLIGHT,
     NEVER_WRITTEN,
     VECTOR_BYTES,
+    Element,
     Problem,
     Record,
     Space,
@@ -17,17 +19,15 @@ from xpusim.kernels.cluster.raw import (
     Service,
     buffer_at,
     buffer_of,
+    change_flags,
     element_bytes,
     element_of,
     machine_of,
     memory_of,
     offset_of,
     subroutine,
-    uint8_at,
 )
 
-ON_CHIP = -1
-"""As a space: local or shared."""
 _MOST_ELEMENTS = 1 << 56
 
 
@@ -45,9 +45,7 @@ def _place(core: Record, site: int, pointer: int, count: int, space: int, base: 
         return used
     buffer = buffer_of(core, pointer)
     buffer.memory, buffer.start, buffer.size, buffer.uses = space, base + start, size, Use.READ | Use.WRITE
-    flags = uint8_at(memory_of(core, space).flags + buffer.start)
-    for byte in range(size):
-        flags[byte] = flags[byte] & IN_FLIGHT | NEVER_WRITTEN
+    change_flags(memory_of(core, space).flags + buffer.start, size, IN_FLIGHT, NEVER_WRITTEN)
     return start + size
 
 
@@ -55,7 +53,7 @@ def _place(core: Record, site: int, pointer: int, count: int, space: int, base: 
 def release_down_to(core: Record, buffer_id: int) -> None:
     """End the local buffers that were declared after this one. 0 stands for the start of the kernel."""
     while core.newest_buffer and core.newest_buffer != buffer_id:
-        buffer = buffer_at(core.buffers, core.newest_buffer - FIRST_LOCAL)
+        buffer = buffer_at(core.buffers, core.newest_buffer - FIRST_GROUP)
         buffer.uses = 0
         core.newest_buffer = buffer.below
 
@@ -68,7 +66,7 @@ def declare_local(core: Record, site: int, buffer_id: int, count: int, like: int
         release_down_to(core, buffer.below)  # As in C, each pass of a loop declares it anew.
     base, used = core.index * machine.local_bytes, 0
     if core.newest_buffer:
-        newest = buffer_at(core.buffers, core.newest_buffer - FIRST_LOCAL)
+        newest = buffer_at(core.buffers, core.newest_buffer - FIRST_GROUP)
         used = newest.start + newest.size - base
     used = _place(core, site, pointer, count, Space.LOCAL, base, used, machine.local_bytes)
     machine.local_peak = max(machine.local_peak, used)
@@ -88,6 +86,41 @@ def declare_shared(core: Record, site: int, buffer_id: int, count: int, like: in
     elif count * element_bytes(pointer) != buffer.size:
         report(core, site, Problem.SIZES_DIFFER, 0, pointer, count * element_bytes(pointer), 0)
     return pointer
+
+
+@Service
+def declare_group_shared(core: Record, site: int, buffer_id: int, count: int, like: int) -> int:
+    """Every group has it at the same offset. The machine's record holds that, and each core's its own group's place."""
+    machine, pointer = machine_of(core), buffer_id << BUFFER_SHIFT | element_of(like)
+    common, own = buffer_at(machine.buffers, buffer_id), buffer_of(core, pointer)
+    if not common.uses:
+        used = _place(core, site, pointer, count, Space.GROUP, 0, machine.group_used, machine.group_bytes)
+        machine.group_used, common.start, common.size, common.uses = used, own.start, own.size, own.uses
+        for group in range(1, machine.group_count if common.uses else 0):
+            flags = memory_of(core, Space.GROUP).flags + group * machine.group_bytes + common.start
+            change_flags(flags, common.size, IN_FLIGHT, NEVER_WRITTEN)
+    own.memory, own.size, own.uses = Space.GROUP, common.size, common.uses
+    own.start = core.index % machine.group_count * machine.group_bytes + common.start
+    if common.uses and count * element_bytes(pointer) != common.size:
+        report(core, site, Problem.SIZES_DIFFER, 0, pointer, count * element_bytes(pointer), 0)
+    return pointer
+
+
+@Service
+def declare_constant(core: Record, site: int, buffer_id: int, size: int, host_address: int) -> int:
+    """A table that cores may only read. It has a shared buffer's id, and takes none of the chip's memory."""
+    buffer = buffer_at(machine_of(core).buffers, buffer_id)
+    buffer.memory, buffer.start, buffer.size, buffer.uses = Space.CONSTANT, host_address, size, Use.READ
+    return buffer_id << BUFFER_SHIFT | Element.uint8
+
+
+@Service
+def end_local(core: Record, site: int, buffer_id: int) -> int:
+    """End a local buffer, and those that were declared after it."""
+    buffer = buffer_at(core.buffers, buffer_id - FIRST_GROUP)
+    if buffer.uses:
+        release_down_to(core, buffer.below)
+    return 0
 
 
 @Service
@@ -118,11 +151,11 @@ def is_reachable(core: Record, site: int, use: int, pointer: int, size: int, spa
     found = min(buffer.memory, Space.GLOBAL.value)
     if not buffer.uses:
         problem, other = Problem.NO_BUFFER, 0
-    elif found != space and (space != ON_CHIP or found == Space.GLOBAL):
+    elif found != space and (space != ANY_SPACE or (found == Space.GLOBAL and not machine_of(core).indexes_global)):
         problem, other = Problem.WRONG_SPACE, space
     elif offset < 0 or size > buffer.size + buffer.slack - offset:
         problem, other = Problem.OUT_OF_RANGE, 0
-    elif offset & alignment - 1:
+    elif buffer.address + offset & alignment - 1:
         problem, other = Problem.MISALIGNED, alignment
     elif not buffer.uses & use:
         problem, other = Problem.UNDECLARED_USE, 0

@@ -1,25 +1,39 @@
 """Notes what a core did wrong."""
 
-from xpusim.kernels.cluster.layout import CORE, MACHINE, MAX_INCIDENTS, Problem, Record, field_offset
-from xpusim.kernels.cluster.raw import address_of, buffer_of, incident_at, machine_of, subroutine
+from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.cluster.layout import CORE, INCIDENT, MACHINE, MAX_INCIDENTS, Problem, Record, Status, field_offset
+from xpusim.kernels.cluster.raw import address_of, buffer_of, incident_at, int32_at, machine_of, move_bytes, subroutine
 from xpusim.kernels.cluster.stacks import switch_to_saved
 
 CORE_CONTEXT, MACHINE_CONTEXT = field_offset(CORE, "context"), field_offset(MACHINE, "context")
+_INCIDENT_BYTES = INCIDENT.itemsize
+
+
+@inline
+def leave_core(core: Record) -> None:
+    """Go back from a compiled core's stack to the scheduler's."""
+    switch_to_saved(address_of(core) + CORE_CONTEXT, core.machine + MACHINE_CONTEXT)
+
+
+@inline
+def is_same_place(machine: Record, site: int, other: int) -> bool:
+    return int32_at(machine.places)[site] == int32_at(machine.places)[other]
 
 
 @subroutine
-def report(core: Record, site: int, problem: int, use: int, pointer: int, size: int, other: int) -> None:
-    """Only the first of each problem at each site is kept. What `other` means depends on the problem."""
+def note_incident(core: Record, site: int, problem: int, use: int, pointer: int, size: int, other: int) -> None:
+    """Only the first of each problem at each place is kept. What `other` means depends on the problem."""
     machine = machine_of(core)
-    if machine.is_halted:
-        return
+    was_halted = machine.is_halted
     if problem >= Problem.NO_ROOM:
-        machine.is_halted = True
-    elif machine.incident_count == MAX_INCIDENTS - 1:
+        machine.is_halted, core.status = True, Status.TRAPPED
+    elif machine.incident_count >= MAX_INCIDENTS - 1:
+        return
+    if was_halted and problem != Problem.RACE:
         return
     for index in range(machine.incident_count):
         earlier = incident_at(machine.incidents, index)
-        if earlier.site == site and earlier.problem == problem:
+        if earlier.problem == problem and is_same_place(machine, earlier.site, site):
             return
     incident = incident_at(machine.incidents, machine.incident_count)
     machine.incident_count += 1
@@ -32,6 +46,20 @@ def report(core: Record, site: int, problem: int, use: int, pointer: int, size: 
     incident.size = size
     incident.buffer_size = buffer_of(core, pointer).size
     incident.other = other
-    # A compiled core stops here for good. Only the step limit is reported from the scheduler's own stack.
-    if machine.is_halted and machine.entry and not (problem == Problem.ENDLESS and size):
-        switch_to_saved(address_of(core) + CORE_CONTEXT, core.machine + MACHINE_CONTEXT)
+    incident.stamp = core.stamp
+    incident.follows_carry = machine.carried_unwritten
+
+
+@subroutine
+def report(core: Record, site: int, problem: int, use: int, pointer: int, size: int, other: int) -> None:
+    """`note_incident`, on the core's own stack. A compiled core that can go no further stops here for good."""
+    note_incident(core, site, problem, use, pointer, size, other)
+    if problem >= Problem.NO_ROOM and machine_of(core).entry:
+        leave_core(core)
+
+
+@inline
+def drop_incident(machine: Record, index: int) -> None:
+    machine.incident_count -= 1
+    place = machine.incidents + index * _INCIDENT_BYTES
+    move_bytes(place, place + _INCIDENT_BYTES, (machine.incident_count - index) * _INCIDENT_BYTES)

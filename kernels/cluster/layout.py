@@ -15,6 +15,7 @@ REGISTER_WORDS = 32
 
 MAX_CLUSTERS = 1 << 12
 MAX_CORES = 1 << 10
+MAX_GROUPS = 32
 MAX_SITES = 1 << 14
 MAX_IN_FLIGHT = 4096
 MAX_INCIDENTS = 64
@@ -23,8 +24,8 @@ PAGE_SHIFT = 16
 PAGE_BYTES = 1 << PAGE_SHIFT
 """The checks follow global memory in pages of this size, and keep nothing on a page that no DMA touches."""
 
-# Buffer 0 is what null points to. The kernel's arguments follow it.
-FIRST_SHARED, FIRST_LOCAL, BUFFER_IDS = 256, 512, 768
+# Buffer 0 is what null points to. Then come the kernel's arguments, the pointers that it loads, and what it declares.
+FIRST_LOADED, FIRST_SHARED, FIRST_GROUP, FIRST_LOCAL, BUFFER_IDS = 256, 1024, 1280, 1344, 2048
 
 # A pointer is one integer: the byte offset into its buffer, the buffer's id, and an `Element`.
 BUFFER_SHIFT, OFFSET_SHIFT = 5, 16
@@ -53,7 +54,17 @@ class Space(IntEnum):
 
     LOCAL = 0
     SHARED = 1
-    GLOBAL = 2
+    GROUP = 2
+    CONSTANT = 3
+    """The tables of the kernel's own code."""
+    GLOBAL = 4
+
+
+ANY_SPACE = -1
+"""Whatever a core can index: global memory too, where the device allows that."""
+
+LOCAL_FENCE, SHARED_FENCE, GLOBAL_FENCE = 1, 2, 4
+FULL_FENCE = LOCAL_FENCE | SHARED_FENCE | GLOBAL_FENCE
 
 
 class Use(IntEnum):
@@ -74,38 +85,47 @@ KNOWN = 64
 
 
 class Need(IntEnum):
-    """What the host must supply before a DMA can start."""
+    """What the host must supply before a core can go on."""
 
     NOTHING = 0
     SPARE_PAGES = 1
     GAPS = 2
+    POINTER = 3
 
 
 class Status(IntEnum):
     READY = 0
     AT_BARRIER = 1
     RETURNED = 2
+    AT_LOCK = 3
+    TRAPPED = 4
 
 
 class Problem(IntEnum):
     """From NO_ROOM on, no core can go further."""
 
     RACE = 0
-    IN_FLIGHT = 1
-    UNFENCED = 2
-    UNWRITTEN = 3
-    OVERRUN = 4
-    BARRIERS_DIFFER = 5
-    NO_ROOM = 6
-    BAD_COUNT = 7
-    SIZES_DIFFER = 8
-    BAD_LENGTH = 9
-    WRONG_SPACE = 10
-    NO_BUFFER = 11
-    OUT_OF_RANGE = 12
-    MISALIGNED = 13
-    UNDECLARED_USE = 14
-    ENDLESS = 15
+    EQUAL_WRITES = 1
+    IN_FLIGHT = 2
+    PAST_BARRIER = 3
+    UNFENCED = 4
+    UNWRITTEN = 5
+    UNSET = 6
+    OVERRUN = 7
+    BARRIERS_DIFFER = 8
+    NOT_LOCKED = 9
+    NO_ROOM = 10
+    BAD_COUNT = 11
+    SIZES_DIFFER = 12
+    BAD_LENGTH = 13
+    WRONG_SPACE = 14
+    NO_BUFFER = 15
+    OUT_OF_RANGE = 16
+    MISALIGNED = 17
+    UNDECLARED_USE = 18
+    TRAP = 19
+    ENDLESS = 20
+    STUCK_AT_LOCK = 21
 
 
 # In the order of `CoreWork`'s fields.
@@ -120,7 +140,7 @@ def _record(*fields: str | tuple[str, type, int]) -> np.dtype:
     return np.dtype([(field, np.int64) if isinstance(field, str) else field for field in fields], align=True)
 
 
-# Local memory, shared memory, or one page of an allocation.
+# One of the memories on the chip, or one page of an allocation.
 MEMORY = _record(
     # Addresses: of the bytes, their flags, what they held before the launch, and who last wrote and read each cell.
     "data",
@@ -150,25 +170,51 @@ BUFFER = _record(
     "slack",  # How far an overrun goes unnoticed on the card.
     "uses",  # The `Use` bits that are allowed. None is, if it does not exist.
     "below",  # The local buffer that was declared before it.
+    "address",  # On the device, if it is in global memory.
     "bytes_read",
     "bytes_written",
 )
 
-TRANSFER = _record("site", "incoming", "space", "position", "size", "global_memory", "global_position", "global_size")
+TRANSFER = _record(
+    "site",
+    "incoming",
+    "space",
+    "position",
+    "size",
+    "global_memory",
+    "global_position",
+    "global_size",
+    "passed_barrier",
+)
 
-INCIDENT = _record("problem", "site", "cluster", "core", "use", "pointer", "size", "buffer_size", "other")
+INCIDENT = _record(
+    "problem",
+    "site",
+    "cluster",
+    "core",
+    "use",
+    "pointer",
+    "size",  # For `Problem.UNWRITTEN`, the address of the byte's flags.
+    "buffer_size",
+    "other",
+    "stamp",
+    "follows_carry",  # The machine's `carried_unwritten` at the time.
+)
 
 CORE = _record(
     ("registers", np.int32, 4 * REGISTER_WORDS),
+    ("stage", np.uint8, VECTOR_BYTES),  # For bytes on their way to or from memory.
     "machine",
     "index",
     "status",
+    "awaited_groups",  # At a barrier: their mask, or 0 for the whole cluster.
+    "link",  # The pointer of its linked load, while a conditional store there would succeed.
     "site",  # Of the barrier or the loop where it last stopped.
     "stamp",
     "is_busy",
     "passes_left",
     "steps",
-    "buffers",  # The address of its local ones.
+    "buffers",  # The address of those from FIRST_GROUP on.
     "newest_buffer",
     "unfenced_low",
     "unfenced_high",
@@ -190,22 +236,39 @@ MACHINE = _record(
     "buffers",
     "arguments",
     "incidents",
+    "loaded_ranges",  # For each loaded pointer's buffer, the start and the stop of the addresses that mean it.
+    "places",  # For each site, the first with the same place in the source, whatever its callers.
+    "group_clocks",  # For two groups, the epoch before which the first has waited for all that the second did.
     "entry",  # Of the compiled kernel, or 0 for plain Python.
     # The launch.
     "cluster_count",
     "core_count",
     "local_bytes",
+    "group_count",
+    "group_bytes",
     "shared_count",
+    "group_shared_count",
+    "indexes_global",
+    "inserts_fences",
     "max_steps",
     ("weights", np.float64, COUNTERS),
     # Its progress.
     "cluster",
-    "epoch",
+    "epoch",  # It rises at each barrier, of the cluster or of some groups.
+    "phase_epoch",  # What it became at the cluster's last barrier.
     "running",
     "steps",
     "steps_before_cluster",
     "shared_used",
+    "group_used",
+    "loaded_count",
+    "lock_holder",  # One more than its index, or 0.
+    "has_partial_waits",  # Whether a core has waited for less than the whole cluster.
     "is_halted",
+    # Of unwritten bytes that other cores can write.
+    "met_unwritten",  # Whether a core has read some since the cluster's last barrier.
+    "carried_unwritten",  # Whether a core has moved some, which is no finding until they are used.
+    "raced_on_unwritten",  # Whether a core has written some in a race.
     "incident_count",
     ("path", np.int64, COUNTERS),
     "used_entry_count",
@@ -216,6 +279,9 @@ MACHINE = _record(
     "asked_memory",
     "asked_start",
     "asked_stop",
+    # For `Need.POINTER`.
+    "asked_address",
+    "asked_site",
     # What it has cost.
     ("slowest", np.int64, COUNTERS),
     ("total", np.int64, COUNTERS),

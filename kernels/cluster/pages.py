@@ -1,13 +1,13 @@
 """The pages in which a launch follows global memory, so that its cost is that of the bytes that it touches.
 
-A page gets its record, flags and stamps from the first DMA that touches it. Which bytes were unwritten before the
-launch is known only to the host, which is asked when a DMA first reads them.
+A page gets its record, flags and stamps from the first access to it. Which bytes were unwritten before the
+launch is known only to the host, which is asked when a core first reads them.
 """
 
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.cluster.incidents import CORE_CONTEXT, MACHINE_CONTEXT
+from xpusim.kernels.cluster.incidents import leave_core
 from xpusim.kernels.cluster.layout import (
     KNOWN,
     MEMORY,
@@ -30,7 +30,6 @@ from xpusim.kernels.cluster.raw import (
     subroutine,
     uint8_at,
 )
-from xpusim.kernels.cluster.stacks import switch_to_saved
 
 _RECORD_BYTES = MEMORY.itemsize
 
@@ -102,13 +101,13 @@ def _prepare(machine: Record, buffer: Record, is_read: int, start: int, stop: in
 
 @inline
 def await_pages(core: Record, buffer: Record, is_read: int, start: int, stop: int) -> bool:
-    """Whether a DMA on the range can start. A compiled core waits until it can; a plain one has to call again."""
+    """Whether an access to the range can start. A compiled core waits until it can; a plain one has to call again."""
     machine = machine_of(core)
     while True:
         machine.need = _prepare(machine, buffer, is_read, start, stop)
         if not machine.need or not machine.entry:
             return not machine.need
-        switch_to_saved(address_of(core) + CORE_CONTEXT, core.machine + MACHINE_CONTEXT)
+        leave_core(core)
 
 
 @kernel
@@ -130,13 +129,15 @@ def learn_gaps(machine_address: int, gaps: np.ndarray) -> None:
 
 
 @subroutine
-def note_global_access(core: Record, site: int, use: int, pointer: int, memory: int, start: int, stop: int) -> bool:
+def note_global_access(
+    core: Record, site: int, use: int, pointer: int, memory: int, start: int, stop: int, source: int
+) -> bool:
     """`note_access` on each page of the range."""
     follows_own = False
     while start < stop:
         page, (offset, size) = page_of(machine_of(core), memory, start), first_piece(start, stop)
-        follows_own |= note_access(core, site, use, pointer, page, offset, offset + size)
-        start, pointer = start + size, moved(pointer, size)
+        follows_own |= note_access(core, site, use, pointer, page, offset, offset + size, source)
+        start, pointer, source = start + size, moved(pointer, size), source + size if source else 0
     return follows_own
 
 

@@ -1,46 +1,36 @@
-"""Finds races between cores on shared and global memory.
+"""Finds races between cores, on every memory but the local ones.
 
-Each cell of a memory holds the stamps of a write and of a read. Two accesses are ordered if they are one core's, or
-one cluster's with a barrier between. Cells start large, and split when an access begins or ends inside one.
+Each cell of a memory holds the stamps of a write and of a read. Cells start large, and split when an access begins or
+ends inside one. A core runs once from barrier to barrier, so of unordered accesses the earliest meets every later
+rival, and is the one to keep.
 """
 
 from xpusim.kernels.base.compiler import inline
-from xpusim.kernels.cluster.incidents import report
-from xpusim.kernels.cluster.layout import MAX_CLUSTERS, MAX_CORES, MAX_SITES, Problem, Record, Use
-from xpusim.kernels.cluster.raw import copy_bytes, int64_at, subroutine
+from xpusim.kernels.cluster.incidents import drop_incident, report
+from xpusim.kernels.cluster.layout import MAX_SITES, UNWRITTEN, Problem, Record, Use
+from xpusim.kernels.cluster.raw import (
+    copy_bytes,
+    flags_within,
+    incident_at,
+    int64_at,
+    machine_of,
+    moved,
+    subroutine,
+    uint8_at,
+)
+from xpusim.kernels.cluster.stamps import (
+    CARRIED,
+    COVERED,
+    GUARDED,
+    is_own,
+    is_same_cluster,
+    is_unordered,
+    may_overlap,
+    stamp_of,
+    use_of,
+)
 
 COARSEST_GRAIN = 12
-
-# A stamp's fields, from its low bits up: site, use, core, cluster, and the count of barriers passed.
-_USE_UNIT = MAX_SITES
-_CORE_UNIT = 4 * _USE_UNIT
-_CLUSTER_UNIT = _CORE_UNIT * MAX_CORES
-_EPOCH_UNIT = _CLUSTER_UNIT * MAX_CLUSTERS
-_CORE_BITS, _CLUSTER_BITS, _EPOCH_BITS = _CLUSTER_UNIT - _CORE_UNIT, _EPOCH_UNIT - _CLUSTER_UNIT, -_EPOCH_UNIT
-_ATOMIC_BITS = Use.ATOMIC * _USE_UNIT
-
-
-def read_stamp(stamp: int) -> tuple[int, Use, int, int]:
-    """The site, the use, the core and the cluster."""
-    use = Use(stamp % _CORE_UNIT // _USE_UNIT)
-    return stamp % _USE_UNIT, use, (stamp & _CORE_BITS) // _CORE_UNIT, (stamp & _CLUSTER_BITS) // _CLUSTER_UNIT
-
-
-@inline
-def stamp_for(epoch: int, cluster: int, core: int) -> int:
-    return epoch * _EPOCH_UNIT + cluster * _CLUSTER_UNIT + core * _CORE_UNIT
-
-
-@inline
-def _is_unordered(earlier: int, now: int) -> bool:
-    differs = earlier ^ now
-    return earlier != 0 and (differs & _CLUSTER_BITS != 0 or (differs & _EPOCH_BITS == 0 and differs & _CORE_BITS != 0))
-
-
-@inline
-def _is_own(earlier: int, now: int) -> bool:
-    """By this core, since its last barrier."""
-    return earlier != 0 and earlier ^ now < _CORE_UNIT
 
 
 @inline
@@ -69,37 +59,123 @@ def _split_cells(memory: Record, edges: int) -> None:
     memory.grain = grain
 
 
+@inline
+def _cell_bytes(memory: Record, cell: int) -> tuple[int, int]:
+    """Its start and its size."""
+    start = cell << memory.grain
+    return start, min(1 << memory.grain, memory.size - start)
+
+
+@inline
+def _holds(memory: Record, cell: int, source: int) -> bool:
+    start, size = _cell_bytes(memory, cell)
+    old, new, differences = uint8_at(memory.data + start), uint8_at(source), 0
+    for byte in range(size):
+        differences |= old[byte] ^ new[byte]
+    return differences == 0
+
+
 @subroutine
-def note_access(core: Record, site: int, use: int, pointer: int, memory: Record, start: int, stop: int) -> bool:
-    """Report any race. Says whether this core's own accesses since the barrier could conflict with this one."""
+def _report_clash(core: Record, now: int, rival: int, pointer: int, memory: Record, cell: int) -> None:
+    """`pointer` is to the cell."""
+    machine, site, use = machine_of(core), now % MAX_SITES, use_of(now)
+    if now & CARRIED:  # It was checked when it began.
+        return
+    if rival & CARRIED and is_same_cluster(rival, now):
+        report(core, site, Problem.PAST_BARRIER, use, pointer, 1, rival % MAX_SITES)
+        return
+    start, size = _cell_bytes(memory, cell)
+    if use != Use.READ and flags_within(memory.flags + start, size) & UNWRITTEN:
+        # Those who found these bytes unwritten only came too early.
+        machine.raced_on_unwritten = True
+        for index in range(machine.incident_count - 1, -1, -1):
+            incident = incident_at(machine.incidents, index)
+            is_here = incident.problem == Problem.UNWRITTEN and 0 <= incident.size - (memory.flags + start) < size
+            if is_here and is_unordered(machine, incident.stamp, now):
+                drop_incident(machine, index)
+    report(core, site, Problem.RACE, use, pointer, 1, rival)
+
+
+@inline
+def _note_read(core: Record, now: int, pointer: int, memory: Record, cell: int) -> None:
+    machine, readers = machine_of(core), int64_at(memory.readers)
+    writer, reader = int64_at(memory.writers)[cell], readers[cell]
+    misses_writer, misses_reader = is_unordered(machine, writer, now), is_unordered(machine, reader, now)
+    if misses_writer and not may_overlap(writer, now):
+        if reader & COVERED and use_of(reader) == Use.WRITE and not misses_reader:
+            return  # It comes after a write of the same bytes.
+        _report_clash(core, now, writer, pointer, memory, cell)
+    # Of two reads, the one that fewer writes are safe with is kept.
+    if misses_reader:
+        if reader & (GUARDED | CARRIED) and not now & (GUARDED | CARRIED) and is_same_cluster(reader, now):
+            readers[cell] = now
+    elif not (now & GUARDED and is_own(reader, now)):
+        saw_older_bytes = reader != 0 and not reader & COVERED and (memory.undo != 0 or is_own(reader, now))
+        readers[cell] = now | COVERED if writer and not misses_writer and not saw_older_bytes else now
+
+
+@subroutine
+def _follow_others(core: Record, now: int, pointer: int, memory: Record, cell: int, source: int) -> bool:
+    """Check a write to a cell that has stamps, and say whether its own stamp is to replace the writer's."""
+    machine, readers = machine_of(core), int64_at(memory.readers)
+    writer, reader = int64_at(memory.writers)[cell], readers[cell]
+    misses_writer, misses_reader = is_unordered(machine, writer, now), is_unordered(machine, reader, now)
+    if now & CARRIED:
+        return not misses_writer
+    meets_writer = misses_writer and not may_overlap(writer, now)
+    meets_reader = misses_reader and not may_overlap(reader, now)
+    is_leftover = writer & CARRIED != 0 and is_same_cluster(writer, now)
+    may_repeat = not is_leftover if meets_writer else reader & COVERED != 0 and is_own(writer, now)
+    repeats = may_repeat and source != 0 and use_of(writer) == Use.WRITE and _holds(memory, cell, source)
+    if meets_writer and repeats and not (meets_reader and not reader & COVERED):
+        # The first writer's stamp stays, to meet any write of other bytes.
+        report(core, now % MAX_SITES, Problem.EQUAL_WRITES, Use.WRITE, pointer, 1, writer)
+        readers[cell] = now | COVERED
+        return False
+    if meets_reader:
+        _report_clash(core, now, reader, pointer, memory, cell)
+    if meets_writer:
+        _report_clash(core, now, writer, pointer, memory, cell)
+    if reader & COVERED and not repeats:
+        readers[cell] = reader & ~COVERED
+    if use_of(now) == Use.ATOMIC and memory.undo and use_of(writer) == Use.WRITE and not misses_reader:
+        readers[cell] = writer  # Another cluster's atomic has to meet it still.
+    return not now & GUARDED or is_leftover or not (misses_writer or is_own(writer, now))
+
+
+@subroutine
+def note_access(
+    core: Record, site: int, use: int, pointer: int, memory: Record, start: int, stop: int, source: int
+) -> bool:
+    """Report any race. Says whether this core's own accesses since the barrier could conflict with this one.
+
+    `source` is where a write's bytes are now, or 0 if they are not known.
+    """
     edges = start if stop == memory.size else start | stop
     if edges & (1 << memory.grain) - 1:
         _split_cells(memory, edges)
     memory.low, memory.high = min(memory.low, start), max(memory.high, stop)
     writers, readers = int64_at(memory.writers), int64_at(memory.readers)
-    now = core.stamp + use * _USE_UNIT + site
-    follows_own = False
+    now, follows_own = stamp_of(core, use, site), False
     first, last = cell_range(memory, start, stop)
     for cell in range(first, last):
-        writer, reader, rival = writers[cell], readers[cell], 0
-        follows_own |= _is_own(writer, now)
-        if _is_unordered(writer, now) and writer & now & _ATOMIC_BITS != _ATOMIC_BITS:
-            rival = writer
-        # A core runs once from barrier to barrier, so of unordered accesses the earliest meets every later rival.
+        writer, reader, further = writers[cell], readers[cell], (cell << memory.grain) - start
+        follows_own |= is_own(writer, now)
         if use == Use.READ:
-            if not _is_unordered(reader, now):
+            if writer | reader:
+                _note_read(core, now, moved(pointer, further), memory, cell)
+            else:
                 readers[cell] = now
-        else:
-            follows_own |= _is_own(reader, now)
-            if _is_unordered(reader, now):
-                rival = reader
-            if writer == 0 and memory.undo:
-                at = cell << memory.grain
-                copy_bytes(memory.undo + at, memory.data + at, min(1 << memory.grain, memory.size - at))
-            if use == Use.WRITE or writer == 0 or (writer ^ now) & _EPOCH_BITS:
-                writers[cell] = now
-        if rival:
-            report(core, site, Problem.RACE, use, pointer, max((cell << memory.grain) - start, 0), rival)
+            continue
+        follows_own |= is_own(reader, now)
+        if memory.undo and not writer:
+            at, size = _cell_bytes(memory, cell)
+            copy_bytes(memory.undo + at, memory.data + at, size)
+        new_bytes = source + further if source else 0
+        if not writer | reader or _follow_others(core, now, moved(pointer, further), memory, cell, new_bytes):
+            writers[cell] = now
+        if use == Use.ATOMIC and memory.undo and not readers[cell]:
+            readers[cell] = now  # The launch's footprint is read from the stamps.
     return follows_own
 
 

@@ -17,10 +17,11 @@ from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.base.ir import INT8
 from xpusim.kernels.base.progress import compiling
 from xpusim.kernels.cluster import layout
-from xpusim.kernels.cluster.layout import BUFFER_MASK, BUFFER_SHIFT, ELEMENT_MASK, FIRST_LOCAL, OFFSET_SHIFT, Record
+from xpusim.kernels.cluster.layout import BUFFER_MASK, BUFFER_SHIFT, ELEMENT_MASK, FIRST_GROUP, OFFSET_SHIFT, Record
 
 CORE_TYPE = numba.from_dtype(layout.CORE)
 OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False}
+_STAGE = layout.field_offset(layout.CORE, "stage")
 
 
 def _array_at(element: Any) -> Any:
@@ -60,13 +61,39 @@ def address_of(_: Any, record: Any) -> Any:
     return types.int64(record), lambda _, builder, __, values: builder.ptrtoint(values[0], ir.IntType(64))
 
 
-@intrinsic
-def copy_bytes(_: Any, target: Any, source: Any, size: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
-        into, out_of = (builder.inttoptr(address, INT8.as_pointer()) for address in values[:2])
-        cgutils.raw_memcpy(builder, into, out_of, values[2], 1)
+def _copier(copy: Callable[..., Any]) -> Any:
+    @intrinsic
+    def copier(_: Any, target: Any, source: Any, size: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
+            into, out_of = (builder.inttoptr(address, INT8.as_pointer()) for address in values[:2])
+            copy(builder, into, out_of, values[2], 1)
 
-    return types.void(types.int64, types.int64, types.int64), emit
+        return types.void(types.int64, types.int64, types.int64), emit
+
+    return copier
+
+
+copy_bytes, move_bytes = _copier(cgutils.raw_memcpy), _copier(cgutils.raw_memmove)
+
+
+@inline
+def flags_within(address: int, size: int) -> Any:
+    flags, seen = uint8_at(address), np.uint8(0)
+    for byte in range(size):
+        seen = np.uint8(seen | flags[byte])
+    return np.int64(seen)
+
+
+@inline
+def change_flags(address: int, size: int, kept: int, added: int) -> None:
+    flags = uint8_at(address)
+    for byte in range(size):
+        flags[byte] = flags[byte] & kept | added
+
+
+@inline
+def stage_of(core: Record) -> int:
+    return address_of(core) + _STAGE
 
 
 @inline
@@ -87,8 +114,8 @@ def buffer_id_of(pointer: int) -> int:
 @inline
 def buffer_of(core: Record, pointer: int) -> Record:
     buffer_id = buffer_id_of(pointer)
-    if buffer_id >= FIRST_LOCAL:
-        return buffer_at(core.buffers, buffer_id - FIRST_LOCAL)
+    if buffer_id >= FIRST_GROUP:
+        return buffer_at(core.buffers, buffer_id - FIRST_GROUP)
     return buffer_at(machine_of(core).buffers, buffer_id)
 
 

@@ -4,15 +4,17 @@ from enum import IntEnum
 
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import release_down_to
-from xpusim.kernels.cluster.dma import FULL_FENCE, complete, count_overlap, outlast_barrier
-from xpusim.kernels.cluster.incidents import CORE_CONTEXT, MACHINE_CONTEXT, report
+from xpusim.kernels.cluster.fences import complete, count_overlap
+from xpusim.kernels.cluster.incidents import CORE_CONTEXT, MACHINE_CONTEXT, note_incident, report
 from xpusim.kernels.cluster.layout import (
     BARRIERS,
     COUNTERS,
     DMA_BYTES,
     DMA_WAITS,
     DMAS,
+    FIRST_GROUP,
     FIRST_SHARED,
+    FULL_FENCE,
     SCALAR_OPS,
     VECTOR_OPS,
     Problem,
@@ -20,7 +22,7 @@ from xpusim.kernels.cluster.layout import (
     Space,
     Status,
 )
-from xpusim.kernels.cluster.races import forget_accesses, stamp_for
+from xpusim.kernels.cluster.races import forget_accesses
 from xpusim.kernels.cluster.raw import (
     Service,
     address_of,
@@ -32,6 +34,7 @@ from xpusim.kernels.cluster.raw import (
     subroutine,
 )
 from xpusim.kernels.cluster.stacks import call_address, switch_to_new, switch_to_saved
+from xpusim.kernels.cluster.waits import check_same_barrier, pause, release, wake_some
 
 FINISHED = -1
 _PASSES_BETWEEN_PAUSES = 4096
@@ -69,20 +72,17 @@ def count_scalar_ops(core: Record, site: int, count: int) -> int:
     return 0
 
 
-@inline
-def _pause(core: Record, site: int) -> int:
-    """A compiled core goes back to the scheduler. A plain one has to do that itself, when this returns 1."""
-    core.site = site
-    if machine_of(core).entry:
-        switch_to_saved(address_of(core) + CORE_CONTEXT, core.machine + MACHINE_CONTEXT)
-    return 1
+@Service
+def count_vector_ops(core: Record, site: int, count: int) -> int:
+    core.counts[VECTOR_OPS] += count
+    return 0
 
 
 @Service
 def loop_pass(core: Record, site: int, scalar_ops: int) -> int:
     core.counts[SCALAR_OPS] += scalar_ops
     core.passes_left -= 1
-    return _pause(core, site) if core.passes_left < 0 else 0
+    return pause(core, site) if core.passes_left < 0 else 0
 
 
 @Service
@@ -94,10 +94,10 @@ def loop_step(core: Record, site: int, step: int) -> int:
 
 
 @Service
-def barrier(core: Record, site: int) -> int:
-    core.counts[BARRIERS] += 1
-    core.status = Status.AT_BARRIER
-    return _pause(core, site)
+def trap(core: Record, site: int) -> int:
+    """The kernel stops itself."""
+    report(core, site, Problem.TRAP, 0, 0, 0, 0)
+    return 0
 
 
 @inline
@@ -119,7 +119,7 @@ def serve_forever(core: Record) -> int:
     while True:
         call_address(machine_of(core).entry, address_of(core))
         _end_core(core)
-        _pause(core, core.site)
+        pause(core, core.site)
 
 
 @inline
@@ -143,8 +143,8 @@ def _end_phase(machine: Record) -> bool:
             slowest, most_cycles = core, cycles
         if first_waiting.status != Status.AT_BARRIER:
             first_waiting = core
-        elif core.status == Status.AT_BARRIER and core.site != first_waiting.site:
-            report(core, core.site, Problem.BARRIERS_DIFFER, 0, 0, first_waiting.index, first_waiting.site)
+        elif core.status == Status.AT_BARRIER:
+            check_same_barrier(core, first_waiting)
     for counter in range(COUNTERS):
         machine.path[counter] += slowest.counts[counter]
     for index in range(machine.core_count):
@@ -159,12 +159,11 @@ def _end_phase(machine: Record) -> bool:
 @subroutine
 def _begin_phase(machine: Record, is_first: bool) -> None:
     machine.epoch += 1
+    machine.phase_epoch, machine.met_unwritten = machine.epoch, False
     for index in range(machine.core_count):
         core = core_at(machine.cores, index)
         if is_first or core.status == Status.AT_BARRIER:
-            core.status = Status.READY
-            core.stamp = stamp_for(machine.epoch, machine.cluster, index)
-            outlast_barrier(core)
+            release(core)
 
 
 @subroutine
@@ -178,10 +177,13 @@ def _end_cluster(machine: Record) -> None:
         core = core_at(machine.cores, index)
         machine.busy_cores += core.is_busy
         core.is_busy = False
+        for buffer in range(machine.group_shared_count):
+            buffer_at(core.buffers, buffer).uses = buffer_at(machine.buffers, FIRST_GROUP + buffer).uses = 0
     for index in range(machine.shared_count):
         buffer_at(machine.buffers, FIRST_SHARED + index).uses = 0
     forget_accesses(memory_at(machine.memories, Space.SHARED))
-    machine.shared_used = machine.epoch = 0
+    forget_accesses(memory_at(machine.memories, Space.GROUP))
+    machine.shared_used = machine.group_used = machine.lock_holder = machine.epoch = 0
     machine.steps_before_cluster = machine.steps
     machine.cluster += 1
 
@@ -196,7 +198,7 @@ def _count_steps(machine: Record, core: Record) -> None:
     machine.steps += steps - core.steps
     core.steps = steps
     if machine.steps - machine.steps_before_cluster > machine.max_steps and core.status != Status.RETURNED:
-        report(core, core.site, Problem.ENDLESS, 0, 0, machine.max_steps, 0)
+        note_incident(core, core.site, Problem.ENDLESS, 0, 0, machine.max_steps, 0)
 
 
 @subroutine
@@ -206,13 +208,16 @@ def _next_core(machine: Record) -> int:
     while machine.cluster < machine.cluster_count:
         if not machine.epoch:
             _begin_phase(machine, True)
-        while machine.running < machine.core_count and not machine.is_halted:
+        # Unwritten bytes may have caused a trap. The other cores then have their turns, to show who writes them.
+        while machine.running < machine.core_count and (not machine.is_halted or machine.met_unwritten):
             core = core_at(machine.cores, machine.running)
             if core.status == Status.READY:
                 core.passes_left = _PASSES_BETWEEN_PAUSES
                 return machine.running
             machine.running += 1
         machine.running = 0
+        if machine.has_partial_waits and not machine.is_halted and wake_some(machine):
+            continue
         if _end_phase(machine) and not machine.is_halted:
             _begin_phase(machine, False)
         else:

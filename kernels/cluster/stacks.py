@@ -14,7 +14,10 @@ from numba.extending import intrinsic
 
 from xpusim.kernels.base.ir import INT32, INT64
 
-STACK_BYTES = 256 << 10
+STACK_BYTES = 320 << 10
+GUARD_BYTES = 64 << 10
+"""A whole page on any host."""
+_PROT_NONE = 0
 _CONTEXT_BYTES = 8 << 10
 _libc = ctypes.CDLL(None)
 
@@ -25,12 +28,19 @@ class _Context(ctypes.Structure):
     _fields_ = [(name, ctypes.c_int64) for name in ("flags", "link", "stack", "stack_flags", "stack_bytes")]
 
 
-def prepare_stack(address: int, function: int, argument: int) -> None:
-    """Make the STACK_BYTES at `address` a context that calls `function(argument)`, which must never return."""
-    context = _Context.from_address(address)
+def prepare_stack(address: int, function: int, argument: int) -> int:
+    """Make the STACK_BYTES at `address` a stack, and return a context on it that calls `function(argument)`.
+
+    That must never return. The stack grows down towards a guard, so an overflow faults before it reaches a neighbour.
+    """
+    if _libc.mprotect(ctypes.c_void_p(address), ctypes.c_size_t(GUARD_BYTES), _PROT_NONE):
+        raise MemoryError
+    bottom, top = address + GUARD_BYTES, address + STACK_BYTES - _CONTEXT_BYTES
+    context = _Context.from_address(top)
     _libc.getcontext(ctypes.byref(context))
-    context.link, context.stack, context.stack_bytes = 0, address + _CONTEXT_BYTES, STACK_BYTES - _CONTEXT_BYTES
+    context.link, context.stack, context.stack_bytes = 0, bottom, top - bottom
     _libc.makecontext(ctypes.byref(context), ctypes.c_void_p(function), 1, ctypes.c_void_p(argument))
+    return top
 
 
 def _switch_through(jump: str) -> Any:

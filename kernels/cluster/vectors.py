@@ -7,16 +7,14 @@ and so is whatever is computed or stored from it.
 from enum import IntEnum
 
 from xpusim.kernels.base.compiler import inline
-from xpusim.kernels.cluster.access import data_of, flags_of, read_bits, touch, touch_quickly, write_bits
+from xpusim.kernels.cluster.access import data_of, note_move, note_write, read_bits, touch_quickly, write_element
 from xpusim.kernels.cluster.buffers import is_reachable
-from xpusim.kernels.cluster.dma import change_flags
 from xpusim.kernels.cluster.layout import (
     ALL_LANES,
     ELEMENT_MASK,
     LANES,
     NEVER_WRITTEN,
     REGISTER_WORDS,
-    UNWRITTEN,
     VECTOR_BYTES,
     VECTOR_OPS,
     Element,
@@ -37,6 +35,7 @@ from xpusim.kernels.cluster.raw import (
     offset_of,
     subroutine,
 )
+from xpusim.kernels.cluster.unwritten import set_unwritten
 from xpusim.kernels.cluster.wide import Operation, compute_lanes
 
 
@@ -74,13 +73,13 @@ def _load_lanes(core: Record, site: int, space: int, pointer: int, mask: int) ->
         return
     data, inside = data_of(core, pointer), (buffer_of(core, pointer).size - offset_of(pointer)) // size
     is_whole = mask == ALL_LANES and size == 4 and inside >= LANES
-    if is_whole and not touch(core, site, Use.READ, pointer, VECTOR_BYTES) & UNWRITTEN:
+    if is_whole and note_move(core, site, pointer, VECTOR_BYTES):
         copy_bytes(_register(core, 0), data, VECTOR_BYTES)
         return
     for lane in range(LANES):
         if not mask >> lane & 1:
             lanes[lane] = 0
-        elif lane >= inside or touch(core, site, Use.READ, moved(pointer, lane * size), size) & UNWRITTEN:
+        elif lane >= inside or not note_move(core, site, moved(pointer, lane * size), size):
             lanes[lane] = -1
             lanes[LANES] |= 1 << lane
         else:
@@ -93,17 +92,17 @@ def _store_lanes(core: Record, site: int, space: int, masking: int, pointer: int
     stored = mask if masking == Masking.HOLD else ALL_LANES
     if not is_reachable(core, site, Use.WRITE, pointer, _lanes_through_last(stored) * size, space, LANES * size):
         return
-    data = data_of(core, pointer)
     if mask == ALL_LANES and size == 4 and not lanes[LANES]:
-        touch(core, site, Use.WRITE, pointer, VECTOR_BYTES)
-        copy_bytes(data, _register(core, 0), VECTOR_BYTES)
+        note_write(core, site, pointer, VECTOR_BYTES, _register(core, 0))
+        copy_bytes(data_of(core, pointer), _register(core, 0), VECTOR_BYTES)
         return
     for lane in range(LANES):
         if stored >> lane & 1:
-            touch(core, site, Use.WRITE, moved(pointer, lane * size), size)
-            write_bits(data + lane * size, size, encode(pointer, 1, lanes[lane]) if mask >> lane & 1 else 0)
+            element = moved(pointer, lane * size)
+            write_element(core, site, element, encode(pointer, 1, lanes[lane]) if mask >> lane & 1 else 0)
             if (lanes[LANES] & mask) >> lane & 1:
-                change_flags(flags_of(core, pointer) + lane * size, size, -1, NEVER_WRITTEN)
+                for byte in range(size):
+                    set_unwritten(core, moved(element, byte), NEVER_WRITTEN)
 
 
 @inline

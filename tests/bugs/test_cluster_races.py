@@ -55,7 +55,7 @@ def assert_finds(sim, kind, severity, mark, core, phrase):
 @kernel
 def between_cores(x, y, same_as_y, case, bug):
     tile, common, core = local(4), shared(4), core_id()
-    GM2LM(x, tile, 16)
+    GM2LM(x + 4 * (cluster_id() + core), tile, 16)  # Equal bytes would be only a warning.
     if core == 0:
         GM2SM(x, common, 16)
     if case == 0 and core == 0 and (bug or cluster_id() == 1):
@@ -120,21 +120,21 @@ BETWEEN_CORES = [
     ("outputs overlap", 2, "LM2GM writes y[2]"),
     ("input overwritten", 2, "LM2GM writes y[1] while cluster 1, core 1 reads it"),
     ("arguments alias", 2, "GM2LM reads same_as_y[1]"),
-    ("barrier is no fence", 2, "an mfence() and then a sync_all()"),
-    ("fence after the barrier", 2, "an mfence() and then a sync_all()"),
+    ("barrier is no fence", 2, "a barrier is no fence"),
+    ("fence after the barrier", 2, "a barrier is no fence"),
 ]
 
 
 @both_modes
 @pytest.mark.parametrize("case", range(len(BETWEEN_CORES)), ids=[row[0] for row in BETWEEN_CORES])
-def test_a_race_between_cores_is_an_error_that_refuses_nothing(plain, case):
+def test_a_race_between_cores_refuses_nothing(plain, case):
     with xpusim.simulate("r200", plain_kernels=plain) as sim:
         for bug in (False, True):
             assert sim.findings == []
             y = to_device(np.zeros(4, np.float32))
-            between_cores[2, 4](ones(4), y, y, case, bug)
+            between_cores[2, 4](to_device(np.arange(1, 21, dtype=np.float32)), y, y, case, bug)
             assert y.numpy().any() == (case not in (1, 2, 3, 4, 5, 11))
-    assert_finds(sim, "race", "error", *BETWEEN_CORES[case])
+    assert_finds(sim, *(("race", "error") if case < 10 else ("missing-fence", "warning")), *BETWEEN_CORES[case])
 
 
 @kernel
@@ -199,7 +199,7 @@ WITHIN_A_CORE = [
     ("race", "fence on the other memory", "is in flight"),
     ("race", "shared target read early", "reads common[0] while the GM2SM_ASYNC at"),
     ("race", "own output read early", "reads y[8] while the LM2GM_ASYNC at"),
-    ("race", "target sent on early", "LM2GM reads tile[0] while the GM2LM_ASYNC at"),
+    ("missing-fence", "target sent on early", "LM2GM reads tile[0] while the GM2LM_ASYNC at"),
     ("missing-fence", "store then DMA", "tile[1], which the core stored to"),
     ("missing-fence", "load then DMA", "tile[1], which the core loaded"),
     ("uninitialized-read", "unwritten local", "tile[4], which was never written"),

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from xpusim.cluster.instruction import Kind
-from xpusim.cluster.kernels import Kernel, declared_type, launch_on_values
-from xpusim.cluster.launch import Grid
-from xpusim.cluster.machine import PointerArgument
+from xpusim.cluster.machine.arguments import PointerArgument
+from xpusim.cluster.machine.launch import Grid
+from xpusim.cluster.python.instruction import Kind
+from xpusim.cluster.python.kernels import Kernel, declared_type, launch_on_values
 from xpusim.cluster.sizes import Formula, Sizes
 from xpusim.device.calls import Call, require
 from xpusim.device.memory.buffer import UNWRITTEN_BYTE

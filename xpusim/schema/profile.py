@@ -116,6 +116,10 @@ class Clusters(_Table, frozen=True):
     dma_bytes_per_cycle: Rate = 8.0
     """For one core."""
     barrier_cycles: Delay = 100.0
+    groups: Annotated[int, Meta(ge=1, le=32)] = 16
+    """In each cluster. A core's group is its id modulo this."""
+    group_bytes: Size = 32 * 2**10
+    """For each group."""
 
 
 class Dma(_Table, frozen=True):

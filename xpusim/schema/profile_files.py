@@ -18,6 +18,8 @@ MAX_PROFILE_BYTES = 64 * 1024
 # tomllib's time and memory grow as the square of a dotted key's length.
 MAX_LINE_BYTES = 2000
 
+PROFILE_OF_GENERATION = {1: "k200", 2: "r200", 3: "p800"}
+
 _BUILTIN_FOLDER = Path(__file__).with_name("profiles")
 
 Device = str | os.PathLike[str] | Profile

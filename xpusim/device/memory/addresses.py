@@ -37,6 +37,10 @@ def slot_of(address: int) -> int:
     return address >> slot_bits << slot_bits
 
 
+def slot_size(address: int) -> int:
+    return 1 << (address >> _SIZE_SHIFT & 63)
+
+
 def owner_of(address: int) -> int | None:
     """The simulation that was given this address, or None if it is no device address."""
     slot_bits = address >> _SIZE_SHIFT

@@ -1,7 +1,6 @@
 """Lowers the expressions of one function, and counts their scalar operations."""
 
 import ast
-import builtins
 import contextlib
 import functools
 import inspect
@@ -10,11 +9,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from xpusim.cluster import language
-from xpusim.cluster.instruction import DeviceFunction, Instruction, Kind, compile_error
-from xpusim.cluster.lowered import LoweredKernel, Site, is_library
-from xpusim.cluster.values import Pointer, apply, element_for, kind_of, wrapped
-from xpusim.kernels.cluster.layout import BUFFER_IDS, FIRST_LOCAL, FIRST_SHARED, MAX_SITES, Element
+from xpusim.cluster.machine.description import Line, Site
+from xpusim.cluster.python import language
+from xpusim.cluster.python.instruction import DeviceFunction, Instruction, Kind, compile_error
+from xpusim.cluster.python.lowered import LoweredKernel, is_library
+from xpusim.cluster.python.nesting import MAX_HELPER_DEPTH, MAX_SYNTAX_DEPTH, check_syntax_depth
+from xpusim.cluster.python.outside import UNKNOWN
+from xpusim.cluster.python.values import Pointer, apply, element_for, kind_of, wrapped
+from xpusim.kernels.cluster.layout import BUFFER_IDS, FIRST_GROUP, FIRST_LOCAL, FIRST_SHARED, MAX_SITES, Element
 
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+",
@@ -38,8 +40,16 @@ _SYMBOLS: dict[type, str] = {
     ast.IsNot: "!=",
 }
 _UNCHANGED = (ast.Pass, ast.Break, ast.Continue, ast.Tuple, ast.expr_context, ast.boolop, ast.unaryop)
-_UNKNOWN = object()
+_DECLARATIONS = {
+    language.local: ("local_count", range(FIRST_LOCAL, BUFFER_IDS)),
+    language.shared: ("shared_count", range(FIRST_SHARED, FIRST_GROUP)),
+    language.group_shared: ("group_shared_count", range(FIRST_GROUP, FIRST_LOCAL)),
+}
 _PASS_SIZES = "; a pointer has no length, so pass sizes as arguments"
+
+
+class TooManySites(Exception):
+    """For each to have its callers."""
 
 
 def variable(identifier: str, context: type[ast.expr_context] = ast.Load) -> ast.Name:
@@ -50,14 +60,10 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
     def __init__(self, lowered: LoweredKernel, source: DeviceFunction, callers: tuple[DeviceFunction, ...]) -> None:
         self.lowered, self.source, self.callers = lowered, source, callers
         self.tree = source.parse()
-        function = source.function
-        cells = zip(function.__code__.co_freevars, function.__closure__ or ())
-        self.scope = dict(function.__globals__)
-        for name, cell in cells:
-            with contextlib.suppress(ValueError):  # It is not assigned yet.
-                self.scope[name] = cell.cell_contents
+        check_syntax_depth(self.tree, source.file)
         stored = [node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name) and type(node.ctx) is ast.Store]
-        self.variables = {*stored, *inspect.signature(function).parameters}
+        self.variables = {*stored, *inspect.signature(source.function).parameters}
+        self.sites: list[Site] = [] if callers and lowered.tracks_callers else lowered.sites
         self.line = self.tree.lineno
         self.scalar_ops = 0
         """Of the statement so far."""
@@ -77,13 +83,26 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
             self._refuse(problem)
         return ast.NodeTransformer.generic_visit(self, node)
 
-    def _site(self, action: str) -> ast.expr:
+    def _next_site(self) -> ast.expr:
+        number = ast.Constant(len(self.sites))
+        return number if self.sites is self.lowered.sites else ast.BinOp(variable("_xpu_site"), ast.Add(), number)
+
+    def _add_sites(self, sites: list[Site]) -> None:
+        self.sites += sites
+        if len(self.sites) > MAX_SITES:
+            if self.lowered.tracks_callers:
+                raise TooManySites
+            self._refuse(f"a kernel can have at most {MAX_SITES} calls and accesses")
+
+    def _site(self, called: Instruction | DeviceFunction) -> ast.expr:
         if is_library(self.source):
             return variable("_xpu_site")
-        if len(self.lowered.sites) == MAX_SITES:
-            self._refuse(f"a kernel can have at most {MAX_SITES} calls and accesses")
-        self.lowered.sites.append(Site(self.source.file, self.line, action))
-        return ast.Constant(len(self.lowered.sites) - 1)
+        if called is language.COUNT:  # It reports nothing.
+            return ast.Constant(0)
+        number = self._next_site()
+        # Any column does that tells the sites of one line apart.
+        self._add_sites([Site(self.source.file, self.line, called.__name__, called.site_kind, column=len(self.sites))])
+        return number
 
     def _refer_to(self, name: str, thing: Instruction | Pointer | str) -> ast.Name:
         self.lowered.used[name] = thing
@@ -92,7 +111,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
     def _call(self, instruction: Instruction, *arguments: ast.expr) -> ast.expr:
         self.scalar_ops += instruction.scalar_ops
         function = self._refer_to(f"_xpu_{instruction.__name__}", instruction)
-        return ast.Call(function, [variable("_xpu_core"), self._site(instruction.__name__), *arguments], [])
+        return ast.Call(function, [variable("_xpu_core"), self._site(instruction), *arguments], [])
 
     def _type(self, element: Element) -> ast.expr:
         return self._refer_to(f"_xpu_{element.name}", Pointer(element))
@@ -131,10 +150,10 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
     def _constant(self, node: ast.expr) -> Any:
         """What a name from outside the function, or an attribute of one, holds now."""
         if isinstance(node, ast.Name) and node.id not in self.variables:
-            return self.scope.get(node.id, getattr(builtins, node.id, _UNKNOWN))
-        if isinstance(node, ast.Attribute) and (owner := self._constant(node.value)) is not _UNKNOWN:
-            return getattr(owner, node.attr, _UNKNOWN)
-        return _UNKNOWN
+            return self.lowered.outside.name(self.source.function, node.id)
+        if isinstance(node, ast.Attribute) and (owner := self._constant(node.value)) is not UNKNOWN:
+            return self.lowered.outside.attribute(owner, node.attr)
+        return UNKNOWN
 
     def _literal(self, value: Any) -> Any:
         """None if a core has no such value."""
@@ -162,7 +181,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         return node if node.id in self.variables else self._outside_value(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        if self._constant(node.value) is not _UNKNOWN:
+        if self._constant(node.value) is not UNKNOWN:
             return self._outside_value(node)
         if node.attr in ("shape", "size", "nbytes") and not self.lowered.is_plain:
             self._refuse(f"a core cannot run `{ast.unparse(node)}`{_PASS_SIZES}")
@@ -170,7 +189,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
 
     def _outside_value(self, node: ast.expr) -> ast.expr:
         value, name = self._constant(node), ast.unparse(node)
-        if value is _UNKNOWN:
+        if value is UNKNOWN:
             self._refuse(f"{name} is not defined")
         if (literal := self._literal(value)) or self.lowered.is_plain:
             return literal or node
@@ -228,10 +247,10 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         called, name = self._constant(node.func), ast.unparse(node.func)
         if isinstance(called, np.ufunc) or inspect.isbuiltin(called):
             called = language.STANDARD_FUNCTIONS.get(called, called)
-        if self._is_barrier(called):
+        if self._may_wait(called):
             self._refuse(f"{name}() gives no value, so it must be a statement of its own")
         if isinstance(called, Instruction):
-            hidden = [self._declare(called, node)] if called in (language.local, language.shared) else []
+            hidden = [self._declare(called, node)] if called in _DECLARATIONS else []
             return self._call(called, *hidden, *self._arguments(called, node))
         if isinstance(called, DeviceFunction):
             return self._call_function(called, node)
@@ -242,21 +261,23 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
                 return self._literal(float(text))
         if len(node.args) == 1 and (called is int or called is float or _is_numpy_type(called)):
             return self._call(language.CONVERT, self._literal(called), self.visit(node.args[0]))
-        if called is _UNKNOWN and isinstance(node.func, ast.Name) and name not in self.variables:
+        if called is UNKNOWN and isinstance(node.func, ast.Name) and name not in self.variables:
             self._refuse(f"{name} is not defined")
         return self._plain_only(node, f"a compiled kernel cannot call {name}{_advice_on(called)}")
 
     def _call_builtin(self, name: str, node: ast.Call) -> ast.expr:
         if node.keywords or not node.args or (len(node.args) == 1) != (name == "abs"):
             self._refuse(f"on a core, {name} takes {'one number' if name == 'abs' else 'two or more numbers'}")
+        if len(node.args) > MAX_SYNTAX_DEPTH:  # Each nests a level deeper.
+            self._refuse(f"on a core, {name} takes at most {MAX_SYNTAX_DEPTH} numbers")
         numbers = [self.visit(each) for each in node.args]
         if name == "abs":
             return self._operate(name, numbers[0], ast.Constant(0))
         return functools.reduce(functools.partial(self._operate, name), numbers)
 
     @staticmethod
-    def _is_barrier(called: Any) -> bool:
-        return called is language.sync_all or called is language.sync_cluster
+    def _may_wait(called: Any) -> bool:
+        return isinstance(called, Instruction) and called.may_wait
 
     def _arguments(self, called: Instruction | DeviceFunction, node: ast.Call) -> list[ast.expr]:
         """By position, with defaults filled in."""
@@ -275,25 +296,44 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         ]
 
     def _declare(self, declaration: Instruction, node: ast.Call) -> ast.expr:
-        lowered = self.lowered
-        if declaration is language.local:
-            buffer_id, limit = FIRST_LOCAL + lowered.local_count, BUFFER_IDS
-            lowered.local_count += 1
-        else:
-            buffer_id, limit = FIRST_SHARED + lowered.shared_count, FIRST_LOCAL
-            lowered.shared_count += 1
-        if buffer_id == limit:
-            self._refuse(f"a kernel can declare at most {FIRST_SHARED} {declaration.__name__} buffers")
-        lowered.buffer_names[buffer_id] = self.assigned_names.get(node, f"the buffer of line {self.line}")
-        return ast.Constant(buffer_id)
+        counter, ids = _DECLARATIONS[declaration]
+        count = getattr(self.lowered, counter)
+        if count == len(ids):
+            self._refuse(f"a kernel can declare at most {len(ids)} {declaration.__name__} buffers")
+        setattr(self.lowered, counter, count + 1)
+        self.lowered.buffer_names[ids[count]] = self.assigned_names.get(node, f"the buffer of line {self.line}")
+        return ast.Constant(ids[count])
+
+    def _lower_helpers(self) -> int:
+        """Returns how deep they nest. Doing them first keeps their depth and that of expressions from multiplying."""
+        depth = 0
+        for node in ast.walk(self.tree):
+            if not isinstance(node, ast.Call) or not isinstance(called := self._constant(node.func), DeviceFunction):
+                continue
+            if called is self.source or called in self.callers:
+                raise compile_error(
+                    self.source.file, node.lineno, f"{called.__name__} calls itself, which a core cannot do"
+                )
+            is_counted = not is_library(called)
+            if called not in self.lowered.functions and len(self.callers) + is_counted <= MAX_HELPER_DEPTH:
+                type(self)(self.lowered, called, (*self.callers, self.source)).lower()
+            helper = self.lowered.functions.get(called)
+            depth = max(depth, is_counted + (helper.depth if helper else 0))
+            if len(self.callers) + depth > MAX_HELPER_DEPTH:
+                problem = (
+                    f"device functions can nest at most {MAX_HELPER_DEPTH} deep, and {called.__name__} goes deeper"
+                )
+                raise compile_error(self.source.file, node.lineno, problem)
+        return depth
 
     def _call_function(self, called: DeviceFunction, node: ast.Call) -> ast.expr:
-        if called is self.source or called in self.callers:
-            self._refuse(f"{called.__name__} calls itself, which a core cannot do")
-        if called not in self.lowered.functions:
-            type(self)(self.lowered, called, (*self.callers, self.source)).lower()
-        arguments = [variable("_xpu_core"), self._site(called.__name__), *self._arguments(called, node)]
-        call = ast.Call(variable(self.lowered.functions[called].name), arguments, [])
+        helper = self.lowered.functions[called]
+        if self.lowered.tracks_callers and not is_library(called):
+            site, here = self._next_site(), Line(self.source.file, self.line)
+            self._add_sites([each._replace(callers=(*each.callers, here)) for each in helper.sites])
+        else:
+            site = self._site(called)
+        call = ast.Call(variable(helper.name), [variable("_xpu_core"), site, *self._arguments(called, node)], [])
         return ast.YieldFrom(call) if self.lowered.is_plain else call
 
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.cluster.instruction import VECTORS, Instruction, Kind, Parameter, fits
-from xpusim.cluster.lowered import LoweredKernel, define
-from xpusim.cluster.machine import Machine, callable_from_python
-from xpusim.cluster.values import Pointer, Vector, apply, float_word, kind_of
+from xpusim.cluster.machine.machine import Machine, callable_from_python
+from xpusim.cluster.python.instruction import VECTORS, Instruction, Kind, Parameter, fits
+from xpusim.cluster.python.lowered import LoweredKernel, define
+from xpusim.cluster.python.outside import scope_of
+from xpusim.cluster.python.values import Pointer, Vector, apply, float_word, kind_of
 from xpusim.kernels.cluster import scheduler
-from xpusim.kernels.cluster.layout import CORE, LANES, MACHINE, REGISTER_WORDS, field_offset
+from xpusim.kernels.cluster.layout import CORE, LANES, MACHINE, REGISTER_WORDS, Status, field_offset
 
 Entry = Callable[["_Core"], Generator[None, None, None]]
 
@@ -25,7 +26,7 @@ class _Core:
     def __init__(self, machine: Machine, lowered: LoweredKernel, index: int) -> None:
         self.address = machine.first_core + index * CORE.itemsize
         self.registers = machine.cores["registers"][index].reshape(-1, REGISTER_WORDS)[:, : LANES + 1]
-        self.is_halted = ctypes.c_int64.from_address(machine.address + field_offset(MACHINE, "is_halted"))
+        self.status = ctypes.c_int64.from_address(self.address + field_offset(CORE, "status"))
         self.need = ctypes.c_int64.from_address(machine.address + field_offset(MACHINE, "need"))
         self.meet_need = machine.meet_need
         self.peek = functools.partial(machine.peek, lowered.buffer_names, index)
@@ -54,8 +55,9 @@ def _call(instruction: Instruction, core: _Core, site: int, *passed: Any) -> Any
     word = service(*words)
     while core.need.value:
         core.meet_need()
-        word = service(*words)
-    if core.is_halted.value:
+        if core.need.value:  # Unless the host has trapped the core instead.
+            word = service(*words)
+    if core.status.value == Status.TRAPPED:
         raise _Halted
     if result is Kind.POINTER:
         return Pointer(word, core.peek)
@@ -70,12 +72,12 @@ def define_lowered(lowered: LoweredKernel) -> Entry:
         action: Any = _call if isinstance(thing, Instruction) else apply
         names[name] = thing if isinstance(thing, Pointer) else functools.partial(action, thing)
     for function in lowered.functions.values():
-        names[function.name] = define(function, function.scope | names)
+        names[function.name] = define(function, scope_of(function.source.function) | names)
     return names[function.name]
 
 
-def run(machine: Machine, lowered: LoweredKernel, entry: Entry, core_count: int) -> None:
-    cores = [_Core(machine, lowered, index) for index in range(core_count)]
+def run(lowered: LoweredKernel, entry: Entry, machine: Machine) -> None:
+    cores = [_Core(machine, lowered, index) for index in range(machine.state["core_count"])]
     started: dict[int, Generator[None, None, None]] = {}
     next_core, end_core = callable_from_python(scheduler.next_core), callable_from_python(scheduler.end_core)
     with np.errstate(all="ignore"):

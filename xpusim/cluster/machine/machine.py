@@ -4,41 +4,35 @@ import ctypes
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from xpusim.cluster.shadows import OnChipMemory, PagePool
+from xpusim.cluster.machine.arguments import Argument, PointerArgument
+from xpusim.cluster.machine.diagnosis import Incident
+from xpusim.cluster.machine.shadows import OnChipMemory, PagePool
 from xpusim.device.memory.buffer import UNWRITTEN_BYTE, Buffer, untouched_bytes
 from xpusim.device_api.dtypes import storage_type
 from xpusim.kernels.cluster import footprint, layout, scheduler
 from xpusim.kernels.cluster.footprint import Mark
-from xpusim.kernels.cluster.layout import Element, Need, Space
+from xpusim.kernels.cluster.layout import Element, Need, Problem, Space, Status
 from xpusim.kernels.cluster.pages import learn_gaps
 from xpusim.kernels.cluster.raw import Service
 from xpusim.kernels.cluster.stacks import STACK_BYTES, prepare_stack
 from xpusim.schema.work import ClusterWork, CoreWork
 
-_LOCAL_BUFFERS = layout.BUFFER_IDS - layout.FIRST_LOCAL
+_OWN_BUFFERS = layout.BUFFER_IDS - layout.FIRST_GROUP
+MAX_LOADED_POINTERS = layout.FIRST_SHARED - layout.FIRST_LOADED
 
 
-@dataclass(slots=True)
-class PointerArgument:
-    """The bytes of an allocation that one pointer argument may reach, and where in them it points."""
+class Shape(NamedTuple):
+    """Of one cluster."""
 
-    name: str
-    element: Element
-    buffer: Buffer
-    offset: int
-    start: int
-    stop: int
-    slack: int
-    uses: int
-    """`Use` bits."""
-
-
-Argument = PointerArgument | int
-"""An integer is the word that the kernel gets."""
+    cores: int
+    local_bytes: int
+    shared_bytes: int
+    groups: int
+    group_bytes: int
 
 
 @functools.cache
@@ -51,60 +45,67 @@ def _address(array: np.ndarray) -> int:
 
 
 class GlobalMemory:
-    """The part of one allocation that the arguments in it cover."""
+    """An allocation that the kernel has a pointer into."""
 
-    def __init__(self, index: int, pointers: Sequence[PointerArgument], first_entry: int) -> None:
-        self.index, self.buffer = index, pointers[0].buffer
-        self.start = min(pointer.start for pointer in pointers)
-        self.stop = max(pointer.stop for pointer in pointers)
-        self.data = self.buffer.contents()[self.start : self.stop]
-        self.entries = range(first_entry, first_entry + -(-len(self.data) // layout.PAGE_BYTES))
+    def __init__(self, index: int, buffer: Buffer, first_entry: int) -> None:
+        self.index, self.buffer = index, buffer
+        self.data = buffer.contents()[: buffer.size]
+        self.entries = range(first_entry, first_entry + -(-buffer.size // layout.PAGE_BYTES))
         """Its part of the page table."""
-
-    def record(self) -> tuple[int, ...]:
-        has_gaps = not self.buffer.written.covers(self.start, self.stop)
-        return _address(self.data), len(self.data), self.entries.start, has_gaps
+        self.has_gaps = False
+        """Where the pointers reach."""
 
     def gaps(self, start: int, stop: int) -> np.ndarray:
         """A row of start and stop for each run of the range that was unwritten before the launch."""
-        gaps = self.buffer.written.gaps(self.start + start, self.start + stop)
-        return np.fromiter(itertools.chain.from_iterable(gaps), np.int64).reshape(-1, 2) - self.start
+        gaps = self.buffer.written.gaps(start, stop)
+        return np.fromiter(itertools.chain.from_iterable(gaps), np.int64).reshape(-1, 2)
 
 
 class Machine:
     """It serves one launch at a time. After a trap its stacks are in the middle of a kernel, so it serves no more."""
 
-    def __init__(self, core_count: int, local_bytes: int, shared_bytes: int) -> None:
-        self.shape = core_count, local_bytes, shared_bytes
+    def __init__(self, shape: Shape) -> None:
+        self.shape, core_count = shape, shape.cores
         self._state = np.zeros(1, layout.MACHINE)
         self.state = self._state[0]
         self.address = _address(self._state)
         self.cores = np.zeros(core_count, layout.CORE)
         self.first_core = _address(self.cores)
         self._buffers = np.zeros(layout.FIRST_LOCAL, layout.BUFFER)
-        self._local_buffers = np.zeros((core_count, _LOCAL_BUFFERS), layout.BUFFER)
+        own_buffers = untouched_bytes(core_count * _OWN_BUFFERS * layout.BUFFER.itemsize)
+        self._own_buffers = own_buffers.view(layout.BUFFER).reshape(core_count, -1)
         self._incidents = np.zeros(layout.MAX_INCIDENTS, layout.INCIDENT)
-        self._arguments = np.zeros(layout.FIRST_SHARED, np.int64)
+        self._arguments = np.zeros(layout.FIRST_LOADED, np.int64)
         self._allocations = np.zeros(layout.FIRST_SHARED, layout.ALLOCATION)
+        self._loaded_ranges = np.zeros((MAX_LOADED_POINTERS, 2), np.int64)
+        self._group_clocks = np.zeros((layout.MAX_GROUPS, layout.MAX_GROUPS), np.int64)
         self._memories = np.zeros(Space.GLOBAL, layout.MEMORY)
-        sizes = {Space.LOCAL: core_count * local_bytes, Space.SHARED: shared_bytes}
+        sizes = {
+            Space.LOCAL: core_count * shape.local_bytes,
+            Space.SHARED: shape.shared_bytes,
+            Space.GROUP: shape.groups * shape.group_bytes,
+        }
         self._on_chip = [OnChipMemory(self._memories[space : space + 1], size) for space, size in sizes.items()]
         self._pages = PagePool(self.state, self.address)
         self.globals: list[GlobalMemory] = []
+        self.pointers: dict[int, PointerArgument] = {}
+        """By the id of each one's buffer."""
+        self._global_of: dict[Buffer, GlobalMemory] = {}
+        self._structs: list[np.ndarray] = []
+        self._bind_loaded: Callable[[int, int], None] | None = None
 
         transfer_bytes = layout.MAX_IN_FLIGHT * layout.TRANSFER.itemsize
-        self._transfers, self._stacks = (
-            untouched_bytes(core_count * transfer_bytes),
-            untouched_bytes(core_count * STACK_BYTES),
-        )
+        self._transfers = untouched_bytes(core_count * transfer_bytes)
+        self.stacks = untouched_bytes(core_count * STACK_BYTES)
         indices = np.arange(core_count)
         self.cores["machine"], self.cores["index"] = self.address, indices
-        self.cores["buffers"] = _address(self._local_buffers) + indices * self._local_buffers.strides[0]
+        self.cores["buffers"] = _address(self._own_buffers) + indices * self._own_buffers.strides[0]
         self.cores["transfers"] = _address(self._transfers) + indices * transfer_bytes
-        self.cores["first_context"] = _address(self._stacks) + indices * STACK_BYTES
-        for index, stack in enumerate(self.cores["first_context"].tolist()):
-            core = self.first_core + index * layout.CORE.itemsize
-            prepare_stack(stack, scheduler.serve_forever.compiled.address, core)
+        first_stack, serve = _address(self.stacks), scheduler.serve_forever.compiled.address
+        self.cores["first_context"] = [
+            prepare_stack(first_stack + index * STACK_BYTES, serve, self.first_core + index * layout.CORE.itemsize)
+            for index in range(core_count)
+        ]
 
         tables = {
             "cores": self.cores,
@@ -113,40 +114,69 @@ class Machine:
             "buffers": self._buffers,
             "arguments": self._arguments,
             "incidents": self._incidents,
+            "loaded_ranges": self._loaded_ranges,
+            "group_clocks": self._group_clocks,
         }
         for name, table in tables.items():
             self.state[name] = _address(table)
-        self.state["local_bytes"] = local_bytes
+        self.state["local_bytes"] = shape.local_bytes
+        self.state["group_count"], self.state["group_bytes"] = shape.groups, shape.group_bytes
         self._idle_state = self._state.tobytes()
 
-    def load(self, arguments: Sequence[Argument], **launch: object) -> None:
-        """`launch` gives the fields of `layout.MACHINE` that describe one."""
+    def load(self, arguments: Sequence[Argument], bind_loaded: Callable[[int, int], None], **launch: object) -> None:
+        """`launch` gives the fields of `layout.MACHINE` that describe one.
+
+        `bind_loaded(address, site)` is called for a device address that the kernel has found in memory. It answers with
+        `add_loaded` or `halt`.
+        """
         self._state.view(np.uint8)[:] = memoryview(self._idle_state)
         for name, value in launch.items():
             self.state[name] = value
-        by_buffer: dict[Buffer, list[PointerArgument]] = {}
-        for argument in arguments:
-            if isinstance(argument, PointerArgument):
-                by_buffer.setdefault(argument.buffer, []).append(argument)
-        memories: dict[Buffer, GlobalMemory] = {}
-        entry_count = 0
-        for index, (buffer, pointers) in enumerate(by_buffer.items()):
-            memory = memories[buffer] = GlobalMemory(Space.GLOBAL + index, pointers, entry_count)
-            self._allocations[index], entry_count = memory.record(), memory.entries.stop
-        self.globals = list(memories.values())
-        self._pages.begin_launch(entry_count)
+        self._bind_loaded = bind_loaded
+        self._pages.begin_launch()
         for index, argument in enumerate(arguments):
             if isinstance(argument, PointerArgument):
-                memory, size = memories[argument.buffer], argument.stop - argument.start
-                place = memory.index, argument.start - memory.start, size, argument.slack
-                self._buffers[index + 1] = (*place, argument.uses, 0, 0, 0)
+                self._bind(index + 1, argument)
                 offset = argument.offset - argument.start
                 argument = offset << layout.OFFSET_SHIFT | index + 1 << layout.BUFFER_SHIFT | argument.element
+            elif isinstance(argument, bytes):
+                self._structs.append(np.frombuffer(argument, np.uint8).copy())
+                argument = _address(self._structs[-1])
             self._arguments[index] = argument
+
+    def _bind(self, buffer_id: int, pointer: PointerArgument) -> None:
+        buffer = pointer.buffer
+        if not (memory := self._global_of.get(buffer)):
+            first_entry = self.globals[-1].entries.stop if self.globals else 0
+            memory = self._global_of[buffer] = GlobalMemory(Space.GLOBAL + len(self.globals), buffer, first_entry)
+            self.globals.append(memory)
+            self._pages.make_room(memory.entries.stop)
+        memory.has_gaps = memory.has_gaps or not buffer.written.covers(pointer.start, pointer.stop)
+        allocation = _address(memory.data), buffer.size, memory.entries.start, memory.has_gaps
+        self._allocations[memory.index - Space.GLOBAL] = allocation
+        place = memory.index, pointer.start, pointer.stop - pointer.start, pointer.slack
+        self._buffers[buffer_id] = (*place, pointer.uses, 0, buffer.address + pointer.start, 0, 0)
+        self.pointers[buffer_id] = pointer
+
+    def add_loaded(self, pointer: PointerArgument, addresses: range) -> None:
+        index = int(self.state["loaded_count"])
+        self._bind(layout.FIRST_LOADED + index, pointer)
+        self._loaded_ranges[index] = addresses.start, addresses.stop
+        self.state["loaded_count"] = index + 1
+
+    def halt(self) -> None:
+        """Trap the core that has a need."""
+        self.state["is_halted"], self.state["need"] = True, Need.NOTHING
+        self.cores["status"][self.state["running"]] = Status.TRAPPED
 
     def unload(self) -> None:
         self._pages.end_launch()
-        self.globals.clear()
+        uses = self._buffers["uses"]
+        for buffer_id in self.pointers:  # A wild address in a later launch may have this id.
+            uses[buffer_id] = 0
+        for table in (self.globals, self.pointers, self._global_of, self._structs):
+            table.clear()
+        self._bind_loaded = None
 
     def run_compiled(self) -> None:
         run_slice = callable_from_python(scheduler.run_slice)
@@ -162,9 +192,22 @@ class Machine:
         elif need == Need.GAPS:
             memory = self.globals[int(state["asked_memory"]) - Space.GLOBAL]
             learn_gaps(self.address, memory.gaps(int(state["asked_start"]), int(state["asked_stop"])))
+        elif need == Need.POINTER and self._bind_loaded:
+            self._bind_loaded(int(state["asked_address"]), int(state["asked_site"]))
 
-    def incidents(self) -> np.ndarray:
-        return self._incidents[: self.state["incident_count"]]
+    def incidents(self) -> list[Incident]:
+        """Without those that another one explains."""
+        if not (count := self.state["incident_count"]):
+            return []
+        found = [Incident(Problem(problem), *rest) for problem, *rest in self._incidents[:count].tolist()]
+        races = {each.site for each in found if each.problem is Problem.RACE}
+
+        def is_explained(incident: Incident) -> bool:
+            if incident.problem in (Problem.UNWRITTEN, Problem.UNSET):
+                return bool(incident.follows_carry and self.state["raced_on_unwritten"])
+            return incident.problem is Problem.EQUAL_WRITES and incident.site in races
+
+        return list(itertools.filterfalse(is_explained, found))
 
     def work(self) -> ClusterWork:
         state = self.state
@@ -174,9 +217,9 @@ class Machine:
             clusters, cores, busy_cores, int(state["local_peak"]), int(state["shared_peak"]), slowest, total
         )
 
-    def bytes_moved(self, argument_index: int) -> tuple[int, int]:
-        """Read and written through one pointer argument."""
-        return self._buffers[argument_index + 1].item()[-2:]
+    def bytes_moved(self, buffer_id: int) -> tuple[int, int]:
+        """Read and written through one of the `pointers`."""
+        return self._buffers[buffer_id].item()[-2:]
 
     def touched(self, memory: GlobalMemory, written: bool) -> np.ndarray:
         """A row of start and stop for each run of the memory's bytes."""
@@ -196,8 +239,8 @@ class Machine:
     def peek(self, names: Mapping[int, str], core: int, pointer: int) -> tuple[str, np.ndarray]:
         """Where a pointer points, and a copy of its buffer from there on. Unwritten elements read as all ones."""
         buffer_id, offset = pointer >> layout.BUFFER_SHIFT & layout.BUFFER_MASK, pointer >> layout.OFFSET_SHIFT
-        is_local = buffer_id >= layout.FIRST_LOCAL
-        buffer = self._local_buffers[core, buffer_id - layout.FIRST_LOCAL] if is_local else self._buffers[buffer_id]
+        is_own = buffer_id >= layout.FIRST_GROUP
+        buffer = self._own_buffers[core, buffer_id - layout.FIRST_GROUP] if is_own else self._buffers[buffer_id]
         dtype, memory = storage_type(Element(pointer & layout.ELEMENT_MASK).name), buffer["memory"]
         count = max(buffer["size"] - offset, 0) // dtype.itemsize if offset >= 0 and buffer["uses"] else 0
         part = slice(buffer["start"] + offset, buffer["start"] + offset + count * dtype.itemsize)
@@ -207,7 +250,8 @@ class Machine:
         else:
             contents = self._global_contents(self.globals[memory - Space.GLOBAL], int(part.start), int(part.stop))
         space = Space(min(memory, Space.GLOBAL)).name.lower()
-        return f"{space} {dtype} {names.get(buffer_id, 'null')} + {offset // dtype.itemsize}", contents.view(dtype)
+        name = self.pointers[buffer_id].name if buffer_id in self.pointers else names.get(buffer_id, "null")
+        return f"{space} {dtype} {name} + {offset // dtype.itemsize}", contents.view(dtype)
 
     def _global_contents(self, memory: GlobalMemory, start: int, stop: int) -> np.ndarray:
         data = memory.data[start:stop]

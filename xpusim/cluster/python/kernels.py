@@ -8,35 +8,40 @@ from typing import Any, overload
 
 import numpy as np
 
-from xpusim.checks.pointers import claim
-from xpusim.cluster import plain
-from xpusim.cluster.compiled import compile_lowered
-from xpusim.cluster.instruction import DeviceFunction, Kind, compile_error
-from xpusim.cluster.language import GlobalPtr
-from xpusim.cluster.launch import ClusterCommand, Executable, Grid
-from xpusim.cluster.lowering import ArgumentType, lower
-from xpusim.cluster.machine import Argument, PointerArgument
-from xpusim.cluster.values import element_for, float_word, kind_of, wrapped
+from xpusim.cluster.machine.arguments import Argument, PointerArgument, pointer_argument
+from xpusim.cluster.machine.description import KernelDescription, KernelOptions
+from xpusim.cluster.machine.launch import MAX_ARGUMENTS, Grid, launch
+from xpusim.cluster.python import plain
+from xpusim.cluster.python.compiled import compile_lowered, fingerprint_of
+from xpusim.cluster.python.instruction import DeviceFunction, Kind, compile_error
+from xpusim.cluster.python.language import GlobalPtr
+from xpusim.cluster.python.lowered import LoweredKernel
+from xpusim.cluster.python.lowering import ArgumentType, lower
+from xpusim.cluster.python.nesting import room_to_recurse
+from xpusim.cluster.python.outside import Outside
+from xpusim.cluster.python.values import element_for, float_word, kind_of, wrapped
 from xpusim.device.calls import RUNTIME_CODES, Call, check, perform, require
 from xpusim.device.memory.addresses import owner_of
 from xpusim.device.memory.claim import Claim
-from xpusim.device.memory.extent import Extent
 from xpusim.device.streams import Stream
-from xpusim.device.submit import submit
 from xpusim.device_api.arguments import as_address, as_integer, as_scalar, in_order
 from xpusim.device_api.runtime.streams import find_stream
-from xpusim.kernels.cluster.layout import FIRST_SHARED, MAX_CLUSTERS, MAX_CORES, Element, Use
+from xpusim.kernels.cluster.layout import Element
 from xpusim.schema.arguments import expect
+from xpusim.schema.profile_files import PROFILE_OF_GENERATION
 from xpusim.schema.work import Work
-
-MAX_STEPS = 1_000_000_000
-MAX_PLAIN_STEPS = 5_000_000
 
 
 class Kernel:
     """A cluster kernel. `k[nclusters, ncores, stream](...)` launches it, and the stream may be left out."""
 
-    def __init__(self, function: Callable[..., Any], max_steps: int | None = None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        max_steps: int | None = None,
+        generation: int | None = None,
+        fix_mfence: bool = False,
+    ) -> None:
         if hasattr(function, "_pointers"):
             raise TypeError("write @custom_operator(...) above @kernel")
         self._source = DeviceFunction(function)
@@ -48,11 +53,14 @@ class Kernel:
             problem = f"an annotation uses {error.name}, and one that is kept as text sees only the module's names"
             raise compile_error(self._source.file, self._source.parse().lineno, problem) from None
         self._declared = [declared_type(parameter) for parameter in self._signature.parameters.values()]
-        expect(len(self._declared) < FIRST_SHARED, f"a kernel takes at most {FIRST_SHARED - 1} arguments")
-        self._max_steps = None if max_steps is None else min(as_integer("max_steps", max_steps), 1 << 62)
-        expect(self._max_steps is None or self._max_steps > 0, f"max_steps is {max_steps}; it must be positive")
-        self._executables: dict[tuple[Any, ...], Executable] = {}
-        self._compiled: list[object] = []
+        expect(len(self._declared) <= MAX_ARGUMENTS, f"a kernel takes at most {MAX_ARGUMENTS} arguments")
+        max_steps = None if max_steps is None else as_integer("max_steps", max_steps)
+        expect(max_steps is None or max_steps > 0, f"max_steps is {max_steps}; it must be positive")
+        generation = None if generation is None else as_integer("generation", generation)
+        expect(generation in (None, *PROFILE_OF_GENERATION), f"generation is {generation}; it must be 1, 2 or 3")
+        self._options = KernelOptions(generation, bool(fix_mfence), max_steps)
+        self._descriptions: dict[tuple[Any, ...], tuple[KernelDescription, Outside]] = {}
+        self._compiled: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         return f"<cluster kernel {self._name}>"
@@ -75,16 +83,32 @@ class Kernel:
         grid = Grid(as_integer("nclusters", clusters), as_integer("ncores", cores))
         launch_on_values(call, find_stream(call, "stream", stream), self, grid, values, Work())
 
-    def _executable(self, types: tuple[ArgumentType, ...], is_plain: bool) -> Executable:
-        if (is_plain, types) not in self._executables:
+    def _description(self, types: tuple[ArgumentType, ...], is_plain: bool) -> KernelDescription:
+        known = self._descriptions.get((is_plain, types))
+        if known and not known[1].has_changed():
+            return known[0]
+        with room_to_recurse(self._source):
             lowered = lower(self._source, types, is_plain)
-            if is_plain:
-                executable = Executable(lowered, plain.define_lowered(lowered), self._max_steps or MAX_PLAIN_STEPS)
-            else:
-                self._compiled.append(compiled := compile_lowered(lowered))
-                executable = Executable(lowered, compiled.address, self._max_steps or MAX_STEPS)
-            self._executables[is_plain, types] = executable
-        return self._executables[is_plain, types]
+            entry = self._entry(lowered)
+        description = KernelDescription(
+            self._name,
+            entry,
+            lowered.sites,
+            lowered.buffer_names,
+            lowered.shared_count,
+            lowered.group_shared_count,
+            self._options,
+            step_limit_syntax="@kernel(max_steps=...)",
+        )
+        self._descriptions[is_plain, types] = description, lowered.outside
+        return description
+
+    def _entry(self, lowered: LoweredKernel) -> int | Callable[..., None]:
+        if lowered.is_plain:
+            return functools.partial(plain.run, lowered, plain.define_lowered(lowered))
+        if (fingerprint := fingerprint_of(lowered)) not in self._compiled:
+            self._compiled[fingerprint] = compile_lowered(lowered, fingerprint)
+        return self._compiled[fingerprint].address
 
 
 def launch_on_values(
@@ -97,19 +121,14 @@ def launch_on_values(
     inputs: Sequence[Claim] = (),
 ) -> None:
     """A value is what a program passes, or a `PointerArgument` that has been checked. `inputs` must be written."""
-    settings, profile = call.state.settings, call.state.profile
-    require(not settings.timing_only, "a cluster kernel is costed by running it, so a timing-only run cannot take it")
-    require(1 <= grid.clusters <= MAX_CLUSTERS, f"nclusters is {grid.clusters}; it must be from 1 to {MAX_CLUSTERS}")
-    most = min(profile.clusters.cores, MAX_CORES)
-    require(1 <= grid.cores <= most, f"ncores is {grid.cores}; on {profile.name} it must be from 1 to {most}")
     names, values = list(kernel._signature.parameters), list(map(as_scalar, values))
     types = tuple(map(_type_of, names, kernel._declared, values))
-    executable = kernel._executable(types, settings.plain_kernels)
+    description = kernel._description(types, call.state.settings.plain_kernels)
     arguments = [_argument(call, stream.device, *each) for each in zip(names, types, values)]
     dims: dict[str, Any] = {name: word for name, type, word in zip(names, types, arguments) if type is Kind.INTEGER}
     dtypes = tuple(dict.fromkeys(type.name for type in types if isinstance(type, Element)))
     known = Work(dims, dtypes, vector_ops=work.vector_ops)
-    submit(call, stream, ClusterCommand(inputs, (), (), executable, grid, arguments, known))
+    launch(call, stream, description, grid, arguments, known, inputs)
 
 
 def declared_type(parameter: inspect.Parameter) -> ArgumentType | None:
@@ -156,20 +175,27 @@ def _argument(call: Call, device: int, name: str, type: ArgumentType, value: Any
         number = as_integer(name, value)
         require(wrapped(number) == number, f"{name} is {number}, which overflows 64 bits")
         return number
-    if not (address := as_address(name, value)):
-        return int(type)
-    place = claim(call, Extent(name, "none", 0, 1 << (type & 3)), address, device)
-    buffer, uses = place.buffer, Use.READ | Use.WRITE
-    if block := buffer.blocks and buffer.blocks.at(place.offset):
-        stop = block.start + block.size
-        return PointerArgument(name, type, buffer, place.offset, block.start, stop, buffer.reserved - stop, uses)
-    return PointerArgument(name, type, buffer, place.offset, 0, buffer.size, buffer.reserved - buffer.size, uses)
+    return pointer_argument(call, device, name, type, as_address(name, value))
 
 
 @overload
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
-def kernel(*, max_steps: int | None = None) -> Callable[[Callable[..., None]], Kernel]: ...
-def kernel(function: Callable[..., None] | None = None, /, *, max_steps: int | None = None) -> Any:
-    """Make a cluster kernel, as `__global__` does. A cluster that takes over `max_steps` is stopped as endless."""
-    return functools.partial(Kernel, max_steps=max_steps) if function is None else Kernel(function, max_steps)
+def kernel(
+    *, max_steps: int | None = None, generation: int | None = None, fix_mfence: bool = False
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    max_steps: int | None = None,
+    generation: int | None = None,
+    fix_mfence: bool = False,
+) -> Any:
+    """Make a cluster kernel, as `__global__` does. A cluster that takes over `max_steps` is stopped as endless.
+
+    With a `generation` it launches only on devices of that one. `fix_mfence` stands for the compiler's
+    `-fix-mfence=all`, which puts in the fences that a kernel lacks.
+    """
+    make = functools.partial(Kernel, max_steps=max_steps, generation=generation, fix_mfence=fix_mfence)
+    return make if function is None else make(function)

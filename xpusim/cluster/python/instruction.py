@@ -8,6 +8,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any, NamedTuple
 
+from xpusim.cluster.machine.description import SiteKind
 from xpusim.kernels.cluster.raw import Service
 from xpusim.schema.text import printable
 
@@ -47,6 +48,7 @@ class Parameter(NamedTuple):
 
 class _OnlyInKernels:
     __name__: str
+    site_kind = SiteKind.OTHER
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         raise TypeError(f"{self.__name__} runs on a core: call it from a @kernel or a @device function")
@@ -65,8 +67,11 @@ class Instruction(_OnlyInKernels):
         *operands: int | Parameter,
         result: Kind = Kind.NOTHING,
         scalar_ops: int = 0,
+        site_kind: SiteKind = SiteKind.OTHER,
+        may_wait: bool = False,
         doc: str = "",
     ) -> None:
+        self.site_kind, self.may_wait = site_kind, may_wait
         self.__name__, self.__doc__ = name, doc
         self.service, self.operands, self.result, self.scalar_ops = service, operands, result, scalar_ops
         self.parameters = [operand for operand in operands if isinstance(operand, Parameter)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.cluster.instruction import Kind
+from xpusim.cluster.python.instruction import Kind
 from xpusim.device_api.dtypes import type_name
 from xpusim.kernels.cluster.layout import BUFFER_SHIFT, ELEMENT_MASK, LANES, OFFSET_SHIFT, Element
 

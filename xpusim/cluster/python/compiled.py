@@ -16,10 +16,11 @@ from numba.core.errors import NumbaError, TypingError
 from numba.core.imputils import lower_constant
 from numba.extending import intrinsic, models, register_model, typeof_impl
 
-from xpusim.cluster.instruction import VECTORS, CompileError, Instruction, Kind, Parameter, compile_error, fits
-from xpusim.cluster.language import COUNT
-from xpusim.cluster.lowered import LoweredKernel, define, is_library
-from xpusim.cluster.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
+from xpusim.cluster.machine import vector_families
+from xpusim.cluster.python.instruction import VECTORS, CompileError, Instruction, Kind, Parameter, compile_error, fits
+from xpusim.cluster.python.language import COUNT
+from xpusim.cluster.python.lowered import LoweredKernel, define, is_library
+from xpusim.cluster.python.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
 from xpusim.kernels.base.cache import family_fingerprint
 from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm, compare
 from xpusim.kernels.cluster.layout import CORE, LANES, OFFSET_SHIFT, REGISTER_WORDS, SCALAR_OPS, field_offset
@@ -178,15 +179,18 @@ def _operator(symbol: str) -> Any:
 
 @functools.cache
 def _compiler_fingerprint() -> bytes:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(vector_families.__file__)]
     return family_fingerprint("cluster").encode() + b"".join(source.read_bytes() for source in sources)
 
 
-def compile_lowered(lowered: LoweredKernel) -> Any:
+def fingerprint_of(lowered: LoweredKernel) -> str:
     """The cache's key is the lowered source, which has every constant and helper in it, but no line numbers."""
-    *helpers, kernel = lowered.functions.values()
     trees = "".join(ast.dump(function.tree) for function in lowered.functions.values())
-    fingerprint = hashlib.sha256(_compiler_fingerprint() + trees.encode()).hexdigest()
+    return hashlib.sha256(_compiler_fingerprint() + trees.encode()).hexdigest()
+
+
+def compile_lowered(lowered: LoweredKernel, fingerprint: str) -> Any:
+    *helpers, kernel = lowered.functions.values()
     namespace: dict[str, Any] = {"__name__": __name__}
     for name, thing in lowered.used.items():
         is_operator, is_instruction = isinstance(thing, str), isinstance(thing, Instruction)

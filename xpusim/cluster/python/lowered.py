@@ -4,30 +4,28 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from xpusim.cluster.instruction import DeviceFunction, Instruction, compile_error
-from xpusim.cluster.values import Pointer
-
-
-class Site(NamedTuple):
-    file: str
-    line: int
-    action: str
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+from xpusim.cluster.machine.description import Site
+from xpusim.cluster.python.instruction import DeviceFunction, Instruction, compile_error
+from xpusim.cluster.python.outside import Outside
+from xpusim.cluster.python.values import Pointer
 
 
 class LoweredFunction(NamedTuple):
     name: str
     tree: ast.FunctionDef
     source: DeviceFunction
-    scope: dict[str, Any]
-    """The globals and the closure of its source."""
+    sites: list[Site]
+    """Its own and its helpers'. Each caller takes a copy, and passes the number at which that starts."""
+    depth: int
+    """How deep the helpers below it nest."""
 
 
 @dataclass
 class LoweredKernel:
     is_plain: bool
+    tracks_callers: bool
+    """If not, all its functions number their sites in one list, which is far shorter where helpers are much reused."""
+    outside: Outside = field(default_factory=Outside)
     functions: dict[DeviceFunction, LoweredFunction] = field(default_factory=dict)
     """Each comes after those that it calls, so the kernel is last."""
     used: dict[str, Instruction | Pointer | str] = field(default_factory=dict)
@@ -35,6 +33,7 @@ class LoweredKernel:
     sites: list[Site] = field(default_factory=list)
     buffer_names: dict[int, str] = field(default_factory=dict)
     shared_count: int = 0
+    group_shared_count: int = 0
     local_count: int = 0
 
 

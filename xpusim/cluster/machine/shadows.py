@@ -25,7 +25,7 @@ def _lay_out_shadows(records: np.ndarray, capacity: int) -> np.ndarray:
 
 
 class OnChipMemory:
-    """The local memory of all the cores, or the shared memory. `record` is an array of the one record to fill in."""
+    """The local memory of all the cores, the shared memory, or that of all the groups. `record` is its array of one."""
 
     def __init__(self, record: np.ndarray, size: int) -> None:
         self.data = untouched_bytes(size)
@@ -56,11 +56,17 @@ class PagePool:
         self._table, self._used = untouched_bytes(16 * entries).view(np.int64).reshape(2, entries)
         self._addresses = self._table.ctypes.data, self._used.ctypes.data
 
-    def begin_launch(self, entries: int) -> None:
-        if entries > len(self._table):
-            self._map_table(entries)
+    def begin_launch(self) -> None:
         self._state["page_table"], self._state["used_entries"] = self._addresses
         self._offer(self._batches[0])
+
+    def make_room(self, entries: int) -> None:
+        """The table may grow in the middle of a launch."""
+        if entries > len(self._table):
+            table, used = self._table, self._used[: self._state["used_entry_count"]]
+            self._map_table(2 * entries)
+            self._table[used], self._used[: len(used)] = table[used], used
+            self._state["page_table"], self._state["used_entries"] = self._addresses
 
     def add_spares(self) -> None:
         self._batches.append(_Batch())

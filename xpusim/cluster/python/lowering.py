@@ -1,7 +1,7 @@
 """Rewrites a kernel's source so that every access, operator and instruction goes through the machine.
 
 The result is the same for compiled and plain runs, except that a plain function is a generator, which yields where a
-compiled one switches stacks. Every function gets two more arguments, `_xpu_core` and its caller's `_xpu_site`.
+compiled one switches stacks. Every function gets two more arguments, `_xpu_core` and its first site, `_xpu_site`.
 Every name that is added starts with `_xpu_`, which no variable of a user may.
 """
 
@@ -10,10 +10,10 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from xpusim.cluster import language
-from xpusim.cluster.expressions import ExpressionLowering, variable
-from xpusim.cluster.instruction import DeviceFunction, Kind
-from xpusim.cluster.lowered import LoweredFunction, LoweredKernel
+from xpusim.cluster.python import language
+from xpusim.cluster.python.expressions import ExpressionLowering, TooManySites, variable
+from xpusim.cluster.python.instruction import DeviceFunction, Kind
+from xpusim.cluster.python.lowered import LoweredFunction, LoweredKernel
 from xpusim.kernels.cluster.layout import Element
 
 ArgumentType = Element | Kind
@@ -21,8 +21,12 @@ ArgumentType = Element | Kind
 
 
 def lower(kernel: DeviceFunction, types: Sequence[ArgumentType], is_plain: bool) -> LoweredKernel:
-    lowered = LoweredKernel(is_plain)
-    _Lowering(lowered, kernel, callers=()).lower(types)
+    try:
+        lowered = LoweredKernel(is_plain, tracks_callers=True)
+        _Lowering(lowered, kernel, callers=()).lower(types)
+    except TooManySites:
+        lowered = LoweredKernel(is_plain, tracks_callers=False)
+        _Lowering(lowered, kernel, callers=()).lower(types)
     return lowered
 
 
@@ -42,6 +46,7 @@ class _Lowering(ExpressionLowering):
         tree = self.tree
         if taken := [name for name in self.variables if name.startswith("_xpu_")]:
             self._refuse(f"rename {min(taken)}; names that start with _xpu_ are reserved")
+        depth = self._lower_helpers()
         parameters = list(inspect.signature(self.source.function).parameters)
         prologue: list[ast.stmt] = [ast.Expr(ast.YieldFrom(ast.Tuple([], ast.Load())))] * self.lowered.is_plain
         if types is None:
@@ -58,12 +63,11 @@ class _Lowering(ExpressionLowering):
         tree.decorator_list, tree.returns = [], None
         name = f"_xpu_{tree.name}_{len(self.lowered.functions)}"
         self.lowered.functions[self.source] = LoweredFunction(
-            name, ast.fix_missing_locations(tree), self.source, self.scope
+            name, ast.fix_missing_locations(tree), self.source, self.sites, depth
         )
 
     def _fetch_argument(self, index: int, name: str, type: ArgumentType) -> ast.stmt:
         if isinstance(type, Element):
-            self.lowered.buffer_names[index + 1] = name
             like = Element.float32 if type < Element.int8 else Element.int32
             return _assign(name, self._call(language.POINTER_ARGUMENT, ast.Constant(index), self._type(like)))
         fetch = language.FLOAT_ARGUMENT if type is Kind.FLOAT else language.INTEGER_ARGUMENT
@@ -91,7 +95,7 @@ class _Lowering(ExpressionLowering):
     def visit_Expr(self, node: ast.Expr) -> ast.stmt:
         if isinstance(node.value, ast.Constant):
             return ast.Pass()
-        if isinstance(node.value, ast.Call) and self._is_barrier(called := self._constant(node.value.func)):
+        if isinstance(node.value, ast.Call) and self._may_wait(called := self._constant(node.value.func)):
             return self._pausing(self._call(called, *self._arguments(called, node.value)))
         return ast.Expr(self.visit(node.value))
 

@@ -1,0 +1,1 @@
+"""The Python kernel language: its names, its compiler, and its plain runs."""
