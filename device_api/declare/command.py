@@ -44,24 +44,20 @@ class OperatorCommand(Command):
         return ()
 
     def record(self, call: Call, stream: Stream) -> bytes:
-        call.state.last_kernel_cycles[stream.device] = self.price.cycles
-        return self.price.line(call, stream, self.encoded_accesses)
+        state, price = call.state, self.price
+        state.last_kernel_cycles[stream.device] = price.cycles
+        ends = price.line_ends.get((call.site, stream.id, state.thread.host)) or price.new_line_ends(call, stream)
+        return self.encoded_accesses.join(ends)
 
 
-def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState) -> OperatorCommand:
-    """Check the pointers. A call that repeats a clean one, as most in a loop do, finds its command prepared."""
-    key = (plan, context.device, context.units, *addresses)
-    return call.state.memory.prepared.get(key) or _new_command(call, plan, addresses, context, key)
-
-
-def _new_command(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState, key: Any) -> OperatorCommand:
+def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState, key: Any) -> OperatorCommand:
+    """Check the pointers. A clean command is kept under `key`, since most calls in a loop come again."""
     prepared, device, units = call.state.memory.prepared, context.device, context.units
-    claims, views, inputs, outputs, touched, buffers = [], [], [], [], [], set()
-    accesses = []
+    claims, views, inputs, outputs, touched, accesses, buffers = [], [], [], [], [], [], set()
     placement: tuple[Any, ...] = units
     is_new = False
-    for index, traffic in enumerate(plan.traffic):
-        pointer = traffic, addresses[index], device
+    for traffic, address in zip(plan.traffic, addresses):
+        pointer = traffic, address, device
         place, view, access = prepared.get(pointer) or _check_pointer(call, pointer)
         claims.append(place)
         views.append(view)
@@ -74,7 +70,7 @@ def _new_command(call: Call, plan: Plan, addresses: Sequence[int], context: Cont
                 inputs.append(place)
             if traffic.mode != "read":
                 outputs.append(place)
-                is_new |= not place.buffer.version
+                is_new = is_new or not place.buffer.version
     price = plan.prices.get(placement)
     if price is None:
         price = plan.prices[placement] = Price(call.state.profile, plan.work, accesses, units)

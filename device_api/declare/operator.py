@@ -169,7 +169,8 @@ class Operator:
         return code
 
     def _run(self, call: Call, given: tuple[Any, ...], form: _Form) -> None:
-        if type(given[0]) is Context and given[0]._state.is_host:
+        context = given[0]._state if type(given[0]) is Context else None
+        if context and context.is_host:
             scratch, arguments = usable_context(call, given[0]).scratch, self._with_defaults(given)
             return run_on_host(call, list(self.deduce_types(arguments).values()), arguments, scratch)
         # A plan depends on every argument, but of a pointer only on whether it is null and on a tensor's type.
@@ -191,9 +192,11 @@ class Operator:
             plan = self._new_plan(call.state, self._with_defaults(given), key)
         values = plan.late_values(self._with_defaults(given)) if plan.late else ()
 
-        context = usable_context(call, given[0])
+        if context is None or context.simulation is not call.state or context.destroyed_at:
+            context = usable_context(call, given[0])
         stream = context.launch_stream(call)
-        command = prepare(call, plan, addresses, context)
+        place = (plan, context.device, context.units, *addresses)
+        command = call.state.memory.prepared.get(place) or prepare(call, plan, addresses, context, place)
         if context.debug or self._is_custom or not plan.is_one_fixed_command:
             self._submit(call, context, stream, command, given, values)
         else:

@@ -19,15 +19,13 @@ class Price:
         estimate = estimate_launch(profile, work, accesses, *units)
         self.cycles = estimate.cycles
         self._figures = work, (), estimate.cycles, round(estimate.bandwidth_gbs, 3), *units
-        self._line_ends: dict[tuple[str, int, int], tuple[bytes, bytes]] = {}
+        self.line_ends: dict[tuple[str, int, int], tuple[bytes, bytes]] = {}
+        """All of a line but its operands, by site, stream and host. Encoding it takes as long as a small kernel."""
 
-    def line(self, call: Call, stream: Stream, operands: bytes) -> bytes:
-        """Encoding the rest takes as long as a small kernel, so it is kept for each site, stream and thread."""
+    def new_line_ends(self, call: Call, stream: Stream) -> tuple[bytes, bytes]:
+        if len(self.line_ends) >= _MOST_CALLERS:
+            self.line_ends.clear()
         host = call.state.thread.host
-        ends = self._line_ends.get((call.site, stream.id, host))
-        if ends is None:
-            if len(self._line_ends) >= _MOST_CALLERS:
-                self._line_ends.clear()
-            launch = Launch(call.name, stream.device, stream.id, call.site, *self._figures, host=host)
-            ends = self._line_ends[call.site, stream.id, host] = encode_around_operands(launch)
-        return operands.join(ends)
+        launch = Launch(call.name, stream.device, stream.id, call.site, *self._figures, host=host)
+        ends = self.line_ends[call.site, stream.id, host] = encode_around_operands(launch)
+        return ends
