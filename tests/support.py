@@ -36,6 +36,12 @@ def ok(code):
     assert code == 0, xpusim.last_error()
 
 
+def run(ctx, function, inputs, *arguments, shape=None, dtype=None):
+    output = xpusim.empty(shape or inputs[0].shape, dtype or inputs[0].dtype)
+    ok(function(ctx, *map(xpusim.to_device, inputs), output, *arguments))
+    return download(output.ptr, output.shape, output.dtype)
+
+
 def kinds(simulation):
     return [finding.kind for finding in simulation.findings]
 

@@ -1,4 +1,6 @@
-"""Activations and their gradients. Float32 activations are within 4 ulp, and every output may be an input."""
+"""Activations. In float32 they are within 4 ulp, and `y` may be `x`."""
+
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,6 @@ from xpusim.device_api.declare import (
     MaxIn,
     MaxOut,
     Operator,
-    OptionalIn,
     Out,
     Real,
     Recipe,
@@ -18,6 +19,10 @@ from xpusim.device_api.declare import (
 )
 from xpusim.device_api.dtypes import FLOATS, T
 from xpusim.kernels import elementwise
+
+# Defaults. A declaration gets a `Real` in their place.
+ONE: Any = 1.0
+LINEAR_FROM: Any = 20.0
 
 
 def _activate(
@@ -49,6 +54,8 @@ approximate_gelu = _activation("approximate_gelu", 8, "x (1 + tanh(sqrt(2 / pi) 
 quick_gelu = _activation("quick_gelu", 6, "x sigmoid(1.702 x)")
 swish = _activation("swish", 5, "x sigmoid(x)")
 hard_swish = _activation("hard_swish", 5, "x relu6(x + 3) / 6")
+softsign = _activation("softsign", 3, "x / (1 + |x|)")
+log_sigmoid = _activation("log_sigmoid", 7, "log(sigmoid(x))")
 
 
 @operator({T: FLOATS})
@@ -70,36 +77,56 @@ def either_gelu(x: In[T], y: Out[T], len: Size, approximate: bool) -> Recipe:
     return Recipe(vector_work(8 * len), elementwise.unary, "approximate_gelu" if approximate else "gelu", x, y)
 
 
-def _differentiate(name: str, steps: int, source: In[T], dy: In[T], dx: Out[T], len: int) -> Recipe:
-    dx.writes(len=len).may_coincide_with(source.required().reads(len=len), dy.reads(len=len))
-    return Recipe(vector_work(steps * len), elementwise.binary, name, source, dy, dx)
+@operator({T: FLOATS})
+def logit(x: In[T], y: Out[T], len: Size, eps: Real, x_max: MaxIn = NULL, y_max: MaxOut = NULL) -> Recipe:
+    """log(x / (1 - x)), with x clipped to [eps, 1 - eps] first."""
+    return _activate("logit", 6, x, y, len, x_max, y_max, eps)
 
 
-def _gradient(name: str, steps: int, sources: str, doc: str) -> Operator:
-    """It reads the first of `sources` that is not null."""
+@operator({T: FLOATS})
+def greater_filter_fusion(x: In[T], y: Out[T], threshold: Real, len: Size) -> Recipe:
+    """x where it is above `threshold`, and 0 elsewhere."""
+    y.writes(len=len).may_coincide_with(x.reads(len=len))
+    return Recipe(vector_work(2 * len), elementwise.unary, "greater_filter", x, y, threshold.then(np.float32))
 
-    def declaration(x: OptionalIn[T], y: OptionalIn[T], dy: In[T], dx: Out[T], len: Size) -> Recipe:
-        dx.may_coincide_with(x.ignores(len=len), y.ignores(len=len))
-        usable = [x if letter == "x" else y for letter in sources]
-        return _differentiate(name, steps, next(filter(None, usable), usable[0]), dy, dx, len)
+
+# fmt: off
+
+
+def _exponential_unit(name: str, steps: int, doc: str) -> Operator:
+    def declaration(
+        x: In[T], y: Out[T], len: Size, alpha: Real = ONE, x_max: MaxIn = NULL, y_max: MaxOut = NULL
+    ) -> Recipe:
+        return _activate(name, steps, x, y, len, x_max, y_max, alpha)
 
     return operator({T: FLOATS}, name=name, doc=doc)(declaration)
 
 
-relu_grad = _gradient("relu_grad", 2, "yx", "dy where y > 0, and 0 elsewhere. It reads `x` only if `y` is null.")
-relu6_grad = _gradient("relu6_grad", 3, "yx", "dy where 0 < y < 6, and 0 elsewhere. It reads `x` only if `y` is null.")
-sigmoid_grad = _gradient("sigmoid_grad", 3, "y", "dy y (1 - y). `x` may be null.")
-tanh_grad = _gradient("tanh_grad", 3, "y", "dy (1 - y^2). `x` may be null.")
-gelu_grad = _gradient("gelu_grad", 12, "x", "The gradient of `gelu`. `y` may be null.")
-
-
-@operator({T: FLOATS}, name="gelu_grad", overload="approximate")
-def either_gelu_grad(x: In[T], dy: In[T], dx: Out[T], len: Size, approximate: bool) -> Recipe:
-    """The newer form, with no `y`: the gradient of `gelu`, or of `approximate_gelu` if `approximate`."""
-    return _differentiate("approximate_gelu_grad" if approximate else "gelu_grad", 12, x, dy, dx, len)
+elu = _exponential_unit("elu", 5, "alpha (exp(x) - 1) where x is negative, and x elsewhere.")
+celu = _exponential_unit("celu", 6, "alpha (exp(x / alpha) - 1) where x is negative, and x elsewhere.")
 
 
 @operator({T: FLOATS})
-def swish_grad(x: In[T], dy: In[T], dx: Out[T], len: Size) -> Recipe:
-    """The gradient of `swish`. Unlike the other gradients, it takes no `y`."""
-    return _differentiate("swish_grad", 8, x, dy, dx, len)
+def selu(
+    x: In[T], y: Out[T], len: Size, scale: Real = 1.050701, alpha: Real = 1.6732632,  # type: ignore[assignment]
+    x_max: MaxIn = NULL, y_max: MaxOut = NULL,
+) -> Recipe:
+    """scale elu(x)"""
+    return _activate("selu", 6, x, y, len, x_max, y_max, scale, alpha)
+
+
+@operator({T: FLOATS})
+def softplus(
+    x: In[T], y: Out[T], len: Size, beta: Real = ONE, threshold: Real = LINEAR_FROM, x_max: MaxIn = NULL,
+    y_max: MaxOut = NULL,
+) -> Recipe:
+    """log(1 + exp(beta x)) / beta, or x where beta x is above `threshold`."""
+    return _activate("softplus", 8, x, y, len, x_max, y_max, beta, threshold)
+
+
+@operator({T: FLOATS})
+def mish(
+    x: In[T], y: Out[T], len: Size, threshold: Real = LINEAR_FROM, x_max: MaxIn = NULL, y_max: MaxOut = NULL
+) -> Recipe:
+    """x tanh(softplus(x))"""
+    return _activate("mish_with_threshold", 9, x, y, len, x_max, y_max, threshold)

@@ -20,7 +20,7 @@ from xpusim.device_api.declare import (
     require,
     vector_work,
 )
-from xpusim.device_api.dtypes import FLOATS, NUMBERS, T
+from xpusim.device_api.dtypes import FLOATS, INDICES, NUMBERS, T
 from xpusim.kernels import elementwise, reduction
 
 _FORMULAS = {
@@ -33,12 +33,15 @@ _FORMULAS = {
     "pow": "x^y. A negative power of an integer rounds towards zero.",
     "floordiv": "x / y, rounded down.",
     "mod": "The remainder of `floordiv`, which has the sign of y.",
+    "remainder": "The same as `broadcast_mod`: the remainder that has the sign of y.",
+    "fmod": "The remainder that has the sign of x, as in C.",
+    "arctan2": "The angle in radians whose tangent is x / y, in the quadrant of their signs.",
     "logical_and": "x and y. Any byte but zero is true.",
     "logical_or": "x or y. Any byte but zero is true.",
     "logical_xor": "x or y, but not both. Any byte but zero is true.",
 }
 # Estimates of the vector operations for each element, where that is more than one.
-_STEPS = {"pow": 5, "floordiv": 2, "mod": 3}
+_STEPS = {"pow": 5, "floordiv": 2, "mod": 3, "fmod": 3, "arctan2": 12}
 _MULTIPLIED = (*NUMBERS, "bool")
 _LOSS_REDUCTIONS = {1: "mean", 2: "sum"}
 
@@ -50,25 +53,25 @@ def _combine(function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_]) -> Re
     return Recipe(vector_work(_STEPS.get(function, 1) * z.size), elementwise.binary, function, x, y, z)
 
 
-def _aligned(xshape: Shape, yshape: Shape) -> tuple[Shape, Shape, Shape]:
-    """The shapes of x, y and the result, at one rank."""
-    rank = max(len(xshape), len(yshape))
-    x, y = ((1,) * (rank - len(shape)) + shape for shape in (xshape, yshape))
-    compatible = all(1 in sizes or sizes[0] == sizes[1] for sizes in zip(x, y))
-    require(compatible, f"xshape {list(xshape)} and yshape {list(yshape)} do not broadcast")
-    return x, y, tuple(map(max, x, y))
+def aligned(**shapes: Shape) -> tuple[Shape, ...]:
+    """Each of them and then that of the result, at one rank."""
+    rank = max(map(len, shapes.values()))
+    padded = [(1,) * (rank - len(shape)) + shape for shape in shapes.values()]
+    compatible = all(len({*sizes} - {1}) <= 1 for sizes in zip(*padded))
+    require(compatible, f"{' and '.join(f'{name} {list(shape)}' for name, shape in shapes.items())} do not broadcast")
+    return *padded, tuple(map(max, *padded))
 
 
 def _combine_shapes(
     function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_], xshape: Shape, yshape: Shape
 ) -> Recipe:
-    xshape, yshape, shape = _aligned(xshape, yshape)
+    xshape, yshape, shape = aligned(xshape=xshape, yshape=yshape)
     return _combine(function, x.reads(xshape=xshape), y.reads(yshape=yshape), z.writes(shape=shape))
 
 
 def _pairwise(name: str, types: Sequence[str] = NUMBERS) -> Operator:
     def declaration(x: In[T], y: In[T], z: Out[T], len: Size) -> Recipe:
-        return _combine(name, x.reads(len=len), y.reads(len=len), z.writes(len=len))
+        return _combine("mod" if name == "remainder" else name, x.reads(len=len), y.reads(len=len), z.writes(len=len))
 
     return operator({T: types}, name=name, doc=_FORMULAS[name])(declaration)
 
@@ -87,6 +90,13 @@ def _comparison(function: str, symbol: str) -> Operator:
     return operator({T: (*NUMBERS, "bool")}, name=f"broadcast_{function}", doc=f"`x {symbol} y`")(declaration)
 
 
+def _flat_comparison(function: str, broadcasting: Operator) -> Operator:
+    def declaration(x: In[T], y: In[T], z: Out[np.bool_], len: Size) -> Recipe:
+        return _combine(function, x.reads(len=len), y.reads(len=len), z.writes(len=len))
+
+    return operator(broadcasting.templates, name=function, doc=broadcasting.__doc__ or "")(declaration)
+
+
 add = _pairwise("add")
 sub = _pairwise("sub")
 mul = _pairwise("mul", _MULTIPLIED)
@@ -95,6 +105,9 @@ max_ = _pairwise("max")
 min_ = _pairwise("min")
 pow_ = _pairwise("pow")
 floordiv = _pairwise("floordiv")
+remainder = _pairwise("remainder")
+fmod = _pairwise("fmod")
+arctan2 = _pairwise("arctan2", FLOATS)
 logical_and = _pairwise("logical_and", ["bool"])
 logical_or = _pairwise("logical_or", ["bool"])
 logical_xor = _pairwise("logical_xor", ["bool"])
@@ -115,6 +128,28 @@ broadcast_less_than = _comparison("less_than", "<")
 broadcast_less_equal = _comparison("less_equal", "<=")
 broadcast_greater_than = _comparison("greater_than", ">")
 broadcast_greater_equal = _comparison("greater_equal", ">=")
+
+equal = _flat_comparison("equal", broadcast_equal)
+not_equal = _flat_comparison("not_equal", broadcast_not_equal)
+less_than = _flat_comparison("less_than", broadcast_less_than)
+less_equal = _flat_comparison("less_equal", broadcast_less_equal)
+greater_than = _flat_comparison("greater_than", broadcast_greater_than)
+greater_equal = _flat_comparison("greater_equal", broadcast_greater_equal)
+
+
+@operator({T: (*INDICES, "int16", "int8", "uint8", "bool")})
+def bitwise_and_tensor(x: In[T], y: In[T], z: Out[T], xshape: Shape, yshape: Shape) -> Recipe:
+    """`x & y`, for two shapes that broadcast."""
+    return _combine_shapes("logical_and", x, y, z, xshape, yshape)
+
+
+@operator({T: NUMBERS})
+def expand_grad(dy: In[T], dx: Out[T], dy_shape: Shape, dx_shape: Shape) -> Recipe:
+    """The gradient of `broadcast`: the sum of `dy` over the axes on which `dx_shape` has a 1."""
+    dy_aligned, dx_aligned, shape = aligned(dy_shape=dy_shape, dx_shape=dx_shape)
+    require(shape == dy_aligned, f"dx_shape is {list(dx_shape)}, which is larger than dy_shape, {list(dy_shape)}")
+    dy.reads(dy_shape=shape)
+    return Recipe(vector_work(dy.size), reduction.reduce, "sum", dy, dx.writes(dx_shape=dx_aligned))
 
 
 @operator({T: FLOATS})
@@ -185,7 +220,7 @@ def _broadcasting_gradient(function: str) -> Operator:
         x: OptionalIn[T], y: OptionalIn[T], z: OptionalIn[T], dz: In[T], dy: OptionalOut[T], dx: OptionalOut[T],
         xshape: Shape, yshape: Shape,
     ) -> Recipe:
-        xshape, yshape, shape = _aligned(xshape, yshape)
+        xshape, yshape, shape = aligned(xshape=xshape, yshape=yshape)
         x.ignores(xshape=xshape)
         y.ignores(yshape=yshape)
         return _differentiate(function, x, y, z, dz.reads(shape=shape), dx, dy)

@@ -2,9 +2,25 @@
 
 from collections.abc import Sequence
 
-from xpusim.device_api.declare import In, Operator, Out, Real, Recipe, Size, Value, older_name, operator, vector_work
+import numpy as np
+
+from xpusim.device_api.declare import (
+    In,
+    Operator,
+    Out,
+    Real,
+    Recipe,
+    Size,
+    Value,
+    older_name,
+    operator,
+    require,
+    vector_work,
+)
 from xpusim.device_api.dtypes import FLOATS, HALVES, NUMBERS, TX, TY, WITH_DOUBLE, T
 from xpusim.kernels import elementwise
+
+_MOST_DECIMALS = int(np.log10(np.finfo(np.float32).max))
 
 
 def _function(name: str, steps: int, doc: str, types: Sequence[str] = FLOATS) -> Operator:
@@ -28,6 +44,8 @@ sqrt = _function("sqrt", 1, "The square root.")
 rsqrt = _function("rsqrt", 2, "1 / sqrt(x)")
 exp = _function("exp", 2, "e^x")
 log = _function("log", 2, "The natural logarithm.")
+exp2 = _function("exp2", 2, "2^x")
+log1p = _function("log1p", 4, "log(1 + x), exact for small x too.")
 erf = _function("erf", 6, "The error function.")
 sin = _function("sin", 6, "The sine of an angle in radians.")
 cos = _function("cos", 6, "The cosine of an angle in radians.")
@@ -41,6 +59,37 @@ asinh = _function("asinh", 6, "The inverse hyperbolic sine.")
 acosh = _function("acosh", 6, "The inverse hyperbolic cosine.")
 atanh = _function("atanh", 6, "The inverse hyperbolic tangent.")
 logical_not = _function("logical_not", 1, "not x. Any byte but zero is true.", ["bool"])
+
+
+def _predicate(name: str, doc: str) -> Operator:
+    def declaration(x: In[T], y: Out[TY], len: Size) -> Recipe:
+        return Recipe(vector_work(2 * len), elementwise.unary, name, x.reads(len=len), y.writes(len=len))
+
+    return operator({T: NUMBERS, TY: ("bool", "int8")}, name=name, doc=doc)(declaration)
+
+
+isnan = _predicate("isnan", "Whether x is NaN.")
+isinf = _predicate("isinf", "Whether x is infinite.")
+isfinite = _predicate("isfinite", "Whether x is neither infinite nor NaN.")
+
+
+@operator({T: FLOATS})
+def round(x: In[T], y: Out[T], len: Size, decimals: int) -> Recipe:
+    """Round to that many decimal places, which may be negative. A tie goes to the even neighbour."""
+    require(-_MOST_DECIMALS <= decimals <= _MOST_DECIMALS, f"decimals is {decimals}, beyond the range of float32")
+    y.writes(len=len).may_coincide_with(x.reads(len=len))
+    if not decimals:
+        return Recipe(vector_work(len), elementwise.unary, "rint", x, y)
+    factor, divisor = (np.float32(10.0 ** max(power, 0)) for power in (decimals, -decimals))
+    return Recipe(vector_work(3 * len), elementwise.unary, "round", x, y, factor, divisor)
+
+
+@operator({T: FLOATS})
+def nan_to_num(x: In[T], y: Out[T], len: Size, nan: Value[T], pos_inf: Value[T], neg_inf: Value[T]) -> Recipe:
+    """Replace NaN and each infinity with its value."""
+    y.writes(len=len).may_coincide_with(x.reads(len=len))
+    values = nan.number, pos_inf.number, neg_inf.number
+    return Recipe(vector_work(6 * len), elementwise.unary, "nan_to_num", x, y, *values)
 
 
 @operator({T: NUMBERS})
@@ -90,3 +139,9 @@ def range(y: Out[T], begin: Value[T], step: Value[T], len: Size) -> Recipe:
     """y[i] = begin + i step, so rounding errors do not build up. Integers wrap."""
     y.writes(len=len)
     return Recipe(vector_work(len), elementwise.sequence, y, begin.number, step.number)
+
+
+@operator({T: NUMBERS})
+def linspace(y: Out[T], first: Value[T], last: Value[T], len: Size) -> Recipe:
+    """Evenly spaced values from `first` to `last`, both included. Integers round towards zero."""
+    return Recipe(vector_work(2 * len), elementwise.linspace, y.writes(len=len), first.number, last.number)

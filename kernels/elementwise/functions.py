@@ -12,6 +12,7 @@ import numpy as np
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.elementwise import halves
 from xpusim.kernels.elementwise.transcendental import (
+    arctan2,
     clamp,
     cos,
     erf,
@@ -19,25 +20,27 @@ from xpusim.kernels.elementwise.transcendental import (
     expm1,
     gelu,
     log,
-    normal_cdf,
+    log1p,
+    mish_excess,
     power,
     sigmoid,
     sin,
+    softplus,
     swish,
     tanh,
     wide_exp,
+    wide_log,
     wide_sigmoid,
 )
 
-_LARGEST = float(np.finfo(np.float32).max)
-_TWICE_GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
-_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+LARGEST = float(np.finfo(np.float32).max)
+TWICE_GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
 
 
 @inline
 def _gated(x: float, share: float) -> float:
     """x * share, for a share that vanishes as x falls, so that minus infinity gives zero."""
-    return clamp(np.float64(x), -_LARGEST, np.inf) * share
+    return clamp(np.float64(x), -LARGEST, np.inf) * share
 
 
 @inline
@@ -48,27 +51,33 @@ def _saturated(x: float, low: Any, high: Any) -> Any:
     return high if x >= ceiling else low if x <= floor else whole
 
 
-def _mish(x: float) -> float:
-    grown = wide_exp(x)
-    excess = grown * (grown + 2)
+@inline
+def _mish(x: float, threshold: float) -> float:
+    excess = mish_excess(x, threshold)
     return _gated(x, excess / (excess + 2))
 
 
-def _gelu_grad(x: float, dy: float) -> float:
-    finite = clamp(np.float64(x), -_LARGEST, _LARGEST)
-    return dy * (normal_cdf(x) + finite * _NORMAL_PEAK * wide_exp(-0.5 * finite * finite))
+def _softplus(x: float, beta: float, threshold: float) -> float:
+    scaled = np.float64(beta) * x
+    return x if scaled > threshold else softplus(scaled) * (1 / np.float64(beta))
 
 
-def _approximate_gelu_grad(x: float, dy: float) -> float:
-    near = clamp(np.float64(x), -20.0, 20.0)  # Beyond this the slope is 0 or 1.
-    share = wide_sigmoid(_TWICE_GELU_SLOPE * near * (1 + 0.044715 * near * near))
-    return dy * share * (1 + near * (1 - share) * _TWICE_GELU_SLOPE * (1 + 3 * 0.044715 * near * near))
+def _logit(x: float, eps: float) -> float:
+    share = clamp(np.float64(x), np.float64(eps), 1.0 - eps)
+    return wide_log(share / (1 - share))
 
 
-def _swish_grad(x: float, dy: float) -> float:
-    decay = wide_exp(-x)
-    share = 1 / (1 + decay)
-    return dy * share * (1 + clamp(np.float64(x), -_LARGEST, _LARGEST) * decay * share)
+def _round(x: float, factor: float, divisor: float) -> float:
+    """One of the two is 1, and the other a power of ten."""
+    scaled = x * factor / divisor
+    return np.rint(scaled) * divisor / factor if abs(scaled) < np.inf else x
+
+
+def _fmod(x: float, y: float) -> float:
+    quotient = np.trunc(np.float64(x) / y)
+    if abs(quotient) < 2**27 and abs(y) < np.inf:  # Then float64 makes no error, and is far quicker than C's loop.
+        return math.copysign(x - quotient * y, np.float64(x))
+    return np.fmod(x, y)
 
 
 def _floored_quotient(x: float, y: float) -> float:
@@ -104,14 +113,24 @@ UNARY: dict[str, Callable[..., Any]] = {
     "hard_sigmoid": lambda x, slope: clamp(np.float64(x) * slope + 0.5, 0.0, 1.0),
     "hard_swish": lambda x: _gated(x, clamp(x + 3.0, 0.0, 6.0) * (1 / 6)),
     "gelu": lambda x: gelu(x),
-    "approximate_gelu": lambda x: _gated(x, wide_sigmoid(_TWICE_GELU_SLOPE * x * (1 + 0.044715 * x * x))),
+    "approximate_gelu": lambda x: _gated(x, wide_sigmoid(TWICE_GELU_SLOPE * x * (1 + 0.044715 * x * x))),
     "quick_gelu": lambda x: _gated(x, wide_sigmoid(1.702 * x)),
     "swish": lambda x: swish(x),
-    "mish": _mish,
+    "mish": lambda x: _mish(x, np.inf),
+    "mish_with_threshold": lambda x, threshold: _mish(x, threshold),
+    "celu": lambda x, alpha: alpha * expm1(x * (1 / np.float64(alpha))) if x < 0 else x,
+    "selu": lambda x, scale, alpha: scale * (alpha * expm1(x) if x < 0 else x),
+    "softplus": _softplus,
+    "softsign": lambda x: x / (np.float32(1) + abs(x)),
+    "log_sigmoid": lambda x: -softplus(-np.float64(x)),
+    "logit": _logit,
+    "greater_filter": lambda x, threshold: x if x > threshold else np.float32(0),
     "sigmoid": lambda x: sigmoid(x),
     "tanh": lambda x: tanh(x),
     "exp": lambda x: exp(x),
     "log": lambda x: log(x),
+    "exp2": lambda x: wide_exp(x * math.log(2)),
+    "log1p": lambda x: log1p(x),
     "erf": lambda x: erf(x),
     "sin": lambda x: sin(x),
     "cos": lambda x: cos(x),
@@ -129,6 +148,12 @@ UNARY: dict[str, Callable[..., Any]] = {
     "reciprocal": lambda x: np.float32(1) / x,
     "floor": lambda x: np.floor(x),
     "ceil": lambda x: np.ceil(x),
+    "rint": lambda x: np.rint(x),
+    "round": _round,
+    "isnan": lambda x: x != x,
+    "isinf": lambda x: abs(x) == np.inf,
+    "isfinite": lambda x: abs(x) < np.inf,
+    "nan_to_num": lambda x, nan, high, low: nan if x != x else high if x == np.inf else low if x == -np.inf else x,
     "abs": lambda x: abs(x),
     "neg": lambda x: -x,
     "square": lambda x: x * x,
@@ -154,7 +179,11 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "div": lambda x, y: x / y,
     "floordiv": _floored_quotient,
     "mod": lambda x, y: np.remainder(x, y),
+    "fmod": _fmod,
     "pow": lambda x, y: power(x, y),
+    "arctan2": lambda x, y: arctan2(x, y),
+    "prelu": lambda x, slope: x * slope if x < 0 else x,
+    "share_of": lambda x, y: np.float32(0) if x == 0 else x / y,
     "max": lambda x, y: x if (x > y) | (x != x) else y,
     "min": lambda x, y: x if (x < y) | (x != x) else y,
     "mse_loss": lambda x, y: (x - y) * (x - y),
@@ -167,13 +196,6 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "logical_and": lambda x, y: x & y,
     "logical_or": lambda x, y: x | y,
     "logical_xor": lambda x, y: x ^ y,
-    "relu_grad": lambda y, dy: dy if y > 0 else np.float32(0),
-    "relu6_grad": lambda y, dy: dy if (y > 0) & (y < 6) else np.float32(0),
-    "sigmoid_grad": lambda y, dy: dy * (y * (1.0 - y)),
-    "tanh_grad": lambda y, dy: dy * (1 - np.float64(y) * y),
-    "gelu_grad": _gelu_grad,
-    "approximate_gelu_grad": _approximate_gelu_grad,
-    "swish_grad": _swish_grad,
 }
 
 # These take the place of their namesakes for integers. Division by zero gives 0.
@@ -181,5 +203,6 @@ INTEGER_BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "div": _truncated_quotient,
     "floordiv": lambda x, y: x * y if y == 0 or y == -1 else x // y,
     "mod": lambda x, y: 0 if y == 0 or y == -1 else x % y,
+    "fmod": lambda x, y: 0 if y == 0 or y == -1 else x % y - (y if x % y != 0 and (x < 0) != (y < 0) else 0),
     "pow": _integer_power,
 }

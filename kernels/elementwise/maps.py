@@ -1,4 +1,4 @@
-"""A unary function over an array, alone or as the last step of a layer."""
+"""A function over arrays of one length, alone or as the last step of a layer."""
 
 import functools
 from typing import Any
@@ -7,8 +7,13 @@ import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
 from xpusim.kernels.base.threads import PARALLEL_WORK, run_parallel
-from xpusim.kernels.elementwise.access import read_input, write_output
+from xpusim.kernels.elementwise.access import read_each, read_input, write_each, write_output
+from xpusim.kernels.elementwise.derivatives import DERIVATIVES
+from xpusim.kernels.elementwise.formulas import FORMULAS
 from xpusim.kernels.elementwise.functions import UNARY
+
+POSITION = None
+"""Among the arguments of `combine`, each element's position."""
 
 
 def unary(name: str, x: np.ndarray, y: np.ndarray, *parameters: Any) -> None:
@@ -17,6 +22,12 @@ def unary(name: str, x: np.ndarray, y: np.ndarray, *parameters: Any) -> None:
         _unary_kernel(name)(0, 1, x, y, parameters)
     else:
         run_parallel(_unary_kernel(name), y.size, x, y, parameters)
+
+
+def combine(name: str, outputs: np.ndarray | tuple[np.ndarray, ...], *arguments: Any) -> None:
+    """outputs = f(*arguments), where an argument is a scalar or a 1-D array. An output may be an input that it uses."""
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    run_parallel(_combining_kernel(name), outputs[0].size, outputs, arguments)
 
 
 def finish(
@@ -34,6 +45,18 @@ def _unary_kernel(name: str) -> Kernel:
     def apply(part: int, parts: int, x: np.ndarray, y: np.ndarray, parameters: tuple[float, ...]) -> None:
         for position in range(y.size * part // parts, y.size * (part + 1) // parts):
             write_output(y, position, function(read_input(x, position), *parameters))
+
+    return kernel(apply, name)
+
+
+@functools.cache
+def _combining_kernel(name: str) -> Kernel:
+    function = inline((FORMULAS | DERIVATIVES)[name])
+
+    def apply(part: int, parts: int, outputs: tuple[np.ndarray, ...], arguments: tuple[Any, ...]) -> None:
+        size = outputs[0].size
+        for position in range(size * part // parts, size * (part + 1) // parts):
+            write_each(outputs, position, function(*read_each(arguments, position)))
 
     return kernel(apply, name)
 

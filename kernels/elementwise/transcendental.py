@@ -24,6 +24,7 @@ _ROUNDER, _ROUNDER_32 = 1.5 * 2**52, np.float32(1.5 * 2**23)
 _EXP = tuple(1 / math.factorial(power) for power in range(8))
 _EXPM1_OVER_X = tuple(1 / math.factorial(power + 1) for power in range(8))
 _TWICE_ATANH_OVER_X = tuple(2 / power for power in range(1, 14, 2))
+_ATAN_OVER_X = tuple((-1) ** (power // 2) / power for power in range(1, 20, 2))
 _SIN_PI_OVER_X = tuple((-1) ** (power // 2) * math.pi**power / math.factorial(power) for power in range(1, 16, 2))
 
 # fmt: off
@@ -137,7 +138,7 @@ def log(x: float) -> float:
 
 
 @inline
-def _wide_log(x: float) -> float:
+def wide_log(x: float) -> float:
     wide = np.float64(x)
     exponent = (reinterpret(wide) - _SQRT_HALF_BITS) >> 52
     mantissa = reinterpret(reinterpret(wide) - (exponent << 52))
@@ -147,9 +148,26 @@ def _wide_log(x: float) -> float:
 
 
 @inline
+def log1p(x: float) -> float:
+    return np.float64(x) if abs(x) < 1e-8 else wide_log(1.0 + x)
+
+
+@inline
+def softplus(x: float) -> float:
+    return (x if x > 0 else 0.0) + log1p(wide_exp(-abs(x)))
+
+
+@inline
+def mish_excess(x: float, threshold: float) -> float:
+    """exp(2 softplus(x)) - 1, where softplus is x beyond `threshold`. Its tanh is excess / (excess + 2)."""
+    grown = expm1(x) if x > threshold else wide_exp(x)
+    return grown * (grown + 2)
+
+
+@inline
 def power(x: float, y: float) -> float:
     """With C's special cases."""
-    magnitude = wide_exp(y * _wide_log(abs(x)))
+    magnitude = wide_exp(y * wide_log(abs(x)))
     magnitude = 1.0 if (y == 0) | (abs(x) == 1) & ((x > 0) | (y == y)) else magnitude
     half = y * np.float32(0.5)
     is_whole = np.floor(y) == y
@@ -222,3 +240,17 @@ def sin(x: float) -> float:
 @inline
 def cos(x: float) -> float:
     return _shifted_sine(x, -0.5)
+
+
+@inline
+def arctan2(y: float, x: float) -> float:
+    """With C's special cases."""
+    rise, run = abs(np.float64(y)), abs(np.float64(x))
+    small, large = (run, rise) if rise > run else (rise, run)
+    small, large = (0.0 if large == 0 else 1.0, 1.0) if small == large else (small, large)
+    # The series is short only near 0, so a ratio near 1 is turned back by an eighth.
+    is_turned = small > (math.sqrt(2) - 1) * large
+    ratio = (small - large if is_turned else small) / (small + large if is_turned else large)
+    angle = ratio * polynomial(ratio * ratio, _ATAN_OVER_X) + (math.pi / 4 if is_turned else 0.0)
+    angle = math.pi / 2 - angle if rise > run else angle
+    return math.copysign(math.pi - angle if reinterpret(x) < 0 else angle, np.float64(y))

@@ -1,10 +1,12 @@
-"""Making values of a type: constants, sequences and conversions, on 1-D arrays."""
+"""Making values of a type: constants, sequences, conversions and sums, on 1-D arrays."""
 
 from typing import Any
 
 import numpy as np
 
-from xpusim.kernels.elementwise.maps import unary
+from xpusim.kernels.elementwise.maps import POSITION, combine, unary
+
+_TERMS_PER_PASS = 4
 
 
 def constant(y: np.ndarray, value: Any) -> None:
@@ -15,6 +17,30 @@ def constant(y: np.ndarray, value: Any) -> None:
 def sequence(y: np.ndarray, begin: Any, step: Any) -> None:
     """y[i] = begin + i * step, worked out in 64 bits."""
     y[:] = np.arange(y.size, dtype=np.int64) * step + begin
+
+
+def linspace(y: np.ndarray, first: Any, last: Any) -> None:
+    step = (float(last) - float(first)) / max(y.size - 1, 1)
+    combine("linspace", y, POSITION, y.size, float(first), float(last), step)
+
+
+def add_all(y: np.ndarray, *terms: np.ndarray) -> None:
+    """From the left. `y` may be any of them."""
+    is_needed_later = any(np.may_share_memory(y, term) for term in terms[_TERMS_PER_PASS:])
+    subtotal = np.empty_like(y) if is_needed_later else y
+    while len(terms) > _TERMS_PER_PASS:
+        combine(f"sum{_TERMS_PER_PASS}", subtotal, *terms[:_TERMS_PER_PASS])
+        terms = (subtotal, *terms[_TERMS_PER_PASS:])
+    combine(f"sum{len(terms)}", y, *terms)
+
+
+def lerp(x: np.ndarray, y: np.ndarray, weight: np.ndarray, z: np.ndarray) -> None:
+    """The inputs have the rank of `z`, and broadcast to it."""
+    inputs = []
+    for each in (x, y, weight):
+        whole = each if each.size in (1, z.size) else np.ascontiguousarray(np.broadcast_to(each, z.shape))
+        inputs.append(whole.ravel() if whole.size == z.size else whole.flat[0])
+    combine("lerp", z.ravel(), *inputs)
 
 
 def cast(x: np.ndarray, y: np.ndarray) -> None:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import xpusim
-from tests.support import download, normal, ok, upload
+from tests.reference.floats import DENSE, SPECIAL, assert_within_4_ulp
+from tests.support import download, normal, ok, run, upload
 from xpusim import xdnn
 from xpusim.device_api.dtypes import ALL_TYPES, storage_type
 from xpusim.kernels import elementwise
@@ -12,28 +13,7 @@ from xpusim.kernels import elementwise
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional
 
-SPECIAL = np.float32([0, -0.0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 6, 1e-45, 3.4e38, -3.4e38, np.inf, -np.inf, np.nan])
-# The last three lie unusually near a multiple of pi / 2.
-HARD_ANGLES = np.float32([np.pi, np.pi / 2, 252.89820861816406, 16367173 * 2.0**72, 16367173 * 2.0**73])
-EVERY_SIZE = np.arange(0, 1 << 32, 4099).astype(np.uint32).view(np.float32)
-DENSE = np.concatenate([SPECIAL, HARD_ANGLES, EVERY_SIZE, np.linspace(-110, 110, 400_001, dtype=np.float32)])
 WIDE = torch.from_numpy(DENSE).double()
-
-
-def run(ctx, function, inputs, *arguments, shape=None, dtype=None):
-    output = xpusim.empty(shape or inputs[0].shape, dtype or inputs[0].dtype)
-    ok(function(ctx, *map(xpusim.to_device, inputs), output, *arguments))
-    return download(output.ptr, output.shape, output.dtype)
-
-
-@np.errstate(all="ignore")
-def assert_within_4_ulp(got, exact):
-    exact = np.asarray(exact)
-    rounded = exact.astype(np.float32)
-    finite = np.isfinite(rounded)
-    np.testing.assert_array_equal(got[~finite], rounded[~finite])
-    ulp = np.spacing(np.minimum(np.abs(rounded[finite]), np.float32(3e38)))
-    assert (np.abs(got[finite] - exact[finite]) / ulp).max() <= 4
 
 
 def gated(share):

@@ -140,11 +140,9 @@ def test_every_operator_gets_from_cpp_what_it_gets_from_python(sdk, tmp_path, mo
     in_the_header = {name: call for name, call in CALLS.items() if name not in prototypes.EXPORTED}
     with xpusim.simulate():
         ctx, arena = xdnn.Context(), malloc(ARENA)
-        for number, (name, call) in enumerate(CALLS.items()):
+        for number, (name, call) in enumerate(in_the_header.items()):
             function, public, statements = declarations()[name], function_named(name), ""
             qualified = ("" if name.startswith("xfa.") else "api::") + function.name.replace(".", "::")
-        for number, (name, call) in enumerate(in_the_header.items()):
-            function, statements = function_named(name), ""
             for types, explicit, arguments in variants(function, call):
                 pointers = range(arena, arena + ARENA, PAGE)
                 code = public[tuple(map(in_python, types.values()))](ctx, *with_pointers(arguments, pointers))
