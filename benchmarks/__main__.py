@@ -7,6 +7,7 @@ SUITES = (
     "sanitizer",
     "products",
     "vectors",
+    "training",
     "instruction_sets",
     "cluster",
     "sdk",

@@ -49,7 +49,7 @@ def sgd(grad: In[T], param: In[T], lr: FloatIn, param_out: Out[T], len: Size) ->
 def sparse_sgd(
     grad: In[T], param: In[T], lr: FloatIn, rows: HostArray[TID], param_out: Out[T], row_len: Size, row_count: Size
 ) -> Recipe:
-    """`sgd` on row `rows[i]` with row `i` of `grad`. A row that is named twice takes both steps; others are untouched."""
+    """`sgd` on row `rows[i]` with row `i` of `grad`. A row named twice takes both steps. No other is touched."""
     require(rows.size == row_count, f"rows has {rows.size} entries, but row_count is {row_count}")
     height = max(int(rows.values.max()) + 1, 1)
     rows.indexes("rows that it reaches", height)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xpusim
-from tests.reference.floats import DENSE, SPECIAL, assert_within_4_ulp
+from tests.reference.floats import DENSE, EVERY_SIZE, SPECIAL, assert_within_4_ulp
 from tests.support import download, normal, ok, run, upload
 from xpusim import xdnn
 from xpusim.device_api.dtypes import ALL_TYPES, storage_type
