@@ -11,7 +11,7 @@ from typing import Any
 from tools.surface import MODULES, fields, is_called, members
 from tools.wording import kind, literal
 from xpusim import cluster
-from xpusim.cluster.simd import PATTERNED
+from xpusim.cluster.python.simd import PATTERNED
 from xpusim.device_api.declare import Operator, Struct
 from xpusim.device_api.declare.parameters import Parameter
 from xpusim.device_api.library import declarations

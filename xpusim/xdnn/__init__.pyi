@@ -1,16 +1,20 @@
 # Generated from the declarations by `make generate`. Do not edit.
 from collections.abc import Sequence
+from typing import Self, overload
 
-from xpusim.device_api.arguments import Pointer
+from xpusim.device_api.arguments import HostPointer, Pointer
 from xpusim.device_api.context import Context as Context
 from xpusim.device_api.declare.operator import typed_as_operator
 
 from xpusim.device_api.enums import Activation_t as Activation_t
+from xpusim.device_api.xdnn.attention_parameters import AttnMacMaxPtrType_t as AttnMacMaxPtrType_t
 from xpusim.device_api.context import BufferMgr as BufferMgr
 from xpusim.device_api.context import Device as Device
 from xpusim.device_api.enums import DeviceType as DeviceType
 from xpusim.schema.codes import Error_t as Error_t
 from xpusim.device_api.enums import Pooling_t as Pooling_t
+from xpusim.device_api.xdnn.attention_parameters import QuantType as QuantType
+from xpusim.device_api.declare.host import VectorParam as VectorParam
 from ml_dtypes import bfloat16 as bfloat16
 from xpusim.device_api.context import create_context as create_context
 from xpusim.device_api.guard import ctx_guard as ctx_guard
@@ -21,7 +25,10 @@ from xpusim.device_api.dtypes import int_with_ll_t as int_with_ll_t
 from xpusim.xdnn import plugin as plugin
 from xpusim.device_api.context import set_workspace_l3_size as set_workspace_l3_size
 from xpusim.device_api.dtypes import tfloat32 as tfloat32
+from xpusim.xdnn import xfa as xfa
 
+ATTN_PER_BATCH: AttnMacMaxPtrType_t
+ATTN_WHOLE_BATCH: AttnMacMaxPtrType_t
 AVG_WITHOUT_PAD: Pooling_t
 AVG_WITH_PAD: Pooling_t
 INVALID_PARAM: Error_t
@@ -38,6 +45,59 @@ kXPU1: DeviceType
 kXPU2: DeviceType
 kXPU3: DeviceType
 kXPU4: DeviceType
+
+class DifSeqAttnParam:
+    """Attention whose queries and keys differ in length: `lod` is the offsets of the queries, then those of the keys.
+
+    A size of -1, and an `alpha` of 0, stand for what follows from the other members."""
+    lod: VectorParam | HostPointer
+    head_num: int
+    head_dim: int
+    key_value_head_num: int
+    zshape: Sequence[int]
+    alpha: float
+    do_softmax: int
+    attn_probs_trans: int
+    do_fc_qkv_fusion: bool
+    is_train_grad: bool
+    def __init__(self, lod: VectorParam | HostPointer, head_num: int, head_dim: int, do_softmax: int = 1, attn_probs_trans: int = 0, zshape: Sequence[int] = (), do_fc_qkv_fusion: bool = False, is_train_grad: bool = False) -> None: ...
+
+class QKVAttnParam:
+    """Self-attention over the sequences of `lod`, or over `batch` of `max_seqlen` rows with a mask of shape `zshape`.
+
+    A size of -1, and an `alpha` of 0, stand for what follows from the other members."""
+    lod: VectorParam | HostPointer
+    batch: int
+    max_seqlen: int
+    head_num: int
+    head_dim: int
+    key_value_head_num: int
+    hidden_dim: int
+    zshape: Sequence[int]
+    ldz: int
+    alpha: float
+    act: Activation_t | int
+    last_slice_seq: int
+    pad_seqlen: int
+    do_fc_qkv_fusion: bool
+    is_pre_norm: bool
+    is_perchannel: bool
+    qkv_shape: int
+    max_ptr_type: AttnMacMaxPtrType_t | int
+    sqlod: VectorParam | HostPointer
+    scale_of_hidden_units: int
+    quant_type_: Sequence[QuantType]
+    relative_type: int
+    max_pos_len: int
+    relative_pos: Sequence[Pointer]
+    is_smooth_quant: bool
+    smooth_scale: Sequence[Pointer]
+    ptq_max_value: Sequence[float]
+    triangle_mask_autogen: bool
+    @overload
+    def __init__(self, lod: VectorParam | HostPointer, head_num: int, head_dim: int, act: Activation_t | int = ..., last_slice_seq: int = -1, do_fc_qkv_fusion: bool = False, pad_seqlen: int = -1, hidden_dim: int = -1, is_pre_norm: bool = False, is_perchannel: bool = False, qkv_shape: int = 0, zshape: Sequence[int] = (), max_ptr_type: AttnMacMaxPtrType_t | int = ..., ldz: int = -1, sqlod: VectorParam | HostPointer = None, alpha: float = 0.0, max_seqlen: int = -1) -> None: ...
+    @overload
+    def __init__(self, batch: int, max_seqlen: int, head_num: int, head_dim: int, zshape: Sequence[int], act: Activation_t | int = ..., last_slice_seq: int = -1, do_fc_qkv_fusion: bool = False, hidden_dim: int = -1, is_pre_norm: bool = False, is_perchannel: bool = False, qkv_shape: int = 0, max_ptr_type: AttnMacMaxPtrType_t | int = ..., ldz: int = -1, alpha: float = 0.0) -> None: ...
 
 @typed_as_operator
 def abs(ctx: Context | None, x: Pointer, y: Pointer, len: int) -> int:
@@ -147,7 +207,7 @@ def batch_norm_grad(ctx: Context | None, x: Pointer, dy: Pointer, dx: Pointer, n
 
 @typed_as_operator
 def batch_norm_infer(ctx: Context | None, x: Pointer, y: Pointer, n: int, c: int, h: int, w: int, eps: float, scale: Pointer, bias: Pointer, mean: Pointer, var: Pointer, is_nchw: bool) -> int:
-    """(x - mean) / sqrt(var + eps) * scale + bias, with one value of each for a channel."""
+    """x * a + b in float32, where each channel has a = scale / sqrt(var + eps) and b = bias - mean * a."""
 
 @typed_as_operator
 def broadcast(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int], yshape: Sequence[int]) -> int:
@@ -207,7 +267,7 @@ def broadcast_mod(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, xshap
 
 @typed_as_operator
 def broadcast_mul(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, xshape: Sequence[int], yshape: Sequence[int]) -> int:
-    """x y"""
+    """x y. For bools that is x and y."""
 
 @typed_as_operator
 def broadcast_mul_grad(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, dz: Pointer, dy: Pointer, dx: Pointer, xshape: Sequence[int], yshape: Sequence[int]) -> int:
@@ -342,14 +402,16 @@ def div_grad(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, dz: Pointe
     """The gradients of `div`. Either gradient may be null, and so may `z` and any input that the formula does not need."""
 
 @typed_as_operator
-def embedding(ctx: Context | None, table: Pointer, ids: Pointer, y: Pointer, xm: int, n: int, ym: int, padding_idx: int, start_index: float = 0) -> int:
-    """Look up `ym` ids in a table of `xm` rows of width `n`, whose first row has the id `start_index`.
+def embedding(ctx: Context | None, table: Pointer, ids: Pointer, y: Pointer, xm: int, n: int, ym: int, padding_idx: int, start_index: float | None = None) -> int:
+    """Look up `ym` ids in a table of `xm` rows of width `n`. An id equal to `padding_idx` gives zeros.
 
-    An id equal to `padding_idx` gives zeros, and need not be in the table."""
+    With `start_index`, even 0, the table is the shard that starts at that id, and an id outside it gives zeros too."""
 
 @typed_as_operator
-def embedding_grad(ctx: Context | None, dy: Pointer, ids: Pointer, dx: Pointer, xm: int, n: int, ym: int, padding_idx: int) -> int:
-    """Overwrite each row of `dx` with the sum of the rows of `dy` that have its id. `padding_idx` gets zeros."""
+def embedding_grad(ctx: Context | None, dy: Pointer, ids: Pointer, dx: Pointer, xm: int, n: int, ym: int, padding_idx: int, start_index: float | None = None) -> int:
+    """Overwrite each row of `dx` with the sum of the rows of `dy` that have its id. `padding_idx` gets zeros.
+
+    With `start_index`, `dx` is a shard as in `embedding`, and an id outside it is passed over."""
 
 @typed_as_operator
 def erf(ctx: Context | None, x: Pointer, y: Pointer, len: int) -> int:
@@ -384,6 +446,26 @@ def fc_fusion(ctx: Context | None, x: Pointer, w: Pointer, y: Pointer, m: int, n
     Each `ld` is the elements from one stored row to the next. `scale_x` and `scale_w` must be null."""
 
 @typed_as_operator
+def fc_fusion_norm(ctx: Context | None, x: Pointer, w: Pointer, y: Pointer, m: int, n: int, k: int, x_trans: bool, w_trans: bool, x_max: Pointer, w_max: Pointer, y_max: Pointer, ldx: int, ldw: int, ldy: int, alpha: float, beta: float, bias: Pointer, act: Activation_t | int, normal_value: float, batch_size: int, lod: Sequence[int]) -> int:
+    """`fc_fusion` with some normalisation for each sequence."""
+
+@typed_as_operator
+def fc_int16(ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, a: Pointer, a_max: float, b: Pointer, b_max: float, c: Pointer, c_max: float, act: Activation_t | int) -> int:
+    """act(ab) with int16 throughout. Each max is the value that 32767 stands for."""
+
+@typed_as_operator
+def fc_int16_float(ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, alpha: float, a: Pointer, b: Pointer, beta: float, c: Pointer, bias: Pointer, act: Activation_t | int) -> int:
+    """act(alpha * ab + beta * c + bias) in int16 arithmetic. In C++ it is an overload of `fc_int16`."""
+
+@typed_as_operator
+def fc_int16_half(ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, alpha: float, a: Pointer, b: Pointer, b_max: float, beta: float, c: Pointer, bias: Pointer, act: Activation_t | int) -> int:
+    """`fc_int16_float` for float16 data and quantised weights. In C++ it is an overload of `fc_int16`."""
+
+@typed_as_operator
+def fc_int8(ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, a: Pointer, a_max: float, b: Pointer, b_max: float, c: Pointer, c_max: float) -> int:
+    """`fc` with int8 throughout. Each max is the value that 127 stands for."""
+
+@typed_as_operator
 def findmax(ctx: Context | None, x: Pointer, maxptr: Pointer, len: int) -> int:
     """Write the largest magnitude in `x` to a max pointer. NaN counts as infinity."""
 
@@ -404,12 +486,28 @@ def gather_grad(ctx: Context | None, dy: Pointer, index: Pointer, dx: Pointer, x
     """Write all of `dx`. A position that is named twice gets the sum or, with `overwrite`, the last."""
 
 @typed_as_operator
-def gelu(ctx: Context | None, x: Pointer, y: Pointer, len: int, x_max: Pointer = None, y_max: Pointer = None) -> int:
-    """x (1 + erf(x / sqrt(2))) / 2"""
+def gather_nd(ctx: Context | None, x: Pointer, index: Pointer, y: Pointer, xshape: VectorParam | HostPointer, index_shape: Sequence[int]) -> int:
+    """The last axis of `index` holds a position along each of the leading axes of `x`, and `y` gets what lies there."""
 
-@typed_as_operator
-def gelu_grad(ctx: Context | None, x: Pointer, y: Pointer, dy: Pointer, dx: Pointer, len: int) -> int:
+class _gelu:
+    """x (1 + erf(x / sqrt(2))) / 2"""
+    @overload
+    def __call__(self, ctx: Context | None, x: Pointer, y: Pointer, len: int, x_max: Pointer = None, y_max: Pointer = None) -> int: ...
+    @overload
+    def __call__(self, ctx: Context | None, x: Pointer, y: Pointer, len: int, approximate: bool) -> int: ...
+    def __getitem__(self, types: object) -> Self: ...
+
+gelu: _gelu
+
+class _gelu_grad:
     """The gradient of `gelu`. `y` may be null."""
+    @overload
+    def __call__(self, ctx: Context | None, x: Pointer, y: Pointer, dy: Pointer, dx: Pointer, len: int) -> int: ...
+    @overload
+    def __call__(self, ctx: Context | None, x: Pointer, dy: Pointer, dx: Pointer, len: int, approximate: bool) -> int: ...
+    def __getitem__(self, types: object) -> Self: ...
+
+gelu_grad: _gelu_grad
 
 @typed_as_operator
 def hard_sigmoid(ctx: Context | None, x: Pointer, y: Pointer, len: int, slope: float, x_max: Pointer = None, y_max: Pointer = None) -> int:
@@ -458,6 +556,10 @@ def logical_xor(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, len: in
     """x or y, but not both. Any byte but zero is true."""
 
 @typed_as_operator
+def masked_select(ctx: Context | None, x: Pointer, mask: Pointer, y: Pointer, x_shape: Sequence[int], mask_shape: Sequence[int], true_count: int) -> int:
+    """The elements of `x` where `mask` holds, in order. The two have one shape."""
+
+@typed_as_operator
 def max(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, len: int) -> int:
     """The larger of x and y, or NaN if either is."""
 
@@ -490,12 +592,12 @@ def min(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, len: int) -> in
     """The smaller of x and y, or NaN if either is."""
 
 @typed_as_operator
-def mse_loss(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, len: int) -> int:
-    """(x - y)^2 for each element, with no mean taken."""
+def mse_loss(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, len: int, reduction: int = 1) -> int:
+    """(x - y)^2. With `reduction` 0, `z` takes each one. With 1 it is one value, their mean, and with 2 their sum."""
 
 @typed_as_operator
 def mul(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, len: int) -> int:
-    """x y"""
+    """x y. For bools that is x and y."""
 
 @typed_as_operator
 def mul_grad(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, dz: Pointer, dx: Pointer, dy: Pointer, len: int) -> int:
@@ -506,8 +608,20 @@ def neg(ctx: Context | None, x: Pointer, y: Pointer, len: int) -> int:
     """-x. The lowest integer stays as it is."""
 
 @typed_as_operator
+def nonzero_compute(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int], nonzero_count: int, workspace: Pointer = None) -> int:
+    """A row of `y` for the position of each element that is not zero, in order. `workspace` is not used."""
+
+@typed_as_operator
+def nonzero_count(ctx: Context | None, x: Pointer, y: Pointer, len: int, workspace: Pointer = None) -> int:
+    """Write how many elements are not zero. NaN is one of them. `workspace` is not used."""
+
+@typed_as_operator
 def pad(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int], pad_left: Sequence[int], pad_right: Sequence[int], value: float = 0) -> int:
     """Put that many of `value` before and after `x` on each axis. A negative pad crops."""
+
+@typed_as_operator
+def pad2d(ctx: Context | None, x: Pointer, y: Pointer, n: int, c: int, h: int, w: int, pad: Sequence[int], mode: str, value: float = 0, is_nchw: bool = True) -> int:
+    """`pad` is top, bottom, left, right. `mode` is "constant", "edge" or "reflect", which does not repeat the edge."""
 
 @typed_as_operator
 def pooling_backward(ctx: Context | None, x: Pointer, y: Pointer, y_index: Pointer, dy: Pointer, dx: Pointer, type: Pooling_t | int, c: int, in_h: int, in_w: int, pad_left: int, pad_right: int, pad_up: int, pad_down: int, win_h: int, win_w: int, stride_h: int, stride_w: int, out_h: int, out_w: int) -> int:
@@ -549,13 +663,13 @@ def reduce_L2(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int]
 
 @typed_as_operator
 def reduce_all(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int], rdims: Sequence[int]) -> int:
-    """Whether every value is true.
+    """Whether every value is true, as 1 or 0. Any byte but zero is true.
 
     It reduces the axes `rdims`, which come in any order. With none, each element stands alone."""
 
 @typed_as_operator
 def reduce_any(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int], rdims: Sequence[int]) -> int:
-    """Whether any value is true.
+    """Whether any value is true, as 1 or 0. Any byte but zero is true.
 
     It reduces the axes `rdims`, which come in any order. With none, each element stands alone."""
 
@@ -614,8 +728,25 @@ def scale(ctx: Context | None, x: Pointer, y: Pointer, len: int, bias_after_scal
     """x scale + bias, or (x + bias) scale. Integers are scaled in float64, and converted back as by `cast`."""
 
 @typed_as_operator
+def scatter(ctx: Context | None, updates: Pointer, y: Pointer, index: VectorParam | HostPointer, rows: int, row_len: int, overwrite: bool) -> int:
+    """Row `index[i]` of `y` becomes row `i` of `updates`, and the other rows are not touched.
+
+    A row that is named twice gets the sum of its updates or, with `overwrite`, the last."""
+
+@typed_as_operator
 def select(ctx: Context | None, cond: Pointer, x: Pointer, y: Pointer, z: Pointer, cond_shape: Sequence[int], xshape: Sequence[int]) -> int:
     """`z` is `x` where `cond` holds and `y` elsewhere. All three have `xshape`, to which `cond` is broadcast."""
+
+@typed_as_operator
+def sequence_pad(ctx: Context | None, x: Pointer, y: Pointer, lod: VectorParam | HostPointer, batch: int, seqlen: int, dim: int, pad_value: float, seq_allow_zero: bool = False) -> int:
+    """Fill each sequence up to `seqlen` rows with `pad_value`. One may be empty, whatever `seq_allow_zero` is."""
+
+@typed_as_operator
+def set_value(ctx: Context | None, x: Pointer, value: Pointer, y: Pointer, xshape: Sequence[int], value_shape: Sequence[int], starts: Sequence[int], ends: Sequence[int], steps: Sequence[int], axes: Sequence[int], decrease_axes: Sequence[int] = (), none_axes: Sequence[int] = ()) -> int:
+    """`y` is `x` with `value` broadcast to a slice of it. If `y` is `x`, only that slice is touched.
+
+    Along each of `axes` the bounds are those of a Python slice. `value` sees the slice without its `decrease_axes`,
+    and with an axis of one element before each of `none_axes`. A flat `value` may also list the slice's elements."""
 
 @typed_as_operator
 def sigmoid(ctx: Context | None, x: Pointer, y: Pointer, len: int, x_max: Pointer = None, y_max: Pointer = None) -> int:
@@ -657,7 +788,9 @@ def sorted_topk(ctx: Context | None, x: Pointer, y: Pointer, index: Pointer, m: 
 
 @typed_as_operator
 def split(ctx: Context | None, x: Pointer, ys: Sequence[Pointer], xshape: Sequence[int], sizes: Sequence[int], axis: int) -> int:
-    """Cut `x` along `axis` into pieces of these sizes, which are positive and add up to that axis."""
+    """Cut `x` along `axis` into pieces of these sizes, which add up to that axis.
+
+    A piece whose pointer is null is skipped, and only such a one may be empty."""
 
 @typed_as_operator
 def sqrt(ctx: Context | None, x: Pointer, y: Pointer, len: int) -> int:
@@ -666,6 +799,12 @@ def sqrt(ctx: Context | None, x: Pointer, y: Pointer, len: int) -> int:
 @typed_as_operator
 def square(ctx: Context | None, x: Pointer, y: Pointer, len: int) -> int:
     """x^2. Integers wrap."""
+
+@typed_as_operator
+def squeeze_excitation_block(ctx: Context | None, x: Pointer, w1: Pointer, w2: Pointer, y: Pointer, n: int, c: int, h: int, w: int, r: int, w1_max: Pointer, w2_max: Pointer, bias1: Pointer, bias2: Pointer, branch: Pointer, act1: Activation_t | int, act2: Activation_t | int, block_act: Activation_t | int, fusion_self_add: bool = False) -> int:
+    """block_act(x gate + branch), where each channel's gate is act2(act1(mean w1 + bias1) w2 + bias2).
+
+    `mean` is that of each plane of `x`, `w1` is [c, c / r] and `w2` is [c / r, c]. `fusion_self_add` must be false."""
 
 @typed_as_operator
 def strided_slice(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int], starts: Sequence[int], ends: Sequence[int], strides: Sequence[int], offset: int = 0) -> int:
