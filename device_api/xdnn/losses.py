@@ -113,4 +113,4 @@ def check_nan_or_inf(x: In[T], found: Out[np.bool_], len: Size) -> Recipe:
 def check_finite_unscale(x: In[T], y: Out[T], len: Size, factor: Real, found: Out[np.bool_]) -> Recipe:
     """y = x factor, and `check_nan_or_inf` of `x`. `y` may be `x`."""
     y.writes(len=len).may_coincide_with(x.reads(len=len))
-    return Recipe(vector_work(3 * len), losses.unscale, x, y, factor, found.writes(scalar=1))
+    return Recipe(vector_work(3 * len), losses.find_non_finite, x, found.writes(scalar=1), y, factor)

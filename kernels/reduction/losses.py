@@ -8,10 +8,10 @@ import numpy as np
 from xpusim.kernels.base.compiler import kernel
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
+from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.broadcast import binary
 from xpusim.kernels.elementwise.transcendental import exp, log
-from xpusim.kernels.elementwise.values import scale
-from xpusim.kernels.reduction.folds import folded, row_folder
+from xpusim.kernels.reduction.folds import row_folder
 
 _EXP_WORK = 4
 
@@ -119,11 +119,17 @@ def accuracy(guesses: np.ndarray, label: np.ndarray, correct: np.ndarray, total:
     correct[0], total[0], ratio[0] = count, len(label), count / len(label)
 
 
-def find_non_finite(x: np.ndarray, found: np.ndarray) -> None:
-    """Finite float32 values cannot overflow a sum in float64."""
-    found[:] = ~np.isfinite(folded("sum", x, (1,)))
+@kernel
+def _unscale(part: int, parts: int, x: np.ndarray, y: np.ndarray | None, factor: float) -> bool:
+    is_finite = True
+    for position in range(x.size * part // parts, x.size * (part + 1) // parts):
+        value = read_input(x, position)
+        is_finite &= abs(value) < np.inf
+        if y is not None:
+            write_output(y, position, value * factor)
+    return is_finite
 
 
-def unscale(x: np.ndarray, y: np.ndarray, factor: float, found: np.ndarray) -> None:
-    find_non_finite(x, found)
-    scale(x, y, factor, -0.0, True)
+def find_non_finite(x: np.ndarray, found: np.ndarray, y: np.ndarray | None = None, factor: float = 1.0) -> None:
+    """In the same pass, y = x * factor."""
+    found[0] = not all(run_parallel(_unscale, x.size, x, y, np.float32(factor)))
