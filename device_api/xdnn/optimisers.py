@@ -25,7 +25,8 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, INDICES, MT, TG, TID, TX, TY, T
 from xpusim.kernels.elementwise import optimisers
 
-FloatIn, FloatOut = In[np.float32], Out[np.float32]
+FloatIn = In[np.float32]
+FloatOut = Out[np.float32]
 _ADAM_STEPS = 12
 _KNOWN_MODE = {"step": 0, "mode": 2, "bias_correction": 1}
 
@@ -149,7 +150,8 @@ def multi_tensor_adam(
     if weight_decay:
         raise not_implemented("weight_decay is not 0, and how mode 2 applies it is not known")
     require(lens and min(lens) > 0, f"lens is {list(lens)}; it needs a positive length for each tensor")
-    for name, tensors in dict(grads=grads, params=params, moments1=moments1, moments2=moments2).items():
+    lists: dict[str, list[Out[Any]]] = dict(grads=grads, params=params, moments1=moments1, moments2=moments2)
+    for name, tensors in lists.items():
         require(len(tensors) == len(lens), f"{name} has {len(tensors)} entries, but lens has {len(lens)}")
         for tensor, length in zip(tensors, lens):
             (tensor.reads if tensors is grads else tensor.updates)(len=length)

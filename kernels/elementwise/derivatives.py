@@ -22,7 +22,8 @@ from xpusim.kernels.elementwise.transcendental import (
 )
 
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO: Any = np.float32(0)
+_ONE: Any = np.float32(1)
 
 
 @inline
@@ -55,7 +56,7 @@ def _mish_grad(x: float, dy: float, threshold: float) -> float:
     return dy * inverse * (excess + 4 * _finite(x) * (rate * inverse))
 
 
-def _hard_swish_grad(x: float, dy: float) -> float:
+def _hard_swish_grad(x: float, dy: float) -> Any:
     return _ZERO if x <= -3 else dy if x >= 3 else dy * (x / np.float32(3) + np.float32(0.5))
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.elementwise.transcendental import cos, wide_log
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO: Any = np.float32(0)
+_ONE: Any = np.float32(1)
 # Those of the SplitMix64 generator.
 _STRIDE, _FIRST_MIXER, _SECOND_MIXER = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 

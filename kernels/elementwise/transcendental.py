@@ -247,7 +247,7 @@ def arctan2(y: float, x: float) -> float:
     """With C's special cases."""
     rise, run = abs(np.float64(y)), abs(np.float64(x))
     small, large = (run, rise) if rise > run else (rise, run)
-    small, large = (0.0 if large == 0 else 1.0, 1.0) if small == large else (small, large)
+    small, large = (np.float64(large != 0), np.float64(1)) if small == large else (small, large)
     # The series is short only near 0, so a ratio near 1 is turned back by an eighth.
     is_turned = small > (math.sqrt(2) - 1) * large
     ratio = (small - large if is_turned else small) / (small + large if is_turned else large)
