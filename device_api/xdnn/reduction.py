@@ -9,6 +9,7 @@ from xpusim.device_api.declare import (
     Operator,
     OptionalOut,
     Out,
+    Real,
     Recipe,
     Shape,
     Size,
@@ -105,3 +106,38 @@ def softmax_grad(y: In[T], dy: In[T], dx: Out[T], xshape: Shape, axis: int, inpu
     if input_scale != 1:
         raise not_implemented(f"input_scale is {input_scale}, and the meaning of any value but 1 is not known")
     return Recipe(vector_work(4 * y.size), reduction.softmax_backward, y, dy, dx)
+
+
+@operator({T: FLOATS})
+def log_softmax(x: In[T], y: Out[T], xshape: Shape, axis: int) -> Recipe:
+    """The logarithm of `softmax`, which stays finite where that would round to zero."""
+    x.reads(**_around(xshape, axis))
+    y.writes(**x.dims).may_coincide_with(x)
+    return Recipe(vector_work(5 * x.size), reduction.softmax, x, y, True)
+
+
+@operator({T: FLOATS})
+def log_softmax_grad(y: In[T], dy: In[T], dx: Out[T], xshape: Shape, axis: int) -> Recipe:
+    """The gradient of `log_softmax`, from its **output** `y`."""
+    y.reads(**_around(xshape, axis))
+    dy.reads(**y.dims)
+    dx.writes(**y.dims).may_coincide_with(y, dy)
+    return Recipe(vector_work(4 * y.size), reduction.log_softmax_backward, y, dy, dx)
+
+
+@operator({T: FLOATS, TID: INDICES})
+def sorted_softmax_topk(x: In[T], y: Out[T], index: Out[TID], xshape: Shape, axis: int, k: Size) -> Recipe:
+    """The `k` largest values of `softmax` along `axis`, best first, and their positions."""
+    outer, length, inner = x.reads(**_around(xshape, axis)).shape
+    require(k <= length, f"k is {k}, but the axis has only {length} values")
+    y.writes(outer=outer, k=k, inner=inner)
+    index.writes(**y.dims)
+    return Recipe(vector_work(x.size * (5 + k.bit_length())), reduction.softmax_top_k, x, y, index)
+
+
+@operator({T: FLOATS})
+def l2_norm(x: In[T], y: Out[T], norm: OptionalOut[T], xshape: Shape, axis: int, eps: Real) -> Recipe:
+    """x / norm, where norm is sqrt(eps + the sum of squares along `axis`)."""
+    outer, _, inner = x.reads(**_around(xshape, axis)).shape
+    y.writes(**x.dims).may_coincide_with(x)
+    return Recipe(vector_work(3 * x.size), reduction.l2_norm, x, y, norm.writes(outer=outer, kept=1, inner=inner), eps)

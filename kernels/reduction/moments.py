@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.base.vector import read
 from xpusim.kernels.reduction.folds import add
 from xpusim.kernels.reduction.packs import PACK, lane_folder, load_pack, pack_of
 
@@ -35,6 +36,15 @@ def row_moments(x: np.ndarray, weights: MaybeArray, start: int, count: int, orig
         totals = _add_pack(totals, x, weights, start + offset, PACK, origins)
     totals = _add_pack(totals, x, weights, start + whole, count - whole, origins)
     return _sum_lanes(totals[0]), _sum_lanes(totals[1])
+
+
+@inline
+def row_statistics(x: np.ndarray, start: int, count: int, is_centred: bool) -> tuple[float, float]:
+    """The mean and the variance or, unless `is_centred`, zero and the mean square."""
+    origin = np.float64(read(x, start)) if is_centred else 0.0
+    total, squares = row_moments(x, None, start, count, origin)
+    offset = total / count if is_centred else 0.0
+    return origin + offset, squares / count - offset * offset
 
 
 def or_filled(values: MaybeArray, count: int, default: float) -> np.ndarray:

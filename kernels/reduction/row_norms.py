@@ -1,4 +1,4 @@
-"""Layer norm, over the rows of 2-D arrays."""
+"""Layer norm over the rows of 2-D arrays, and RMS norm, which is the same with a mean of zero."""
 
 import numpy as np
 
@@ -7,7 +7,14 @@ from xpusim.kernels.base.tasks import new_counter, take_run
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
-from xpusim.kernels.reduction.moments import MaybeArray, inverse_deviation, or_filled, row_moments, store_wanted
+from xpusim.kernels.reduction.moments import (
+    MaybeArray,
+    inverse_deviation,
+    or_filled,
+    row_moments,
+    row_statistics,
+    store_wanted,
+)
 
 # Rows that share partial sums for the gradients of the scale and the bias, whatever the thread count.
 _CHUNK_ROWS = 128
@@ -24,6 +31,7 @@ def _normalise_rows(
     scale: np.ndarray,
     bias: np.ndarray,
     statistics: np.ndarray,
+    is_centred: bool,
 ) -> None:
     rows, length = x.shape
     while True:
@@ -32,10 +40,7 @@ def _normalise_rows(
             return
         for row in range(first, end):
             start = row * length
-            origin = np.float64(read(x, start))
-            total, squares = row_moments(x, None, start, length, origin)
-            offset = total / length
-            mean, variance = origin + offset, squares / length - offset * offset
+            mean, variance = row_statistics(x, start, length, is_centred)
             statistics[0, row], statistics[1, row] = mean, variance
             centre, gain = np.float32(mean), np.float32(1 / np.sqrt(variance + eps))
             remainder = np.float32(mean - centre)
@@ -57,6 +62,7 @@ def _row_gradients(
     gains: np.ndarray,
     dscale: np.ndarray,
     dbias: np.ndarray,
+    is_centred: bool,
 ) -> None:
     """Add to `dscale` and `dbias`, which have a row for each chunk of rows."""
     rows, length = x.shape
@@ -78,7 +84,7 @@ def _row_gradients(
             if dx is not None:
                 # The mean and the variance absorb the part of the gradient that is a straight line in x.
                 total, products = row_moments(standard, scaled, 0, length, 0.0)
-                shift, slope = np.float32(total / length), np.float32(products / length)
+                shift, slope = np.float32(total / length if is_centred else 0), np.float32(products / length)
                 for column in range(length):
                     write(dx, start + column, (read(scaled, column) - (read(standard, column) * slope + shift)) * gain)
 
@@ -93,12 +99,13 @@ def layer_norm(
     mean: MaybeArray,
     spread: MaybeArray,
     spread_is_inverse: bool,
+    is_centred: bool = True,
 ) -> None:
     """`spread` takes each row's variance, or the inverse of its standard deviation."""
     rows, length = x.shape
     statistics = np.empty((2, rows))
     scale, bias = or_filled(scale, length, 1), or_filled(bias, length, 0)
-    run_parallel(_normalise_rows, x.size, new_counter(), x, y, eps, scale, bias, statistics)
+    run_parallel(_normalise_rows, x.size, new_counter(), x, y, eps, scale, bias, statistics, is_centred)
     store_wanted(mean, statistics[0])
     store_wanted(spread, inverse_deviation(statistics[1], eps) if spread_is_inverse else statistics[1])
 
@@ -110,15 +117,17 @@ def layer_norm_backward(
     dx: MaybeArray,
     eps: float,
     scale: MaybeArray,
-    mean: np.ndarray,
+    mean: MaybeArray,
     spread: np.ndarray,
     dscale: MaybeArray,
     dbias: MaybeArray,
     spread_is_inverse: bool,
 ) -> None:
+    """With no `mean`, it is RMS norm's."""
     rows, length = x.shape
     gains = spread if spread_is_inverse else inverse_deviation(spread, eps).astype(np.float32)
     sums = np.zeros((2, -(-rows // _CHUNK_ROWS), length))
-    run_parallel(_row_gradients, x.size, new_counter(), x, dy, dx, or_filled(scale, length, 1), mean, gains, *sums)
+    scale, means = or_filled(scale, length, 1), or_filled(mean, rows, 0)
+    run_parallel(_row_gradients, x.size, new_counter(), x, dy, dx, scale, means, gains, *sums, mean is not None)
     for target, chunks in zip((dscale, dbias), sums):
         store_wanted(target, chunks.sum(axis=0))
