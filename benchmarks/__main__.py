@@ -6,6 +6,7 @@ SUITES = (
     "overheads",
     "sanitizer",
     "products",
+    "attention",
     "vectors",
     "instruction_sets",
     "cluster",

@@ -1,5 +1,6 @@
 """Operators that the vendor's library lacks. A card runs them only if you port them."""
 
-from xpusim.device_api.xdnn.plugin import depthwise_conv2d, fold, unfold
+from xpusim.device_api.library import namespace
 
-__all__ = ["depthwise_conv2d", "fold", "unfold"]
+globals().update(namespace("plugin"))
+__all__ = list(namespace("plugin"))
