@@ -40,6 +40,7 @@ TGEMM_CTX = TypeVar("TGEMM_CTX")
 
 _DATA, _FLOAT = PRODUCT_TYPES[TX], ("float32",)
 _ARITHMETIC = {TGEMM: TGEMMS, TZ: FLOATS, TID: INDICES}
+_FUSED_TYPES = {TQ: _DATA, TK: _DATA, TV: _DATA, TQKV: _DATA, **_ARITHMETIC, TEW: _FLOAT, TGEMM_CTX: _FLOAT}
 _HEADS_FIRST = 2
 """The `qkv_shape` of [batch, heads, length, dim] inputs."""
 
@@ -91,7 +92,8 @@ def _describe(param: QKVAttnParam | DifSeqAttnParam) -> _Described:
             do_softmax=param.do_softmax != 1, attn_probs_trans=param.attn_probs_trans,
             do_fc_qkv_fusion=param.do_fc_qkv_fusion, is_train_grad=param.is_train_grad,
         )
-        first, second = (sequence_offsets("each half of param.lod", half) for half in np.array_split(param.lod.values, 2))
+        halves = np.array_split(param.lod.values, 2)
+        first, second = (sequence_offsets("each half of param.lod", half) for half in halves)
         queries, keys = int(np.diff(first).max()), int(np.diff(second).max())
         layout, memory = _layout(param, len(first) - 1, queries, keys, attention.Pattern(first, second)), (False, 0)
     return _Described(layout, param.alpha or layout.dim**-0.5, memory)
@@ -129,7 +131,7 @@ def _declare_attention(struct: type, overload: str) -> Operator:
         work = layout.work(tgemm, [MIXING], [(qk, max_qk), (v, max_v)])
         return Recipe(work, attention.mix_values, qk, v, qkv, layout.pattern)
 
-    @operator({TQ: _DATA, TK: _DATA, TV: _DATA, TQKV: _DATA, **_ARITHMETIC, TEW: _FLOAT, TGEMM_CTX: _FLOAT}, overload=overload)
+    @operator(_FUSED_TYPES, overload=overload)
     def qkv_attention(
         q: In[TQ], k: In[TK], v: In[TV], qkv: Out[TQKV], max_q: MaxIn, max_k: MaxIn, max_v: MaxIn, max_qkv: MaxOut,
         param: struct, mask: OptionalIn[TZ] = NULL, max_qk: MaxIn = NULL,  # type: ignore[valid-type]

@@ -32,7 +32,6 @@ _EPS = 1e-5
 # A layer's entries in the lists of weights. The first holds those of the keys and the values too.
 _INPUTS, _PROJECTION, _EXPANSION, _CONTRACTION, _PER_LAYER = 0, 3, 4, 5, 6
 _QUANT_TYPES_PER_LAYER = 8
-_MOST_ROTATED = 1 << 20
 
 # fmt: off
 
@@ -69,9 +68,8 @@ def transformer_encoder(
     layout.mask(mask, "param.zshape", param.zshape)
 
     parts = Composition()
-    state, narrow, wide = (
-        parts.scratch(x.type, rows * size) for size in (hidden, max(hidden, layout.heads * layout.dim), max(width, inner))
-    )
+    sizes = hidden, max(hidden, layout.heads * layout.dim), max(width, inner)
+    state, narrow, wide = (parts.scratch(x.type, rows * size) for size in sizes)
     stack = _Stack(parts, tgemm, rows, weights, input_maxes, weight_maxes, biases)
     parts.add(movement.copy, x, state, x.size)
     for half, (scale, shift) in enumerate(zip(norm_scales, norm_biases)):
@@ -135,12 +133,10 @@ def _attend(
 ) -> None:
     batch, heads, key_heads, length, _, dim, _, _ = layout
     q, k, v = (inputs.at(head * dim) for head in (0, heads, heads + key_heads))
-    lod = param.lod.values.tolist()
     if param.relative_type:
         require(len(param.relative_pos) == 2, "param.relative_pos must hold the cosines and then the sines")
         tables = [each.required().reads(length=length, head_dim=dim) for each in param.relative_pos]
-        require(batch <= _MOST_ROTATED, f"batch is {batch}, and with relative_type the limit is {_MOST_ROTATED}")
-        offsets = lod or list(range(0, (batch + 1) * length, length))
+        offsets = param.lod.values.tolist() or range(0, (batch + 1) * length, length)
         # The keys' heads follow the queries', so one call turns both.
         rows = batch, heads + key_heads, dim, (heads + 2 * key_heads) * dim, offsets
         parts.add(rope, q, q, *tables, *rows, param.max_pos_len, True, False)

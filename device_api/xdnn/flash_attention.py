@@ -57,7 +57,8 @@ def _xfa_layout(
     queries, keys, heads, key_heads, dim = sizes
     pattern = attention.Pattern(lod_q.values, lod_k.values, window[0], 0 if is_causal else window[1], ends_meet=True)
     value_dim = dim if v_head_dim == -1 else v_head_dim
-    bias.reads(batch=lod_q.batch, heads=1 if qkv_layout & AttnQKVLayout_t.BIAS_BLL else heads, queries=queries, keys=keys)
+    bias_heads = 1 if qkv_layout & AttnQKVLayout_t.BIAS_BLL else heads
+    bias.reads(batch=lod_q.batch, heads=bias_heads, queries=queries, keys=keys)
     return Layout(lod_q.batch, heads, key_heads, queries, keys, dim, value_dim, pattern).checked()
 
 

@@ -60,7 +60,8 @@ def _join_strips(
 
 @helper
 def _add_over_queries(
-    block: np.ndarray, first_key: int, keys: int, queries: int, strips: np.ndarray, sums: np.ndarray, offsets: np.ndarray
+    block: np.ndarray, first_key: int, keys: int, queries: int,
+    strips: np.ndarray, sums: np.ndarray, offsets: np.ndarray,
 ) -> None:
     pitches = np.int64(TILE_WORDS), np.int64(1)
     for strip in range(len(strips)):
@@ -90,8 +91,10 @@ def _head_gradients(
     state = np.zeros((3, TILE_WORDS), np.float32)
     levels, expected, scales, unit = state[0], state[1], state[2], np.int64(1)
     scales[:] = scale
-    while (task := take(counter, 1)) < len(sequences) * sizes.key_heads:
-        item, key_head = divmod(task, sizes.key_heads)
+    while True:
+        item, key_head = divmod(take(counter, 1), sizes.key_heads)
+        if item >= len(sequences):
+            return
         for number in range(key_head * group, (key_head + 1) * group):
             head = head_of(sizes, sequences, item, number)
             for first_query in range(0, head.queries, TILE_WORDS):

@@ -78,11 +78,13 @@ def test_sequences_that_lie_end_to_end(ctx, is_pre_norm, is_rotary, output):
 def test_a_padded_batch_with_a_mask(sim, ctx, is_quantised, tolerance):
     rng = np.random.default_rng(0)
     model, x, mask, y = Model(rng), normal(rng, 2, 7, HIDDEN), normal(rng, 2, 1, 1, 7), ones(2, 7, HIDDEN)
-    ok(model.run(ctx, x, y, xdnn.QKVAttnParam(2, 7, HEADS, DIM, mask.shape), to_device(mask), is_quantised))
+    param = xdnn.QKVAttnParam(2, 7, HEADS, DIM, mask.shape)
+    param.relative_type = 1
+    ok(model.run(ctx, x, y, param, to_device(mask), is_quantised))
     assert_close(
-        y.numpy(), np.stack([model.encode(rows, False, False, each) for rows, each in zip(x, mask)]), tolerance
+        y.numpy(), np.stack([model.encode(rows, False, True, each) for rows, each in zip(x, mask)]), tolerance
     )
-    assert len(sim.launches) == 7 * LAYERS + 2
+    assert len(sim.launches) == 8 * LAYERS + 2
 
 
 def test_a_refused_option_launches_nothing(sim, ctx):
