@@ -10,6 +10,7 @@ from xpusim.device_api.runtime.devices import xpu_current_device as xpu_current_
 from xpusim.device_api.runtime.devices import xpu_device_count as xpu_device_count
 from xpusim.device_api.runtime.devices import xpu_device_get_attr as xpu_device_get_attr
 from xpusim.device_api.runtime.devices import xpu_device_list as xpu_device_list
+from xpusim.device_api.runtime.devices import xpu_device_model_str as xpu_device_model_str
 from xpusim.device_api.runtime.streams import xpu_event_create as xpu_event_create
 from xpusim.device_api.runtime.streams import xpu_event_destroy as xpu_event_destroy
 from xpusim.device_api.runtime.streams import xpu_event_record as xpu_event_record
@@ -51,9 +52,36 @@ R100: DeviceModel
 R200: DeviceModel
 R200_8F: DeviceModel
 R200_8FS: DeviceModel
+R200_8FS_SRIOV_PF: DeviceModel
+R200_8FS_SRIOV_VF_ONE_OF_ONE: DeviceModel
+R200_8FS_SRIOV_VF_ONE_OF_THREE: DeviceModel
+R200_8FS_SRIOV_VF_ONE_OF_TWO: DeviceModel
+R200_8F_SRIOV_PF: DeviceModel
+R200_8F_SRIOV_VF_ONE_OF_ONE: DeviceModel
+R200_8F_SRIOV_VF_ONE_OF_THREE: DeviceModel
+R200_8F_SRIOV_VF_ONE_OF_TWO: DeviceModel
+R200_DEBUG_BOARD: DeviceModel
+R200_SRIOV_PF: DeviceModel
+R200_SRIOV_VF_ONE_OF_ONE: DeviceModel
+R200_SRIOV_VF_ONE_OF_THREE: DeviceModel
+R200_SRIOV_VF_ONE_OF_TWO: DeviceModel
 R300: DeviceModel
+R300_SRIOV_PF: DeviceModel
+R300_SRIOV_VF_ONE_OF_ONE: DeviceModel
+R300_SRIOV_VF_ONE_OF_THREE: DeviceModel
+R300_SRIOV_VF_ONE_OF_TWO: DeviceModel
 R420: DeviceModel
 RG800: DeviceModel
+RG800_PRO: DeviceModel
+RG800_PRO_SRIOV_PF: DeviceModel
+RG800_PRO_SRIOV_VF_ONE_OF_ONE: DeviceModel
+RG800_PRO_SRIOV_VF_ONE_OF_THREE: DeviceModel
+RG800_PRO_SRIOV_VF_ONE_OF_TWO: DeviceModel
+RG800_SRIOV_PF: DeviceModel
+RG800_SRIOV_VF_ONE_OF_ONE: DeviceModel
+RG800_SRIOV_VF_ONE_OF_THREE: DeviceModel
+RG800_SRIOV_VF_ONE_OF_TWO: DeviceModel
+RM80: DeviceModel
 XPUATTR_BOARDID: XPUDeviceAttr
 XPUATTR_DEVID: XPUDeviceAttr
 XPUATTR_MEM_L3_CAPACITY: XPUDeviceAttr
