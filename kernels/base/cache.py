@@ -22,7 +22,11 @@ from numba.core.runtime import rtsys
 from xpusim.kernels.base.target import instruction_set
 
 KERNELS = Path(__file__).resolve().parent.parent
-_IMPORTED_FAMILIES = {"reduction": ("elementwise",), "cluster": ("elementwise",)}
+_IMPORTED_FAMILIES = {
+    "reduction": ("elementwise",),
+    "cluster": ("elementwise",),
+    "attention": ("elementwise", "matrix", "reduction"),
+}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 

@@ -81,9 +81,7 @@ def test_a_padded_batch_with_a_mask(sim, ctx, is_quantised, tolerance):
     param = xdnn.QKVAttnParam(2, 7, HEADS, DIM, mask.shape)
     param.relative_type = 1
     ok(model.run(ctx, x, y, param, to_device(mask), is_quantised))
-    assert_close(
-        y.numpy(), np.stack([model.encode(rows, False, True, each) for rows, each in zip(x, mask)]), tolerance
-    )
+    assert_close(y.numpy(), np.stack([model.encode(rows, False, True, each) for rows, each in zip(x, mask)]), tolerance)
     assert len(sim.launches) == 8 * LAYERS + 2
 
 

@@ -74,7 +74,7 @@ def test_log_softmax_and_its_gradient(ctx, shape, axis):
     expect((y, peer_y), (dx, peer_x.grad))
 
 
-@pytest.mark.parametrize("shape, axis", LINES[:3])
+@pytest.mark.parametrize("shape, axis", [*LINES[:3], ((300, 1500), 1)])
 def test_the_best_of_a_softmax(ctx, shape, axis):
     x, k = normal(np.random.default_rng(0), *shape), min(3, shape[axis])
     best = torch.tensor(x).double().softmax(axis).topk(k, axis)

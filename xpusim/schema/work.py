@@ -10,7 +10,10 @@ Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
 
 class Product(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`count` independent matrix products [m, k] x [k, n]. A convolution is the product that it unrolls to."""
+    """`count` independent matrix products [m, k] x [k, n]. A convolution is the product that it unrolls to.
+
+    One whose factors are not both named after operands takes them from on chip, and causes no re-reads.
+    """
 
     m: Positive
     n: Positive
