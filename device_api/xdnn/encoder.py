@@ -56,7 +56,8 @@ def transformer_encoder(
     ):
         is_good = layers and len(given) in [count * layers for count in counts]
         require(is_good, f"{name} has {len(given)} entries; a layer takes {' or '.join(map(str, counts))}")
-    for each in (*weights, *input_maxes, *weight_maxes, *biases):
+    listed: list[Operand[Any]] = [*weights, *input_maxes, *weight_maxes, *biases]
+    for each in listed:
         each.ignores(first=1)
     _refuse_what_is_missing(param, weights[0].type)
 
