@@ -8,9 +8,6 @@ from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.reduction.folds import TILE_COLUMNS
 
-_BLOCK_ELEMENTS = 1 << 17
-"""So many keep the temporaries of a ranking in cache."""
-
 
 @kernel
 def _argmax_columns(part: int, parts: int, counter: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
@@ -58,17 +55,6 @@ def _ordered_integers(x: np.ndarray) -> np.ndarray:
 
 def top_k(x: np.ndarray, y: np.ndarray, index: np.ndarray | None, largest: bool) -> None:
     """As many of each row's largest or smallest values as a row of `y` holds, best first."""
-    run_parallel(_top_k_blocks, x.size, x, y, index, largest)
-
-
-def _top_k_blocks(part: int, parts: int, x: np.ndarray, y: np.ndarray, index: np.ndarray | None, largest: bool) -> None:
-    step = max(_BLOCK_ELEMENTS // x.shape[1], 1)
-    for first in range(part * step, len(x), parts * step):
-        rows = slice(first, first + step)
-        _top_k_rows(x[rows], y[rows], None if index is None else index[rows], largest)
-
-
-def _top_k_rows(x: np.ndarray, y: np.ndarray, index: np.ndarray | None, largest: bool) -> None:
     count = y.shape[1]
     ranks = ~_ordered_integers(x) if largest else _ordered_integers(x)
     cutoff = np.partition(ranks, count - 1)[:, count - 1 : count]
