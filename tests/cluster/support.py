@@ -35,3 +35,7 @@ def run(plain, launch, *arguments):
         arrays = [each.numpy() for each in placed if isinstance(each, xpusim.Tensor)]
     assert sim.findings == []
     return arrays
+
+
+def verdicts(sim):
+    return [(finding.kind, finding.severity) for finding in sim.findings]
