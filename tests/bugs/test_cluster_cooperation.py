@@ -33,14 +33,11 @@ from xpusim.cluster import (
     local,
     mfence,
     shared,
-    svadd_float32x16,
     sync_all,
     sync_group,
     sync_local,
     ticket_lock_mix,
     ticket_unlock_mix,
-    vload_gsm_float32x16,
-    vstore_gsm_float32x16,
 )
 
 
@@ -55,7 +52,8 @@ def through_groups(x, y, bug):
     elif bug != 4:
         sync_local()
     if core_id() >= 16:
-        vstore_gsm_float32x16(tile, svadd_float32x16(1, vload_gsm_float32x16(tile)))
+        for i in range(16):
+            tile[i] += 1
         mfence()
         (GSM2GM(tile, y + start, 64) if bug != 5 else SM2GM(tile, y + start, 64))
 
@@ -65,7 +63,7 @@ def through_groups(x, y, bug):
     ("bug", "kind", "phrase"),
     [
         (1, "over-capacity", "group memory to 32772, and a group of r200 has 32768"),
-        (2, "uninitialized-read", "core 21: GSM2GM reads tile[0]"),
+        (2, "uninitialized-read", "core 21: it reads tile[0]"),
         (3, "barrier-mismatch", "while core 5 waits"),
         (4, "race", "put a sync_local() between them"),
         (5, "address-space", "in group memory, where it needs shared memory"),

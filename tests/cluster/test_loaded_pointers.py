@@ -51,7 +51,7 @@ def on_the_other_device():
 def released_scratch():
     context = xdnn.Context()
     with xdnn.ctx_guard(context) as guard:
-        return guard.alloc(np.float32, 1)
+        return guard.alloc[np.float32](1)
 
 
 BAD = {

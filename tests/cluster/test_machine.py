@@ -18,19 +18,20 @@ from xpusim.device.calls import RUNTIME_CODES, check, perform
 from xpusim.device_api.runtime.streams import find_stream
 from xpusim.kernels.cluster import addresses, buffers, ranges, scheduler, unwritten
 from xpusim.kernels.cluster.addresses import buffer_address
-from xpusim.kernels.cluster.layout import ANY_SPACE, FIRST_LOCAL, FIRST_SHARED, Element, Space
+from xpusim.kernels.cluster.layout import ANY_SPACE, FIRST_GROUP, FIRST_LOCAL, FIRST_SHARED, Element, Space
 from xpusim.kernels.cluster.stacks import GUARD_BYTES, STACK_BYTES
 from xpusim.schema.work import Work
 
 WORD = ir.IntType(64)
 TILE, COMMON, TABLE = map(buffer_address, (FIRST_LOCAL, FIRST_SHARED, FIRST_SHARED + 1))
 X, Y = map(buffer_address, (1, 2))
+GROUP = buffer_address(FIRST_GROUP)
 COUNTING = np.arange(128, dtype=np.uint8)
 SOURCE = COUNTING.ctypes.data
 
 
 class Program:
-    """The least of compilers: a kernel that is a list of calls. It starts with 96 local and 96 shared bytes."""
+    """The least of compilers: a kernel that is a list of calls. It starts with 96 bytes in each memory."""
 
     def __init__(self):
         self._module = ir.Module()
@@ -38,6 +39,7 @@ class Program:
         self._core, self._builder, self._sites = entry.args[0], ir.IRBuilder(entry.append_basic_block()), []
         self(buffers.declare_local, FIRST_LOCAL, 96, Element.uint8)
         self(buffers.declare_shared, FIRST_SHARED, 96, Element.uint8)
+        self(buffers.declare_group_shared, FIRST_GROUP, 96, Element.uint8)
         self(buffers.declare_constant, FIRST_SHARED + 1, 8, SOURCE)
 
     def __call__(self, service, *words):
@@ -69,7 +71,9 @@ class Program:
         engine = binding.create_mcjit_compiler(binding.parse_assembly(str(self._module)), target)
         names = {FIRST_LOCAL: "tile", FIRST_SHARED: "common", FIRST_SHARED + 1: "table"}
         entry = engine.get_function_address("entry")
-        kernel = KernelDescription("k", entry, self._sites, names, shared_count=2, element_bytes={FIRST_LOCAL: 4})
+        kernel = KernelDescription(
+            "k", entry, self._sites, names, shared_count=2, group_shared_count=1, element_bytes={FIRST_LOCAL: 4}
+        )
 
         def submit(call):
             arguments = [
@@ -102,7 +106,7 @@ def test_a_range_reads_back_only_what_was_written(sim, call, place, size, bug):
     call(ranges.write_range, place, size, 1, SOURCE + 5)
     first = call.keep(call.word_at(call(ranges.read_range, place + bug, size, 1)))
     if bug:
-        with pytest.raises(xpusim.XpuError, match=r"uninitialized-read at k\.xpu:4"):
+        with pytest.raises(xpusim.XpuError, match=r"uninitialized-read at k\.xpu:5"):
             call.launch(empty(96, np.uint8))
         assert "it was called from top.xpu:9" in sim.findings[0].details
     else:
@@ -130,7 +134,9 @@ def test_unwritten_bytes_copied_to_global_memory_stay_unwritten(sim, call):
     assert x.numpy().tolist() == [4, 5, 6, 7, 255, 255, 0, 0]
 
 
-@pytest.mark.parametrize(("space", "place"), [(Space.LOCAL, TILE), (Space.SHARED, COMMON), (ANY_SPACE, X)])
+@pytest.mark.parametrize(
+    ("space", "place"), [(Space.LOCAL, TILE), (Space.SHARED, COMMON), (Space.GROUP, GROUP), (ANY_SPACE, X)]
+)
 def test_a_masked_vector_may_hang_over_the_end(sim, call, space, place):
     whole, tail = np.ones((2, 64), np.uint8)
     call(ranges.store_vector_bytes, space, place, -1, SOURCE, 0)
@@ -193,7 +199,7 @@ def test_a_kernel_may_trap_itself(sim, call):
     call(scheduler.trap)
     call.launch()
     assert (runtime.xpu_wait(), sim.findings) == (-714, [])
-    assert "trapped at k.xpu:3" in xpusim.last_error()
+    assert "trapped at k.xpu:4" in xpusim.last_error()
 
 
 def test_a_pointer_inside_a_struct_and_the_forms_of_an_address(sim, call):

@@ -52,7 +52,7 @@ class Family(NamedTuple):
     """Its name, before the suffixes for masking and rounding."""
     types: tuple[str, ...]
     python_types: tuple[str, ...] = ()
-    """Those of `types` that the Python language has, with no rounding suffix."""
+    """Those of `types` that the Python language has, with no rounding suffix and not in group memory."""
     variants: tuple[str, ...] = ("",)
     """Memories, halves, or `vv` and `sv` for a first operand that is a vector or a scalar."""
     maskings: tuple[str, ...] = ("",)
@@ -109,7 +109,8 @@ class VectorInstruction(NamedTuple):
     @property
     def is_in_python(self) -> bool:
         family = self.family
-        return self.type.name in family.python_types and self.masking in family.python_maskings and not self.rounding
+        has_form = self.masking in family.python_maskings and not self.rounding and self.variant != "gsm"
+        return has_form and self.type.name in family.python_types
 
 
 def vector_instructions() -> Iterator[VectorInstruction]:

@@ -10,7 +10,7 @@ from xpusim.kernels.cluster.layout import ALL_LANES, LANES, Element, Space
 from xpusim.kernels.cluster.vectors import Masking
 from xpusim.kernels.cluster.wide import Operation
 
-_SPACES = {"lm": Space.LOCAL, "sm": Space.SHARED, "gsm": Space.GROUP}
+_SPACES = {"lm": Space.LOCAL, "sm": Space.SHARED}
 _OPERATIONS = {operation.name.rstrip("_"): operation for operation in Operation}
 _CONSTANTS = {"zero": 0, "one": 1}
 _POINTER, _MASK = Parameter("ptr", Kind.POINTER), Parameter("mask", Kind.INTEGER, -1)
