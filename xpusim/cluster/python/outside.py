@@ -43,9 +43,9 @@ class Outside:
     def attribute(self, owner: Any, name: str) -> Any:
         return self._read((id(owner), name), getattr, owner, name, UNKNOWN)
 
-    def _read(self, key: Hashable, *how: Any) -> Any:
+    def _read(self, key: Hashable, getter: Callable[..., Any], *arguments: Any) -> Any:
         if key not in self._readings:
-            read = functools.partial(*how)
+            read = functools.partial(getter, *arguments)
             self._readings[key] = read, read()
         return self._readings[key][1]
 
