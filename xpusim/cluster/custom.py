@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from xpusim.cluster.instruction import Kind
-from xpusim.cluster.kernels import Kernel, declared_type, launch_on_values
-from xpusim.cluster.launch import Grid
-from xpusim.cluster.machine import PointerArgument
+from xpusim.cluster.machine.arguments import PointerArgument
+from xpusim.cluster.machine.launch import Grid
+from xpusim.cluster.python.instruction import Kind
+from xpusim.cluster.python.kernels import Kernel, declared_type, launch_on_values
 from xpusim.cluster.sizes import Formula, Sizes
 from xpusim.device.calls import Call, require
 from xpusim.device.memory.buffer import UNWRITTEN_BYTE
@@ -23,7 +23,7 @@ from xpusim.device_api.context import Context
 from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare import In, Operand, Operator, Out, Real, Recipe
 from xpusim.device_api.declare.command import OperatorCommand
-from xpusim.device_api.declare.parameters import Number
+from xpusim.device_api.declare.kinds import Number
 from xpusim.device_api.dtypes import ALL_TYPES, TGEMM, T, storage_type
 from xpusim.kernels.cluster.layout import MAX_CORES, Element, Use
 from xpusim.schema.work import Work
