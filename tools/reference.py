@@ -30,7 +30,8 @@ As in C, each member of an enumeration is also a name of its module, such as `ru
 _UNSUPPORTED = """
 ### Declared, but not supported
 
-No public source says what these compute. Their callers compile, and every call returns `NOT_IMPLEMENT`.
+No public source says what these compute, or they serve one model alone or have a newer form. Their callers compile, and
+every call returns `NOT_IMPLEMENT` with the reason.
 """
 _TYPE_NAMES = ("float16", "bfloat16")
 

@@ -14,7 +14,7 @@ returns the work and the kernel:
 from xpusim.device.calls import Refused, require
 from xpusim.device_api.declare.annotations import struct
 from xpusim.device_api.declare.composition import Composition
-from xpusim.device_api.declare.host import HostArray, HostIndex, HostOut, Lod
+from xpusim.device_api.declare.host import DeviceIndex, HostArray, HostIndex, HostOut, Lod
 from xpusim.device_api.declare.kinds import (
     Floats,
     HostVector,
@@ -31,13 +31,14 @@ from xpusim.device_api.declare.maxima import MaxIn, MaxOut
 from xpusim.device_api.declare.operands import NULL, Dims, In, Operand, OptionalIn, OptionalOut, Out
 from xpusim.device_api.declare.operator import Operator, not_implemented, older_name, operator, unknown_operator
 from xpusim.device_api.declare.parameters import Known
-from xpusim.device_api.declare.recipe import Recipe, vector_work
+from xpusim.device_api.declare.recipe import Recipe, Tgemm, vector_work
 from xpusim.device_api.declare.structs import Struct, enumeration
 
 __all__ = [
     "NULL",
     "Activation",
     "Composition",
+    "DeviceIndex",
     "Dims",
     "Floats",
     "HostArray",
@@ -64,6 +65,7 @@ __all__ = [
     "Shapes",
     "Size",
     "Struct",
+    "Tgemm",
     "Value",
     "Vector",
     "as_shape",

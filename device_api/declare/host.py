@@ -12,7 +12,7 @@ from xpusim.device.calls import Refused, require
 from xpusim.device_api.arguments import HostPointer, Pointer, as_address, as_int64, is_pointer, is_sequence
 from xpusim.device_api.declare.kinds import CacheKey, no_key
 from xpusim.device_api.declare.late import Late
-from xpusim.device_api.declare.operands import OptionalIn
+from xpusim.device_api.declare.operands import In, OptionalIn
 from xpusim.device_api.declare.parameters import ListableParameter, Parameter, Pointee, Types, note_pointer, type_of
 from xpusim.device_api.declare.selection import Indices
 from xpusim.device_api.dtypes import T, storage_type, type_name
@@ -62,6 +62,10 @@ class HostIndex(Late, Indices, Generic[T]):
         return self
 
 
+class DeviceIndex(HostIndex[T]):
+    """One that may have no host values. The declaration then gets its device pointer in its place, already read."""
+
+
 class HostArray(HostIndex[T]):
     """One whose `values` the declaration sees. With no type argument it is of any integer type, and gives int64."""
 
@@ -109,7 +113,10 @@ class HostArrayParameter(ListableParameter):
     def accepts(self, argument: Any) -> bool:
         return is_sequence(argument) or (isinstance(argument, VectorParam) and not self.is_list)
 
-    def convert(self, argument: Any, types: Types) -> HostIndex[Any] | list[HostIndex[Any]]:
+    def convert(self, argument: Any, types: Types) -> Any:
+        if length := self._length_on_device_alone(argument):
+            assert self.pointee
+            return In(f"{self.name}.xpu", type_of(self.pointee, types), null=False).reads(len=length)
         arrays = []
         for name, entry in self.named(argument):
             fixed = self.pointee and type_of(self.pointee, types)
@@ -118,6 +125,8 @@ class HostArrayParameter(ListableParameter):
         return arrays if self.is_list else arrays[0]
 
     def key(self, argument: Any, addresses: list[int]) -> Any:
+        if length := self._length_on_device_alone(argument):
+            return length, note_pointer(f"{self.name}.xpu", argument.xpu, addresses)
         keys = []
         for name, entry in self.named(argument):
             param = _as_param(entry)
@@ -130,6 +139,8 @@ class HostArrayParameter(ListableParameter):
         return [(each.dtype, each.tobytes()) for each in self._as_given(argument)]
 
     def show(self, argument: Any, types: Types) -> str:
+        if self._length_on_device_alone(argument):
+            return "(on the device)"
         shown = list(map(_shown, self._as_given(argument)))
         return f"[{', '.join(shown)}]" if self.is_list else shown[0]
 
@@ -137,7 +148,15 @@ class HostArrayParameter(ListableParameter):
         return ((self.pointee, _as_param(entry).xpu) for entry in self.entries(argument) if self.pointee)
 
     def parts(self, converted: Any) -> list[Any]:
+        if isinstance(converted, In):
+            return [converted]
         return [part for array in super().parts(converted) for part in (array, array.xpu)]
+
+    def _length_on_device_alone(self, argument: Any) -> int:
+        if self.role is not DeviceIndex or not isinstance(argument, VectorParam) or argument.cpu is not None:
+            return 0
+        has_copy = as_address(f"{self.name}.xpu", argument.xpu) != 0
+        return max(as_int64(f"{self.name}.len", argument.len), 0) if has_copy else 0
 
     def _as_given(self, argument: Any) -> list[np.ndarray]:
         return [_host_array(name, _as_param(entry)) for name, entry in self.named(argument)]

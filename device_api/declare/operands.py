@@ -8,7 +8,7 @@ import numpy as np
 
 from xpusim.device.calls import require
 from xpusim.device.memory.extent import Extent, Use
-from xpusim.device_api.declare.selection import Indices, SelectedRows
+from xpusim.device_api.declare.selection import Indices, Locate, SelectedRows
 from xpusim.device_api.dtypes import HALVES, QUANTISED_LIMITS, T, storage_type
 
 NULL: Any = None
@@ -147,13 +147,25 @@ class Operand(Indices, Generic[T]):
 
     # Operators that select. The whole shape must be in bounds, but only what is selected counts as touched.
 
-    def only_rows(self, ids: Indices, axis: int, *, axes: int = 1, first: int = 0, skipped: int | None = None) -> Self:
+    def only_rows(
+        self,
+        ids: Indices,
+        axis: int,
+        *,
+        axes: int = 1,
+        first: int = 0,
+        skipped: int | None = None,
+        locate: Locate | None = None,
+    ) -> Self:
         """Along `axis`, the call touches only the positions that `ids` name. Memory must hold it densely.
 
-        With several `axes` from that one on, the last axis of `ids` holds a position along each.
+        With several `axes` from that one on, the last axis of `ids` holds a position along each. Ids that are no
+        positions in themselves come with a function to `locate` them.
         """
         outer, lengths, row = self.shape[:axis], self.shape[axis : axis + axes], self.shape[axis + axes :]
-        self.rows = SelectedRows(ids, math.prod(outer), lengths, math.prod(row) * self.dtype.itemsize, first, skipped)
+        self.rows = SelectedRows(
+            ids, math.prod(outer), lengths, math.prod(row) * self.dtype.itemsize, first, skipped, locate
+        )
         return self
 
     def only_part(self, start: int | Sequence[int], shape: Sequence[int], strides: Sequence[int]) -> Self:

@@ -64,7 +64,7 @@ def operator(
 
     Each further declaration of a name has a word of its own as `overload`. A keyword-only parameter of the declaration,
     such as `tgemm`, is given the template argument of that name. One called `in_place` is told whether the first output
-    is at the address of the first input.
+    is at the address of the first input, and `max_ptr_size` is the device's.
     """
 
     def declare(declaration: Callable[..., Recipe]) -> Operator:
@@ -74,12 +74,14 @@ def operator(
 
 
 def unknown_operator(
-    templates: Templates | None = None, *, name: str = "", overload: str = ""
+    templates: Templates | None = None, *, name: str = "", overload: str = "", reason: str = UNKNOWN_MEANING
 ) -> Callable[[Callable[..., None]], "Operator"]:
-    """Declare a function whose meaning no source gives, so that its callers compile. A docstring is its body."""
+    """Declare a function only so that its callers compile. A docstring is its body, and a call is told the `reason`."""
 
     def declare(declaration: Callable[..., Any]) -> Operator:
-        return _register(_UnknownOperator(name or declaration.__name__, declaration, templates or {}), "", overload)
+        function = _UnknownOperator(name or declaration.__name__, declaration, templates or {})
+        function.reason = reason
+        return _register(function, "", overload)
 
     return declare
 
@@ -276,6 +278,7 @@ class Operator:
         given = [part for parameter in self.parameters for part in parameter.parts(values[parameter.name])]
         facts: dict[str, Any] = {template.__name__.lower(): name for template, name in types.items()}
         facts["in_place"] = self._is_in_place(arguments)
+        facts["max_ptr_size"] = profile.api.max_ptr_size
         recipe = self.declaration(**values, **{name: facts[name] for name in self._asked})
         dims = {
             each.name: values[each.name]
@@ -316,12 +319,13 @@ class Operator:
 
 class _UnknownOperator(Operator):
     is_supported = False
+    reason: str
 
     def _run(self, call: Call, given: tuple[Any, ...], form: _Form) -> None:
-        raise not_implemented(UNKNOWN_MEANING)
+        raise not_implemented(self.reason)
 
     def check_arguments(self, arguments: tuple[Any, ...], profile: Profile) -> None:
-        raise not_implemented(UNKNOWN_MEANING)
+        raise not_implemented(self.reason)
 
 
 def _keep(state: State, key: tuple[Any, ...], entry: Any) -> None:

@@ -10,6 +10,7 @@ from xpusim.device.calls import Call
 from xpusim.device_api.declare.factors import as_tgemm
 from xpusim.device_api.declare.maxima import MaxOut, dequantise
 from xpusim.device_api.declare.plan import Plan
+from xpusim.device_api.declare.recipe import Tgemm
 from xpusim.device_api.dtypes import HALVES, storage_type
 
 _FLOAT16_MAX = 65504.0
@@ -31,7 +32,7 @@ def run_in_float32(plan: Plan, arrays: Sequence[Any], values: Sequence[Any]) -> 
         # A cast's kernel takes a half output as bits, and does the rounding itself.
         is_rounded = operand.type in HALVES and arrays[index].itemsize == 2
         twins[index] = np.empty(operand.shape, np.float32) if is_rounded else arrays[index].copy()
-    plan.run_kernel(twins, values)
+    plan.kernel(*("float32" if isinstance(each, Tgemm) else each for each in plan.kernel_arguments(twins, values)))
 
     saturated = {}
     for index, maximum in maxima.items():

@@ -15,5 +15,9 @@ class Recipe:
         self.arguments = arguments
 
 
+class Tgemm(str):
+    """The TGEMM, for a kernel that converts some factors itself. The precision report's exact run gets "float32"."""
+
+
 def vector_work(operations: int) -> Work:
     return Work(vector_ops=operations)

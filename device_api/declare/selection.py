@@ -9,6 +9,9 @@ import numpy as np
 from xpusim.device.memory.extent import Extent
 from xpusim.kernels.movement import row_numbers
 
+Locate = Callable[[np.ndarray], np.ndarray]
+"""From ids to the numbers of the rows that they name."""
+
 
 class Indices:
     """Values that may name positions: an operand's, or those of a host array."""
@@ -32,7 +35,8 @@ class Indices:
         def first_outside(indices: np.ndarray) -> str | None:
             if int(indices.min()) >= first and int(indices.max()) < first + min(lengths):
                 return None
-            outside = np.flatnonzero(((indices < first) | (indices >= ends)) & (indices != skipped))
+            points = indices.reshape(-1, len(lengths))
+            outside = np.flatnonzero(((points < first) | (points >= ends)) & (points != skipped))
             if not len(outside):
                 return None
             at = outside[0]
@@ -51,13 +55,16 @@ class SelectedRows(NamedTuple):
     row_bytes: int
     first_id: int
     skipped: int | None
+    locate: Locate | None
 
     @property
     def traffic(self) -> int:
         return self.outer * self.ids.size // len(self.lengths) * self.row_bytes
 
     def narrow(self, extent: Extent, ids: np.ndarray) -> Extent:
-        if len(self.lengths) > 1:
+        if self.locate:
+            ids = self.locate(ids)
+        elif len(self.lengths) > 1:
             ids = row_numbers(ids, self.lengths)
         rows, outer_bytes = ids[ids != self.skipped].astype(np.int64) - self.first_id, extent.span // self.outer
         starts = rows[(rows >= 0) & (rows < outer_bytes // self.row_bytes)] * self.row_bytes

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from xpusim.device_api.declare import Vector, require
+from xpusim.device_api.declare import Dims, Vector, require
 from xpusim.kernels.base.window import Window
 
 _INT_MAX = 2**31 - 1
@@ -77,6 +77,12 @@ def with_size(shape: Vector, axis: int, size: int) -> Vector:
     """The shape with another size on one axis, which it must have."""
     require(0 <= axis < len(shape), f"axis is {axis}; for {list(shape)} it must be from 0 to {len(shape) - 1}")
     return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def around(shape: Vector, axis: int) -> Dims:
+    """The shape as three axes, with this one in the middle."""
+    with_size(shape, axis, 1)
+    return {"outer": math.prod(shape[:axis]), "length": shape[axis], "inner": math.prod(shape[axis + 1 :])}
 
 
 def by(sizes: Iterable[int]) -> str:

@@ -1,4 +1,4 @@
-"""Borders around images."""
+"""Borders around images and volumes."""
 
 from typing import Any, Literal
 
@@ -21,8 +21,39 @@ def pad2d(
     return _pad_images(x, y, n, c, (h, w), pad, mode, value, is_nchw)
 
 
+@operator({T: ALL_TYPES})
+def reflection_pad2d(x: In[T], y: Out[T], n: Size, c: Size, h: Size, w: Size, pad: Vector, is_nchw: bool) -> Recipe:
+    """`pad2d` in the mode "reflect"."""
+    return _pad_images(x, y, n, c, (h, w), pad, "reflect", None, is_nchw)
+
+
+@operator({T: ALL_TYPES})
+def constant_pad3d(
+    x: In[T], y: Out[T], n: Size, c: Size, d: Size, h: Size, w: Size, pad: Vector, value: Value[T], is_ncdhw: bool
+) -> Recipe:
+    """Surround each volume with `value`. `pad` is front, back, top, bottom, left, right."""
+    return _pad_images(x, y, n, c, (d, h, w), pad, "constant", value, is_ncdhw)
+
+
+@operator({T: ALL_TYPES})
+def reflection_pad3d(
+    x: In[T], y: Out[T], n: Size, c: Size, d: Size, h: Size, w: Size, pad: Vector, is_ncdhw: bool
+) -> Recipe:
+    """As `constant_pad3d`, with the volume's reflections, which do not repeat its faces."""
+    return _pad_images(x, y, n, c, (d, h, w), pad, "reflect", None, is_ncdhw)
+
+
+@operator({T: ALL_TYPES})
+def replication_pad3d(
+    x: In[T], y: Out[T], n: Size, c: Size, d: Size, h: Size, w: Size, pad: Vector, is_ncdhw: bool
+) -> Recipe:
+    """As `constant_pad3d`, with copies of the volume's faces."""
+    return _pad_images(x, y, n, c, (d, h, w), pad, "edge", None, is_ncdhw)
+
+
 def _pad_images(
-    x: In[T], y: Out[T], n: int, c: int, image: Vector, pad: Vector, mode: Mode, value: Value[Any], channels_first: bool
+    x: In[T], y: Out[T], n: int, c: int, image: Vector, pad: Vector, mode: Mode, value: Value[Any] | None,
+    channels_first: bool,
 ) -> Recipe:
     require(len(pad) == 2 * len(image), f"pad is {list(pad)}; it needs {2 * len(image)} entries")
     require(min(pad) >= 0, f"pad is {list(pad)}; none can be negative")
@@ -33,6 +64,6 @@ def _pad_images(
     shape, before, _ = zip(*axes)
     x.moves(xshape=shape)
     y.writes(padded=tuple(map(sum, axes))).as_bits()
-    if mode == "constant":
+    if value and mode == "constant":
         return Recipe(vector_work(0), movement.pad, x, y, list(map(range, shape)), before, value.bits)
     return Recipe(vector_work(0), movement.extend, x, y, before, mode == "reflect")

@@ -6,7 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xpusim.device_api.declare import In, Out, Recipe, Shape, Shapes, Size, Vector, as_shape, operator, require, vector_work
+from xpusim.device_api.declare import (
+    In,
+    Out,
+    Recipe,
+    Shape,
+    Shapes,
+    Size,
+    Vector,
+    as_shape,
+    operator,
+    require,
+    vector_work,
+)
 from xpusim.device_api.dtypes import ALL_TYPES, NUMBERS, T
 from xpusim.device_api.xdnn.geometry import around, with_size
 from xpusim.kernels import movement, sequences

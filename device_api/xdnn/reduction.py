@@ -1,6 +1,5 @@
 """Reductions, ranking and softmax. A negative axis counts from the end, and NaN propagates."""
 
-import math
 from collections.abc import Sequence
 
 from xpusim.device_api.declare import (
@@ -19,6 +18,7 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import FLOATS, INDICES, NUMBERS, TID, TX, TY, T
+from xpusim.device_api.xdnn.geometry import around
 from xpusim.kernels import reduction
 
 _TRUTHS = ("bool", "int8")
@@ -31,8 +31,7 @@ def _axis_of(xshape: Vector, axis: int, name: str = "axis") -> int:
 
 
 def _around(xshape: Vector, axis: int) -> Dims:
-    axis = _axis_of(xshape, axis)
-    return {"outer": math.prod(xshape[:axis]), "length": xshape[axis], "inner": math.prod(xshape[axis + 1 :])}
+    return around(xshape, _axis_of(xshape, axis))
 
 
 def _reduction(name: str, result: str, types: Sequence[str] = NUMBERS, operations: int = 1) -> Operator:

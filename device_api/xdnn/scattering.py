@@ -5,7 +5,6 @@ Updates apply in order, so of two assignments to one place the later stays. In p
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from xpusim.device_api.declare import (
     require,
     vector_work,
 )
+from xpusim.device_api.declare.selection import Indices, Locate
 from xpusim.device_api.dtypes import ALL_TYPES, INDICES, NUMBERS, TID, T
 from xpusim.device_api.xdnn.geometry import with_size
 from xpusim.kernels import indexed, movement
@@ -34,9 +34,6 @@ from xpusim.schema.work import Work
 _TYPES = {T: ALL_TYPES, TID: INDICES}
 _REDUCTIONS: dict[int, Combination] = {0: "assign", 1: "add", 2: "multiply", 4: "max", 5: "min"}
 _MEAN = 3
-
-Locate = Callable[[np.ndarray], np.ndarray]
-"""From indices to the numbers of the rows that they name."""
 
 # fmt: off
 
@@ -95,7 +92,7 @@ def scatter_nd(
     require(index.size == count, f"index.len is {index.size}, but index_shape, {list(index_shape)}, has {count} entries")
     how: Combination = "assign" if is_overwrite else "add"
     shape, clears = as_shape("xshape", xshape.values), bool(x) and not is_overwrite
-    return _update_points(x, updates, index.source, y, shape, index_shape, how, in_place or not x, clears)
+    return _update_points(x, updates, index, y, shape, index_shape, how, in_place or not x, clears)
 
 
 def _holds(whole: Shape, part: Shape) -> bool:
@@ -126,7 +123,7 @@ def _declare_update(
 
 
 def _update_points(
-    x: Operand[T], updates: In[T], index: Any, y: Out[T], xshape: Shape, index_shape: Shape, how: Combination,
+    x: Operand[T], updates: In[T], index: Indices, y: Out[T], xshape: Shape, index_shape: Shape, how: Combination,
     in_place: bool, clears: bool = False,
 ) -> Recipe:
     axes = index_shape[-1]

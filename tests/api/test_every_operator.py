@@ -37,7 +37,7 @@ def test_every_operator_has_a_call():
 @pytest.mark.parametrize("name", sorted(declarations().keys() - SUPPORTED))
 def test_a_function_of_unknown_meaning_says_so(sim, ctx, name):
     assert function_named(name)(ctx, *with_pointers(CALLS[name], itertools.repeat(None))) == xdnn.NOT_IMPLEMENT
-    assert "no public source says what it computes" in xpusim.last_error() and not sim.launches
+    assert "declared only for its callers to compile" in xpusim.last_error() and not sim.launches
 
 
 @every_operator
