@@ -13,6 +13,7 @@ SUITES = (
     "onnx_models",
     "torch_models",
     "calls",
+    "sequences",
     "timeline",
     "report",
     "accuracy",

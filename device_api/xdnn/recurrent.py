@@ -6,6 +6,7 @@ for each of the two. A null `hidden_prev` is zeros. `x_max` and `hidden_prev_max
 """
 
 import collections
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -169,7 +170,7 @@ def lstm_inference(
 
 
 def _batch_of(lod: HostVector) -> _Batch:
-    lengths = [stop - start for start, stop in zip(lod, lod[1:])]
+    lengths = [stop - start for start, stop in itertools.pairwise(lod)]
     require(lengths and lod[0] == 0 and min(lengths) >= 0, "lod must start at 0, have an end, and never fall")
     require(lod[-1], "every sequence is empty")
     return _Batch(len(lengths), lengths)

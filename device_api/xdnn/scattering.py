@@ -89,7 +89,7 @@ def scatter_nd(
     Without `is_overwrite`, updates are added to `y` if `x` is null. Otherwise their sum replaces what `x` has there.
     """
     count = math.prod(index_shape)
-    require(index.size == count, f"index.len is {index.size}, but index_shape, {list(index_shape)}, has {count} entries")
+    require(index.size == count, f"index.len is {index.size}, but index_shape, {list(index_shape)}, makes {count}")
     how: Combination = "assign" if is_overwrite else "add"
     shape, clears = as_shape("xshape", xshape.values), bool(x) and not is_overwrite
     return _update_points(x, updates, index, y, shape, index_shape, how, in_place or not x, clears)

@@ -59,7 +59,7 @@ def fc_batched_vsl(
     x: In[TX], w: In[TW], y: Out[TY], m_list: HostArray[TID], n_list: HostArray[TID], k_list: HostArray[TID],
     x_trans: bool, w_trans: bool, alpha: Real, need_softmax: bool, *, tgemm: str,
 ) -> Recipe:
-    """y[i] = alpha * x[i] w[i], for matrices of differing sizes that lie end to end. Then each row's softmax, if asked."""
+    """y[i] = alpha * x[i] w[i], for matrices of differing sizes laid end to end. Then, if asked, a row softmax."""
     lists = m_list, n_list, k_list
     counts = [each.size for each in lists]
     require(min(counts) == max(counts), f"m_list, n_list and k_list have {counts} entries, and must agree")
@@ -81,7 +81,7 @@ def fc_batched_vsl(
 
 @operator({T: FLOATS, TID: INDICES})
 def sequence_softmax(x: In[T], y: Out[T], xshape: Shape, axis: int, lod: Lod[TID]) -> Recipe:
-    """A softmax of its own for each of the pieces into which `lod` cuts `axis`. What lies beyond them is not touched."""
+    """A softmax for each of the pieces into which `lod` cuts `axis`. What lies beyond them is not touched."""
     outer, length, inner = around(xshape, axis).values()
     require(0 < lod.total <= length, f"lod ends at {lod.total}; it must be from 1 to {length}, the size of axis {axis}")
     x.reads(outer=outer, length=lod.total, inner=inner).strided(length * inner, inner, 1)

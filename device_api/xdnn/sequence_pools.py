@@ -76,7 +76,9 @@ def sequence_topk_avg_pooling(
     return Recipe(vector_work(steps * x.size + y.size), sequences.top_averages, x, y, row_lod, col_lod, topks)
 
 
-def _one_row_each(x: In[T], y: Out[T], lod: Lod[TID], batch: int, dim: int, pad_value: Real, rows: np.ndarray) -> Recipe:
+def _one_row_each(
+    x: In[T], y: Out[T], lod: Lod[TID], batch: int, dim: int, pad_value: Real, rows: np.ndarray
+) -> Recipe:
     require_batch(lod, batch)
     only_runs(x.moves(rows=lod.total, dim=dim), rows, np.minimum(lod.lengths, 1))
     y.writes(batch=batch, dim=dim).as_bits()

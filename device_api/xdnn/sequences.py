@@ -88,7 +88,7 @@ def sequence_expand(x: In[T], y: Out[T], x_lod: Lod[TID], y_lod: Lod[TID], ref_l
 
 @operator({T: ALL_TYPES})
 def sequence_concat(xs: list[OptionalIn[T]], lengths: HostVectors, y: Out[T], dim: Size) -> Recipe:
-    """Sequence i of `y` is sequence i of each input in turn. `lengths` has each input's; one with no rows may be null."""
+    """Sequence i of `y` is sequence i of each input in turn. `lengths` has each input's. An empty one may be null."""
     require(len(xs) == len(lengths), f"xs has {len(xs)} entries, but lengths has {len(lengths)}")
     require(any(map(any, lengths)), "every sequence is empty")
     for index, (x, each) in enumerate(zip(xs, lengths)):

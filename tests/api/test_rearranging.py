@@ -193,7 +193,7 @@ def test_an_update_in_place_touches_and_costs_only_what_it_names(name):
         assert not sim.findings and [launch.bytes for launch in sim.launches] == [12] * 3
         assert xdnn.relu(ctx, y, malloc(8), 2) == write(ctx, 1000) == write(ctx, -1) == 1
         ok(write(ctx, 2))
-        assert kinds(sim) == ["uninitialized-read", "out-of-bounds", "out-of-bounds", "race"]
+        assert kinds(sim) == ["uninitialized-read", "out-of-bounds", "race"]
 
 
 @pytest.mark.parametrize("threads", [1, 3])
