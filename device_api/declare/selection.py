@@ -66,10 +66,15 @@ class SelectedRows(NamedTuple):
             ids = self.locate(ids)
         elif len(self.lengths) > 1:
             ids = row_numbers(ids, self.lengths)
-        rows, outer_bytes = ids[ids != self.skipped].astype(np.int64) - self.first_id, extent.span // self.outer
-        starts = rows[(rows >= 0) & (rows < outer_bytes // self.row_bytes)] * self.row_bytes
+        outer_bytes = extent.span // self.outer
+        is_named = (ids >= self.first_id) & (ids < self.first_id + outer_bytes // self.row_bytes)
+        if self.skipped is not None:
+            is_named &= ids != self.skipped
+        starts = np.subtract(ids if is_named.all() else ids[is_named], self.first_id, dtype=np.int64).reshape(-1)
+        starts *= self.row_bytes
         if extent.use != "move":  # Nothing counts the bytes of a move, so it is spared the sort.
-            starts = np.unique(starts)
+            starts.sort()  # `np.unique` hashes, which takes many times as long.
+            starts = starts[np.diff(starts, prepend=-1) != 0]
         repeats = ((self.outer, outer_bytes),)
         return msgspec.structs.replace(extent, run_bytes=self.row_bytes, repeats=repeats, starts=starts.tobytes())
 
