@@ -73,7 +73,8 @@ def fc_batched_vsl(
     y.writes(elements=sum(m * n for m, n, _ in sizes))
     # Each product that names the operands is charged a pass over the whole of them, so only the largest does.
     largest = max(shapes, key=math.prod)
-    products = [Product(*mnk, *(("x", "w", "y") if mnk == largest else ("", "", "")), shapes[mnk]) for mnk in shapes]
+    names = {largest: ("x", "w", "y")}
+    products = [Product(m, n, k, *names.get((m, n, k), ("", "", "")), count) for (m, n, k), count in shapes.items()]
     work = matrix_work(tgemm, products, [(each, MaxIn("its max", "float32", null=True)) for each in (x, w)])
     work = replace(work, vector_ops=_SOFTMAX_STEPS * y.size * need_softmax)
     return Recipe(work, _multiply_each, x, w, y, sizes, x_trans, w_trans, alpha, need_softmax)

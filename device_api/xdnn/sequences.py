@@ -82,7 +82,7 @@ def sequence_expand(x: In[T], y: Out[T], x_lod: Lod[TID], y_lod: Lod[TID], ref_l
     for index, (length, count, room) in enumerate(zip(lengths.tolist(), repeats.tolist(), y_lod.lengths.tolist())):
         require(room == length * count, f"y_lod gives sequence {index} {room} rows, for {count} copies of {length}")
     only_runs(x.moves(rows=x_lod.total, dim=dim), starts, lengths * (repeats > 0))
-    copies = repeats * (lengths > 0)
+    copies = np.where(lengths, repeats, 0)
     return _moving_rows(x, y, y_lod, lambda: sequences.rows_of_runs(starts.repeat(copies), lengths.repeat(copies)))
 
 

@@ -95,6 +95,7 @@ def struct_in_cpp(value):
 def in_cpp(parameter, value, types, vector_styles):
     if isinstance(parameter, PointerParameter | HostArrayParameter):
         element = spelled(types.get(parameter.pointee, parameter.pointee or "int32"))
+        element = "int64_t" if parameter.pointee == "int64" else element  # Only a template takes `long long` too.
         one = functools.partial(
             pointer_in_cpp if isinstance(parameter, PointerParameter) else vector_param_in_cpp, element
         )
