@@ -4,7 +4,7 @@
 """
 
 from xpusim.kernels.boxes.coding import clip, decode, decode_proposals, encode, yolo
-from xpusim.kernels.boxes.priors import anchors, density_priors, priors
+from xpusim.kernels.boxes.priors import anchors, density_priors, is_square, priors
 from xpusim.kernels.boxes.selection import Suppression, detect, keep_large, suppress_sorted
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "density_priors",
     "detect",
     "encode",
+    "is_square",
     "keep_large",
     "priors",
     "suppress_sorted",
