@@ -1,0 +1,52 @@
+"""A kernel and its helpers after lowering, ready to be compiled or run."""
+
+import ast
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from xpusim.cluster.machine.description import Site
+from xpusim.cluster.python.instruction import DeviceFunction, Instruction, compile_error
+from xpusim.cluster.python.outside import Outside
+from xpusim.cluster.python.values import Pointer
+
+
+class LoweredFunction(NamedTuple):
+    name: str
+    tree: ast.FunctionDef
+    source: DeviceFunction
+    sites: list[Site]
+    """Its own and its helpers'. Each caller takes a copy, and passes the number at which that starts."""
+    depth: int
+    """How deep the helpers below it nest."""
+
+
+@dataclass
+class LoweredKernel:
+    is_plain: bool
+    tracks_callers: bool
+    """If not, all its functions number their sites in one list, which is far shorter where helpers are much reused."""
+    outside: Outside = field(default_factory=Outside)
+    functions: dict[DeviceFunction, LoweredFunction] = field(default_factory=dict)
+    """Each comes after those that it calls, so the kernel is last."""
+    used: dict[str, Instruction | Pointer | str] = field(default_factory=dict)
+    """What its functions refer to by name: instructions, constant pointers, and the symbols of operators."""
+    sites: list[Site] = field(default_factory=list)
+    buffer_names: dict[int, str] = field(default_factory=dict)
+    shared_count: int = 0
+    group_shared_count: int = 0
+    local_count: int = 0
+
+
+def is_library(function: DeviceFunction) -> bool:
+    return function.function.__module__.startswith("xpusim.cluster.")
+
+
+def define(function: LoweredFunction, namespace: dict[str, Any]) -> Any:
+    """Turn the tree into a Python function that keeps its source's file and lines."""
+    namespace["_xpu_builtin_range"] = range
+    defined: dict[str, Any] = {}
+    try:
+        exec(compile(ast.Module([function.tree], []), function.source.file, "exec"), namespace, defined)
+    except SyntaxError as error:
+        raise compile_error(function.source.file, error.lineno or 0, error.msg) from None
+    return defined[function.tree.name]
