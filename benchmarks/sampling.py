@@ -40,7 +40,9 @@ def cases() -> Iterator[Case]:
     yield Case(
         "interpolate2d_grad, bilinear",
         call(xdnn.interpolate2d_grad, ctx, large, small, *up[2:], False, 1, True),
-        call(aten.upsample_bilinear2d_backward.grad_input, peer_large, _LARGE[2:], _SMALL, False, grad_input=peer_small),
+        call(
+            aten.upsample_bilinear2d_backward.grad_input, peer_large, _LARGE[2:], _SMALL, False, grad_input=peer_small
+        ),
     )
     grid, peer_grid = both(_SMALL[0], *_SMALL[2:], 2, draw=uniform)
     yield Case(

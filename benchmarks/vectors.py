@@ -6,14 +6,15 @@ import statistics
 import torch
 
 import xpusim
-from benchmarks import elementwise, movement, reduction
+from benchmarks import elementwise, movement, reduction, sampling
 from benchmarks.harness import THREADS, compare
 
 
 def main() -> None:
     torch.set_num_threads(THREADS)
     with xpusim.simulate(checks="strict", threads=THREADS):
-        ratios = compare(itertools.chain(elementwise.cases(), reduction.cases(), movement.cases()), rounds=3, calls=3)
+        cases = itertools.chain(elementwise.cases(), reduction.cases(), movement.cases(), sampling.cases())
+        ratios = compare(cases, rounds=3, calls=3)
         print()
         compare([movement.global_pool()])
     mean = statistics.geometric_mean(ratios)

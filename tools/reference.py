@@ -23,6 +23,7 @@ So do the names on the pages for [ONNX](onnx.md), [PyTorch](pytorch.md) and [C a
 
 Each xdnn operator takes `ctx` first and returns an `Error_t`; `?` marks a pointer that may be null.
 `int&` is a variable that the call writes: in Python, a ctypes integer or an array of one integer.
+`[T]&` is a vector that the call fills: in Python, a list.
 Of several operators with one name, a call goes to the first that fits the number and kinds of its arguments.
 The first type listed for a template parameter is its default in Python.
 As in C, each member of an enumeration is also a name of its module, such as `runtime.XPU_MEM_L3`.

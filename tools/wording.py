@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import Any
 
 from xpusim.device_api.declare.host import HostArrayParameter, HostOutParameter
+from xpusim.device_api.declare.host_list import HostListParameter
 from xpusim.device_api.declare.parameters import (
     MaybeParameter,
     Parameter,
@@ -38,6 +39,8 @@ def annotation(parameter: Parameter) -> str:
             return f"Sequence[{one}]" if parameter.is_list else one
         case HostOutParameter():
             return "HostPointer"
+        case HostListParameter():
+            return "list[float] | list[int]"
     return "float"
 
 
@@ -57,6 +60,8 @@ def kind(parameter: Parameter) -> str:
         case HostArrayParameter():
             one = f"VectorParam<{_type(parameter.pointee or 'int')}>"
             return f"[{one}]" if parameter.is_list else one
+        case HostListParameter():
+            return f"[{_type(parameter.pointee)}]&"
     return "int&"
 
 

@@ -14,7 +14,8 @@ returns the work and the kernel:
 from xpusim.device.calls import Refused, require
 from xpusim.device_api.declare.annotations import struct
 from xpusim.device_api.declare.composition import Composition
-from xpusim.device_api.declare.host import HostArray, HostIndex, HostOut, Lod
+from xpusim.device_api.declare.host import HostArray, HostIndex, HostOut, Lod, OptionalHostArray
+from xpusim.device_api.declare.host_list import HostList
 from xpusim.device_api.declare.kinds import (
     Floats,
     HostVector,
@@ -42,6 +43,7 @@ __all__ = [
     "Floats",
     "HostArray",
     "HostIndex",
+    "HostList",
     "HostOut",
     "HostVector",
     "HostVectors",
@@ -54,6 +56,7 @@ __all__ = [
     "Opaque",
     "Operand",
     "Operator",
+    "OptionalHostArray",
     "OptionalIn",
     "OptionalOut",
     "Out",

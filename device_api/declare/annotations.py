@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xpusim.device_api.declare.host import HostArrayParameter, HostIndex, HostOut, HostOutParameter
+from xpusim.device_api.declare.host import HostArrayParameter, HostIndex, HostOut, HostOutParameter, OptionalHostArray
+from xpusim.device_api.declare.host_list import HostList, HostListParameter
 from xpusim.device_api.declare.kinds import kind_of
 from xpusim.device_api.declare.late import Value
 from xpusim.device_api.declare.parameters import (
@@ -40,8 +41,11 @@ def describe_parameter(name: str, annotation: Any, is_member: bool = False) -> P
         return StructParameter(name, role)
     (of,) = typing.get_args(annotation) or (np.float32,)
     pointee = of if isinstance(of, TypeVar) else type_name(of)
+    if role is HostList:
+        return HostListParameter(name, pointee)
     if issubclass(role, HostIndex):
-        return HostArrayParameter(name, role, None if role is annotation else pointee, is_member, is_list=is_list)
+        may_be_empty = is_member or role is OptionalHostArray
+        return HostArrayParameter(name, role, None if role is annotation else pointee, may_be_empty, is_list=is_list)
     if role in (Value, Known):
         return TypedValueParameter(name, pointee, is_late=role is Value)
     return PointerParameter(name, role, pointee, is_list=is_list)

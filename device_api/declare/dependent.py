@@ -36,7 +36,7 @@ class DependentCommand(OperatorCommand):
         settings, plan = call.state.settings, self.plan
         if settings.timing_only:
             for variable in plan.host_outputs:
-                self.on_host[variable][0] = variable.bound
+                variable.give_bound(self.on_host[variable])
             return ()
         for array in plan.host_arrays:
             if array.xpu:

@@ -72,6 +72,10 @@ class HostArray(HostIndex[T]):
         self.values: np.ndarray = self.convert(argument)
 
 
+class OptionalHostArray(HostArray[T]):
+    """One that may be empty."""
+
+
 class Lod(HostArray[T]):
     """The offsets at which a batch of sequences start, and then their total length."""
 
@@ -94,6 +98,9 @@ class HostOut(Late):
         """What a timing-only run gives it."""
         self.bound = bound
         return self
+
+    def give_bound(self, variable: Any) -> None:
+        variable[0] = self.bound
 
 
 @dataclass(frozen=True)

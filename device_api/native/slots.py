@@ -8,6 +8,7 @@ import numpy as np
 
 from xpusim.device.memory.addresses import owner_of
 from xpusim.device_api.declare.host import HostArrayParameter, HostOutParameter, VectorParam
+from xpusim.device_api.declare.host_list import HostListParameter
 from xpusim.device_api.declare.parameters import MaybeParameter, Parameter, TypedValueParameter, ValueParameter
 from xpusim.device_api.declare.structs import StructParameter
 from xpusim.device_api.dtypes import storage_type
@@ -35,10 +36,24 @@ def reader(parameter: Parameter) -> Reader | None:
             return (lambda entries: list(map(_vector_param, entries))) if parameter.is_list else _vector_param
         case HostOutParameter():
             return lambda slots: _host_values(slots[0], 1, slots[1])
+        case HostListParameter():
+            return lambda slots: _FilledVector(*slots)
         case StructParameter(struct=struct):
             readers = list(map(reader, struct._members))
             return lambda slots: struct._of([read(slot) if read else slot for read, slot in zip(readers, slots)])
     return None
+
+
+class _FilledVector(list[Any]):
+    """What is assigned to it goes to a `std::vector`, through a function that resizes that and returns its data."""
+
+    def __init__(self, vector: int, resize: int, code: int) -> None:
+        self._vector, self._resize, self._code = vector, ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 3)(resize), code
+
+    def __setitem__(self, whole: Any, values: Any) -> None:
+        address = self._resize(self._vector, len(values))
+        if values:
+            _host_values(address, len(values), self._code)[whole] = values
 
 
 def _vector_param(slots: Sequence[Any]) -> VectorParam:

@@ -6,6 +6,7 @@ from typing import Any
 
 from xpusim.device_api.declare import Operator, Struct
 from xpusim.device_api.declare.host import HostArrayParameter, HostOutParameter
+from xpusim.device_api.declare.host_list import HostListParameter
 from xpusim.device_api.declare.parameters import (
     MaybeParameter,
     Parameter,
@@ -114,6 +115,8 @@ def _cpp_type(parameter: Parameter, deduced_from: dict[Any, str]) -> str:
             return f"xpusim::Maybe<{_cpp_type(parameter.given, deduced_from)}>"
         case HostOutParameter():
             return "xpusim::Variable"
+        case HostListParameter():
+            return f"xpusim::Filled<{element(parameter.pointee)}>"
         case StructParameter():
             return f"const {parameter.struct.__name__}&"
         case HostArrayParameter(pointee=pointee):

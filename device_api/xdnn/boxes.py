@@ -100,10 +100,10 @@ def box_coder_decoder(
 def yolo_box(
     x: In[T], img_size: In[TID], boxes: Out[T], scores: Out[T], n: Size, h: Size, w: Size,
     anchors: Shape, anchor_num: Size, class_num: Size, conf_thresh: Real, downsample_ratio: Size,
-    scale: Real = 1.0, bias: Real = 0.0, score_transpose: bool = False,  # type: ignore[assignment]
-    iou_aware: bool = False, iou_aware_factor: Real = 0.5,  # type: ignore[assignment]
+    scale: float = 1.0, bias: float = 0.0, score_transpose: bool = False,
+    iou_aware: bool = False, iou_aware_factor: float = 0.5,
 ) -> Recipe:
-    """Decode a YOLOv3 head, [n, anchor_num, 5 + class_num, h, w], into a clipped box and class scores for each anchor and cell.
+    """Decode a YOLOv3 head, [n, anchor_num, 5 + class_num, h, w], into clipped boxes and their class scores.
 
     `img_size` has each image's height and width, and `anchors` each anchor's width and height. A confidence below
     `conf_thresh` gives zeros. With `iou_aware`, each image starts with one more channel for each anchor.

@@ -71,6 +71,11 @@ def _sliding(n: int, c: int, image: Vector, ksize: Vector, stride: Vector, pad: 
 def _declare_forward(pool: _Pool, x: In[T], y: Out[T], x_max: MaxIn, y_max: MaxOut) -> None:
     x.reads(**pool.x_dims).channels_last(not pool.channels_first).as_float32()
     y.writes(**pool.y_dims).channels_last(not pool.channels_first).as_float32()
+    rescale_if_quantised(x, y, x_max, y_max)
+
+
+def rescale_if_quantised(x: In[T], y: Out[T], x_max: MaxIn, y_max: MaxOut) -> None:
+    """With both maxima int8 data goes from one scale to the other. Otherwise it is plain integers."""
     rescales = x.type == "int8" and x_max and y_max
     if rescales:
         x.scaled_by(x_max)

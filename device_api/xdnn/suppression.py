@@ -97,9 +97,9 @@ def multiclass_nms(
     counts, repeats = (rois_num, 1) if is_lod else ((b,), n)
     candidates = [_limited(count, nms_topk) for count in counts]
     most = [_limited(classes * count, keep_top_k) for count in candidates]
-    out.at_most(lambda: [0] * (repeats * sum(most) * out_dim))
-    out_index.at_most(lambda: [0] * (repeats * sum(most) * return_index))
-    batch_starts.at_most(lambda: [0, *itertools.accumulate(most * repeats)])
+    out.longest = lambda: [0] * (repeats * sum(most) * out_dim)
+    out_index.longest = lambda: [0] * (repeats * sum(most) * return_index)
+    batch_starts.longest = lambda: [0, *itertools.accumulate(most * repeats)]
     rules = kernels.Suppression(
         background_label, score_threshold, nms_topk, nms_threshold, nms_eta, keep_top_k, int(not normalized)
     )

@@ -28,7 +28,9 @@ def encode(priors: np.ndarray, targets: np.ndarray, variances: np.ndarray | None
     """Each target against each prior. A target's centre, unlike a prior's, takes no account of `pixel`."""
     prior_centres, prior_sizes = _centres_and_sizes(priors, pixel)
     centres, sizes = _centres_and_sizes(targets[:, None], 0)
-    deltas = np.concatenate([(centres - prior_centres) / prior_sizes, np.log(np.abs((sizes + pixel) / prior_sizes))], -1)
+    deltas = np.concatenate(
+        [(centres - prior_centres) / prior_sizes, np.log(np.abs((sizes + pixel) / prior_sizes))], -1
+    )
     out[:] = deltas if variances is None else deltas / variances
 
 

@@ -39,7 +39,11 @@ def _weigh(start: np.float32, length: np.float32, samples: int, size: int, bins:
                 below = int(place)
                 shares[index, below] += below + 1 - place
                 shares[index, below + 1] += place - below
-    begins, pixels, weights = np.zeros(bins + 1, np.int64), np.empty(shares.size, np.int64), np.empty(shares.size, np.float32)
+    begins, pixels, weights = (
+        np.zeros(bins + 1, np.int64),
+        np.empty(shares.size, np.int64),
+        np.empty(shares.size, np.float32),
+    )
     entries = 0
     for index in range(bins):
         for pixel in range(size):

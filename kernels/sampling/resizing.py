@@ -27,7 +27,9 @@ def _mix_columns(
     taps, width = sources.shape
     for column in range(width):
         source = read(sources, column)
-        write(out, start + column, read(weights, column) * read(line, origin + source) if source >= 0 else np.float32(0))
+        write(
+            out, start + column, read(weights, column) * read(line, origin + source) if source >= 0 else np.float32(0)
+        )
     for tap in range(1, taps):
         for column in range(width):
             source = read(sources, tap * width + column)
@@ -38,7 +40,14 @@ def _mix_columns(
 
 @inline
 def _mix_rows(
-    plane: np.ndarray, origin: int, width: int, out: np.ndarray, start: int, sources: np.ndarray, weights: np.ndarray, row: int
+    plane: np.ndarray,
+    origin: int,
+    width: int,
+    out: np.ndarray,
+    start: int,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    row: int,
 ) -> None:
     for tap in range(len(sources)):
         first, weight = origin + sources[tap, row] * width, weights[tap, row]

@@ -39,7 +39,12 @@ def test_clipping_in_place(ctx, pixel):
 @pytest.mark.parametrize("clips", [False, True])
 def test_box_decoder(ctx, pixel, clips):
     rng = np.random.default_rng(0)
-    priors, variances, deltas, out = some_boxes(rng, 20), rng.uniform(0.5, 1, (20, 4)), normal(rng, 20, 4), floats(20, 4)
+    priors, variances, deltas, out = (
+        some_boxes(rng, 20),
+        rng.uniform(0.5, 1, (20, 4)),
+        normal(rng, 20, 4),
+        floats(20, 4),
+    )
     deltas[0, 2] = 30
     ok(xdnn.box_decoder(ctx, *pointers(priors, variances, deltas), out, 20, not pixel, clips, *pointers([20, 30])))
     want = np.array([reference.decode(*pair, pixel, 62.5) for pair in zip(priors, deltas * variances)])
@@ -50,7 +55,12 @@ def test_box_decoder(ctx, pixel, clips):
 @pytest.mark.parametrize(("has_own", "has_shared"), list(itertools.product([False, True], repeat=2)))
 def test_box_coders(ctx, pixel, has_own, has_shared):
     rng = np.random.default_rng(0)
-    priors, targets, own, shared = some_boxes(rng, 5), some_boxes(rng, 3), rng.uniform(0.1, 1, (5, 4)), [0.1, 0.2, 0.3, 0.4]
+    priors, targets, own, shared = (
+        some_boxes(rng, 5),
+        some_boxes(rng, 3),
+        rng.uniform(0.1, 1, (5, 4)),
+        [0.1, 0.2, 0.3, 0.4],
+    )
     variances = pointers(own if has_own else None, shared if has_shared else None)
     factors, encoded = np.broadcast_to(own if has_own else shared if has_shared else 1, (5, 4)), floats(3, 5, 4)
     ok(xdnn.box_coder_encoder(ctx, *pointers(priors, targets), *variances, encoded, 3, 5, not pixel))
@@ -106,7 +116,9 @@ def test_anchor_strides_are_across_and_then_down(ctx):
     assert anchors.numpy()[1, 1, 0].tolist() == reference.centred(16, 4, 15, 63)
 
 
-@pytest.mark.parametrize(("max_sizes", "squares_first", "clips"), list(itertools.product([[], [9, 20]], [0, 1], [0, 1])))
+@pytest.mark.parametrize(
+    ("max_sizes", "squares_first", "clips"), list(itertools.product([[], [9, 20]], [0, 1], [0, 1]))
+)
 def test_prior_boxes(ctx, max_sizes, squares_first, clips):
     ratios, min_sizes, want = [2, 1, 0.5], [4, 12], []
     for row, column, (at, size) in itertools.product(range(2), range(3), enumerate(min_sizes)):
@@ -155,7 +167,9 @@ def test_sorted_nms(ctx, pixel, threshold):
     boxes, index, count = some_boxes(np.random.default_rng(0), 150), empty([150], np.int32), ctypes.c_int(-1)
     boxes[3] = boxes[3, ::-1]
     ok(xdnn.sorted_nms(ctx, to_device(boxes), index, count, 150, threshold, pixel))
-    assert download(index.ptr, count.value, np.int32).tolist() == reference.suppress(boxes, range(150), threshold, pixel)
+    assert download(index.ptr, count.value, np.int32).tolist() == reference.suppress(
+        boxes, range(150), threshold, pixel
+    )
 
 
 def test_positions_past_the_count_stay_unwritten(sim, ctx):

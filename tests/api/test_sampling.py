@@ -43,18 +43,20 @@ def test_resizing_and_its_gradient(method, mode, image, size, is_nchw):
     assert_close(resized(x, size, method, mode, is_nchw), rows @ x @ columns.T)
     if method != "cubic":
         options = *x.shape, *size, method == "nearest", mode, is_nchw
-        assert_close(result_of(xdnn.interpolate2d_grad, [dy], x.shape, *options, is_nchw=is_nchw), rows.T @ dy @ columns)
+        assert_close(
+            result_of(xdnn.interpolate2d_grad, [dy], x.shape, *options, is_nchw=is_nchw), rows.T @ dy @ columns
+        )
 
 
 @pytest.mark.parametrize("size", [(61, 100), (9, 70), (1, 1)])
-@pytest.mark.parametrize(
-    ("method", "mode"), [("linear", 0), ("linear", 1), ("cubic", 0), ("cubic", 1), ("nearest", 2)]
-)
+@pytest.mark.parametrize(("method", "mode"), [("linear", 0), ("linear", 1), ("cubic", 0), ("cubic", 1), ("nearest", 2)])
 def test_resizing_is_pytorchs(method, mode, size):
     torch = pytest.importorskip("torch")
     x = normal(np.random.default_rng(0), 2, 3, 26, 82)
     options = {} if method == "nearest" else {"mode": f"bi{method}", "align_corners": mode == 0}
-    assert_close(resized(x, size, method, mode), torch.nn.functional.interpolate(torch.tensor(x), size, **options).numpy())
+    assert_close(
+        resized(x, size, method, mode), torch.nn.functional.interpolate(torch.tensor(x), size, **options).numpy()
+    )
 
 
 def test_the_nearest_pixel_is_copied_whatever_it_holds():
@@ -105,7 +107,9 @@ def test_roi_align(image, samples, is_aligned, is_nchw, seed):
 
 def test_a_box_far_larger_than_the_image_costs_only_the_samples_on_it():
     side = 1 << 22
-    y = aligned(np.ones((1, 1, 3, 3), np.float32), np.float32([[-side, -side, side, side]]), [0, 1], (1, 1), 1, 0, False)
+    y = aligned(
+        np.ones((1, 1, 3, 3), np.float32), np.float32([[-side, -side, side, side]]), [0, 1], (1, 1), 1, 0, False
+    )
     assert y.item() == (4 / (2 * side)) ** 2  # Each way, the samples at -0.5, 0.5, 1.5 and 2.5.
 
 
@@ -128,7 +132,10 @@ def test_deformable_conv(groups, deformable_groups, stride, pad, dilation, tgemm
     rng, ksize = np.random.default_rng(0), (3, 2)
     size = [(s + 2 * p - d * (k - 1) - 1) // t + 1 for s, p, d, k, t in zip((5, 6), pad, dilation, ksize, stride)]
     x, weight = normal(rng, 2, 6, 5, 6), normal(rng, 12, 6 // groups, *ksize)
-    offset, mask = 2 * normal(rng, 2, deformable_groups, *ksize, 2, *size), normal(rng, 2, deformable_groups, *ksize, *size)
+    offset, mask = (
+        2 * normal(rng, 2, deformable_groups, *ksize, 2, *size),
+        normal(rng, 2, deformable_groups, *ksize, *size),
+    )
     want = reference.deformable_conv(x, weight, offset, mask, stride, pad, dilation)
     options = *x.shape, 12, ksize, stride, pad, dilation, groups, deformable_groups, None, None, None, True
     function = xdnn.deformable_conv[float, float, float, tgemm]

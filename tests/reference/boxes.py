@@ -10,7 +10,9 @@ def centred(x, y, width, height, pixel=0):
 def decode(prior, delta, pixel, most_growth=math.inf):
     width, height = prior[2] - prior[0] + pixel, prior[3] - prior[1] + pixel
     x, y = prior[0] + width * (0.5 + delta[0]), prior[1] + height * (0.5 + delta[1])
-    return centred(x, y, width * min(math.exp(delta[2]), most_growth), height * min(math.exp(delta[3]), most_growth), pixel)
+    return centred(
+        x, y, width * min(math.exp(delta[2]), most_growth), height * min(math.exp(delta[3]), most_growth), pixel
+    )
 
 
 def overlap(a, b, pixel):
@@ -36,7 +38,10 @@ def detect(boxes, scores, top_k, least, keep, threshold, background, pixel, eta)
     for label in range(len(scores)):
         order = sorted((i for i, score in enumerate(scores[label]) if score > least), key=lambda i: -scores[label, i])
         if label != background:
-            found += [(label, i) for i in suppress(boxes[label], order[:top_k] if top_k >= 0 else order, threshold, pixel, eta)]
+            found += [
+                (label, i)
+                for i in suppress(boxes[label], order[:top_k] if top_k >= 0 else order, threshold, pixel, eta)
+            ]
     if keep >= 0:
         found = sorted(sorted(found, key=lambda pair: -scores[pair])[:keep], key=lambda pair: pair[0])
     return found

@@ -7,7 +7,9 @@ import numpy as np
 
 
 def place(index, size, resized, mode):
-    return [index * (size - 1) / max(resized - 1, 1), (index + 0.5) * size / resized - 0.5, index * size / resized][mode]
+    return [index * (size - 1) / max(resized - 1, 1), (index + 0.5) * size / resized - 0.5, index * size / resized][
+        mode
+    ]
 
 
 def keys(distance, a=-0.75):
@@ -32,7 +34,9 @@ def resizing_matrix(method, mode, size, resized):
 
 def bilinear(image, row, column):
     """Each channel of [c, h, w] at one place, with zeros all around."""
-    rows, columns = (np.maximum(1 - np.abs(np.arange(size) - at), 0) for size, at in zip(image.shape[1:], (row, column)))
+    rows, columns = (
+        np.maximum(1 - np.abs(np.arange(size) - at), 0) for size, at in zip(image.shape[1:], (row, column))
+    )
     return image @ columns @ rows
 
 

@@ -18,6 +18,7 @@ from tests.support import malloc
 from xpusim import runtime, xdnn
 from xpusim.device_api.declare import Struct
 from xpusim.device_api.declare.host import HostArrayParameter, HostOutParameter
+from xpusim.device_api.declare.host_list import HostListParameter
 from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter
 from xpusim.device_api.declare.structs import ENUMERATIONS
 from xpusim.device_api.library import declarations
@@ -99,6 +100,8 @@ def in_cpp(parameter, value, types, vector_styles):
             pointer_in_cpp if isinstance(parameter, PointerParameter) else vector_param_in_cpp, element
         )
         return listed(map(one, value)) if parameter.is_list else one(value)
+    if isinstance(parameter, HostListParameter):
+        return f"*new std::vector<{spelled(types.get(parameter.pointee, parameter.pointee))}>"
     if isinstance(parameter, HostOutParameter):
         return "variable"
     if isinstance(value, Struct):

@@ -1,7 +1,7 @@
+import numpy as np
+
 from tests.api.extents import MAX, floats, int32s
 from xpusim.xdnn import VectorParam
-
-import numpy as np
 
 IMAGE, RESIZED, BOXES = floats(2, 3, 4, 5), floats(2, 3, 6, 7), floats(5, 4)
 SIZES = (2, 3, 4, 5, 6, 7)
