@@ -57,7 +57,7 @@ def gen_prior_box(
     _require_positive(aspect_ratios=aspect_ratios.values, min_sizes=min_sizes.values)
     if max_sizes:
         _require_positive(max_sizes=max_sizes.values)
-        require(max_sizes.size == min_sizes.size, f"there are {min_sizes.size} min_sizes, but {max_sizes.size} max_sizes")
+        require(max_sizes.size == min_sizes.size, f"max_sizes has {max_sizes.size} values, not {min_sizes.size}")
     if min_max_aspect_ratios_order:
         squares = kernels.is_square(aspect_ratios.values).sum()
         require(squares == 1, f"aspect_ratios holds 1 {squares} times; min_max_aspect_ratios_order needs it once")
@@ -79,7 +79,7 @@ def density_prior_box(
     They are fractions of the image. If a step is 0, the cells divide the image evenly.
     """
     _require_positive(fixed_sizes=fixed_sizes, fixed_ratios=fixed_ratios, densities=densities)
-    require(len(densities) == len(fixed_sizes), f"there are {len(fixed_sizes)} fixed_sizes, but {len(densities)} densities")
+    require(len(densities) == len(fixed_sizes), f"densities has {len(densities)} values, not {len(fixed_sizes)}")
     count = len(fixed_ratios) * sum(density**2 for density in densities)
     boxes.writes(feature_h=feature_h, feature_w=feature_w, priors=count, edges=4)
     step = (step_w, step_h) if step_w and step_h else (img_w / feature_w, img_h / feature_h)

@@ -35,7 +35,7 @@ def priors(
     clips: bool,
     squares_first: bool,
 ) -> None:
-    """A ratio is width over height. Each min size has a box for each ratio, and a larger square if there are max sizes."""
+    """A ratio is width over height. Each min size has a box for each ratio, and a square for its max size."""
     if squares_first:
         ratios = ratios[np.argsort(~is_square(ratios), kind="stable")]
     sizes = min_sizes[:, None, None] * _unit_boxes(ratios)

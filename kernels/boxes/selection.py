@@ -89,7 +89,7 @@ def _overlap(fields: np.ndarray, one: int, other: int, pixel: np.float32) -> np.
 def _suppress(
     fields: np.ndarray, is_kept: np.ndarray, most_overlap: np.float32, decay: np.float32, pixel: np.float32
 ) -> None:
-    """`fields` has a row for each edge and one for the areas. The survivors are packed at its start as they are found."""
+    """`fields` has a row for each edge and one for the areas. Survivors are packed at its start."""
     survivors = 0
     for box in range(len(is_kept)):
         rivals = 0

@@ -10,7 +10,7 @@ from xpusim.kernels.base.vector import read, write
 def correlate_images(
     x: np.ndarray, y: np.ndarray, z: np.ndarray, first: int, patch: int, stride: int, step: int
 ) -> None:
-    """`z` is [n, shifts, shifts, zh, zw], with shifts `step` apart. The first patch starts at row and column `first`."""
+    """`z` is [n, shifts, shifts, zh, zw], with shifts `step` apart. Patches start at row and column `first`."""
     run_parallel(_correlate, z.size * x.shape[1], x, y, z, first, patch, stride, step)
 
 

@@ -24,7 +24,7 @@ def grid_sample(
 
 @np.errstate(all="ignore")
 def deformed_columns(x: np.ndarray, offset: np.ndarray, mask: np.ndarray, columns: np.ndarray, window: Window) -> None:
-    """`offset` is [n, groups, kh, kw, 2, yh, yw], `mask` the same without the 2, and `columns` [n, c, kh, kw, yh, yw]."""
+    """`offset` is [n, groups, kh, kw, 2, yh, yw], `mask` lacks the 2, and `columns` is [n, c, kh, kw, yh, yw]."""
     images = len(x) * offset.shape[1]
     rows, across = (
         np.add.outer(np.arange(taps) * dilation - pad, np.arange(count) * stride).astype(np.float32)
@@ -109,5 +109,6 @@ def _sample(
                 else:
                     top, left = read(tops, point), read(lefts, point)
                     upper = _pixel(x, plane, top, left), _pixel(x, plane, top, left + 1)
-                    corners = (*upper, _pixel(x, plane, top + 1, left), _pixel(x, plane, top + 1, left + 1))
+                    lower = _pixel(x, plane, top + 1, left), _pixel(x, plane, top + 1, left + 1)
+                    corners = upper + lower
                 write(y, start + point, _blend(corners, read(downs, point), read(rights, point)))

@@ -29,7 +29,8 @@ SAMPLES = {
     ),
     "anchor_generator": (floats(2, 3, 6, 4), 2, 3, [0.5, 1.0, 2.0], [32.0, 64.0], [16.0, 16.0], 0.5),
     "gen_prior_box": (
-        floats(2, 3, 3, 4), VectorParam([1.0, 2.0], 2, floats(2)), [8.0], [16.0], 2, 3, 20, 30, 0.5, 10.0, 10.0, True, True
+        floats(2, 3, 3, 4), VectorParam([1.0, 2.0], 2, floats(2)), [8.0], [16.0],
+        2, 3, 20, 30, 0.5, 10.0, 10.0, True, True,
     ),
     "density_prior_box": (floats(2, 3, 10, 4), 20, 30, 2, 3, [4.0, 8.0], [1.0, 2.0], [2, 1], 0.0, 0.0, 0.5, True),
     "remove_small_boxes": (BOXES, floats(3), int32s(5), int32s(1), 5, 1.0, True, True),
