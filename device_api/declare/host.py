@@ -207,7 +207,8 @@ def _values(name: str, dtype: np.dtype, argument: Any) -> np.ndarray:
         limits = np.iinfo(dtype)
         fits = limits.min <= int(values.min()) and int(values.max()) <= limits.max
         require(fits, f"{name} holds a value that is no {dtype}")
-    return values.astype(dtype)
+    with np.errstate(over="ignore"):
+        return values.astype(dtype)
 
 
 def _shown(values: np.ndarray) -> str:
