@@ -8,8 +8,8 @@ from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.base.window import Window
 
 _ZEROS, _REFLECTION = 0, 2
-_BLOCK = 1024
-"""Points whose corners and weights stay in the cache while the channels go by."""
+_BLOCK = 16384
+"""Points whose corners are found at once: enough to use much of each plane that is brought into the cache."""
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 
 
@@ -86,7 +86,8 @@ def _sample(
     blocks = (points + _BLOCK - 1) // _BLOCK
     tops, lefts, inner = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
     downs, rights = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
-    for block in range(images * blocks * part // parts, images * blocks * (part + 1) // parts):
+    begin, end = images * blocks * channels * part // parts, images * blocks * channels * (part + 1) // parts
+    for block in range(begin // channels, (end + channels - 1) // channels):
         image, first = block // blocks, block % blocks * _BLOCK
         count = min(_BLOCK, points - first)
         for point in range(count):
@@ -96,7 +97,8 @@ def _sample(
             top, left = int(np.floor(row)), int(np.floor(column))
             tops[point], lefts[point], downs[point], rights[point] = top, left, row - top, column - left
             inner[point] = top * width + left if 0 <= top < height - 1 and 0 <= left < width - 1 else -1
-        for channel in range(image * channels, (image + 1) * channels):
+        for task in range(max(begin, block * channels), min(end, (block + 1) * channels)):
+            channel = image * channels + task % channels
             plane, start = channel * height * width, channel * points + first
             if is_nearest:
                 for point in range(count):
