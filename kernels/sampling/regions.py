@@ -33,7 +33,7 @@ def _weigh(start: np.float32, length: np.float32, samples: int, size: int, bins:
             skipped = max(np.floor((-1 - first) / step) - 1, 0.0)
             tried = int(max(min(count - skipped, 2.0 * size + 8), 0.0))
         for sample in range(tried):
-            place: float = float(first) + (skipped + sample + 0.5) * step
+            place = float(first + (skipped + sample + 0.5) * step)
             if -1 <= place <= size:
                 place = min(max(place, 0.0), size - 1.0)
                 below = int(place)
