@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpusim.checks.precision import Loss
+from xpusim.checks.precision import Loss, error_sizes
 from xpusim.device.calls import Call
 from xpusim.device_api.declare.factors import as_tgemm
 from xpusim.device_api.declare.maxima import MaxOut, dequantise
@@ -52,13 +52,7 @@ def measure_loss(call: Call, plan: Plan, views: Sequence[Any], arrays: Sequence[
         if scale is not None or operand.type == "float16":
             saturated[operand.name] = _share_above(want, _FLOAT16_MAX if scale is None else scale)
         stored = views[index].view(storage_type(operand.type)) if scale is None else dequantise(views[index], scale)
-        finite = np.isfinite(want)
-        want = want[finite].astype(np.float64)
-        errors = np.nan_to_num(np.abs(stored[finite].astype(np.float64) - want), nan=np.inf, posinf=np.inf)
-        if errors.any():
-            with np.errstate(divide="ignore"):
-                relative_error = max(relative_error, float(np.linalg.norm(errors) / np.linalg.norm(want)))
-            max_error = max(max_error, float(errors.max()))
+        relative_error, max_error = map(max, (relative_error, max_error), error_sizes(stored, want))
     if exact.outputs:
         worst = max(saturated, key=saturated.__getitem__, default="")
         share = saturated.get(worst, 0.0)

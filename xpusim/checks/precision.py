@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 REPORT_ROWS = 25
 
 
@@ -40,6 +42,17 @@ class LossLog:
         return sorted(self._worst.values(), key=lambda loss: -loss.relative_error)
 
 
+def error_sizes(found: np.ndarray, exact: np.ndarray) -> tuple[float, float]:
+    """The relative error and the largest one, where `exact` is finite."""
+    finite = np.isfinite(exact)
+    exact = exact[finite].astype(np.float64)
+    errors = np.nan_to_num(np.abs(found[finite].astype(np.float64) - exact), nan=np.inf, posinf=np.inf)
+    if not errors.any():
+        return 0.0, 0.0
+    with np.errstate(divide="ignore"):
+        return float(np.linalg.norm(errors) / np.linalg.norm(exact)), float(errors.max())
+
+
 def precision_table(losses: list[Loss]) -> str:
     from xpusim.analysis.render.formatting import short_site, table
 
@@ -60,4 +73,4 @@ def precision_table(losses: list[Loss]) -> str:
     headings = ("launch", "at", "types", "calls", "rel. error", "max error", "saturated")
     more = [f"and {len(losses) - REPORT_ROWS} more, in sim.precision"] * (len(losses) > REPORT_ROWS)
     title = "Precision against float32 on the same inputs, worst first"
-    return "\n".join([title, *table(headings, rows, left=(1, 2)), *more])
+    return "\n".join([title, *table(headings, rows, left=(1, 2), whole_names=True), *more])

@@ -28,6 +28,9 @@ Seed = Annotated[int | None, typer.Option(min=0, metavar="N", help="ONNX: the se
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="ONNX: write the outputs to a .npz or .npy file.")]
 Compare = Annotated[bool, typer.Option("--compare", help="ONNX: report each output's error against onnxruntime.")]
 Tgemm = Annotated[str | None, typer.Option(metavar="TYPE", help="ONNX: the arithmetic of products (default int16).")]
+CpuFallback = Annotated[
+    bool, typer.Option("--cpu-fallback", help="ONNX: run the nodes that the device cannot with onnxruntime.")
+]
 
 
 class ModelFlags(NamedTuple):
@@ -37,6 +40,7 @@ class ModelFlags(NamedTuple):
     output: Path | None = None
     compare: bool = False
     tgemm: str | None = None
+    cpu_fallback: bool = False
 
 
 class RunCommand(TyperCommand):
@@ -71,7 +75,7 @@ def run_model(path: Path, arguments: list[str], flags: ModelFlags) -> int:
     timing_only = resolve_settings({"trace": ""}, None).timing_only
     if timing_only and (flags.compare or flags.output):
         raise InvalidArgument("--compare and --output need data, which a timing-only run does not hold")
-    model = prepare(files.read_model(path), tgemm=flags.tgemm or "int16")
+    model = prepare(files.read_model(path), tgemm=flags.tgemm or "int16", cpu_fallback=flags.cpu_fallback)
     if flags.output:
         files.check_output_file(writable("outputs", flags.output, model=path), model.graph.outputs)
     feeds = files.gather_inputs(model.graph.inputs, flags.inputs or [], flags.dimensions or [], flags.seed or 0)

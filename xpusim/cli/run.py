@@ -67,15 +67,19 @@ def run(
     output: model.Output = None,
     compare: model.Compare = False,
     tgemm: model.Tgemm = None,
+    cpu_fallback: model.CpuFallback = False,
 ) -> None:
     """Run a program or a model on the emulated device. Its findings and summary go to stderr."""
     from xpusim.checks import run_log
     from xpusim.device import settings
 
     target, arguments = _located(target), arguments or []
-    model_flags, is_model = model.ModelFlags(inputs, dimensions, seed, output, compare, tgemm), model.is_model(target)
+    model_flags = model.ModelFlags(inputs, dimensions, seed, output, compare, tgemm, cpu_fallback)
+    is_model = model.is_model(target)
     if not is_model and model_flags != model.ModelFlags():
-        raise InvalidArgument("--input, --dim, --seed, --output, --compare and --tgemm are for an .onnx model")
+        raise InvalidArgument(
+            "--input, --dim, --seed, --output, --compare, --tgemm and --cpu-fallback are for an .onnx model"
+        )
     given = {
         "device": os.path.abspath(device) if device and os.path.isfile(device) else device,
         "device_count": device_count,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, Self
 
 from xpusim.checks.findings import Finding, Pattern, as_json, headline
+from xpusim.checks.layer_errors import LayerError, LayerLog, layer_table
 from xpusim.checks.precision import Loss, precision_table
 from xpusim.device import process  # noqa: F401  (It ends the open simulations when the process does.)
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
@@ -74,6 +75,14 @@ class Simulation:
         return self._state.losses.worst_first()
 
     @property
+    def layer_errors(self) -> list[LayerError]:
+        """With `precision=True`, the error that has built up at each layer of a model, in the order that they ended.
+
+        Each has `layer`, `count`, `relative_error` and `max_error`, against a float32 run of the whole model.
+        """
+        return self._state.part(LayerLog).in_order()
+
+    @property
     def launches(self) -> "list[TimedLaunch]":
         """Every kernel launch so far, with `name`, `cycles`, `time_us`, `bytes`, `bandwidth_gbs` and `bound`."""
         with LOCK:
@@ -100,7 +109,7 @@ class Simulation:
         if self._state.settings.timing_only:
             lines.append("Timing-only run: no kernel ran, and checks on values were skipped.")
         if self._state.settings.precision:
-            lines += ["", precision_table(self.precision)]
+            lines += ["", precision_table(self.precision), *layer_table(self.layer_errors)]
         lines.extend(self._state.notes.values())
         for trigger in self._state.triggers:
             outcome = f"fired {trigger.firings} time(s), first at {trigger.first_site}"

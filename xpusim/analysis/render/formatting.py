@@ -19,6 +19,7 @@ def table(
     footer: Sequence[str] | None = None,
     *,
     left: Collection[int] = (),
+    whole_names: bool = False,
 ) -> list[str]:
     """The lines of a table. The first column holds names, made printable and cut short to fit beside the rest.
 
@@ -27,7 +28,7 @@ def table(
     rows = [(printable(name), *cells) for name, *cells in (headings, *body, *([footer] if footer else []))]
     longest_name, *widths = (max(map(cell_len, column)) for column in zip(*rows))
     figures_width = sum(widths) + len(_GAP) * len(widths)
-    name_width = min(longest_name, max(WIDTH - figures_width, _NARROWEST_NAME))
+    name_width = longest_name if whole_names else min(longest_name, max(WIDTH - figures_width, _NARROWEST_NAME))
     lines = []
     for name, *cells in rows:
         aligned = (

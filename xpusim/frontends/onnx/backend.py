@@ -8,8 +8,10 @@ import onnx
 from onnx.backend import base
 
 from xpusim.frontends.lowering.target import tgemm_of
-from xpusim.frontends.onnx.graph import read_graph
-from xpusim.frontends.onnx.scheduler import Specialised, refuse_unsupported, specialise
+from xpusim.frontends.onnx.accuracy import comparing_with_float32
+from xpusim.frontends.onnx.graph import read_graph, typed
+from xpusim.frontends.onnx.stages import Stages
+from xpusim.frontends.onnx.support import refuse_unsupported
 from xpusim.schema.arguments import expect
 from xpusim.schema.errors import InvalidArgument
 
@@ -17,20 +19,17 @@ from xpusim.schema.errors import InvalidArgument
 class PreparedModel(base.BackendRep):
     """The first run plans the model and loads its weights. So does one with other shapes, or in another simulation."""
 
-    def __init__(self, model: onnx.ModelProto, tgemm: Any = np.int16) -> None:
-        self._tgemm = tgemm_of(tgemm)
+    def __init__(self, model: onnx.ModelProto, tgemm: Any = np.int16, cpu_fallback: bool = False) -> None:
+        tgemm = tgemm_of(tgemm)
         self.graph = read_graph(model)
-        refuse_unsupported(self.graph)
-        self._specialised: Specialised | None = None
+        refuse_unsupported(self.graph, cpu_fallback)
+        self._stages = Stages(self.graph, tgemm, cpu_fallback)
         self._outputs = base.namedtupledict("Outputs", self.graph.outputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is one array, a list in the model's order, or a dict. The result indexes by position or name."""
         feeds = self._named(inputs)
-        if self._specialised is None or not self._specialised.serves(feeds):
-            self._specialised = None  # The old weights make room for the new.
-            self._specialised = specialise(self.graph, feeds, self._tgemm)
-        return self._outputs(*self._specialised.schedule.run(feeds))
+        return self._outputs(*self._stages.run(feeds, comparing_with_float32(self.graph, feeds)))
 
     def _named(self, inputs: Any) -> dict[str, np.ndarray]:
         names = [each.name for each in self.graph.inputs]
@@ -58,21 +57,26 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(
-        cls, model: onnx.ModelProto, device: str = "CPU", tgemm: Any = np.int16, **kwargs: Any
+        cls,
+        model: onnx.ModelProto,
+        device: str = "CPU",
+        tgemm: Any = np.int16,
+        cpu_fallback: bool = False,
+        **kwargs: Any,
     ) -> PreparedModel:
-        """`tgemm` is a type or its name. Other options are ignored, as ONNX's test runner passes its own."""
+        """`tgemm` is a type or its name. With `cpu_fallback`, onnxruntime runs the nodes that the device cannot.
+
+        Other options are ignored, as ONNX's test runner passes its own.
+        """
         expect(cls.supports_device(device), f'device is {device!r}; it must be "CPU" or "XPU"')
-        return PreparedModel(model, tgemm)
+        return PreparedModel(model, tgemm, cpu_fallback)
 
     @classmethod
     def run_node(
         cls, node: onnx.NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **kwargs: Any
     ) -> tuple[Any, ...]:
         feeds = dict(zip(filter(None, node.input), map(np.asarray, inputs)))
-        declared = [
-            onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in feeds.items()
-        ]
+        declared = [typed(name, array) for name, array in feeds.items()]
         results = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
         opset = onnx.helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
         model = onnx.helper.make_model(onnx.helper.make_graph([node], "node", declared, results), opset_imports=[opset])

@@ -1,5 +1,6 @@
 """The files around a run: the model, its inputs and its outputs."""
 
+import itertools
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,9 +35,12 @@ def gather_inputs(
             expect(name in names, f"the model has no input {name!r}; it has {names}")
             expect(name not in feeds, f"input {name!r} is given twice")
             feeds[name] = declared[names.index(name)].checked(array)
-    sizes = _dimension_sizes(declared, dimensions, feeds)
+    drawn = _with_sizes(
+        [each for each in declared if each.name not in feeds], _given_sizes(declared, dimensions, feeds)
+    )
     random = np.random.default_rng(seed)
-    return {each.name: feeds[each.name] if each.name in feeds else _draw(each, sizes, random) for each in declared}
+    feeds.update((each.name, _draw(each, random)) for each in drawn)
+    return {name: feeds[name] for name in names}
 
 
 def check_output_file(path: Path, names: Sequence[str]) -> None:
@@ -71,31 +75,51 @@ def _read_arrays(spec: str, missing: list[str]) -> dict[str, np.ndarray]:
         raise InvalidArgument(printable(f"cannot read the input {file}: {error}")) from None
 
 
-def _dimension_sizes(
+def _given_sizes(
     declared: Sequence[Input], specs: Sequence[str], feeds: Mapping[str, np.ndarray]
-) -> dict[str, int]:
+) -> dict[str, list[int]]:
+    """Only `UNNAMED` may have several that differ."""
     dynamic = sorted({size for each in declared for size in each.shape or () if isinstance(size, str)})
-    sizes = {}
+    sizes: dict[str, list[int]] = {}
     for spec in specs:
         name, _, size = spec.rpartition("=")
         expect(name and size.isdecimal() and int(size), f"--dim takes NAME=N with N of 1 or more, not {spec!r}")
         expect(name in dynamic, f"the model has no dynamic dimension {name!r}; it has {dynamic or 'none'}")
-        sizes[name] = int(size)
+        sizes.setdefault(name, []).append(int(size))
+        expect(name == UNNAMED or sizes[name][0] == int(size), f"--dim gives {name!r} both {sizes[name][0]} and {size}")
     for each in declared:
         for dimension, found in zip(each.shape or (), feeds[each.name].shape if each.name in feeds else ()):
             if isinstance(dimension, str) and dimension != UNNAMED:
-                wanted = sizes.setdefault(dimension, found)
+                wanted = sizes.setdefault(dimension, [found])[0]
                 expect(wanted == found, f"input {each.name!r} has {dimension} = {found}, but it is {wanted} elsewhere")
     return sizes
 
 
-def _draw(declared: Input, sizes: Mapping[str, int], random: np.random.Generator) -> np.ndarray:
+def _with_sizes(inputs: Sequence[Input], sizes: Mapping[str, list[int]]) -> list[Input]:
+    """The dimensions that have no name take their sizes in order, or all the same one."""
+    for each in inputs:
+        expect(each.shape is not None, f"input {each.name!r} has no declared shape: give it with --input")
+    dynamic = [(each.name, size) for each in inputs for size in each.shape or () if isinstance(size, str)]
+    if unknown := [(name, size) for name, size in dynamic if size not in sizes]:
+        wanted = [size for _, size in unknown]
+        flags = [f"--dim {size}=N" for at, size in enumerate(wanted) if size == UNNAMED or size not in wanted[:at]]
+        advice = printable(" ".join(flags))
+        raise InvalidArgument(f"input {unknown[0][0]!r} has a dynamic shape: give {advice}, or --input")
+    given, count = sizes.get(UNNAMED, []), sum(size == UNNAMED for _, size in dynamic)
+    expect(
+        len(set(given)) < 2 or len(given) == count,
+        f"--dim {UNNAMED} has {len(given)} sizes, but the inputs without a file have {count} dimension(s) with no name",
+    )
+    turns = {name: itertools.cycle(values) for name, values in sizes.items()}
+    return [
+        each._replace(shape=tuple(next(turns[size]) if isinstance(size, str) else size for size in each.shape or ()))
+        for each in inputs
+    ]
+
+
+def _draw(declared: Input, random: np.random.Generator) -> np.ndarray:
     """Integers are 0 or 1, which suits a mask and is an index into any table."""
-    if declared.shape is None:
-        raise InvalidArgument(f"input {declared.name!r} has no declared shape: give it with --input")
-    unknown = [printable(f"--dim {size}=N") for size in declared.shape if isinstance(size, str) and size not in sizes]
-    expect(not unknown, f"input {declared.name!r} has a dynamic shape: give {' '.join(unknown)}, or --input")
-    shape = [sizes[size] if isinstance(size, str) else size for size in declared.shape]
+    shape = list(map(int, declared.shape or ()))
     with blaming(f"input {declared.name!r}"):
         expect(np.prod(shape, dtype=float) <= MAX_RANDOM_ELEMENTS, f"{shape} is over {MAX_RANDOM_ELEMENTS} elements")
         if declared.dtype.kind in "biu":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.device.tensor import Tensor
-from xpusim.frontends.onnx.graph import Deferred, Node
+from xpusim.frontends.onnx.graph import Deferred, Node, new_constant
 from xpusim.frontends.onnx.operators.elementwise import activation_of
 
 Values = dict[str, Any]
@@ -44,25 +44,30 @@ def _merge(head: Node, tail: Node, values: Values) -> Node | None:
     is_norm = head.op == "BatchNormalization"
     if not is_norm and (activation := activation_of(tail, values)):
         return replace(head, attributes=head.attributes | {"activation": activation})
-    if len(head.inputs) > 3 and not is_norm:
+    if any(head.inputs[3:4]) and not is_norm:
         return None
     axis = result.ndim - 1 if head.op in ("Gemm", "MatMul") else 1
-    if head.op == "Gemm" and any(head.inputs[2:]) and not _is_per_channel(values[head.inputs[2]], result, axis):
+    if head.op == "Gemm" and any(head.inputs[2:3]) and not is_per_channel(values[head.inputs[2]], result, axis):
         return None
-    if (affine := _as_affine(tail, values, result, axis)) and not _on_device(head.inputs[1:], values):
+    if (affine := _as_affine(tail, values, result, axis)) and _absorbs(head, affine, values):
         return _with_affine(head, affine, values)
     if not is_norm and tail.op in ("Add", "Sum") and len(tail.inputs) == 2:
         (branch,) = set(tail.inputs) - {head.outputs[0]}
         if values[branch].shape == result.shape:
-            return replace(head, inputs=[*[*head.inputs, ""][:3], branch])
+            return replace(head, inputs=[*[*head.inputs, ""][:3], branch, *head.inputs[4:]])
     return None
 
 
-def _on_device(names: list[str], values: Values) -> bool:
-    return any(isinstance(values.get(name), Tensor) for name in names)
+def _absorbs(head: Node, affine: Affine, values: Values) -> bool:
+    """Integer weights cannot be scaled, so they take a shift alone."""
+    is_quantised = "quantised" in head.attributes
+    changed = head.inputs[2:3] if is_quantised else head.inputs[1:]
+    if any(isinstance(values.get(name), Tensor) for name in changed):
+        return False
+    return not is_quantised or bool(np.all(affine[0] == 1))
 
 
-def _is_per_channel(value: Any, result: Tensor, axis: int) -> bool:
+def is_per_channel(value: Any, result: Tensor, axis: int) -> bool:
     sizes = enumerate(value.shape, result.ndim - len(value.shape))
     return all(size == 1 or position == axis for position, size in sizes)
 
@@ -76,7 +81,7 @@ def _as_affine(node: Node, values: Values, x: Tensor, axis: int) -> Affine | Non
         with np.errstate(all="ignore"):
             scale = scale / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
         return scale, bias - mean * scale
-    if node.op in ("Add", "Mul") and _is_per_channel(constants[0], x, axis):
+    if node.op in ("Add", "Mul") and is_per_channel(constants[0], x, axis):
         vector = np.broadcast_to(constants[0].astype(np.float64).ravel(), x.shape[axis])
         return (np.ones_like(vector), vector) if node.op == "Add" else (vector, np.zeros_like(vector))
     return None
@@ -93,8 +98,8 @@ def _with_affine(head: Node, affine: Affine, values: Values) -> Node:
         factor = values[factor_name]
         by_column = head.op in ("Gemm", "MatMul") and not attributes.get("transB")
         scale = scale if by_column else scale.reshape(-1, *[1] * (len(factor.shape) - 1))
-        factor_name = _new_constant(values, _scaled(factor, scale.astype(np.float32)))
-    inputs = [x, factor_name, _new_constant(values, shift.astype(np.float32)), *rest]
+        factor_name = new_constant(values, _scaled(factor, scale.astype(np.float32)))
+    inputs = [x, factor_name, new_constant(values, shift.astype(np.float32)), *rest]
     return replace(head, inputs=inputs, attributes=attributes)
 
 
@@ -103,9 +108,3 @@ def _scaled(factor: np.ndarray | Deferred, scale: np.ndarray) -> np.ndarray | De
         return ((factor.compute() if isinstance(factor, Deferred) else factor) * scale).astype(factor.dtype, copy=False)
 
     return compute() if math.prod(factor.shape) == scale.size else Deferred(factor.shape, factor.dtype, compute)
-
-
-def _new_constant(values: Values, value: np.ndarray | Deferred) -> str:
-    name = f"\0fused {len(values)}"
-    values[name] = value
-    return name

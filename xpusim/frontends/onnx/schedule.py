@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +13,20 @@ from xpusim.device.calls import check
 from xpusim.device.session import current_simulation, span
 from xpusim.device.state import State, current_state
 from xpusim.device.tensor import Tensor, empty, to_device
+from xpusim.device_api.context import default_context
 from xpusim.device_api.dtypes import QUANTISED_LIMITS
 from xpusim.device_api.runtime.streams import xpu_wait
 from xpusim.frontends.lowering.target import Target, operator_named
-from xpusim.frontends.onnx.graph import Deferred, blaming
+from xpusim.frontends.onnx.graph import Deferred, Unsupported, blaming
 from xpusim.ops.calling import launch
 from xpusim.schema.arguments import expect
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Record
 from xpusim.timing.timeline import finish_us, replay
 
-INFERENCE = "inference"
+INFERENCE, LOADING = "inference", "load weights"
+Observer = Callable[[str, str, Tensor], None]
+"""Is shown each node's result, with the names of the node and of the value."""
 # A recorded tensor has no memory. Its address is its buffer's number above these bits, so views keep their buffer.
 _OFFSET_BITS = 48
 
@@ -56,6 +59,9 @@ class Recorder(Target):
         self.sizes = [0]
         self.constants: dict[int, np.ndarray | Deferred] = {}
         self.result_maxima: set[int] = set()
+        self.results: dict[int, tuple[str, Tensor]] = {}
+        """The value that a node has made, by its last step."""
+        self._known_maxima: dict[tuple[float, ...], Tensor] = {}
         self._uploads: dict[tuple[int, bool], Tensor] = {}
 
     def empty(self, shape: Sequence[int], dtype: Any) -> Tensor:
@@ -70,7 +76,10 @@ class Recorder(Target):
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
         operator = operator_named(name, types)
-        operator.deduce_types(arguments + (None,) * len(operator.parameters))  # Refuses a type that it lacks.
+        try:
+            operator.deduce_types(arguments + (None,) * len(operator.parameters))
+        except TypeError as error:
+            raise Unsupported(str(error)) from None
         self.steps.append(Step(self.node, name, arguments, types))
 
     def new_max(self, result: Tensor) -> Tensor | None:
@@ -90,6 +99,12 @@ class Recorder(Target):
             self._uploads[id(value), as_weight] = tensor
         return tensor
 
+    def known_max(self, *maxima: float) -> Tensor:
+        """A max pointer that holds a constant, or several in a row."""
+        if maxima not in self._known_maxima:
+            self._known_maxima[maxima] = self.constant(np.repeat(np.float32(maxima), default_context().max_ptr_size()))
+        return self._known_maxima[maxima]
+
     def _prepared(self, weight: Tensor) -> Tensor:
         maximum = super().new_max(weight)
         self.loading.append(Step(self.node, "findmax", (weight, maximum, weight.size), ()))
@@ -101,52 +116,60 @@ class Recorder(Target):
 
 
 class Schedule:
-    def __init__(
-        self, recorder: Recorder, inputs: Mapping[str, Tensor], outputs: Sequence[Tensor | np.ndarray]
-    ) -> None:
+    def __init__(self, recorder: Recorder, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
         self._sizes, self._constants, self._loading = recorder.sizes, recorder.constants, recorder.loading
         self._steps = _without_unread_maxima(recorder.steps, recorder.result_maxima)
-        self._inputs, self._outputs = inputs, outputs
-        self._returned = {buffer_of(each) for each in outputs if isinstance(each, Tensor)}
+        self._inputs, self._outputs, self._results = inputs, outputs, recorder.results
+        self._returned = set(map(buffer_of, outputs.values()))
         self._needed = self._returned.union(*(step.buffers() for step in self._steps))
         self._weights: dict[int, Tensor] = {}
         self._loaded_in: tuple[State, int] | None = None
 
-    def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    def load(self) -> None:
+        """The weights, unless they are on the current device already."""
         state = current_state()
         if self._loaded_in != (state, state.thread.device):
             self._load()
             self._loaded_in = state, state.thread.device
-        live = dict(self._weights)
-        with span(INFERENCE):
-            for name, tensor in self._inputs.items():
-                if tensor.size and buffer_of(tensor) in self._needed:
-                    live[buffer_of(tensor)] = to_device(feeds[name], memory=_fastest_memory(tensor.nbytes))
-            last_uses = _last_uses(self._steps, self._returned)
-            for node, steps in itertools.groupby(enumerate(self._steps), lambda numbered: numbered[1].node):
-                with span(node):
-                    for index, step in steps:
-                        if self._copies_a_dying_buffer(step, last_uses[index]):
-                            source, copy = step.buffers()
-                            live[copy] = live[source]
-                        else:
-                            self._launch(step, live, may_use_l3=True)
-                        for buffer in last_uses[index]:
-                            del live[buffer]
-            return [_placed(each, live).numpy() if isinstance(each, Tensor) else each.copy() for each in self._outputs]
 
-    def _copies_a_dying_buffer(self, step: Step, freed: list[int]) -> bool:
+    def run(self, feeds: Mapping[str, np.ndarray | Tensor], observe: Observer | None = None) -> dict[str, Tensor]:
+        """A feed that is on the device already is left as it is."""
+        live, borrowed = dict(self._weights), set(self._weights)
+        for name, tensor in self._inputs.items():
+            if tensor.size and (buffer := buffer_of(tensor)) in self._needed:
+                if isinstance(feed := feeds[name], Tensor):
+                    live[buffer] = feed
+                    borrowed.add(buffer)
+                else:
+                    live[buffer] = to_device(feed, memory=_fastest_memory(tensor.nbytes))
+        last_uses = _last_uses(self._steps, self._returned)
+        for node, steps in itertools.groupby(enumerate(self._steps), lambda numbered: numbered[1].node):
+            with span(node):
+                for index, step in steps:
+                    if self._copies_a_dying_buffer(step, set(last_uses[index]) - borrowed):
+                        source, copy = step.buffers()
+                        live[copy] = live[source]
+                    else:
+                        self._launch(step, live, may_use_l3=True)
+                    if observe and index in self._results and buffer_of((result := self._results[index])[1]) in live:
+                        observe(node, result[0], _placed(result[1], live))
+                    for buffer in last_uses[index]:
+                        del live[buffer]
+        return {name: _placed(tensor, live) for name, tensor in self._outputs.items()}
+
+    def _copies_a_dying_buffer(self, step: Step, freed: set[int]) -> bool:
         """Then the buffer itself serves as the copy, which lets a product add to its residual in place."""
         if step.function != "copy":
             return False
         source, copy = step.buffers()
-        return source in freed and source not in self._weights and self._sizes[source] == self._sizes[copy]
+        is_whole = step.arguments[0].nbytes == self._sizes[source]
+        return source in freed and is_whole and self._sizes[source] == self._sizes[copy]
 
     def _load(self) -> None:
         self._weights, self._loaded_in = {}, None
         live: dict[int, Tensor] = {}
         last_uses = _last_uses(self._loading, self._needed)
-        with span("load weights"):
+        with span(LOADING):
             for index, step in enumerate(self._loading):
                 self._launch(step, live, may_use_l3=False)
                 for buffer in last_uses[index]:
@@ -170,10 +193,12 @@ class Schedule:
 
 
 def inference_us(records: Iterable[Record], profile: Profile) -> float:
-    """The estimated time of the latest inference."""
+    """The estimated time of the latest inference, less that of the weights that its later stages had to load."""
     activities = sorted(replay(records, profile), key=lambda activity: activity.index)
     spans = span_instances(activities, finish_us(activities))
-    return min((each for each in reversed(spans) if each.name == INFERENCE), key=lambda each: each.depth).elapsed_us
+    latest = min((each for each in reversed(spans) if each.name == INFERENCE), key=lambda each: each.depth)
+    inside = (each for each in spans if each.depth > latest.depth and each.start_us >= latest.start_us)
+    return latest.elapsed_us - sum(each.elapsed_us for each in inside if each.name == LOADING)
 
 
 def _without_unread_maxima(steps: list[Step], maxima: set[int]) -> list[Step]:

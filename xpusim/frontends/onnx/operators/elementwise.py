@@ -1,17 +1,18 @@
 """Element-wise operators and reductions."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 
 from xpusim.device.tensor import Tensor
+from xpusim.device_api.dtypes import HALVES
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.arithmetic import cast, unary
-from xpusim.frontends.lowering.target import Target, axis_of
+from xpusim.frontends.lowering.target import Target, axis_of, dims
 from xpusim.frontends.onnx.graph import Node
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.ops.attributes import choice
@@ -92,9 +93,15 @@ def _chain(node: ScopedNode, name: str = "") -> Tensor:
     return functools.reduce(functools.partial(binary, node, name or _BINARY[node.op]), node.tensors())
 
 
-def _pow(node: ScopedNode) -> Tensor:
+def _pow(node: ScopedNode) -> Tensor | np.ndarray:
+    """Mixed types are meant to meet in float64, which the device lacks. float32 would lose an integer's digits."""
     x, exponent = node.tensors()
-    common = exponent.dtype if x.dtype.kind == "i" and exponent.dtype.kind == "f" else x.dtype
+    common = x.dtype if x.dtype == exponent.dtype or x.dtype.name not in HALVES else np.dtype(np.float32)
+    if x.dtype.kind in "iu" and exponent.dtype.kind not in "iu":
+        exponents = node.host(1).astype(np.float64)
+        if np.any(exponents != np.floor(exponents)):
+            with np.errstate(all="ignore"):
+                return np.asarray(node.host(0) ** exponents).astype(x.dtype)
     power = binary(node, "pow", cast(node.target, x, common), cast(node.target, exponent, common))
     return cast(node.target, power, x.dtype)
 
@@ -116,25 +123,21 @@ def _swish(node: ScopedNode) -> Tensor:
     return binary(node, "mul", node[0], unary(node.target, "sigmoid", scale(node, node[0], node.get("alpha"))))
 
 
-def _where_negative(node: ScopedNode, replacement: Tensor) -> Tensor:
-    return movement.where(node.target, binary(node, "less_than", node[0], 0), replacement, node[0])
+def _prelu(node: ScopedNode) -> Tensor:
+    x, slope = node.tensors()
+    if x.dtype.kind in "iu":
+        return movement.where(node.target, binary(node, "less_than", x, 0), _chain(node, "mul"), x)
+    return written_by(node, "prelu", [x, slope], x.shape, dims(x.shape), dims(slope.shape))
 
 
-def _elu(node: ScopedNode) -> Tensor:
-    alpha = node.get("alpha", 1.0)
-    return _where_negative(node, scale(node, unary(node.target, "exp", node[0]), alpha, -alpha))
-
-
-def log1p(node: ScopedNode, x: Tensor) -> Tensor:
-    """log(1 + x), which the device lacks, as asinh((x + x / (1 + x)) / 2). That keeps the digits of a small x."""
-    both = binary(node, "add", x, binary(node, "div", x, scale(node, x, 1, 1)))
-    return unary(node.target, "asinh", scale(node, both, 0.5))
-
-
-def _softplus(node: ScopedNode) -> Tensor:
-    """max(x, 0) + log(1 + exp(-|x|)), which cannot overflow."""
-    decay = unary(node.target, "exp", unary(node.target, "neg", unary(node.target, "abs", node[0])))
-    return binary(node, "add", unary(node.target, "relu", node[0]), log1p(node, decay))
+def written_by(
+    node: ScopedNode, function: str, inputs: Sequence[Tensor], shape: Sequence[int], *rest: Any, dtype: Any = None
+) -> Tensor:
+    """The result of function(*inputs, result, *rest). Its type defaults to that of the first input."""
+    out = node.target.empty(shape, dtype or inputs[0].dtype)
+    if out.size:
+        node.target.launch(function, *inputs, out, *rest)
+    return out
 
 
 def _reduce(node: ScopedNode) -> Tensor:
@@ -145,6 +148,11 @@ def _reduce(node: ScopedNode) -> Tensor:
         name = {"max": "any", "min": "all"}[name]
     out = arithmetic.reduce(node.target, name, _widened(node.target, x) if x.size else x, axes, node.get("keepdims", 1))
     return cast(node.target, out, x.dtype)
+
+
+def _cumsum(node: ScopedNode) -> Tensor:
+    x, flags = node[0], (bool(node.get(name)) for name in ("reverse", "exclusive"))
+    return written_by(node, "cumsum", [x], x.shape, dims(x.shape), *flags, axis_of(node.setting(1), x.ndim))
 
 
 def _argmax(node: ScopedNode) -> Tensor:
@@ -165,13 +173,15 @@ LOWERINGS: Lowerings = {
     "Clip": lambda node: _activation(node, _clip),
     "HardSigmoid": lambda node: _activation(node, _hard_sigmoid),
     "Swish": lambda node: _activation(node, _swish),
-    "PRelu": lambda node: _where_negative(node, _chain(node, "mul")),
-    "Elu": _elu,
-    "Softplus": _softplus,
-    "Mish": lambda node: binary(node, "mul", node[0], unary(node.target, "tanh", _softplus(node))),
+    "PRelu": _prelu,
+    "Elu": lambda node: unary(node.target, "elu", node[0], node.get("alpha", 1.0)),
+    "Softplus": lambda node: unary(node.target, "softplus", node[0]),
+    "Mish": lambda node: unary(node.target, "mish", node[0]),
+    "Round": lambda node: unary(node.target, "round", node[0], 0),
+    "CumSum": _cumsum,
     "Mean": lambda node: scale(node, _chain(node, "add"), 1 / len(node.inputs)),
     "Pow": _pow,
-    "IsNaN": lambda node: binary(node, "not_equal", node[0], node[0]),
+    "IsNaN": lambda node: written_by(node, "isnan", [node[0]], node.shape(0), node[0].size, dtype=np.bool_),
     "Where": lambda node: movement.where(node.target, *node.tensors()),
     "Cast": lambda node: cast(node.target, node[0], onnx.helper.tensor_dtype_to_np_dtype(node.get("to"))),
     "CastLike": lambda node: cast(node.target, node[0], node.value(1).dtype),

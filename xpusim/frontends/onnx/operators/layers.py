@@ -9,10 +9,11 @@ import numpy as np
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, layers
-from xpusim.frontends.lowering.arithmetic import at_least_float32, cast
+from xpusim.frontends.lowering.arithmetic import cast
 from xpusim.frontends.lowering.movement import expand, gather, pad, reshape, transpose
-from xpusim.frontends.lowering.target import axis_of
-from xpusim.frontends.onnx.operators.elementwise import binary, log1p, scale
+from xpusim.frontends.lowering.target import axis_of, dims
+from xpusim.frontends.onnx.graph import supports
+from xpusim.frontends.onnx.operators.elementwise import binary, scale, written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.ops.attributes import Sliding, integers
 from xpusim.schema.arguments import expect
@@ -75,7 +76,7 @@ def _shared_out(node: ScopedNode, totals: Sequence[int]) -> tuple[int, ...]:
     return tuple(side for total in totals for side in (total // 2, total - total // 2)[::step])
 
 
-def _padded_window(node: ScopedNode, ksize: Sequence[int]) -> Sliding:
+def padded_window(node: ScopedNode, ksize: Sequence[int]) -> Sliding:
     window = _window(node, ksize)
     if not _is_same(node):
         return window
@@ -85,7 +86,7 @@ def _padded_window(node: ScopedNode, ksize: Sequence[int]) -> Sliding:
 
 
 def _conv(node: ScopedNode) -> Tensor:
-    layer = node[0], node.weight(1), node.optional(2), _padded_window(node, node.shape(1)[2:]), node.get("group", 1)
+    layer = node[0], node.weight(1), node.optional(2), padded_window(node, node.shape(1)[2:]), node.get("group", 1)
     activation = node.get("activation", Activation_t.LINEAR)
     return layers.convolution(node.target, *layer, branch=node.optional(3), activation=activation)
 
@@ -119,25 +120,42 @@ def _window_positions(window: Sliding, counts: Sequence[int]) -> list[np.ndarray
 
 
 def _max_pool(node: ScopedNode) -> Tensor | tuple[Tensor, Tensor]:
-    target, x, window = node.target, node[0], _padded_window(node, node.get("kernel_shape"))
+    """A window that lies wholly in padding gives the lowest number, and the position -1 on every axis."""
+    target, x, window = node.target, node[0], padded_window(node, node.get("kernel_shape"))
+    image = x.shape[2:]
     if node.get("ceil_mode"):
-        window = layers.with_ceiling(window, x.shape[2:])
+        window = layers.with_ceiling(window, image)
+    counts, is_dilated = window.output_size(image), max(window.dilation) > 1
+    taps = [each - before for each, before in zip(_window_positions(window, counts), window.pad[::2])]
+    taps = [np.where((each >= 0) & (each < size), each, -1) for each, size in zip(taps, image)]
+    has_empty_window = any((each < 0).all(axis=1).any() for each in taps)
     source = cast(target, x, np.float32) if x.dtype.kind in "iu" else x
-    if not node.wants(1):
-        if max(window.dilation) > 1:
-            source, window = _undilated(node, source, window, -np.inf)
-        return cast(target, layers.max_pool(target, source, window), x.dtype)
-    indices = target.empty((*x.shape[:2], *window.output_size(x.shape[2:])), np.int64)
+    if is_dilated:
+        source, window = _undilated(
+            node, source, window, np.finfo(np.float32).min if source.dtype == np.float32 else -np.inf
+        )
+    indices = target.empty((*x.shape[:2], *counts), np.int64) if node.wants(1) else None
     out = cast(target, layers.max_pool(target, source, window, indices), x.dtype)
-    if node.get("storage_order"):
-        column_major = np.arange(math.prod(x.shape[2:])).reshape(x.shape[2:], order="F")
-        indices = gather(target, node.constant(column_major.ravel(), np.int64), indices, 0)
+    if has_empty_window:
+        out = out.view(out.shape)  # Without its max, which bounds nothing useful.
+    if not indices:
+        return out
+    if is_dilated or has_empty_window or node.get("storage_order"):
+        table = _positions(node, [each.ravel() for each in taps] if is_dilated else list(map(np.arange, image)))
+        indices = gather(target, node.constant(table, np.int64), scale(node, indices, 1, 1), 0)
     planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * (x.ndim - 2))
-    return out, binary(node, "add", indices, node.constant(planes * math.prod(x.shape[2:]), np.int64))
+    return out, binary(node, "add", indices, node.constant(planes * math.prod(image), np.int64))
+
+
+def _positions(node: ScopedNode, coordinates: Sequence[np.ndarray]) -> np.ndarray:
+    """ONNX's index for no element, and then for each of the plane that was pooled. A coordinate of -1 is padding."""
+    image, grid = node.shape(0)[2:], np.meshgrid(*coordinates, indexing="ij")
+    steps = [math.prod(image[:axis] if node.get("storage_order") else image[axis + 1 :]) for axis in range(len(image))]
+    return np.append(-sum(steps), np.where(np.min(grid, axis=0) < 0, -sum(steps), np.tensordot(steps, grid, 1)))
 
 
 def _average_pool(node: ScopedNode) -> Tensor:
-    x, window = node[0], _padded_window(node, node.get("kernel_shape"))
+    x, window = node[0], padded_window(node, node.get("kernel_shape"))
     count_padding = bool(node.get("count_include_pad"))
     if max(window.dilation) == 1:
         return layers.average_pool(node.target, x, window, count_padding, node.get("ceil_mode"))
@@ -157,53 +175,56 @@ def _global_pool(node: ScopedNode, name: str) -> Tensor:
 
 
 def _batch_norm(node: ScopedNode) -> Tensor:
-    expect(not node.get("training_mode"), "training mode is not supported")
+    # Before opset 14, asking for the statistics is what makes it train, whether or not anything reads them.
+    supports(not node.get("training_mode") and not any(node.plain.proto.output[1:]), "training mode")
+    supports(node.get("spatial", 1), "spatial=0")
     return layers.batch_norm(node.target, node[0], node[1], node[2], node[3], node[4], node.get("epsilon", 1e-5))
 
 
 def _layer_norm(node: ScopedNode) -> tuple[Tensor, ...]:
-    x, factor, bias, epsilon = node[0], node[1], node.optional(2), node.get("epsilon", 1e-5)
+    x, factor, bias, epsilon = node[0], node.optional(1), node.optional(2), node.get("epsilon", 1e-5)
     axis = axis_of(node.get("axis", -1), x.ndim)
     if all(math.prod(each.shape[: axis - x.ndim]) == 1 for each in (factor, bias) if each):
-        factor, bias = factor.view(factor.shape[axis - x.ndim :]), bias and bias.view(bias.shape[axis - x.ndim :])
+        factor, bias = (each and each.view(each.shape[axis - x.ndim :]) for each in (factor, bias))
         return layers.layer_norm(node.target, x, axis, factor, bias, epsilon)
     # xdnn's scale and bias are the same for every row, and these are not.
     out, *statistics = layers.layer_norm(node.target, x, axis, None, None, epsilon)
-    out = binary(node, "mul", out, factor)
+    out = binary(node, "mul", out, node[1])
     return binary(node, "add", out, bias) if bias else out, *statistics
 
 
 def _group_norm(node: ScopedNode, groups: int) -> Tensor:
     """The scale and the bias have a value for each channel or, before opset 21, for each group."""
-    x, count = node[0], node[1].size
-    rows = x.view((x.shape[0] * groups, math.prod(x.shape[1:]) // groups))
-    out = layers.layer_norm(node.target, rows, 1, None, None, node.get("epsilon", 1e-5))[0]
-    out = binary(node, "mul", out.view((x.shape[0], count, math.prod(x.shape[1:]) // count)), node[1].view((count, 1)))
-    return binary(node, "add", out, node[2].view((count, 1))).view(x.shape)
+    x, sizes = node[0], layers.as_channels(node.shape(0))
+
+    def by_channel(index: int) -> Tensor:
+        count = math.prod(node.shape(index))
+        expect(count in (groups, sizes[1]), f"{count} values suit neither {sizes[1]} channels nor {groups} groups")
+        if node.is_constant(index):
+            return node.constant(np.repeat(node.host(index), sizes[1] // count), np.float32)
+        return expand(
+            node.target, cast(node.target, node[index], np.float32).view((count, 1)), (count, sizes[1] // count)
+        )
+
+    expect(groups > 0 and sizes[1] % groups == 0, f"{sizes[1]} channels do not make {groups} groups")
+    parameters = groups, node.get("epsilon", 1e-5), by_channel(1), by_channel(2)
+    return written_by(node, "group_norm", [x], x.shape, *sizes, *parameters, None, None, True)
 
 
 def _lrn(node: ScopedNode) -> Tensor:
-    """The mean square over neighbouring channels is an average pool, with the channels as rows."""
-    x, size = at_least_float32(node.target, node[0]), node.get("size")
-    squares = arithmetic.unary(node.target, "square", x).view((x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])))
-    window = Sliding((size, 1), (1, 1), ((size - 1) // 2, size // 2, 0, 0), (1, 1))
-    mean = layers.average_pool(node.target, squares, window, count_padding=True).view(x.shape)
-    base = scale(node, mean, node.get("alpha", 1e-4), node.get("bias", 1.0))
-    out = binary(node, "mul", x, binary(node, "pow", base, -node.get("beta", 0.75)))
-    return cast(node.target, out, node[0].dtype)
+    x, size = node[0], node.get("size")
+    parameters = size, node.get("bias", 1.0), node.get("alpha", 1e-4) / size, node.get("beta", 0.75)
+    return written_by(node, "lrn", [x], x.shape, *layers.as_channels(x.shape), *parameters)
 
 
 def _log_softmax(node: ScopedNode, x: Tensor, axis: int) -> Tensor:
-    """ONNX wants a result near zero to keep its digits, so the largest element's 1 stays out of the sum."""
-    target, wide = node.target, at_least_float32(node.target, x)
-    shifted = binary(node, "sub", wide, arithmetic.reduce(target, "max", wide, [axis], keep=True))
-    terms = arithmetic.unary(target, "exp", shifted)
-    ones = arithmetic.unary(target, "floor", terms)
-    ties, rest = (
-        arithmetic.reduce(target, "sum", each, [axis], True) for each in (ones, binary(node, "sub", terms, ones))
-    )
-    logarithm = log1p(node, binary(node, "add", rest, scale(node, ties, 1, -1)))
-    return cast(target, binary(node, "sub", shifted, logarithm), x.dtype)
+    return written_by(node, "log_softmax", [x], x.shape, dims(x.shape), axis_of(axis, x.ndim))
+
+
+def _hardmax(node: ScopedNode, x: Tensor, axis: int) -> Tensor:
+    axis = axis_of(axis, x.ndim)
+    places = node.constant(np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1)), np.int64)
+    return cast(node.target, binary(node, "equal", arithmetic.argmax(node.target, x, axis, True), places), x.dtype)
 
 
 def _softmax(node: ScopedNode, function: Callable[[Tensor, int], Tensor]) -> Tensor:
@@ -230,4 +251,5 @@ LOWERINGS: Lowerings = {
     "LRN": _lrn,
     "Softmax": lambda node: _softmax(node, functools.partial(arithmetic.softmax, node.target)),
     "LogSoftmax": lambda node: _softmax(node, functools.partial(_log_softmax, node)),
+    "Hardmax": lambda node: _softmax(node, functools.partial(_hardmax, node)),
 }

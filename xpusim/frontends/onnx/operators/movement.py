@@ -6,10 +6,11 @@ import numpy as np
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import movement
-from xpusim.frontends.lowering.indexing import arange, element_positions
+from xpusim.frontends.lowering.indexing import arange
 from xpusim.frontends.lowering.movement import expand, full, gather, reshape, transpose
 from xpusim.frontends.lowering.target import axis_of, broadcast_shapes
-from xpusim.frontends.onnx.operators.elementwise import binary
+from xpusim.frontends.onnx.graph import supports
+from xpusim.frontends.onnx.operators.elementwise import written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 
@@ -51,7 +52,7 @@ def _transpose(node: ScopedNode) -> Tensor:
 
 
 def _dropout(node: ScopedNode) -> list[Tensor]:
-    expect(not node.setting(2) or node.setting(1) == 0, "training mode is not supported")
+    supports(not node.setting(2) or node.setting(1) == 0, "training mode")
     mask_type = np.bool_ if node.opset >= 10 else node[0].dtype
     return [node[0], full(node.target, node.shape(0), 1, mask_type)] if node.wants(1) else [node[0]]
 
@@ -74,27 +75,6 @@ def _slice(node: ScopedNode) -> Tensor:
     return movement.take_ranges(node.target, node[0], ranges)
 
 
-def _indices(node: ScopedNode, size: int) -> Tensor:
-    """Input 1, with the negative ones counted from the start instead."""
-    if node.is_constant(1):
-        positions = node.host(1)
-        expect(np.all((-size <= positions) & (positions < size)), f"an index is outside an axis of size {size}")
-        return node.constant(positions % size, np.int64)
-    negative = binary(node, "less_than", node[1], 0)
-    return movement.where(node.target, negative, binary(node, "add", node[1], size), node[1])
-
-
-def _gather(node: ScopedNode) -> Tensor:
-    x, axis = node[0], axis_of(node.get("axis", 0), node[0].ndim)
-    return gather(node.target, x, _indices(node, x.shape[axis]), axis)
-
-
-def _gather_elements(node: ScopedNode) -> Tensor:
-    x, axis = node[0], axis_of(node.get("axis", 0), node[0].ndim)
-    positions = element_positions(node.target, x.shape, _indices(node, x.shape[axis]), axis)
-    return gather(node.target, x.view((x.size,)), positions, 0)
-
-
 def _pad(node: ScopedNode) -> Tensor:
     x, pads, mode = node[0], node.ints(1, "pads"), node.mode("mode", "constant", "edge", "reflect", "wrap")
     axes, before, after = node.ints(3, default=range(x.ndim)), [0] * x.ndim, [0] * x.ndim
@@ -102,6 +82,13 @@ def _pad(node: ScopedNode) -> Tensor:
         before[axis], after[axis] = first, last
     if mode == "constant":
         return movement.pad(node.target, x, before, after, node.setting(2, "value", 0))
+    sides = [side for pair in zip(before[2:], after[2:]) for side in pair]
+    fits = (
+        x.ndim == 4 and x.size and not any(before[:2] + after[:2]) and 0 <= min(sides) <= max(sides) < min(x.shape[2:])
+    )
+    if fits and mode != "wrap":
+        shape = [sum(sizes) for sizes in zip(before, x.shape, after)]
+        return node.target.bounded_by(written_by(node, "pad2d", [x], shape, *x.shape, sides, mode), x)
     for axis, (first, last) in enumerate(zip(before, after)):
         if first or last:
             kept = np.arange(max(-first, 0), x.shape[axis] + min(last, 0))
@@ -147,10 +134,8 @@ def _range(node: ScopedNode) -> Tensor:
 
 
 def _trilu(node: ScopedNode) -> Tensor:
-    rows, columns = np.indices(node.shape(0)[-2:], sparse=True)
-    diagonals = columns - rows - node.setting(1, default=0)
-    kept = node.constant(diagonals >= 0 if node.get("upper", 1) else diagonals <= 0, np.bool_)
-    return movement.where(node.target, kept, node[0], node.constant(0, node[0].dtype))
+    x, function = node[0], "triu" if node.get("upper", 1) else "tril"
+    return written_by(node, function, [x], x.shape, x.shape, node.setting(1, default=0))
 
 
 LOWERINGS: Lowerings = {
@@ -164,8 +149,6 @@ LOWERINGS: Lowerings = {
     "Concat": lambda node: movement.concat(node.target, node.tensors(), node.get("axis")),
     "Split": _split,
     "Slice": _slice,
-    "Gather": _gather,
-    "GatherElements": _gather_elements,
     "Pad": _pad,
     "Expand": lambda node: expand(node.target, node[0], broadcast_shapes(node.shape(0), tuple(node.ints(1)))),
     "Tile": _tile,

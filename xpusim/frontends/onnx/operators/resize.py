@@ -9,9 +9,9 @@ import numpy as np
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.movement import gather
 from xpusim.frontends.lowering.target import axis_of
+from xpusim.frontends.onnx.graph import supports
 from xpusim.frontends.onnx.operators.elementwise import binary
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
-from xpusim.schema.arguments import expect
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),
@@ -22,7 +22,7 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def _resize(node: ScopedNode) -> Tensor:
-    expect(not node.get("antialias"), "antialiasing is not supported")
+    supports(not node.get("antialias"), "antialiasing")
     x = node[0]
     for axis, count, factor in _targets(node):
         if count == x.shape[axis] and factor == 1:
@@ -31,7 +31,7 @@ def _resize(node: ScopedNode) -> Tensor:
         for positions, weights in _taps(node, _sources(node, x.shape[axis], count, factor), x.shape[axis]):
             part = gather(node.target, x, node.constant(np.clip(positions, 0, x.shape[axis] - 1), np.int64), axis)
             if weights is not None:
-                expect(x.dtype.kind not in "biu", f"interpolating {x.dtype} is not supported")
+                supports(x.dtype.kind not in "biu", f"interpolating {x.dtype}")
                 column = weights.reshape(count, *[1] * (x.ndim - axis - 1))
                 part = binary(node, "mul", part, node.constant(column, x.dtype))
             parts.append(part)
@@ -44,7 +44,8 @@ def _targets(node: ScopedNode) -> list[tuple[int, int, float]]:
     shape = node.shape(0)
     axes = [axis_of(axis, len(shape)) for axis in node.get("axes", range(len(shape)))]
     if not node.has(3):
-        factors = zip(axes, node.host(1 if node.opset < 11 else 2), strict=True)
+        scales = node.get("scales") or node.host(1 if node.opset < 11 else 2)
+        factors = zip(axes, np.asarray(scales, np.float32), strict=True)
         # In float32, 10 times 0.7 is 7. In float64 the stored scale falls just short of that.
         return [(axis, int(np.float32(shape[axis]) * factor), float(factor)) for axis, factor in factors]
     targets = [(axis, count, count / shape[axis]) for axis, count in zip(axes, node.ints(3), strict=True)]
@@ -67,7 +68,7 @@ def _sources(node: ScopedNode, size: int, count: int, factor: float) -> np.ndarr
         "align_corners": steps * (size - 1) / (count - 1 or 1),
     }
     mode = node.get("coordinate_transformation_mode", "asymmetric" if node.opset < 11 else "half_pixel")
-    expect(mode in by_mode, f"the mode {mode} is not supported")
+    supports(mode in by_mode, f"the mode {mode}")
     return by_mode[mode]
 
 

@@ -9,16 +9,19 @@ from xpusim.device.tensor import Tensor
 from xpusim.frontends.onnx.graph import Node
 from xpusim.frontends.onnx.schedule import Recorder
 from xpusim.ops.attributes import choice
-from xpusim.schema.arguments import expect
+
+
+class NeedsValue(Exception):
+    """Planning cannot go on until the device has computed the value of this name."""
 
 
 class Scope:
     """The graph's values by name. A `Tensor` is computed on the device, and anything else is a constant."""
 
     def __init__(
-        self, target: Recorder, opset: int, feeds: Mapping[str, np.ndarray], constants: Mapping[str, Any]
+        self, target: Recorder, feeds: Mapping[str, np.ndarray | Tensor], constants: Mapping[str, Any]
     ) -> None:
-        self.target, self.opset, self.feeds = target, opset, feeds
+        self.target, self.feeds = target, feeds
         self.values: dict[str, Any] = {name: target.empty(array.shape, array.dtype) for name, array in feeds.items()}
         self.values.update(constants)
         self.settings: dict[str, np.ndarray] = {}
@@ -28,7 +31,7 @@ class ScopedNode:
     def __init__(self, node: Node, scope: Scope) -> None:
         self.plain, self.scope = node, scope
         self.op, self.inputs, self.outputs = node.op, node.inputs, node.outputs
-        self.target, self.opset = scope.target, scope.opset
+        self.target, self.opset = scope.target, node.opset
 
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.plain.attributes.get(attribute, default)
@@ -73,8 +76,9 @@ class ScopedNode:
         if self.is_constant(index):
             return self.value(index)
         name = self.inputs[index]
-        expect(name in self.scope.feeds, f"{name!r} is computed on the device, but must be known before the model runs")
-        return self.scope.settings.setdefault(name, self.scope.feeds[name].copy())
+        if not isinstance(feed := self.scope.feeds.get(name), np.ndarray):
+            raise NeedsValue(name)
+        return self.scope.settings.setdefault(name, feed.copy())
 
     def setting(self, index: int, attribute: str = "", default: Any = None) -> Any:
         """An input's one value. Older opsets give it as an attribute."""

@@ -1,0 +1,26 @@
+"""onnxruntime, for what runs on the CPU."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+
+from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.text import printable
+
+
+def run_on_host(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Node by node as they are written, with none of onnxruntime's rewrites."""
+    try:
+        import onnxruntime  # type: ignore[import-untyped]
+    except ImportError:
+        raise InvalidArgument("it needs onnxruntime: pip install onnxruntime") from None
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        return dict(zip((each.name for each in session.get_outputs()), session.run(None, dict(feeds))))
+    except Exception as error:  # Its errors share no narrower base.
+        raise InvalidArgument(printable(f"onnxruntime cannot run it: {' '.join(str(error).split())}")) from None
