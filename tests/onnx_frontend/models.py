@@ -5,26 +5,37 @@ import onnx
 import pytest
 from onnx import helper
 
+from tests.support import assert_close
+from xpusim.frontends.onnx import run_model
+
 
 class Builder:
     """`builder.Conv(x, weights, pads=...)` adds a node and returns its output's name. An array is an initializer."""
 
     def __init__(self, opset=17):
         self.opset, self.nodes, self.initializers, self.inputs = opset, [], [], []
+        self.feeds = {}
         self.rng = np.random.default_rng(0)
 
     def input(self, name, *shape, dtype=onnx.TensorProto.FLOAT):
         self.inputs.append(helper.make_tensor_value_info(name, dtype, shape))
         return name
 
+    def fed(self, array):
+        """An input that `feeds` gives this value."""
+        name = f"input{len(self.inputs)}"
+        self.feeds[name] = array = np.asarray(array)
+        return self.input(name, *array.shape, dtype=helper.np_dtype_to_tensor_dtype(array.dtype))
+
     def normal(self, *shape, scale=0.3):
         return self.rng.standard_normal(shape, np.float32) * np.float32(scale)
 
     def __getattr__(self, op):
-        def add(*inputs, **attributes):
+        def add(*inputs, outputs=1, **attributes):
             name = f"{op.lower()}{len(self.nodes)}"
-            self.nodes.append(helper.make_node(op, list(map(self._named, inputs)), [name], name, **attributes))
-            return name
+            names = [name, *(f"{name}_{index}" for index in range(1, outputs))]
+            self.nodes.append(helper.make_node(op, list(map(self._named, inputs)), names, name, **attributes))
+            return names if outputs > 1 else name
 
         return add
 
@@ -87,6 +98,22 @@ def images(batch=2):
 
 def tokens(length=7):
     return {"ids": np.random.default_rng(1).integers(0, 50, (2, length)), "mask": 1 * (np.arange(length) < [[4], [99]])}
+
+
+def launched(sim):
+    """The names of the launches, less those that prepare weights."""
+    return [launch.name for launch in sim.launches if launch.name not in ("findmax", "quantization")]
+
+
+def assert_agrees(model, feeds, tolerance=1e-5, **options):
+    """With onnxruntime, and exactly for integers."""
+    results = run_model(model, feeds, **{"tgemm": "float32", **options})
+    for got, want in zip(results, reference(model, feeds), strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        if want.dtype.kind == "f" and want.size:
+            assert_close(got, want, tolerance)
+        else:
+            np.testing.assert_array_equal(got, want)
 
 
 def reference(model, feeds):

@@ -112,3 +112,38 @@ def test_the_seed_decides_random_inputs():
     declared = prepare(net.model(net.Neg(net.input("x", None)))).graph.inputs
     first, again, other = (files.gather_inputs(declared, [], ["?=5"], seed)["x"].tolist() for seed in (1, 1, 2))
     assert first == again != other
+
+
+def shapes_for(*dimensions):
+    net = Builder()
+    model = net.model(net.Neg(net.input("x", -1, 3, -1, None)), net.Neg(net.input("y", "n")))
+    feeds = files.gather_inputs(prepare(model).graph.inputs, [], dimensions, 0)
+    return [list(array.shape) for array in feeds.values()]
+
+
+def test_unnamed_dimensions_take_their_sizes_in_order():
+    assert shapes_for("?=1", "n=2", "?=48", "?=192") == [[1, 3, 48, 192], [2]]
+    assert shapes_for("?=4", "n=2", "n=2") == [[4, 3, 4, 4], [2]]
+
+
+@pytest.mark.parametrize(
+    ("dimensions", "cause"),
+    [
+        ("", r"give --dim \?=N --dim \?=N --dim \?=N --dim n=N, or"),
+        ("?=1 ?=2 n=1", "2 sizes, but .* have 3 dimension"),
+        ("?=1 n=1 n=2", "'n' both 1 and 2"),
+    ],
+)
+def test_dimensions_that_do_not_add_up_are_refused(dimensions, cause):
+    with pytest.raises(InvalidArgument, match=cause):
+        shapes_for(*dimensions.split())
+
+
+def test_the_fallback_and_the_errors_by_layer_reach_the_summary():
+    pytest.importorskip("onnxruntime")
+    net = Builder()
+    onnx.save(net.model(net.Det(net.dense(net.input("x", 3, 3), 3, 3))), "det.onnx")
+    done = command("run", "det.onnx", "--cpu-fallback", "--precision")
+    assert done.returncode == 0, done.stderr
+    assert "Det: 1 call(s)" in done.stderr
+    assert re.search(r"Error built up.*\n.*\n.*\nmatmul0 +1 +\d\.\de-0[45]", done.stderr)

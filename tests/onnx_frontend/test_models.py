@@ -4,21 +4,16 @@ import pytest
 
 import xpusim
 from benchmarks.onnx_models import LIGHT_MODELS, PUBLISHED_US, measurement
-from tests.onnx_frontend.models import Builder, cnn, encoder, images, reference, tokens
+from tests.onnx_frontend.models import Builder, assert_agrees, cnn, encoder, images, reference, tokens
 from tests.support import assert_close
 from xpusim.frontends import onnx as backend
 from xpusim.schema.profile_files import load_profile
 
 
-def assert_matches(model, feeds, tgemm="float32", tolerance=1e-5):
-    for got, want in zip(backend.run_model(model, feeds, tgemm=tgemm), reference(model, feeds), strict=True):
-        assert_close(got, want, tolerance)
-
-
 @pytest.mark.parametrize(("tgemm", "tolerance"), [("float32", 1e-5), (np.int16, 1e-3)])
 @pytest.mark.parametrize(("build", "feeds"), [(cnn, images), (encoder, tokens)])
 def test_models_match_onnxruntime(sim, build, feeds, tgemm, tolerance):
-    assert_matches(build(), feeds(), tgemm, tolerance)
+    assert_agrees(build(), feeds(), tolerance, tgemm=tgemm)
     assert not sim.findings
 
 
@@ -66,7 +61,7 @@ def test_fusion_keeps_the_result_run_after_run(sim, head, tail):
 def test_an_output_in_the_middle_of_a_chain_is_not_fused_away(sim):
     net = Builder()
     y = net.Conv(net.input("images", 2, 3, 16, 16), net.normal(4, 3, 1, 1))
-    assert_matches(net.model(y, net.Relu(y)), images())
+    assert_agrees(net.model(y, net.Relu(y)), images())
 
 
 def test_one_prepared_model_serves_other_shapes_and_simulations():
@@ -96,9 +91,9 @@ def test_unsupported_operators_are_listed_together_unless_they_fold(sim):
     net = Builder()
     x = net.Add(net.input("x", 2, 2), net.Det(np.eye(2, dtype=np.float32) * 2))
     assert backend.run_model(net.model(x), [np.ones((2, 2), np.float32)])[0].tolist() == [[5, 5], [5, 5]]
-    model = net.model(net.Hardmax(net.Mine(net.Hardmax(net.NonZero(x)), domain="example")))
+    model = net.model(net.Det(net.Mine(net.Det(net.EyeLike(x)), domain="example")))
     assert not backend.is_compatible(model)
-    with pytest.raises(xpusim.InvalidArgument, match=r"operators: Hardmax, NonZero, example\.Mine$"):
+    with pytest.raises(xpusim.InvalidArgument, match=r"operators: Det, EyeLike, example\.Mine\. --cpu-fallback"):
         backend.prepare(model)
 
 
@@ -149,7 +144,7 @@ ODD_MODELS = {
 def test_an_odd_model_matches_onnxruntime(sim, name):
     net = Builder()
     model = net.model(ODD_MODELS[name](net, net.input("x", 2, 3, 10, 9)))
-    assert_matches(model, {"x": net.normal(2, 3, 10, 9)})
+    assert_agrees(model, {"x": net.normal(2, 3, 10, 9)})
     assert not sim.findings
 
 
@@ -160,7 +155,7 @@ def test_a_small_part_of_a_large_tensor_keeps_its_digits(sim, part):
     net.nodes.append(onnx.helper.make_node("Split", [x], ["large", "small"]))
     small = {"split": "small", "slice": net.Slice(x, [1], [2]), "gather": net.Gather(x, [1])}[part]
     feeds = {"x": np.float32([[1e5] * 4, [0.1, 0.2, 0.3, 0.4]])}
-    assert_matches(net.model(net.MatMul(small, net.normal(4, 4))), feeds, "int16", 1e-3)
+    assert_agrees(net.model(net.MatMul(small, net.normal(4, 4))), feeds, 1e-3, tgemm="int16")
 
 
 FAULTS = {

@@ -15,9 +15,12 @@ import xpusim
 from tests.onnx_frontend.models import reference
 from tests.support import assert_close
 from xpusim.frontends.onnx import prepare
+from xpusim.frontends.onnx.expansion import EXPANSIONS
 from xpusim.frontends.onnx.operators import LOWERINGS
 
-CLAIMED = sorted({*LOWERINGS, "Constant", "Shape", "Size"})
+OWN = sorted({*LOWERINGS, *EXPANSIONS, "Constant", "Shape", "Size"})
+FUNCTIONS = ["AffineGrid", "Attention", "BlackmanWindow", "Celu", "CenterCropPad", "HammingWindow", "HannWindow", "MeanVarianceNormalization", "NegativeLogLikelihoodLoss", "RMSNormalization", "ReduceL1", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare", "RotaryEmbedding", "Selu", "Shrink", "SoftmaxCrossEntropyLoss", "Softsign", "ThresholdedRelu"]
+CLAIMED = OWN + FUNCTIONS
 DEVICE_TYPES = {
     getattr(onnx.TensorProto, name)
     for name in ("FLOAT", "FLOAT16", "BFLOAT16", "INT64", "INT32", "INT16", "INT8", "UINT8", "BOOL")
@@ -26,6 +29,8 @@ OTHER_TYPE = "A type that the device lacks"
 EXCLUDED_BY_NAME = {
     "Training mode": r"test_(batchnorm_.*_training_mode|training_dropout(_default)?(_mask)?)$",
     "Antialiased or cropping `Resize`": r"test_resize_.*(antialias|tf_crop_and_resize)",
+    "`LSTM` with peepholes": r"test_lstm_with_peepholes",
+    "`ScatterND` that multiplies or compares": r"test_scatternd_(multiply|max|min)",
 }
 DISPUTED = "The expected values differ from onnxruntime's"
 DOC = (Path(__file__).parents[2] / "docs/onnx.md").read_text()

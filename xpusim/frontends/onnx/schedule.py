@@ -14,6 +14,7 @@ from xpusim.device.session import current_simulation, span
 from xpusim.device.state import State, current_state
 from xpusim.device.tensor import Tensor, empty, to_device
 from xpusim.device_api.context import default_context
+from xpusim.device_api.declare.host import VectorParam
 from xpusim.device_api.dtypes import QUANTISED_LIMITS
 from xpusim.device_api.runtime.streams import xpu_wait
 from xpusim.frontends.lowering.target import Target, operator_named
@@ -29,6 +30,7 @@ Observer = Callable[[str, str, Tensor], None]
 """Is shown each node's result, with the names of the node and of the value."""
 # A recorded tensor has no memory. Its address is its buffer's number above these bits, so views keep their buffer.
 _OFFSET_BITS = 48
+_SMALL_BYTES = 64 << 10
 
 
 class Step(NamedTuple):
@@ -39,7 +41,7 @@ class Step(NamedTuple):
 
     def buffers(self) -> Iterator[int]:
         for argument in self.arguments:
-            for each in argument if isinstance(argument, list) else [argument]:
+            for each in argument if isinstance(argument, list) else [getattr(argument, "xpu", argument)]:
                 if isinstance(each, Tensor) and each.ptr:
                     yield buffer_of(each)
 
@@ -223,6 +225,8 @@ def _last_uses(steps: list[Step], kept: set[int]) -> list[list[int]]:
 def _placed(argument: Any, live: Mapping[int, Tensor]) -> Any:
     if isinstance(argument, list):
         return [_placed(each, live) for each in argument]
+    if isinstance(argument, VectorParam):
+        return VectorParam(argument.cpu, argument.len, _placed(argument.xpu, live))
     if isinstance(argument, Tensor) and argument.ptr:
         return live[buffer_of(argument)].view(argument.shape, argument.dtype, argument.ptr % (1 << _OFFSET_BITS))
     return argument
@@ -233,6 +237,7 @@ def _fastest_memory(size: int) -> Any:
 
 
 def _upload(constant: np.ndarray | Deferred) -> Tensor:
-    if current_state().settings.timing_only:
+    # A timing-only run keeps small integers, which may steer the model.
+    if current_state().settings.timing_only and (isinstance(constant, Deferred) or constant.nbytes > _SMALL_BYTES):
         return to_device(np.empty(constant.shape, constant.dtype))  # Pages that nothing touches cost nothing.
     return to_device(constant.compute() if isinstance(constant, Deferred) else constant)

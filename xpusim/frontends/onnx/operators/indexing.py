@@ -7,6 +7,7 @@ import numpy as np
 
 from xpusim.device.state import current_state
 from xpusim.device.tensor import Tensor
+from xpusim.device_api.declare.host import VectorParam
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import concat, gather, transpose, where
 from xpusim.frontends.lowering.target import axis_of, dims
@@ -66,7 +67,8 @@ def _scatter_nd(node: ScopedNode) -> Tensor:
     if not updates.size:
         return x
     out = unary(node.target, "copy", x)  # It is made only if something else still needs `x`.
-    node.target.launch("scatter_nd", None, updates, out, points, x.shape, points.shape, reduction == "none")
+    index = VectorParam(None, points.size, points)
+    node.target.launch("scatter_nd", None, updates, out, index, x.shape, points.shape, reduction == "none")
     return out
 
 

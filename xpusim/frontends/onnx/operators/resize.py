@@ -1,4 +1,4 @@
-"""Resizing, an axis at a time, as a weighted sum of gathers. The positions and weights depend only on the shapes."""
+"""Resizing: one call where the device has the mode, and otherwise a weighted sum of gathers for each axis."""
 
 import functools
 import math
@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from xpusim.device.tensor import Tensor
+from xpusim.device_api.dtypes import FLOATS
 from xpusim.frontends.lowering.movement import gather
 from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.elementwise import binary
+from xpusim.frontends.onnx.operators.elementwise import binary, written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -24,6 +25,8 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def _resize(node: ScopedNode) -> Tensor:
     supports(not node.get("antialias"), "antialiasing")
     x = node[0]
+    if whole := _in_one_call(node):
+        return node.target.bounded_by(whole, x)
     for axis, count, factor in _targets(node):
         if count == x.shape[axis] and factor == 1:
             continue
@@ -37,6 +40,31 @@ def _resize(node: ScopedNode) -> Tensor:
             parts.append(part)
         x = functools.reduce(functools.partial(binary, node, "add"), parts)
     return x if node.get("mode") == "cubic" else node.target.bounded_by(x, node[0])
+
+
+def _in_one_call(node: ScopedNode) -> Tensor | None:
+    """`interpolate2d`, if one of its modes samples the very same places."""
+    x, mode = node[0], node.get("mode", "nearest")
+    changed = [each for each in _targets(node) if each[1:] != (x.shape[each[0]], 1)]
+    if x.ndim != 4 or not x.size or x.dtype.name not in FLOATS or mode == "cubic" or node.get("exclude_outside"):
+        return None
+    if not changed or any(axis < 2 for axis, _, _ in changed):
+        return None
+    shape, fitting = list(x.shape), {0, 1, 2}
+    for axis, count, factor in changed:
+        size, steps, shape[axis] = x.shape[axis], np.arange(count), count
+        sources = _sources(node, size, count, factor)
+        if mode == "nearest":
+            # Which neighbour is taken must not hang on how the device rounds.
+            floors = steps * size // count, np.floor(np.float32(size / count) * steps.astype(np.float32))
+            wanted = np.clip(_taps(node, sources, size)[0][0], 0, size - 1)
+            fitting &= {2} if all(np.array_equal(wanted, each) for each in floors) else set()
+        else:
+            places = steps * (size - 1) / (count - 1 or 1), (steps + 0.5) * size / count - 0.5, steps * size / count
+            fitting &= {number for number, each in enumerate(places) if np.allclose(each, sources, 1e-6, 1e-6)}
+    if not fitting:
+        return None
+    return written_by(node, "interpolate2d", [x], shape, *x.shape, *shape[2:], mode == "nearest", min(fitting), True)
 
 
 def _targets(node: ScopedNode) -> list[tuple[int, int, float]]:
