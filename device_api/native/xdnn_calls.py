@@ -1,5 +1,6 @@
 """The operator library, called with C++ arguments: the context's handle and stream, any types, then the rest."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
@@ -121,6 +122,16 @@ def _register(table: dict[int, Any], thing: Any) -> int:
     handle = next(_handles)
     table[handle] = thing
     return handle
+
+
+@contextlib.contextmanager
+def context_handle(context: Context) -> Iterator[int]:
+    """What C++ knows one of Python's contexts by, until the block ends."""
+    handle = _register(_contexts, context)
+    try:
+        yield handle
+    finally:
+        _contexts.pop(handle, None)
 
 
 def _destroy(slots: Slots) -> None:

@@ -1,4 +1,4 @@
-"""`@custom_operator`: a user's kernel or function, declared to the mechanism behind the built-in operators."""
+"""`@custom_operator`: a user's kernel, wrapper or function, declared to the mechanism behind the built-in operators."""
 
 import copy
 import functools
@@ -15,6 +15,9 @@ from xpusim.cluster.machine.launch import Grid
 from xpusim.cluster.python.instruction import Kind
 from xpusim.cluster.python.kernels import Kernel, declared_type, launch_on_values
 from xpusim.cluster.sizes import Formula, Sizes
+from xpusim.cluster.wrappers.operator import WrapperOperator, common_types
+from xpusim.cluster.wrappers.values import ANY, Form, ValueType
+from xpusim.cluster.wrappers.wrapper import Wrapper
 from xpusim.device.calls import Call, require
 from xpusim.device.memory.buffer import UNWRITTEN_BYTE
 from xpusim.device.memory.claim import Claim
@@ -23,7 +26,8 @@ from xpusim.device_api.context import Context
 from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare import In, Operand, Operator, Out, Real, Recipe
 from xpusim.device_api.declare.command import OperatorCommand
-from xpusim.device_api.declare.parameters import Number
+from xpusim.device_api.declare.operator import Templates
+from xpusim.device_api.declare.parameters import Number, Vector
 from xpusim.device_api.dtypes import ALL_TYPES, TGEMM, T, storage_type
 from xpusim.kernels.cluster.layout import MAX_CORES, Element, Use
 from xpusim.schema.work import Work
@@ -34,8 +38,8 @@ _USES = {"read": Use.READ, "write": Use.WRITE, "update": Use.READ | Use.WRITE}
 class DeclaredPointer(NamedTuple):
     use: str
     sizes: Sizes
-    element: Element | None
-    """None if it is of the operator's type `T`."""
+    element: str
+    """ANY if it is of the operator's type `T`."""
 
 
 class CustomOperator:
@@ -48,38 +52,41 @@ class CustomOperator:
         counts: Mapping[str, Formula | None],
         in_place: bool,
     ) -> None:
-        is_kernel = isinstance(implementation, Kernel)
-        function = implementation.__wrapped__ if is_kernel else getattr(implementation, "py_func", implementation)
+        is_function = not isinstance(implementation, Kernel | Wrapper)
+        function = getattr(implementation, "py_func", implementation) if is_function else implementation.__wrapped__
         functools.update_wrapper(self, function, updated=())
         parameters = inspect.signature(function, eval_str=True).parameters
         uses = _uses_by_pointer(function.__name__, extents, parameters)
+        self._wrapper = implementation if isinstance(implementation, Wrapper) else None
+        if self._wrapper and any(count is not None for count in counts.values()):
+            raise TypeError("a wrapper is costed from the calls that it makes, so it takes neither macs nor elements")
+        types, choices = common_types(self._wrapper) if self._wrapper else (_annotated_types(parameters), [])
         self._names = list(parameters)
         self._scalars = {name: parameter for name, parameter in parameters.items() if name not in uses}
         self._pointers: dict[str, DeclaredPointer] = {}
         for name in (name for name in parameters if name in uses):
-            sizes, element = Sizes(f"the extent of {name}", extents[uses[name]][name], self._scalars), None
-            if isinstance(declared := declared_type(parameters[name]), Element):
-                element = declared
+            if self._wrapper and types[name].form is not Form.POINTER:
+                raise TypeError(f"{uses[name]}s lists {name}, which is no pointer in {function.__name__}")
+            sizes = Sizes(f"the extent of {name}", extents[uses[name]][name], self._scalars)
+            element = types[name].element if types[name].form is Form.POINTER else ANY
             self._pointers[name] = DeclaredPointer(uses[name], sizes, element)
         self._counts = {name: Sizes(name, count, self._scalars) for name, count in counts.items() if count is not None}
         self._in_place = in_place
         self._implementation = (
-            implementation if is_kernel else functools.partial(_run_function, _checked(implementation))
+            functools.partial(_run_function, _checked(implementation)) if is_function else implementation
         )
 
         def declaration(tgemm: str | None = None, **values: Any) -> Recipe:
             return self._declare(values, tgemm)
 
-        declared_parameters = [self._annotated(parameter) for parameter in parameters.values()]
-        templates: dict[Any, Sequence[str]] = {T: ALL_TYPES}
-        if "macs" in self._counts and not is_kernel:
+        declared_parameters = [self._annotated(parameter, types[name]) for name, parameter in parameters.items()]
+        templates: dict[Any, Sequence[str]] = {T: choices or ALL_TYPES}
+        if "macs" in self._counts and is_function:
             templates[TGEMM] = ("int16", "int8", "int32", "float32", "tfloat32", "float16", "bfloat16")
             declared_parameters.append(inspect.Parameter("tgemm", inspect.Parameter.KEYWORD_ONLY))
         vars(declaration)["__signature__"] = inspect.Signature(declared_parameters)
-        operator = _Operator(function.__name__, declaration, templates)
-        operator.kernel = implementation if is_kernel else None
-        self._operator: Operator = operator
-        self.__name__ = operator.name
+        self._operator = _operator_for(implementation, function.__name__, declaration, templates)
+        self.__name__ = self._operator.name
         self.__signature__ = self._operator.__signature__
 
     def __repr__(self) -> str:
@@ -98,22 +105,23 @@ class CustomOperator:
         specialised._operator = self._operator[types]
         return specialised
 
-    def _annotated(self, parameter: inspect.Parameter) -> inspect.Parameter:
+    def _annotated(self, parameter: inspect.Parameter, type: ValueType) -> inspect.Parameter:
         """As the built-in mechanism reads a declaration's parameters."""
         annotation: Any
         if pointer := self._pointers.get(parameter.name):
             role: Any = In if pointer.use == "read" else Out
-            annotation = role[T if pointer.element is None else storage_type(pointer.element.name).type]
+            annotation = role[T if pointer.element == ANY else storage_type(pointer.element).type]
+        elif type.form is Form.POINTER:
+            raise TypeError(f"{parameter.name} is a pointer, so list it in reads, writes or updates")
+        elif type.form is Form.VECTOR:
+            annotation = Vector
         else:
-            declared = declared_type(parameter)
-            if isinstance(declared, Element) or declared is Kind.POINTER:
-                raise TypeError(f"{parameter.name} is a pointer, so list it in reads, writes or updates")
             formulas = [*(pointer.sizes for pointer in self._pointers.values()), *self._counts.values()]
             is_size = any(parameter.name in formula.names for formula in formulas)
-            if declared is Kind.FLOAT:
-                annotation = float if is_size else Real
+            if type.is_integral or type.element == ANY:
+                annotation = int if type.is_integral or is_size else Number
             else:
-                annotation = int if declared or is_size else Number
+                annotation = float if is_size else Real
         return parameter.replace(annotation=annotation, kind=parameter.POSITIONAL_OR_KEYWORD)
 
     def _declare(self, values: dict[str, Any], tgemm: str | None) -> Recipe:
@@ -127,11 +135,31 @@ class CustomOperator:
         counts = {name: math.prod(count.shape(values)) for name, count in self._counts.items()}
         require(min(counts.values(), default=0) >= 0, f"a count is negative: {counts}")
         macs = counts.get("macs", 0)
-        if isinstance(self._implementation, Kernel):
+        if isinstance(self._implementation, Kernel | Wrapper):
             return Recipe(Work(vector_ops=counts.get("elements", 0) + 2 * macs), None, *values.values())
         elements = counts.get("elements", 0 if macs else sum(each.size for each in operands if each.use != "read"))
         uses = [value.use if isinstance(value, Operand) else None for value in values.values()]
         return Recipe(Work(tgemm=tgemm, vector_ops=elements, macs=macs), self._implementation, uses, *values.values())
+
+
+def _annotated_types(parameters: Mapping[str, inspect.Parameter]) -> dict[str, ValueType]:
+    def type_of(parameter: inspect.Parameter) -> ValueType:
+        if isinstance(declared := declared_type(parameter), Element):
+            return ValueType(Form.POINTER, declared.name)
+        element = "int64" if declared is Kind.INTEGER else "float32" if declared is Kind.FLOAT else ANY
+        return ValueType(Form.POINTER if declared is Kind.POINTER else Form.NUMBER, element)
+
+    return {name: type_of(parameter) for name, parameter in parameters.items()}
+
+
+def _operator_for(implementation: Any, name: str, declaration: Callable[..., Recipe], templates: Templates) -> Operator:
+    if isinstance(implementation, Wrapper):
+        around_wrapper = WrapperOperator(name, declaration, templates)
+        around_wrapper.wrapper = implementation
+        return around_wrapper
+    operator = _Operator(name, declaration, templates)
+    operator.kernel = implementation if isinstance(implementation, Kernel) else None
+    return operator
 
 
 def _uses_by_pointer(
@@ -222,7 +250,7 @@ def custom_operator(
     elements: Formula | None = None,
     in_place: bool = False,
 ) -> Callable[[Any], CustomOperator]:
-    """Make a cluster kernel, or a Numba or NumPy function of arrays, an operator with checks, cost and trace.
+    """Make a cluster kernel, a compiled wrapper, or a function of arrays an operator with checks, cost and trace.
 
     `reads`, `writes` and `updates` give each pointer's shape in elements. A size or a count is a number, an argument's
     name or a function of arguments by name. With `in_place`, an output may coincide exactly with an input.

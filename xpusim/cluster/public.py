@@ -66,6 +66,8 @@ from xpusim.cluster.python.language import (
     ticket_unlock_mix,
 )
 from xpusim.cluster.python.simd import PATTERNED, vload2_lm, vstore2_lm
+from xpusim.cluster.wrappers.library import Library, load_library
+from xpusim.cluster.wrappers.wrapper import Wrapper
 
 __all__ = [
     "GM2GSM",
@@ -84,8 +86,10 @@ __all__ = [
     "CustomOperator",
     "GlobalPtr",
     "Kernel",
+    "Library",
     "REG2SM_atomic",
     "SM2REG_atomic",
+    "Wrapper",
     "amoadd",
     "amoand",
     "amomax",
@@ -113,6 +117,7 @@ __all__ = [
     "global_ptr",
     "group_shared",
     "kernel",
+    "load_library",
     "local",
     "mfence",
     "mfence_gm",

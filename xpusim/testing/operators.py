@@ -9,13 +9,14 @@ import os
 import random
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from xpusim.checks.findings import Finding
-from xpusim.device.calls import last_error
+from xpusim.device.calls import failure_count, last_error
+from xpusim.device.session import Simulation
 from xpusim.device.tensor import empty, to_device
 from xpusim.schema.arguments import expect
 from xpusim.testing.trials import trial
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from xpusim.cluster.custom import CustomOperator
 
 Case = dict[str, Any]
+Arrays = dict[str, np.ndarray]
 Generator = Callable[[np.random.Generator, tuple[int, ...]], Any]
+Reference = Callable[..., Any] | Literal["cpu"]
 
 _MOST_SHRINKING_RUNS = 2000
 _VALUES_TRIED_IN_ORDER = 130
@@ -41,7 +44,7 @@ class OperatorMismatch(AssertionError):
 
 def check_operator(
     operator: "CustomOperator",
-    reference: Callable[..., Any],
+    reference: Reference,
     arguments: Mapping[str, Any],
     *,
     where: Callable[..., bool] | None = None,
@@ -57,9 +60,12 @@ def check_operator(
     `arguments` gives each scalar one value, or a range or list of them. `reference` and `where` take inputs and scalars
     by name; the first returns the outputs in order, and the second says which calls are valid. `inputs` may give a
     pointer a function `(rng, shape)` in place of random data. Raises `OperatorMismatch` for the smallest failure.
+    For a compiled wrapper, the reference "cpu" is the wrapper's own path for a `kCPU` context.
     """
     __tracebackhide__ = True
     expect(hasattr(operator, "_pointers"), f"{operator!r} is no custom operator; make one with @custom_operator")
+    is_own = reference == "cpu" and operator._wrapper
+    expect(is_own or callable(reference), 'the reference must be a function, or "cpu" for a compiled wrapper')
     check = _Check(operator, reference, arguments, where, inputs or {}, np.dtype(dtype), seed, (rtol, atol))
     chosen = sorted(itertools.islice(check.candidates(cases), cases), key=check.size)
     expect(chosen, "none of the calls that were drawn is valid: an extent is empty, or `where` refuses them")
@@ -71,6 +77,13 @@ def check_operator(
     for finding in check.warnings.values():
         print(finding, file=sys.stderr)
     return len(chosen)
+
+
+@contextlib.contextmanager
+def _quiet_trial() -> Iterator[Simulation]:
+    """Each failing call would print its findings, and only the smallest is wanted."""
+    with contextlib.redirect_stderr(io.StringIO()), trial(checks="strict", timing_only=False, trace=os.devnull) as sim:
+        yield sim
 
 
 def _call_by_name(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
@@ -96,7 +109,7 @@ class _Check:
     def __init__(
         self,
         operator: "CustomOperator",
-        reference: Callable[..., Any],
+        reference: Reference,
         arguments: Mapping[str, Any],
         where: Callable[..., bool] | None,
         inputs: Mapping[str, Generator],
@@ -175,34 +188,55 @@ class _Check:
 
     def problem(self, case: Case) -> str | None:
         from xpusim import runtime, xdnn  # They bring in Numba.
+        from xpusim.cluster.wrappers.values import ANY
         from xpusim.device_api.dtypes import storage_type
 
         rng, shapes = np.random.default_rng(self.seed), self.shapes(case)
         dtypes = {
-            name: self.dtype if pointer.element is None else storage_type(pointer.element.name)
+            name: self.dtype if pointer.element == ANY else storage_type(pointer.element)
             for name, pointer in self.pointers.items()
         }
         given = [name for name, pointer in self.pointers.items() if pointer.use != "write"]
         outputs = [name for name, pointer in self.pointers.items() if pointer.use != "read"]
         data = {name: self._data(name, shapes[name], dtypes[name], rng) for name in given}
-        # Each failing call would print its findings, and only the smallest is wanted.
-        with (
-            contextlib.redirect_stderr(io.StringIO()),
-            trial(checks="strict", timing_only=False, trace=os.devnull) as sim,
-        ):
+        with _quiet_trial() as sim:
             tensors = {
                 name: to_device(data[name]) if name in data else empty(shapes[name], dtypes[name]) for name in shapes
             }
+            failures = failure_count()
             refusal = last_error() if self.operator(xdnn.Context(), **tensors, **case) or runtime.xpu_wait() else None
-            results = {} if refusal else {name: tensors[name].numpy() for name in outputs}
+            # A wrapper may return 0 though its launch was refused.
+            ignored = f"\nbefore that, a call inside it failed: {last_error()}" * (failure_count() != failures)
+            results = {} if refusal else {name: tensor.numpy() for name, tensor in tensors.items()}
         findings = [each for each in sim.findings if each.severity == "error" or each.kind == "uninitialized-read"]
-        if findings or refusal:
+        if refusal or any(each.severity == "error" for each in findings):
             return "\n".join(map(str, findings)) or refusal
-        self.warnings = {(each.kind, each.location): each for each in sim.findings} | self.warnings
-        expected = _call_by_name(self.reference, data | case)
+        problem = "\n".join(map(str, findings)) or self._wrong_result(case, data, results, outputs)
+        if not problem:
+            self.warnings = {(each.kind, each.location): each for each in sim.findings} | self.warnings
+        return problem and problem + ignored
+
+    def _wrong_result(self, case: Case, data: Arrays, results: Arrays, outputs: list[str]) -> str | None:
+        for name, before in data.items():
+            if name not in outputs and results[name].tobytes() != before.tobytes():
+                return f"it changed {name}, which it declares that it only reads"
+        if isinstance(self.reference, str):
+            expected = self._on_the_cpu(case, data, results, outputs)
+        else:
+            expected = _call_by_name(self.reference, data | case)
         expected = expected if isinstance(expected, tuple) else (expected,)
         expect(len(expected) == len(outputs), f"the reference must return the outputs: {', '.join(outputs)}")
-        return next(filter(None, map(self._difference, outputs, results.values(), expected)), None)
+        return next(filter(None, map(self._difference, outputs, map(results.__getitem__, outputs), expected)), None)
+
+    def _on_the_cpu(self, case: Case, data: Arrays, results: Arrays, outputs: list[str]) -> tuple[np.ndarray, ...]:
+        from xpusim import xdnn
+
+        assert self.operator._wrapper
+        arrays = {name: data[name].copy() if name in data else np.zeros_like(results[name]) for name in results}
+        with _quiet_trial() as sim:
+            code = self.operator._wrapper(xdnn.Context(xdnn.kCPU), **arrays, **case)
+            expect(not (code or sim.findings), f"{self.operator.__name__} fails on a kCPU context: {last_error()}")
+        return tuple(arrays[name] for name in outputs)
 
     def _difference(self, name: str, result: np.ndarray, expected: Any) -> str | None:
         wanted = np.asarray(expected)

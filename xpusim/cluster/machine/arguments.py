@@ -1,11 +1,15 @@
 """A kernel's pointers into global memory: those that it is given, and those that it loads."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from xpusim.checks.pointers import claim
 from xpusim.device.calls import Call
 from xpusim.device.memory.addresses import slot_of, slot_size
 from xpusim.device.memory.buffer import Buffer
+from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
 from xpusim.kernels.cluster.layout import Element, Use
 
@@ -29,9 +33,31 @@ Argument = PointerArgument | int | bytes
 """An integer is the word that the kernel gets. For bytes, such as a struct's, it gets the host's address of a copy."""
 
 
+_declared: ContextVar[Sequence[Claim]] = ContextVar("declared", default=())
+
+
+@contextlib.contextmanager
+def held_to(claims: Sequence[Claim]) -> Iterator[None]:
+    """While an operator's wrapper runs, its kernels' arguments stay in the declared extents and write no input."""
+    token = _declared.set(claims)
+    try:
+        yield
+    finally:
+        _declared.reset(token)
+
+
 def pointer_argument(call: Call, device: int, name: str, element: Element, address: int) -> PointerArgument | int:
     """Check a device address, which may be null."""
-    return _checked(call, device, name, element, address) if address else int(element)
+    if not address:
+        return int(element)
+    pointer = _checked(call, device, name, element, address)
+    buffer, offset = pointer.buffer, pointer.offset
+    if around := [each for each in _declared.get() if each.buffer is buffer and each.offset <= offset <= each.stop]:
+        pointer.start, pointer.stop = min(each.offset for each in around), max(each.stop for each in around)
+        pointer.slack = buffer.reserved - pointer.stop
+        if not any(each.extent.writes for each in around):
+            pointer.uses = Use.READ
+    return pointer
 
 
 def _checked(call: Call, device: int, name: str, element: Element, address: int) -> PointerArgument:

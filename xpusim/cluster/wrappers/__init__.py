@@ -1,0 +1,1 @@
+"""Host wrappers, `int f(Context*, ...)` in a shared library, called from Python."""
