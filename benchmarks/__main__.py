@@ -9,6 +9,7 @@ SUITES = (
     "vectors",
     "instruction_sets",
     "cluster",
+    "source",
     "sdk",
     "onnx_models",
     "torch_models",

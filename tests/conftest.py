@@ -1,10 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import xpusim
+from xpusim.cluster.source.clang import find_clang
 
 # Seeded, and with no deadline because a first call compiles its kernel.
 settings.register_profile(
@@ -53,6 +55,16 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip(NO_DATA)
     return folder
+
+
+@pytest.fixture(scope="session")
+def clang():
+    if not all(map(shutil.which, ("g++", "addr2line"))):
+        pytest.skip("needs g++ and binutils")
+    try:
+        return find_clang()
+    except xpusim.XpuError as error:
+        pytest.skip(str(error))
 
 
 def pytest_sessionfinish(session):

@@ -1,23 +1,40 @@
-"""Every `python` block in the manual runs as written. Fragments are fenced as `py`."""
+"""Every `python` block in the manual runs as written. Fragments are fenced as `py`.
+
+A `cpp` block that starts with a file's name is that file, for the samples of its page. In a `console` block each
+command runs, and each other line must be in their output, with `...` for what is left out.
+"""
 
 import importlib.util
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
-from tests.support import python
+from tests.support import command, python
 
 ROOT = Path(__file__).resolve().parent.parent
-SAMPLES = {
-    f"{page.name}-{number}": source
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    for number, source in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE), 1)
-}
+PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def blocks(language):
+    fenced = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    return {f"{page}-{n}": text for page in PAGES for n, text in enumerate(fenced.findall(PAGES[page]), 1)}
+
+
+SAMPLES, SOURCES, SESSIONS = map(blocks, ("python", "cpp", "console"))
+
+
+def write_sources(request, sample, folder):
+    for name, text in SOURCES.items():
+        if name.rpartition("-")[0] == sample.rpartition("-")[0] and (file := re.match(r"// (\w+\.\w+)\n", text)):
+            request.getfixturevalue("clang")
+            (folder / file[1]).write_text(text)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_a_sample_runs(name, tmp_path):
+def test_a_sample_runs(name, tmp_path, request):
+    write_sources(request, name, tmp_path)
     for extra in re.findall(r"^import (onnx|torch)\b", SAMPLES[name], re.MULTILINE):
         if not importlib.util.find_spec(extra):
             pytest.skip(f"needs the {extra} extra")
@@ -25,3 +42,15 @@ def test_a_sample_runs(name, tmp_path):
     script.write_text(SAMPLES[name])
     result = python(*(["-m", "pytest"] if "def test_" in SAMPLES[name] else []), script, cwd=tmp_path)
     assert result.returncode == 0 and "Traceback" not in result.stderr, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("name", SESSIONS)
+def test_a_session_prints_what_it_shows(name, tmp_path, request):
+    write_sources(request, name, tmp_path)
+    output = ""
+    for line in SESSIONS[name].splitlines():
+        if line.startswith("$ xpusim "):
+            result = command(*shlex.split(line)[2:], cwd=tmp_path)
+            output = (result.stdout + result.stderr).replace(f"{tmp_path}/", "")
+        else:
+            assert re.search(".*".join(map(re.escape, line.split("..."))), output), output

@@ -13,6 +13,7 @@ from xpusim.trace.file import read_trace
 
 ROOT = Path(__file__).resolve().parent.parent
 KERNEL_HINTS = {"merge-dmas", "spread", "double-buffer", "vectorise"}
+PAGE_OF_PORT = {"depthwise_porting.py": "python-kernels.md", "xpu/port.py": "porting.md"}
 
 
 @pytest.mark.parametrize(("name", "kernel"), [("vector_add", "vector_add"), ("reduction", "cluster_sums")])
@@ -22,15 +23,23 @@ def test_an_example_runs_clean(name, kernel):
     assert kernel in result.stdout
 
 
+@pytest.fixture(scope="module", params=PAGE_OF_PORT)
+def port(request):
+    """The depthwise example, in each language."""
+    if request.param.startswith("xpu/"):
+        request.getfixturevalue("clang")
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def traces(tmp_path_factory):
+def traces(port, tmp_path_factory):
     return tmp_path_factory.mktemp("depthwise")
 
 
 @pytest.fixture(scope="module")
-def depthwise(traces):
+def depthwise(port, traces):
     environment = os.environ | {"XPUSIM_TRACE": str(traces / "run.jsonl")}
-    result = python(ROOT / "examples" / "depthwise_porting.py", env=environment)
+    result = python(ROOT / "examples" / port, env=environment)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -51,8 +60,8 @@ def test_each_depthwise_step_is_clearly_faster_than_the_last(steps):
     assert len(times) == 4 and all(after < 0.8 * before for before, after in pairwise(times))
 
 
-def test_the_manual_has_the_printed_times(steps):
-    page = (ROOT / "docs" / "porting.md").read_text()
+def test_the_manual_has_the_printed_times(port, steps):
+    page = (ROOT / "docs" / PAGE_OF_PORT[port]).read_text()
     rows = re.findall(r"^\| (\d) \| `(\w+)` \|[^|]+\| ([\d.]+) \| `(\w+)` \|", page, re.MULTILINE)
     assert list(map(list, rows)) == steps
 

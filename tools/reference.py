@@ -81,7 +81,7 @@ def _members(cls: type) -> Iterator[str]:
 
 
 def _vector_instructions() -> Iterator[str]:
-    yield "\n### Vector instructions\n\n[Porting](porting.md) explains the names.\n"
+    yield "\n### Vector instructions\n\n[Kernels in Python](python-kernels.md#vectors) explains the names.\n"
     by_signature = sorted(PATTERNED.values(), key=_signature)
     for signature, instructions in itertools.groupby(by_signature, key=_signature):
         yield f"- `{signature}`: " + ", ".join(f"`{instruction.__name__}`" for instruction in instructions)

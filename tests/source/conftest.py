@@ -1,21 +1,7 @@
-import shutil
-
 import pytest
 
 from tests.sdk.building import run
-from xpusim import XpuError
-from xpusim.cluster.source.clang import find_clang
 from xpusim.cluster.source.toolchain import build_sdk_with_compiler
-
-
-@pytest.fixture(scope="session")
-def clang():
-    if not all(map(shutil.which, ("g++", "addr2line"))):
-        pytest.skip("needs g++ and binutils")
-    try:
-        return find_clang()
-    except XpuError as error:
-        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")
