@@ -114,18 +114,19 @@ class Problem(IntEnum):
     OVERRUN = 7
     BARRIERS_DIFFER = 8
     NOT_LOCKED = 9
-    NO_ROOM = 10
-    BAD_COUNT = 11
-    SIZES_DIFFER = 12
-    BAD_LENGTH = 13
-    WRONG_SPACE = 14
-    NO_BUFFER = 15
-    OUT_OF_RANGE = 16
-    MISALIGNED = 17
-    UNDECLARED_USE = 18
-    TRAP = 19
-    ENDLESS = 20
-    STUCK_AT_LOCK = 21
+    NOT_SIMD = 10
+    NO_ROOM = 11
+    BAD_COUNT = 12
+    SIZES_DIFFER = 13
+    BAD_LENGTH = 14
+    WRONG_SPACE = 15
+    NO_BUFFER = 16
+    OUT_OF_RANGE = 17
+    MISALIGNED = 18
+    UNDECLARED_USE = 19
+    TRAP = 20
+    ENDLESS = 21
+    STUCK_AT_LOCK = 22
 
 
 # In the order of `CoreWork`'s fields.

@@ -218,6 +218,13 @@ def store_vector_bytes(
     return 0
 
 
+@Service
+def lacks_simd(core: Record, site: int, address: int) -> int:
+    """A vector instruction uses a variable that is not declared with a vector's alignment."""
+    report(core, site, Problem.NOT_SIMD, 0, untagged(address), 0, 0)
+    return 0
+
+
 @inline
 def _has_bytes(core: Record, site: int, size: int) -> bool:
     if size < 0:

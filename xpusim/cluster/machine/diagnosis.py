@@ -25,6 +25,7 @@ _KINDS: dict[Problem, str | None] = {
     Problem.OVERRUN: "out-of-bounds",
     Problem.BARRIERS_DIFFER: "barrier-mismatch",
     Problem.NOT_LOCKED: "barrier-mismatch",
+    Problem.NOT_SIMD: "misaligned",
     Problem.NO_ROOM: "over-capacity",
     Problem.BAD_COUNT: "bad-size",
     Problem.SIZES_DIFFER: "bad-size",
@@ -164,6 +165,9 @@ class _Facts:
                 return (f"{self.does} through a {'wild' if self.buffer_id else 'null'} pointer",)
             case Problem.MISALIGNED:
                 return (f"{self.does} {name} at byte {self.offset}, which is no multiple of {other}",)
+            case Problem.NOT_SIMD:
+                what = f"{self.does} {name}, which is not declared __simd__"
+                return what, f"a vector's address must be a multiple of {layout.VECTOR_BYTES}, so add __simd__ to {name}"
             case Problem.UNDECLARED_USE:
                 why = "the operator does not declare" if self.space == "global" else "is constant"
                 return (f"{self.does} {name}, which {why}",)

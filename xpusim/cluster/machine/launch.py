@@ -190,7 +190,7 @@ def _report(call: Call, machine: Machine, kernel: KernelDescription, bad_pointer
         if problem is Problem.UNWRITTEN and incident.other & CAME_UNWRITTEN:
             details += tuple(describe_origins(_origins(_footprint(machine)[0])))
         details += whereabouts(site, call.site)
-        is_lenient = problem is Problem.EQUAL_WRITES
+        is_lenient = problem in (Problem.EQUAL_WRITES, Problem.NOT_SIMD)
         is_error = kind and call.state.report(kind, call.name, argument, str(site), details, lenient=is_lenient)
         if problem >= Problem.NO_ROOM or (is_error and problem in _TRAPS_IF_AN_ERROR):
             outcome, code = ("timed out", TIMEOUT) if problem in _TIMEOUTS else ("trapped", KERNEL_EXCEPTION)

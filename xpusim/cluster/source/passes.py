@@ -27,6 +27,7 @@ _DEVICE_FLAGS = (
     ),
     *("-g", "-fstandalone-debug", "-fno-discard-value-names", "-fno-stack-protector", "-fno-math-errno"),
     *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-finite-loops", "-emit-llvm", "-c"),
+    *("-Xclang", "-target-feature", "-Xclang", "+avx512f"),  # So vectors are passed as values. No host needs it.
 )
 # Of the user's flags, only those for the language and its diagnostics reach the device's code.
 _ALSO_FOR_DEVICE = re.compile(
@@ -52,6 +53,8 @@ class Compilation:
         is_c = source.language == "c"
         standards = [flag for flag in options.flags if flag.startswith("-std=")]
         flags = [flag for flag in options.flags if flag not in standards or ("++" in flag) != is_c]
+        if source.language == "xpu":  # Clang's own default differs between C++ and CUDA.
+            flags.insert(0, "-std=gnu++17")
         # Line tables come last unless the user asks for more, since a finding needs them for its place.
         has_debug_level = any(re.fullmatch(r"-g(\d|gdb\d?|dwarf.*)?", flag) for flag in flags)
         self._flags = ["-fPIC", *flags, *["-gline-tables-only"] * (not has_debug_level)]

@@ -17,6 +17,10 @@ _MATH = re.compile(
 )
 
 
+def is_math(symbol: str) -> bool:
+    return bool(_MATH.fullmatch(symbol))
+
+
 def undefined_calls(bitcode: bytes) -> str:
     """An error in clang's form for each such function, at a call of it."""
     try:
@@ -25,7 +29,7 @@ def undefined_calls(bitcode: bytes) -> str:
         return f"xpusim: llvmlite cannot read this clang's output, so use an older clang: {str(error).split('(')[-1]}\n"
     declared = (function.name for function in module.functions if function.is_declaration)
     missing = [
-        name for name in declared if not name.startswith(("llvm.", SERVICE_PREFIX)) and not _MATH.fullmatch(name)
+        name for name in declared if not name.startswith(("llvm.", SERVICE_PREFIX)) and not is_math(name)
     ]
     return "".join(_errors(str(module), missing)) if missing else ""
 
