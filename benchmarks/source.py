@@ -1,4 +1,4 @@
-"""Kernels in `.xpu` source beside their Python twins, with checks on. Then the time that a plugin's files take to compile."""
+"""Kernels in `.xpu` source beside their Python twins, with checks on. Then the time to compile a plugin."""
 
 import functools
 import subprocess
@@ -14,6 +14,7 @@ from examples import depthwise_porting
 from examples.reduction import cluster_sums
 from examples.vector_add import vector_add
 from xpusim import xdnn
+from xpusim.analysis.launches import TimedLaunch
 from xpusim.cluster import Library, load_library
 
 TWINS = Path(__file__).with_name("twins.xpu")
@@ -50,7 +51,7 @@ def twins(library: Library, length: int, image: tuple[int, int, int]) -> Iterato
         yield Twins(f"depthwise, {name}", call(depthwise, ctx, *arguments, step), in_python, output)
 
 
-def counts(launch: xpusim.Launch) -> tuple[int, ...]:
+def counts(launch: TimedLaunch) -> tuple[int, ...]:
     """Those that do not depend on the language."""
     total = launch.work.cluster.total
     return total.dmas, total.dma_bytes, total.dma_waits, total.vector_instructions, total.barriers
@@ -77,7 +78,9 @@ def time_the_compiler() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for source in PLUGIN:
             command = [sys.executable, "-m", "xpusim", "cc", "-std=c++11", "-O2", "-c", source]
-            (seconds,) = best_times(functools.partial(subprocess.run, command, cwd=folder, check=True), rounds=3, calls=1)
+            (seconds,) = best_times(
+                functools.partial(subprocess.run, command, cwd=folder, check=True), rounds=3, calls=1
+            )
             target = f"{MOST_COMPILE_SECONDS} s{' MISSED' * (seconds > MOST_COMPILE_SECONDS)}"
             print(f"| {source.name} | {seconds:.2f} | {target} |", flush=True)
 

@@ -42,7 +42,9 @@ def marks_in(source):
         code, _, comment = line.partition("//")
         waiting += re.findall(r"\b(bug|twin) (\d+)(?: on (\w+))?: (caller|\w+ [\w-]+)", comment)
         if code.strip():
-            unclaimed += [(int(n), run == "bug", on or None, what, f"{source}:{number}") for run, n, on, what in waiting]
+            unclaimed += [
+                (int(n), run == "bug", on or None, what, f"{source}:{number}") for run, n, on, what in waiting
+            ]
             waiting = []
         if launcher := re.search(r"(?:LAUNCHER\(|int launch_)(\w+)", code):
             yield from (Mark(launcher[1], *each) for each in unclaimed)
@@ -162,10 +164,11 @@ class Outcome(NamedTuple):
     is_refused: bool
     wait: int
     contents: list
+    dmas: list
 
     def verdict(self):
         found = [(each.severity, each.kind, each.message.partition(":")[0]) for each in self.findings]
-        return found, self.is_refused, self.wait, [each.tobytes() for each in self.contents]
+        return found, self.is_refused, self.wait, self.dmas, [each.tobytes() for each in self.contents]
 
 
 def outcome(launch, entry, build, case, bug, checks):
@@ -174,7 +177,9 @@ def outcome(launch, entry, build, case, bug, checks):
         is_refused, wait, findings = launch(arguments), runtime.xpu_wait(), list(sim.findings)
         sim.reset_device()
         data = [each for each in arguments if isinstance(each, xpusim.Tensor) and each.dtype != np.int64]
-        return Outcome(findings, is_refused, wait, [each.numpy() for each in data])
+        totals = [each.work.cluster.total for each in sim.launches]
+        dmas = [(total.dmas, total.dma_bytes, total.dma_waits) for total in totals]
+        return Outcome(findings, is_refused, wait, [each.numpy() for each in data], dmas)
 
 
 def compiled_launch(library, name):
@@ -210,7 +215,9 @@ def test_a_bug_and_its_clean_twin(libraries, monkeypatch, name, build, case):
             callers = [mark.place for mark in marks if mark.verdict == "caller"]
             found = {(f"{each.severity} {each.kind}", f"{each.file}:{each.line}") for each in got.findings}
             assert found == {(mark.verdict, mark.place) for mark in marks if mark.verdict != "caller"}
-            assert not callers or re.findall(r"it was called from (.*:\d+)", "\n".join(got.findings[0].details)) == callers
+            assert (
+                not callers or re.findall(r"it was called from (.*:\d+)", "\n".join(got.findings[0].details)) == callers
+            )
         if not isinstance(entry.twin, list):
             assert got.verdict() == outcome(python_launch(entry, build), entry, build, case, bug, checks).verdict()
         elif not bug:
@@ -221,7 +228,9 @@ def test_every_mark_is_run_and_every_kind_in_the_manual_is_marked():
     for mark in MARKS:
         assert any((mark.kernel, build, mark.case) in CASES for build in BUILDS if mark.build in (None, build)), mark
     checks = (Path(__file__).parents[2] / "docs/porting.md").read_text().partition("## Checks")[2].partition("\n## ")[0]
-    kinds = {kind for row in re.findall(r"^\| (`.*?) \|", checks, re.MULTILINE) for kind in row.strip("`").split("`, `")}
+    kinds = {
+        kind for row in re.findall(r"^\| (`.*?) \|", checks, re.MULTILINE) for kind in row.strip("`").split("`, `")
+    }
     assert kinds == {mark.verdict.split()[1] for mark in MARKS if mark.verdict != "caller"}
 
 

@@ -130,7 +130,7 @@ def test_a_wrapper_of_several_calls_is_one_span_of_the_trace(library, tmp_path):
     with xpusim.simulate("r200", trace=tmp_path / "run.jsonl") as sim, new_stream() as stream:
         ok(doubled_relu(context_on(stream), ones(6), empty(6), [2, 3]) or runtime.xpu_wait(stream))
     assert [launch.name for launch in sim.launches] == ["relu", "scale", "scale"] and sim.findings == []
-    assert [span.name for span in analyse(read_trace(tmp_path / "run.jsonl")).spans] == ["doubled_relu"]
+    assert list(analyse(read_trace(tmp_path / "run.jsonl")).spans) == ["doubled_relu"]
 
 
 def test_the_declared_extents_hold_inside_a_larger_buffer(scale, sim, ctx):
@@ -153,7 +153,7 @@ def test_values_and_the_context_arrive_as_cpp_sees_them(library):
             ok(ctx.set_ncluster(3) or xdnn.set_workspace_l3_size(ctx, 4096))
             assert echo(ctx, seen, -5, 2**32 - 1, 0.1, 1.5, True, 2, [1, 2, 0.25]) == 3
             assert xpusim.last_error() == "echo: the wrapper returned 3"
-        of_the_context = [stream, xdnn.kXPU3, 1, 3, 4096, ctx._gm_mgr.get_size(), -1]
+        of_the_context = [stream % 2**32, xdnn.kXPU3, 1, 3, 4096, ctx._gm_mgr.get_size(), -1]
         assert seen.tolist() == [-5, 2**32 - 1, 0.1, 1.5, 1, 2, 0.25, *of_the_context]
         with pytest.raises(xpusim.InvalidArgument, match="small is 128, which is no int8"):
             echo(ctx, seen, 128, 0, 0, 0, 0, 0, [0])

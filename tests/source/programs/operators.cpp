@@ -45,7 +45,7 @@ enum class Mode { A, B, C };
 int echo(const Context* ctx, double* seen, signed char small, unsigned large, double real, float16 half, bool flag,
          Mode mode, const std::vector<float>& list) {
   const double values[] = {double(small), double(large), real, half, double(flag), double(mode), list.back(),
-                           double(int64_t(ctx->xpu_stream)), double(ctx->dev().type()), double(ctx->dev().id()),
+                           double(uint32_t(int64_t(ctx->xpu_stream))), double(ctx->dev().type()), double(ctx->dev().id()),
                            double(ctx->ncluster()), double(ctx->_l3_mgr.get_size()), double(ctx->_gm_mgr.get_size()),
                            double(ctx->batch_split_type)};
   std::copy(std::begin(values), std::end(values), seen);

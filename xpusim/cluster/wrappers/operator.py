@@ -51,7 +51,9 @@ def common_types(wrapper: Wrapper) -> tuple[dict[str, ValueType], list[str]]:
     choices = [{types[name].element for name in pointers} for types in (first, *others)]
     elements = sorted(set().union(*choices), key=lambda element: (element != "float32", element))
     has_one_type = all(len(choice) == 1 for choice in choices) and len(elements) == len(choices)
-    if others and not (has_one_type and all(types[name].form is first[name].form for types in others for name in first)):
+    if others and not (
+        has_one_type and all(types[name].form is first[name].form for types in others for name in first)
+    ):
         functions = listing([overload.function for overload in wrapper.overloads])
         raise TypeError(f"an operator has one type that varies, so choose one with wrapper(name=...):{functions}")
     return first | {name: ValueType(first[name].form, ANY) for name in varying}, elements

@@ -18,10 +18,10 @@ from xpusim.schema.arguments import expect
 ANY = "void"
 
 _NUMBERS = {
-    **{"float": "float32", "double": "float64", "float16": "float16", "bfloat16": "bfloat16", "bool": "bool"},
-    **{"char": "int8", "signed char": "int8", "short": "int16", "int": "int32", "long": "int64", "long long": "int64"},
-    **{"unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32"},
-    **{"unsigned long": "uint64", "unsigned long long": "uint64"},
+    "float": "float32", "double": "float64", "float16": "float16", "bfloat16": "bfloat16", "bool": "bool",
+    "char": "int8", "signed char": "int8", "short": "int16", "int": "int32", "long": "int64", "long long": "int64",
+    "unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32",
+    "unsigned long": "uint64", "unsigned long long": "uint64",
 }
 _VECTOR = re.compile(r"std::(?:\w+::)?vector<([\w ]+), std::(?:\w+::)?allocator<\1> ?> const&")
 
