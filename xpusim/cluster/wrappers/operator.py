@@ -29,7 +29,7 @@ class WrapperOperator(Operator):
         given, command = vars(_checked).pop("call")
         values = dict(zip((parameter.name for parameter in self.parameters), self._with_defaults(given)))
         with span(self.name), held_to(command.claims):
-            return self.wrapper.run(given[0], values, {each.name: each.type for each in command.plan.operands})
+            return self.wrapper._run(given[0], values, {each.name: each.type for each in command.plan.operands})
 
     def _submit(
         self,

@@ -56,9 +56,9 @@ class Wrapper:
         ctx, *rest = in_order(self._name, self.__signature__, arguments, keywords)
         values = dict(zip(self.overloads[0].types, rest))
         elements = {name: value.dtype.name for name, value in values.items() if hasattr(value, "dtype")}
-        return self.run(ctx, values, elements)
+        return self._run(ctx, values, elements)
 
-    def run(self, ctx: Context, values: Mapping[str, Any], elements: Mapping[str, str]) -> int:
+    def _run(self, ctx: Context, values: Mapping[str, Any], elements: Mapping[str, str]) -> int:
         """`elements` has what each pointer points to, where that is known."""
         state_of(self._name, ctx)
         function, types = self._overload_for(elements)
