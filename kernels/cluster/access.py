@@ -121,6 +121,14 @@ def _touch_global(core: Record, site: int, use: int, pointer: int, size: int, so
     return seen
 
 
+@inline
+def _are_equal(first: int, second: int, size: int) -> bool:
+    differences = 0
+    for byte in range(size):
+        differences += uint8_at(first)[byte] != uint8_at(second)[byte]
+    return differences == 0
+
+
 @subroutine
 def touch(core: Record, site: int, use: int, pointer: int, size: int, source: int, kept: int) -> int:
     """Check and note an access to bytes that are in reach, and return the flags that any of them had.
@@ -136,7 +144,8 @@ def touch(core: Record, site: int, use: int, pointer: int, size: int, source: in
     memory, position = memory_of(core, buffer.memory), buffer.start + offset_of(pointer)
     seen = flags_within(memory.flags + position, size)
     if seen & (INCOMING if use == Use.READ else IN_FLIGHT):
-        meet_transfers(core, site, use, pointer, size)
+        is_harmless = source != 0 and not seen & INCOMING and _are_equal(source, memory.data + position, size)
+        meet_transfers(core, site, use, pointer, size, int(is_harmless))
     if buffer.memory == Space.LOCAL:
         change_flags(memory.flags + position, size, kept, LOADED if use == Use.READ else STORED)
         _note_local(core, position, size)

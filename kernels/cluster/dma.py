@@ -49,7 +49,7 @@ def _check_chip_side(core: Record, site: int, use: int, pointer: int, size: int,
     seen = flags_within(memory.flags + position, size)
     in_flight, unfenced = (IN_FLIGHT, LOADED | STORED) if use == Use.WRITE else (INCOMING, STORED)
     if seen & in_flight:
-        meet_transfers(core, site, use, pointer, size)
+        meet_transfers(core, site, use, pointer, size, 0)
     if seen & unfenced:
         report_unfenced(core, site, use, pointer, size, unfenced)
     if use == Use.READ and seen & NEVER_WRITTEN:
@@ -63,7 +63,7 @@ def check_global_side(core: Record, site: int, use: int, pointer: int, size: int
     buffer = buffer_of(core, pointer)
     start = buffer.start + offset_of(pointer)
     if note_global_access(core, site, use, pointer, buffer.memory, start, start + size, source) and core.in_flight:
-        meet_transfers(core, site, use, pointer, size)
+        meet_transfers(core, site, use, pointer, size, 0)
 
 
 @inline

@@ -88,8 +88,11 @@ def fence(core: Record, site: int, mask: int) -> int:
 
 
 @subroutine
-def meet_transfers(core: Record, site: int, use: int, pointer: int, size: int) -> None:
-    """Check an access against the core's own DMAs in flight. Those of other cores are met through their stamps."""
+def meet_transfers(core: Record, site: int, use: int, pointer: int, size: int, is_harmless: int) -> None:
+    """Check an access against the core's own DMAs in flight. Those of other cores are met through their stamps.
+
+    A store is harmless if it leaves the bytes of a DMA's source as they were.
+    """
     buffer = buffer_of(core, pointer)
     start = buffer.start + offset_of(pointer)
     for entry in range(core.in_flight - 1, -1, -1):
@@ -106,6 +109,7 @@ def meet_transfers(core: Record, site: int, use: int, pointer: int, size: int) -
                 core.counts[DMA_WAITS] += complete(core, FULL_FENCE)
                 return
             problem = Problem.PAST_BARRIER if transfer.passed_barrier else Problem.IN_FLIGHT
+            problem = Problem.EQUAL_IN_FLIGHT if is_harmless else problem
             report(core, site, problem, use, moved(pointer, first - start), 1, transfer.site)
 
 

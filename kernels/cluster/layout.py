@@ -115,18 +115,19 @@ class Problem(IntEnum):
     BARRIERS_DIFFER = 8
     NOT_LOCKED = 9
     NOT_SIMD = 10
-    NO_ROOM = 11
-    BAD_COUNT = 12
-    SIZES_DIFFER = 13
-    BAD_LENGTH = 14
-    WRONG_SPACE = 15
-    NO_BUFFER = 16
-    OUT_OF_RANGE = 17
-    MISALIGNED = 18
-    UNDECLARED_USE = 19
-    TRAP = 20
-    ENDLESS = 21
-    STUCK_AT_LOCK = 22
+    EQUAL_IN_FLIGHT = 11
+    NO_ROOM = 12
+    BAD_COUNT = 13
+    SIZES_DIFFER = 14
+    BAD_LENGTH = 15
+    WRONG_SPACE = 16
+    NO_BUFFER = 17
+    OUT_OF_RANGE = 18
+    MISALIGNED = 19
+    UNDECLARED_USE = 20
+    TRAP = 21
+    ENDLESS = 22
+    STUCK_AT_LOCK = 23
 
 
 # In the order of `CoreWork`'s fields.

@@ -19,6 +19,7 @@ _KINDS: dict[Problem, str | None] = {
     Problem.EQUAL_WRITES: "race",
     Problem.IN_FLIGHT: "race",
     Problem.PAST_BARRIER: "missing-fence",
+    Problem.EQUAL_IN_FLIGHT: "missing-fence",
     Problem.UNFENCED: "missing-fence",
     Problem.UNWRITTEN: "uninitialized-read",
     Problem.UNSET: "uninitialized-read",
@@ -113,6 +114,10 @@ class _Facts:
             case Problem.IN_FLIGHT:
                 dma = f"{self.sites[other].name} at {self.sites[other]}"
                 return f"{self.does} {self._element()} while the {dma} is in flight", "call mfence() between the two"
+            case Problem.EQUAL_IN_FLIGHT:
+                dma = f"{self.sites[other].name} at {self.sites[other]}"
+                what = f"{self.does} {self._element()} while the {dma} is in flight"
+                return what, "that is safe only because the bytes stay the same, so call mfence() between the two"
             case Problem.PAST_BARRIER:
                 dma = f"{self.sites[other].name} at {self.sites[other]}"
                 what = f"{self.does} {self._element()} while the {dma} may still be in flight"
@@ -167,7 +172,10 @@ class _Facts:
                 return (f"{self.does} {name} at byte {self.offset}, which is no multiple of {other}",)
             case Problem.NOT_SIMD:
                 what = f"{self.does} {name}, which is not declared __simd__"
-                return what, f"a vector's address must be a multiple of {layout.VECTOR_BYTES}, so add __simd__ to {name}"
+                return (
+                    what,
+                    f"a vector's address must be a multiple of {layout.VECTOR_BYTES}, so add __simd__ to {name}",
+                )
             case Problem.UNDECLARED_USE:
                 why = "the operator does not declare" if self.space == "global" else "is constant"
                 return (f"{self.does} {name}, which {why}",)

@@ -47,7 +47,7 @@ def _argument(call: Call, device: int, parameter: Parameter, value: bytes) -> Ar
         raise Refused(f"{parameter.name} has {len(value)} bytes on the host, but {parameter.size} on the device")
     if parameter.is_pointer:
         address = int.from_bytes(value, "little")
-        return pointer_argument(call, device, parameter.name, parameter.element or Element.uint8, address)
+        return pointer_argument(call, device, parameter.name, Element.uint8, address)  # A DMA needs no alignment.
     return value.ljust(_REGISTER_PAIR, b"\0")  # The kernel may read a small struct as whole registers.
 
 

@@ -28,9 +28,7 @@ def undefined_calls(bitcode: bytes) -> str:
     except RuntimeError as error:
         return f"xpusim: llvmlite cannot read this clang's output, so use an older clang: {str(error).split('(')[-1]}\n"
     declared = (function.name for function in module.functions if function.is_declaration)
-    missing = [
-        name for name in declared if not name.startswith(("llvm.", SERVICE_PREFIX)) and not is_math(name)
-    ]
+    missing = [name for name in declared if not name.startswith(("llvm.", SERVICE_PREFIX)) and not is_math(name)]
     return "".join(_errors(str(module), missing)) if missing else ""
 
 

@@ -83,7 +83,9 @@ def _arithmetic(entry: VectorInstruction, emit: Emitter, call: Instruction) -> V
 
 
 def _compare(entry: VectorInstruction, emit: Emitter, call: Instruction) -> Value:
-    bits = emit.resize(lanes.compare(emit, entry.type, entry.family.operation, *_operands(emit, entry, call, 2)), call.type)
+    bits = emit.resize(
+        lanes.compare(emit, entry.type, entry.family.operation, *_operands(emit, entry, call, 2)), call.type
+    )
     return emit.binary("and", bits, call.operands[-1]) if entry.masking else bits
 
 
@@ -167,7 +169,9 @@ def _fill_quarter(quarter: int, emit: Emitter, call: Instruction) -> Value:
     held, value = call.operands
     part = emit.to_integer(emit.llvm("rint", value), INT8)
     repeated = emit.shuffle(part, part, (byte % LANES for byte in range(VECTOR_BYTES)))
-    return emit.shuffle(held, repeated, (byte + VECTOR_BYTES * (byte // LANES == quarter) for byte in range(VECTOR_BYTES)))
+    return emit.shuffle(
+        held, repeated, (byte + VECTOR_BYTES * (byte // LANES == quarter) for byte in range(VECTOR_BYTES))
+    )
 
 
 def intrinsics() -> Iterator[Intrinsic]:

@@ -56,7 +56,9 @@ class Module:
         block: list[Instruction] = []
         place = function.place
         if body.startswith(" "):
-            function.blocks[register(f"%{sum(each.text.startswith('%number.') for each in function.parameters)}")] = block
+            function.blocks[register(f"%{sum(each.text.startswith('%number.') for each in function.parameters)}")] = (
+                block
+            )
         for label, line in _STATEMENT.findall(body):
             if label:
                 block = function.blocks[register(f"%{label}")] = []

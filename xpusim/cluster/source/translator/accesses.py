@@ -34,11 +34,11 @@ def _carries_marks(access: Instruction, type: Type) -> bool:
 
 
 def _extent(access: Instruction, type: Type) -> tuple[int, int]:
-    """The size, and the alignment that the card needs."""
+    """The size, and the alignment that the card needs. Shipped kernels keep 64-bit integers at any word."""
     if type.size > VECTOR_BYTES:
         raise Unsupported(access.place, f"a core cannot load or store {type.size} bytes at once")
-    is_free = access.place[0].role is Role.MOVE and type.size < VECTOR_BYTES
-    return type.size, 1 if is_free else min(access.alignment, type.alignment)
+    needed = VECTOR_BYTES if type.size == VECTOR_BYTES else 1 if access.place[0].role is Role.MOVE else _WORD
+    return type.size, min(access.alignment, type.alignment, needed)
 
 
 def _load(emit: Emitter, load: Instruction) -> Value:

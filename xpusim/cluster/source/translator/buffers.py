@@ -113,7 +113,9 @@ def declare_globals(emit: Emitter, table: Buffers) -> None:
     def declare(symbol: str) -> None:
         storage, variable = emit.storage(symbol), emit.module.variable(symbol)
         if not storage or not variable:
-            what = f"the address of {plain_name(symbol)} is kept, but a kernel's calls must be known when it is compiled"
+            what = (
+                f"the address of {plain_name(symbol)} is kept, but a kernel's calls must be known when it is compiled"
+            )
             raise Unsupported(emit.place, what)
         if not variable.initializer:
             raise Unsupported(emit.place, f"{plain_name(symbol)} is not defined in this file's device code")

@@ -41,7 +41,9 @@ def count_operations(emit: Emitter) -> None:
 def _used_as_values(emit: Emitter) -> set[str]:
     """All but the registers that only say where to load or store."""
     addresses = {"load": slice(0), "store": slice(1), "getelementptr": slice(1, None)}
-    return {operand.text for each in emit.function for operand in each.operands[addresses.get(each.opcode, slice(None))]}
+    return {
+        operand.text for each in emit.function for operand in each.operands[addresses.get(each.opcode, slice(None))]
+    }
 
 
 def _is_work(instruction: Instruction) -> bool:

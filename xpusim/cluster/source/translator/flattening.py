@@ -16,7 +16,12 @@ from xpusim.cluster.source.translator import placeholders
 from xpusim.cluster.source.translator.native import parse, pass_builder
 
 # A call through a pointer can be inlined once the pointer is in a register.
-_PASSES = ("always_inliner", "sroa", "sccp") * 3 + ("dead_code_elimination", "global_dead_code_eliminate")
+_PASSES = (
+    *("always_inliner", "sroa", "sccp") * 3,
+    "dead_code_elimination",
+    "global_dead_code_eliminate",
+    "instruction_namer",
+)
 _DEBUG_HEAD = """
 !llvm.dbg.cu = !{!0}
 !llvm.module.flags = !{!1}
@@ -62,7 +67,7 @@ def _text(functions: Sequence[Function], lines: dict[Frame, int]) -> Iterator[st
 
         linkage = "" if function is functions[0] else "internal"
         yield from definition(function, linkage, f"alwaysinline nounwind null_pointer_is_valid !dbg !{scope}", location)
-        fields = f"line: {line(function.place)}, file: !DIFile(filename: \"-\", directory: \"\"), unit: !0"
+        fields = f'line: {line(function.place)}, file: !DIFile(filename: "-", directory: ""), unit: !0'
         yield f"!{scope} = distinct !DISubprogram({fields}, spFlags: DISPFlagDefinition)"
     defined = {function.symbol for function in functions}
     yield from declarations(functions, defined, pure=[placeholders.UNSET])

@@ -1,6 +1,8 @@
 """Finds the functions that a kernel can reach."""
 
-from xpusim.cluster.source.ir.model import Function, Unsupported
+from collections.abc import Iterator
+
+from xpusim.cluster.source.ir.model import Function, Instruction, Unsupported
 from xpusim.cluster.source.ir.module import Module
 from xpusim.cluster.source.names import plain_name
 
@@ -12,17 +14,16 @@ def gather(module: Module, symbol: str) -> list[Function]:
     functions = {symbol: module.function(symbol)}
     sizes: dict[str, int] = {}
     """Of the functions that are done, with their calls inlined."""
-    path = [(symbol, iter(functions[symbol]))]
+    path = [(symbol, _references(functions[symbol]))]
     while path:
         caller, rest = path[-1]
-        for instruction in rest:
-            named = [instruction.callee, *(each for operand in instruction.operands for each in operand.symbols)]
-            if instruction.callee in functions and instruction.callee not in sizes:
-                name = module.subprogram(instruction.callee).name or plain_name(instruction.callee)
+        for instruction, callee in rest:
+            if callee == instruction.callee and callee in functions and callee not in sizes:
+                name = module.subprogram(callee).name or plain_name(callee)
                 raise Unsupported(instruction.place, f"this call of {name} is recursive, which xpusim cannot run")
-            if callee := next((each for each in named if module.defines(each) and each not in functions), None):
+            if module.defines(callee) and callee not in functions:
                 functions[callee] = module.function(callee)
-                path.append((callee, iter(functions[callee])))
+                path.append((callee, _references(functions[callee])))
                 break
         else:
             sizes[caller] = sum(sizes.get(instruction.callee, 1) for instruction in functions[caller])
@@ -31,3 +32,9 @@ def gather(module: Module, symbol: str) -> list[Function]:
         what = f"with its calls inlined, the kernel has over {MAX_INSTRUCTIONS:,} instructions"
         raise Unsupported(functions[symbol].place, what)
     return list(functions.values())
+
+
+def _references(function: Function) -> Iterator[tuple[Instruction, str]]:
+    for instruction in function:
+        yield instruction, instruction.callee
+        yield from ((instruction, symbol) for operand in instruction.operands for symbol in operand.symbols)

@@ -96,7 +96,9 @@ class _Shadows:
         elif opcode in _BITWISE:
             self._define(instruction, emit.binary("or", *shadows))
         else:
-            lanes = functools.reduce(functools.partial(emit.binary, "or"), [emit.compare("ne", it, 0) for it in shadows])
+            lanes = functools.reduce(
+                functools.partial(emit.binary, "or"), [emit.compare("ne", it, 0) for it in shadows]
+            )
             self._define(instruction, emit.resize(lanes, type.lane, signed=True))
 
     def _check(self, value: Value) -> None:

@@ -42,7 +42,9 @@ def prepare_variables(build: Builder, module: Module, variables: list[Variable])
             build.placeholder(placeholders.PIN, VOID, pointer)  # Promotion would delete an overrun at a fixed index.
         elif not node.number("arg") and "Artificial" not in node.text("flags"):
             for leaf in itertools.islice(allocation.subject.leaves(), _MOST_LEAVES):
-                build.store(build.placeholder(placeholders.UNSET, leaf.type, number), build.offset(pointer, leaf.offset))
+                build.store(
+                    build.placeholder(placeholders.UNSET, leaf.type, number), build.offset(pointer, leaf.offset)
+                )
 
     build.rewrite(lambda each: each.opcode == "declare", declare)
     for instruction in build.function:

@@ -3,6 +3,7 @@
 #pragma GCC system_header
 
 #include "xpu/kernel/cluster.h"
+#include "xpu/kernel/cluster_partition.h"
 #include "xpu/kernel/cluster_simd.h"
 
 namespace xpusim_casts {
