@@ -77,7 +77,8 @@ def time_the_compiler() -> None:
     print("\n| `xpusim cc -O2 -c` | Seconds | Target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for source in PLUGIN:
-            command = [sys.executable, "-m", "xpusim", "cc", "-std=c++11", "-O2", "-c", source]
+            side = ["--xpu-host-only"] * (source.suffix == ".cpp")  # As plugins' builds compile their wrappers.
+            command = [sys.executable, "-m", "xpusim", "cc", "-std=c++11", "-O2", "-c", *side, source]
             (seconds,) = best_times(
                 functools.partial(subprocess.run, command, cwd=folder, check=True), rounds=3, calls=1
             )

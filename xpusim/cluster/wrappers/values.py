@@ -22,7 +22,7 @@ _NUMBERS = {
     "char": "int8", "signed char": "int8", "short": "int16", "int": "int32", "long": "int64", "long long": "int64",
     "unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32",
     "unsigned long": "uint64", "unsigned long long": "uint64",
-}
+}  # fmt: skip
 _VECTOR = re.compile(r"std::(?:\w+::)?vector<([\w ]+), std::(?:\w+::)?allocator<\1> ?> const&")
 
 
