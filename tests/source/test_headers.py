@@ -1,6 +1,7 @@
 """The device headers' scalar functions, casts, atomics and pointers, against NumPy."""
 
 import math
+from string import Template
 
 import numpy as np
 import pytest
@@ -60,19 +61,33 @@ CASTS = [
 ROUNDED = {"float16": np.float16, "bfloat16": as_bfloat16, "int": np.trunc, "int64_t": np.trunc, "float": np.float32}
 # Each starts from 12.
 UPDATES = {
-    "atomicadd(&s, 5)": 17, "atomicsub(&s, 5)": 7, "atomicmax(&s, 20)": 20, "atomicmin(&s, -3)": -3,
-    "atomicand(&s, 6)": 4, "atomicor(&s, 6)": 14, "atomicxor(&s, 6)": 10, "atomicexch(&s, 6)": 6,
-    "atomiccas(&s, 12, 6)": 6, "atomiccas(&s, 11, 6)": 12, "atomicinc(&s, 12)": 0, "atomicdec(&s, 20)": 11,
+    "atomicadd(&s, 5)": 17,
+    "atomicsub(&s, 5)": 7,
+    "atomicmax(&s, 20)": 20,
+    "atomicmin(&s, -3)": -3,
+    "atomicand(&s, 6)": 4,
+    "atomicor(&s, 6)": 14,
+    "atomicxor(&s, 6)": 10,
+    "atomicexch(&s, 6)": 6,
+    "atomiccas(&s, 12, 6)": 6,
+    "atomiccas(&s, 11, 6)": 12,
+    "atomicinc(&s, 12)": 0,
+    "atomicdec(&s, 20)": 11,
     "atomicmax((unsigned*)&s, -1u)": -1,
-    "amoadd(5, g)": 17, "amoswap(5, g)": 5, "amomax(20, g)": 20, "amomin(-3, g)": -3,
-    "amoand(6, g)": 4, "amoor(6, g)": 14, "amoxor(6, g)": 10,
+    "amoadd(5, g)": 17,
+    "amoswap(5, g)": 5,
+    "amomax(20, g)": 20,
+    "amomin(-3, g)": -3,
+    "amoand(6, g)": 4,
+    "amoor(6, g)": 14,
+    "amoxor(6, g)": 10,
 }
-SOURCE = """
+SOURCE = Template("""
 KERNEL scalars(const float* xs, const int* ns, double* out) {
   float x = xs[core_id()];
   int n = ns[core_id()];
   out += core_id();
-  %s
+  $scalars
 }
 template <typename From, typename To>
 __device__ void cast_in_place(const float* x, float*& out) {
@@ -81,10 +96,10 @@ __device__ void cast_in_place(const float* x, float*& out) {
   primitive_cast<From, To>((From*)room, (To*)room, 40);
   for (int i = 0; i < 40; i++) *out++ = ((To*)room)[i];
 }
-KERNEL casts(const float* x, float* out) { %s }
+KERNEL casts(const float* x, float* out) { $casts }
 KERNEL updates(int* out, int* g) {
   __shared__ int s;
-  %s
+  $updates
 }
 KERNEL sums(float* out) {
   __shared__ float atomic, locked, linked;
@@ -100,8 +115,8 @@ KERNEL sums(float* out) {
   ticket_unlock_mix();
   for (bool failed = true; failed;) {
     float value;
-    asm volatile("loada.w %%0, %%1" : "=&r"(value) : "r"(&linked));
-    asm volatile("storea.w %%0, %%1, %%2" : "=&r"(failed) : "r"(value + 2), "r"(&linked));
+    asm volatile("loada.w %0, %1" : "=&r"(value) : "r"(&linked));
+    asm volatile("storea.w %0, %1, %2" : "=&r"(failed) : "r"(value + 2), "r"(&linked));
   }
   sync_all();
   if (core_id() == 0) out[0] = atomic, out[1] = locked, out[2] = linked;
@@ -110,8 +125,8 @@ KERNEL quantise(const float* x, signed char* y) {
   __simd__ float in[64];
   GM2LM(x, in, sizeof in);
   auto part = [&](int i) { return __builtin_xpu2_vload_mask16_mr1(in, 64 * i); };
-  asm("vfloat2fix8_ll.rn vr0, %%0; vfloat2fix8_lh.rn vr0, %%1; vfloat2fix8_hl.rn vr0, %%2; vfloat2fix8_hh.rn vr0, %%3;"
-      "vstore.mz vr0{mr1}, 0(%%4)" :: "v"(part(0)), "v"(part(1)), "v"(part(2)), "v"(part(3)), "r"(in) : "vr0");
+  asm("vfloat2fix8_ll.rn vr0, %0; vfloat2fix8_lh.rn vr0, %1; vfloat2fix8_hl.rn vr0, %2; vfloat2fix8_hh.rn vr0, %3;"
+      "vstore.mz vr0{mr1}, 0(%4)" :: "v"(part(0)), "v"(part(1)), "v"(part(2)), "v"(part(3)), "r"(in) : "vr0");
   mfence();
   LM2GM(in, y, 64);
 }
@@ -133,11 +148,13 @@ KERNEL rings(const int* x, int* two, int* three, int n) {
   pipeline<DoublePtr<8, LmPtr<int>>>(x, two, n);
   pipeline<TriplePtr<8, LmPtr<int>>>(x, three, n);
 }
-KERNEL prints(int n) { printf("%%s %%d %%5.2f %%lld %%zu %%x %%c 100%%%%\\n", "core", -n, n / 4.f, 1LL << 40, size_t(n), -1, 'a'); }
-""" % (
-    "\n".join(f"out[{8 * index}] = float({code});" for index, code in enumerate(SCALARS)),
-    "\n".join(f"cast_in_place<{source}, {target}>(x, out);" for source, target in CASTS),
-    "\n".join(f"s = *g = 12; *out++ = {code}; *out++ = {'s' if '&s' in code else '*g'};" for code in UPDATES),
+KERNEL prints(int n) {
+  printf("%s %d %5.2f %lld %zu %x %c 100%%\\n", "core", -n, n / 4.f, 1LL << 40, size_t(n), -1, 'a');
+}
+""").substitute(
+    scalars="\n".join(f"out[{8 * index}] = float({code});" for index, code in enumerate(SCALARS)),
+    casts="\n".join(f"cast_in_place<{source}, {target}>(x, out);" for source, target in CASTS),
+    updates="\n".join(f"s = *g = 12; *out++ = {code}; *out++ = {'s' if '&s' in code else '*g'};" for code in UPDATES),
 )
 
 

@@ -3,7 +3,6 @@
 import struct
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -157,10 +156,7 @@ def test_the_python_twin_has_the_same_values_and_counts(kernels, tmp_path):
         np.testing.assert_array_equal([ours.numpy(), theirs.numpy()], [np.float16(wide).ravel()] * 2)
     in_source, in_python = (each.work for each in recorded(tmp_path / "trace") if isinstance(each, Launch))
     assert (in_source.dims, in_source.dtypes) == (in_python.dims, in_python.dtypes)
-    assert in_source.cluster.total.scalar_ops == pytest.approx(in_python.cluster.total.scalar_ops, rel=0.1)
-    assert msgspec.structs.replace(in_source.cluster.total, scalar_ops=0) == msgspec.structs.replace(
-        in_python.cluster.total, scalar_ops=0
-    )
+    assert in_source.cluster.total == in_python.cluster.total
 
 
 def test_a_translation_comes_from_the_disk_unless_it_is_damaged(kernels, tmp_path, monkeypatch):

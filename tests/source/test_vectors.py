@@ -17,6 +17,11 @@ EXACT = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "mac": l
 ON_LANES = {"max": np.maximum, "min": np.minimum, "abs": np.abs, "sll": lambda a, b: b << a % (8 * b.itemsize)}
 ON_BITS = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 TESTS = {"eq": np.equal, "neq": np.not_equal, "lt": np.less, "le": np.less_equal}
+PUT = """
+template <typename T>
+__device__ void put(char*& out, T value) { mfence(); LM2GM(&value, out, sizeof value); out += 64; }
+"""
+SOURCE_OFFSETS = {name: 64 * index for index, name in enumerate(TYPES, 3)}
 ENTRIES = {name: [each for each in vector_instructions() if each.type.name == name] for name in TYPES}
 
 
@@ -66,7 +71,7 @@ def statement(entry):
         "extract": "a, 8",
         "slide": f"{SLIDE}, a",
         "unary": "a",
-        "convert": f"vload_lm_{entry.family.source}(in + {192 + 64 * list(TYPES).index(entry.family.source or 'int8x64')})",
+        "convert": f"vload_lm_{entry.family.source}(in + {SOURCE_OFFSETS.get(entry.family.source)})",
         "constant": "",
     }
     return f"put(out, {name}({arguments[shape]}));"
@@ -86,8 +91,7 @@ KERNEL {name}(const char* inputs, char* out, long long mask) {{
 
 @pytest.fixture(scope="module")
 def kernels(sdk, tmp_path_factory):
-    put = "template <typename T> __device__ void put(char*& out, T it) { mfence(); LM2GM(&it, out, sizeof it); out += 64; }"
-    return Kernels(sdk, tmp_path_factory.mktemp("vectors"), put + "".join(map(kernel, TYPES)))
+    return Kernels(sdk, tmp_path_factory.mktemp("vectors"), PUT + "".join(map(kernel, TYPES)))
 
 
 def arithmetic(entry, a, b, c):

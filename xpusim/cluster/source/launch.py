@@ -34,7 +34,8 @@ def launch_kernel(
     require(bool(clusters or cores), "it has no clusters and no cores; launch a kernel with <<<clusters, cores>>>")
     kernel = _load(image, symbol)
     require(len(arguments) == len(kernel.parameters), "the host and the device disagree on the kernel's parameters")
-    passed, dims = [], {}
+    passed: list[Argument] = []
+    dims: dict[str, int | tuple[int, ...]] = {}
     for parameter, value in zip(kernel.parameters, arguments):
         passed.append(_argument(call, stream.device, parameter, value))
         if not parameter.is_pointer and parameter.element and Element.int8 <= parameter.element:

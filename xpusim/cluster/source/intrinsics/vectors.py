@@ -177,14 +177,14 @@ def _fill_quarter(quarter: int, emit: Emitter, call: Instruction) -> Value:
 def intrinsics() -> Iterator[Intrinsic]:
     yield from map(_of_table, vector_instructions())
     floats = "float32x16_t"
-    # With its load or store, converting 32 halves counts two instructions, as in Python.
+    # With its load or store, converting 32 halves counts two vector instructions and a scalar one, as in Python.
     for type in (TYPES["float16x32"], TYPES["bfloat16x32"]):
         halves, overload = f"{type.name}_t", f"_{type.element}"
         for half in "lh":
-            widen = partial(_widen_half, type, half)
-            yield Intrinsic(floats, f"xpusim_widen_{half}", halves, widen, vector_ops=half == "h", overload=overload)
+            widen, cost = partial(_widen_half, type, half), int(half == "h")
+            yield Intrinsic(floats, f"xpusim_widen_{half}", halves, widen, SiteKind.OTHER, cost, cost, overload)
         narrow = partial(_narrow_pair, type)
-        yield Intrinsic(halves, f"xpusim_narrow{overload}", f"{floats}, {floats}", narrow, vector_ops=1)
+        yield Intrinsic(halves, f"xpusim_narrow{overload}", f"{floats}, {floats}", narrow, scalar_ops=1, vector_ops=1)
     yield Intrinsic("int32x16_t", "xpusim_truncate", floats, _truncate, vector_ops=1)
     for quarter, name in enumerate(("ll", "lh", "hl", "hh")):
         fill = partial(_fill_quarter, quarter)

@@ -113,7 +113,8 @@ class Cursor:
 
     def _bracketed(self) -> list[str]:
         """One token, or all up to its partner."""
-        tokens, depth = [], 0
+        tokens: list[str] = []
+        depth = 0
         while depth or not tokens:
             tokens.append(self.take())
             depth += (tokens[-1] in _OPENERS) - (tokens[-1] in _CLOSERS)

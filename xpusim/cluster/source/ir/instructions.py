@@ -39,7 +39,8 @@ def _operands(cursor: Cursor) -> list[Value]:
 
 
 def _binary(cursor: Cursor, into: Instruction) -> None:
-    left, _ = cursor.typed_value(), cursor.expect(",")
+    left = cursor.typed_value()
+    cursor.expect(",")
     into.type, into.operands = left.type, (left, cursor.value(left.type))
 
 
@@ -50,7 +51,9 @@ def _comparison(cursor: Cursor, into: Instruction) -> None:
 
 
 def _cast(cursor: Cursor, into: Instruction) -> None:
-    into.operands, _, into.type = (cursor.typed_value(),), cursor.expect("to"), cursor.type()
+    into.operands = (cursor.typed_value(),)
+    cursor.expect("to")
+    into.type = cursor.type()
 
 
 def _plain(result: Callable[..., Type]) -> Callable[[Cursor, Instruction], None]:

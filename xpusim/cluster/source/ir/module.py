@@ -1,6 +1,7 @@
 """A module as LLVM prints it. A part is parsed when it is asked for, since a kernel uses few of them."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable
 
@@ -91,7 +92,7 @@ class Module:
     def annotations(self) -> dict[str, bytes | None]:
         """An entry names its variable, its text and its file."""
         symbols = [symbol_of(token) for token in TOKEN.findall(self._globals.get(_ANNOTATIONS, "")) if token[0] == "@"]
-        return {symbol: self.string(text) for symbol, text in zip(symbols, symbols[1:])}
+        return {symbol: self.string(text) for symbol, text in itertools.pairwise(symbols)}
 
     def _cursor(self, line: str) -> Cursor:
         return Cursor(_ATTACHMENTS.sub("", line), self._named_type)

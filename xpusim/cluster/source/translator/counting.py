@@ -52,5 +52,5 @@ def _is_work(instruction: Instruction) -> bool:
     if instruction.opcode == "call":
         return not instruction.callee.startswith(_UNCOUNTED_CALLS)
     if instruction.opcode == "getelementptr":
-        return not all(index.is_constant for index in instruction.operands[1:])
+        return any(index.text != "0" for index in instruction.operands[1:])
     return instruction.opcode in _COUNTED

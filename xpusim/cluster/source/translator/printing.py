@@ -17,7 +17,8 @@ _NARROWED = {b"hh": INT8, b"h": INT16, b"": INT32}
 
 def expand_printf(emit: Emitter, call: Instruction) -> Value:
 
-    values, arguments = iter(call.operands[1:]), []
+    values = iter(call.operands[1:])
+    arguments: list[Value] = []
 
     def convert(conversion: re.Match[bytes]) -> bytes:
         style, length, letter = conversion.groups(b"")

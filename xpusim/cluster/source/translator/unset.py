@@ -114,9 +114,10 @@ class _Shadows:
         return emit.bitcast(emit.resize(bits, integer(type.bits)), type)
 
     def _to_mask(self, shadow: Value) -> Value:
+        """Memory knows only whole bytes, so one that holds a set bit field counts as written."""
         emit, size = self._emit, shadow.type.size
         bits = emit.resize(emit.bitcast(shadow, integer(shadow.type.bits)), integer(8 * size))
-        flags = emit.compare("ne", emit.bitcast(bits, vector(INT8, size)), 0)
+        flags = emit.compare("eq", emit.bitcast(bits, vector(INT8, size)), -1)
         return emit.resize(emit.bitcast(flags, integer(size)), INT64)
 
 
