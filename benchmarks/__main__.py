@@ -11,6 +11,7 @@ SUITES = (
     "training",
     "instruction_sets",
     "cluster",
+    "source",
     "sdk",
     "onnx_models",
     "torch_models",
