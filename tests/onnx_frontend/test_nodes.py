@@ -19,7 +19,11 @@ from xpusim.frontends.onnx.expansion import EXPANSIONS
 from xpusim.frontends.onnx.operators import LOWERINGS
 
 OWN = sorted({*LOWERINGS, *EXPANSIONS, "Constant", "Shape", "Size"})
-FUNCTIONS = ["AffineGrid", "Attention", "BlackmanWindow", "Celu", "CenterCropPad", "HammingWindow", "HannWindow", "MeanVarianceNormalization", "NegativeLogLikelihoodLoss", "RMSNormalization", "ReduceL1", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare", "RotaryEmbedding", "Selu", "Shrink", "SoftmaxCrossEntropyLoss", "Softsign", "ThresholdedRelu"]
+FUNCTIONS = [
+    *("AffineGrid", "Attention", "BlackmanWindow", "CenterCropPad", "HammingWindow", "HannWindow"),
+    *("MeanVarianceNormalization", "NegativeLogLikelihoodLoss", "RMSNormalization", "ReduceL1", "ReduceLogSum"),
+    *("ReduceSumSquare", "RotaryEmbedding", "Selu", "Shrink", "SoftmaxCrossEntropyLoss", "ThresholdedRelu"),
+]
 CLAIMED = OWN + FUNCTIONS
 DEVICE_TYPES = {
     getattr(onnx.TensorProto, name)
@@ -30,7 +34,7 @@ EXCLUDED_BY_NAME = {
     "Training mode": r"test_(batchnorm_.*_training_mode|training_dropout(_default)?(_mask)?)$",
     "Antialiased or cropping `Resize`": r"test_resize_.*(antialias|tf_crop_and_resize)",
     "`LSTM` with peepholes": r"test_lstm_with_peepholes",
-    "`ScatterND` that multiplies or compares": r"test_scatternd_(multiply|max|min)",
+    "`ScatterND` with a reduction other than `add`": r"test_scatternd_(multiply|max|min|mean)",
 }
 DISPUTED = "The expected values differ from onnxruntime's"
 DOC = (Path(__file__).parents[2] / "docs/onnx.md").read_text()

@@ -80,7 +80,7 @@ def test_dynamic_quantisation(products, spread, shows_bytes):
     sums = net.Cast(net.MatMulInteger(q, integers(net, np.int8, 600, 3), zero), to=onnx.TensorProto.FLOAT)
     y = net.Add(net.normal(3), net.Mul(sums, net.Mul(scale, net.normal(3))))
     tgemms, launches = products(net.model(y, *[q, zero] * shows_bytes), net.feeds)
-    assert tgemms == ["int8"] and launches[-1] == "fc_fusion"
+    assert tgemms == ["int16" if shows_bytes else "int8"] and launches[-1] == "fc_fusion"
 
 
 @pytest.mark.parametrize("pads", [0, 1])
@@ -105,16 +105,17 @@ def test_integer_sums_are_exact_beyond_float32(products):
 def test_a_published_encoder_agrees_with_onnxruntime(sim):
     """A value at the edge of a step may fall either way, so the yardstick is what quantisation itself changes."""
     download = pytest.importorskip("huggingface_hub").hf_hub_download
-    model, exact = (
-        onnx.load(download("Xenova/all-MiniLM-L6-v2", f"onnx/{n}.onnx")) for n in ("model_quantized", "model")
-    )
+    try:
+        paths = [download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx") for name in ("model_quantized", "model")]
+    except OSError:
+        pytest.skip("no model hub answers")
+    model, exact = map(onnx.load, paths)
     ids = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     (got,), (want,), (unquantised,) = (
         run_model(model, feeds, tgemm="float32"),
         *(reference(m, feeds) for m in (model, exact)),
     )
-    print(np.linalg.norm(got - want) / np.linalg.norm(want), np.linalg.norm(unquantised - want) / np.linalg.norm(want))
     assert np.linalg.norm(got - want) < np.linalg.norm(unquantised - want) / 2
     assert (launched(sim).count("fc_fusion"), launched(sim).count("layer_norm")) == (36, 13)
     assert not sim.findings

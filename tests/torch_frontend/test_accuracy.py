@@ -45,7 +45,11 @@ class Accumulating(torch.nn.Linear):
 
 
 def test_the_float32_run_leaves_the_arguments_alone():
-    with xpusim.simulate(precision=True) as sim, module_spans(model := Accumulating(4, 4).to("xpusim")):
+    with (
+        xpusim.simulate(precision=True) as sim,
+        configure(tgemm="int16"),
+        module_spans(model := Accumulating(4, 4).to("xpusim")),
+    ):
         cache = []
         for _ in range(3):
             model(torch.ones(2, 4).to("xpusim"), cache=cache)

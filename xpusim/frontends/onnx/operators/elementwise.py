@@ -8,12 +8,12 @@ import numpy as np
 import onnx
 
 from xpusim.device.tensor import Tensor
-from xpusim.device_api.dtypes import HALVES
+from xpusim.device_api.dtypes import FLOATS, HALVES
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.target import Target, axis_of, dims
-from xpusim.frontends.onnx.graph import Node
+from xpusim.frontends.onnx.graph import Node, supports
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.ops.attributes import choice
 
@@ -140,10 +140,24 @@ def written_by(
     return out
 
 
+def _reduced_axes(node: ScopedNode) -> list[int]:
+    return node.ints(1, "axes") or ([] if node.get("noop_with_empty_axes") else list(range(node[0].ndim)))
+
+
+def _log_sum_exp(node: ScopedNode) -> Tensor:
+    """ONNX's function body avoids overflow in float64. This takes out the largest value instead."""
+    target, x, axes = node.target, cast(node.target, node[0], np.float32), _reduced_axes(node)
+    supports(node[0].dtype.name in FLOATS, f"the type {node[0].dtype}")
+    limit = float(np.finfo(np.float32).max)
+    top = unary(target, "clip", arithmetic.reduce(target, "max", x, axes, True), -limit, limit)
+    total = arithmetic.reduce(
+        target, "sum", unary(target, "exp", binary(node, "sub", x, top)), axes, node.get("keepdims", 1)
+    )
+    return cast(target, binary(node, "add", unary(target, "log", total), top.view(total.shape)), node[0].dtype)
+
+
 def _reduce(node: ScopedNode) -> Tensor:
-    x, name, axes = node[0], _REDUCTIONS[node.op], node.ints(1, "axes")
-    if not axes and not node.get("noop_with_empty_axes"):
-        axes = list(range(x.ndim))
+    x, name, axes = node[0], _REDUCTIONS[node.op], _reduced_axes(node)
     if x.dtype == np.bool_:
         name = {"max": "any", "min": "all"}[name]
     out = arithmetic.reduce(node.target, name, _widened(node.target, x) if x.size else x, axes, node.get("keepdims", 1))
@@ -177,6 +191,9 @@ LOWERINGS: Lowerings = {
     "Elu": lambda node: unary(node.target, "elu", node[0], node.get("alpha", 1.0)),
     "Softplus": lambda node: unary(node.target, "softplus", node[0]),
     "Mish": lambda node: unary(node.target, "mish", node[0]),
+    "Softsign": lambda node: unary(node.target, "softsign", node[0]),
+    "Celu": lambda node: unary(node.target, "celu", node[0], node.get("alpha", 1.0)),
+    "ReduceLogSumExp": _log_sum_exp,
     "Round": lambda node: unary(node.target, "round", node[0], 0),
     "CumSum": _cumsum,
     "Mean": lambda node: scale(node, _chain(node, "add"), 1 / len(node.inputs)),

@@ -101,6 +101,11 @@ def _factors(node: ScopedNode, x: _Integers, w: _Integers, allows_zero: bool) ->
     return _Integers(_less(node, *x, np.int16), np.zeros(())), _less(node, *w, np.int16)
 
 
+def _spares_bias(x: _Integers, finish: _Finish) -> bool:
+    """An unsigned dynamic quantiser gives zeros a step of 1, at which making up for the zero point swamps a bias."""
+    return finish.bias is None or not (isinstance(x.zero, Tensor) and x.zero.dtype == np.uint8)
+
+
 def _by_channel(node: ScopedNode, finish: _Finish, zero: Value, w: Value, axis: int) -> list[Tensor | None]:
     """The scale, and the bias less what the input's zero point adds to the product. `axis` is the weights' channels."""
     scale = _shaped(finish.scale, [finish.scale.size])
@@ -127,7 +132,7 @@ def _matrices(node: ScopedNode, x: _Integers, w: _Integers, finish: _Finish) -> 
     target, flips = node.target, bool(node.get("transB"))
     (*outer, k), (depth, n) = x.values.shape, w.values.shape[-2:][:: -1 if flips else 1]
     expect(k == depth, f"tensors of shapes {x.values.shape} and {w.values.shape} have no product")
-    (values, zero), weights = _factors(node, x, w, allows_zero=w.values.ndim == 2)
+    (values, zero), weights = _factors(node, x, w, allows_zero=w.values.ndim == 2 and _spares_bias(x, finish))
     left, right = _on_device(node, values), _on_device(node, weights)
     if right.ndim > 2:
         return _batches(node, left, right, finish.scale)
@@ -156,7 +161,8 @@ def _convolution(node: ScopedNode, x: _Integers, w: _Integers, finish: _Finish) 
     expect(
         x.values.shape[1] == w.values.shape[1] * groups, f"a filter of {w.values.shape} does not fit {x.values.shape}"
     )
-    (values, zero), weights = _factors(node, x, w, allows_zero=not (any(window.pad) and isinstance(x.zero, Tensor)))
+    can_pad = not (any(window.pad) and isinstance(x.zero, Tensor))
+    (values, zero), weights = _factors(node, x, w, allows_zero=can_pad and _spares_bias(x, finish))
     image, filters = _on_device(node, values), weights.shape[0]
     if any(window.pad) and isinstance(zero, np.ndarray) and zero.any():
         image = pad(target, image, (0, 0, *window.pad[::2]), (0, 0, *window.pad[1::2]), int(zero.item()))

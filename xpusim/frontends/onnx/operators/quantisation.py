@@ -74,9 +74,12 @@ def _dynamic_quantize(node: ScopedNode) -> list[Tensor]:
         for name, bounds in (("min", (-math.inf, 0)), ("max", (0, math.inf)))
     )
     step = binary(node, "div", binary(node, "sub", high, low), 255)
-    step = where(target, binary(node, "equal", step, 0), node.constant(1, np.float32), step)
+    is_zero = binary(node, "equal", step, 0)
+    step = where(target, is_zero, node.constant(1, np.float32), step)
     dtype, shift = (np.int8, -UINT8_MIDDLE) if node.get("signed") else (np.uint8, 0)
     zero = scale(node, _steps(node, low, step), -1, shift)
+    if shift:  # Any zero point serves for zeros, and making up for a large one at a step of 1 would swamp a bias.
+        zero = where(target, is_zero, node.constant(0, np.float32), zero)
     return [cast(target, binary(node, "add", _steps(node, x, step), zero), dtype), step, cast(target, zero, dtype)]
 
 
