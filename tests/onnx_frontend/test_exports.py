@@ -42,7 +42,7 @@ MODELS = {
     ),
     "GroupNormalization by group": (18, group_norm),
     "a function with no body in its opset": (13, lambda net, x: net.ReduceL1(x, axes=[1, -1], keepdims=0)),
-    "one function twice": (17, lambda net, x: net.Selu(net.Selu(x, alpha=2.0))),
+    "one function twice": (17, lambda net, x: net.Shrink(net.Shrink(x, lambd=0.1, bias=-0.2))),
     "CumSum": (14, lambda net, x: net.CumSum(x, -2, reverse=1, exclusive=1)),
     "GatherND": (13, lambda net, x: net.GatherND(x, net.fed([[[-1, 2]], [[0, -5]]]), batch_dims=1)),
     "ScatterND of what is read again": (

@@ -21,8 +21,8 @@ from xpusim.frontends.onnx.operators import LOWERINGS
 OWN = sorted({*LOWERINGS, *EXPANSIONS, "Constant", "Shape", "Size"})
 FUNCTIONS = [
     *("AffineGrid", "Attention", "BlackmanWindow", "CenterCropPad", "HammingWindow", "HannWindow"),
-    *("MeanVarianceNormalization", "NegativeLogLikelihoodLoss", "RMSNormalization", "ReduceL1", "ReduceLogSum"),
-    *("ReduceSumSquare", "RotaryEmbedding", "Selu", "Shrink", "SoftmaxCrossEntropyLoss", "ThresholdedRelu"),
+    *("MeanVarianceNormalization", "NegativeLogLikelihoodLoss", "ReduceL1", "ReduceLogSum"),
+    *("ReduceSumSquare", "RotaryEmbedding", "Shrink", "SoftmaxCrossEntropyLoss", "ThresholdedRelu"),
 ]
 CLAIMED = OWN + FUNCTIONS
 DEVICE_TYPES = {
@@ -37,6 +37,7 @@ EXCLUDED_BY_NAME = {
     "`ScatterND` with a reduction other than `add`": r"test_scatternd_(multiply|max|min|mean)",
 }
 DISPUTED = "The expected values differ from onnxruntime's"
+ROUNDED = "Outside the tolerance"
 DOC = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
 
 
@@ -55,6 +56,10 @@ def exclusion(case):
     graph = case.model.graph
     if any(each.type.tensor_type.elem_type not in DEVICE_TYPES for each in (*graph.input, *graph.output)):
         return OTHER_TYPE
+    if any((each.name, each.i) == ("softmax_precision", onnx.TensorProto.DOUBLE) for each in graph.node[0].attribute):
+        return OTHER_TYPE
+    if case.name == "test_attention_4d_causal_fp16":
+        return ROUNDED
     if case.name == "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True":
         return DISPUTED
     return next((reason for reason, pattern in EXCLUDED_BY_NAME.items() if re.match(pattern, case.name)), None)
@@ -96,8 +101,16 @@ def test_the_disputed_case_matches_onnxruntime(sim):
     assert_close(prepare(case.model).run(feeds)[0], reference(case.model, feeds)[0])
 
 
+def test_the_case_outside_the_tolerance_is_two_units_in_the_last_place_off(sim):
+    for case in cases():
+        if exclusion(case) == ROUNDED:
+            ((inputs, (want,)),) = case.data_sets
+            np.testing.assert_array_max_ulp(prepare(case.model, tgemm="float32").run(arrays(inputs))[0], want, 2)
+
+
 def test_the_doc_lists_the_operators():
-    assert re.findall(r"`(\w+)`", DOC.split("## Operators")[1].split("\n\n")[1]) == CLAIMED
+    own, _, functions = DOC.split("## Operators")[1].split("\n\n")[1:4]
+    assert (re.findall(r"`(\w+)`", own), re.findall(r"`(\w+)`", functions)) == (OWN, FUNCTIONS)
 
 
 def test_the_doc_has_the_counts():

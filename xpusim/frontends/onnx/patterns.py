@@ -24,8 +24,9 @@ def recognise(nodes: list[Node], values: Values) -> list[Node]:
     """Each node that ends a pattern is replaced by one that does all its work. The rest are left, mostly unread."""
     makers: dict[str, Node] = {}
     for node in nodes:
+        makers[made := next(filter(None, node.outputs))] = node
         found = _as_layer_norm(node, makers, values) or _into_layer_norm(node, makers, values)
-        makers[next(filter(None, node.outputs))] = found or _as_one_activation(node, makers, values)
+        makers[made] = found or _as_one_activation(node, makers, values)
     return list(makers.values())
 
 

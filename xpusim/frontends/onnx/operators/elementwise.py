@@ -193,6 +193,7 @@ LOWERINGS: Lowerings = {
     "Mish": lambda node: unary(node.target, "mish", node[0]),
     "Softsign": lambda node: unary(node.target, "softsign", node[0]),
     "Celu": lambda node: unary(node.target, "celu", node[0], node.get("alpha", 1.0)),
+    "Selu": lambda node: unary(node.target, "selu", node[0], node.get("gamma", 1.050701), node.get("alpha", 1.6732632)),
     "ReduceLogSumExp": _log_sum_exp,
     "Round": lambda node: unary(node.target, "round", node[0], 0),
     "CumSum": _cumsum,

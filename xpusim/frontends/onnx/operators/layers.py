@@ -193,6 +193,16 @@ def _layer_norm(node: ScopedNode) -> tuple[Tensor, ...]:
     return binary(node, "add", out, bias) if bias else out, *statistics
 
 
+def _rms_norm(node: ScopedNode) -> Tensor:
+    x, factor, axis = node[0], node[1], axis_of(node.get("axis", -1), node[0].ndim)
+    is_by_column = factor.shape == x.shape[axis:]
+    rows = math.prod(x.shape[:axis]), math.prod(x.shape[axis:]), node.get("epsilon", 1e-5)
+    columns = cast(node.target, factor, np.float32) if is_by_column else None
+    out = written_by(node, "rms_layer_norm", [x], x.shape, *rows, columns, None, None)
+    out = cast(node.target, out, factor.dtype)
+    return out if is_by_column else binary(node, "mul", out, factor)
+
+
 def _group_norm(node: ScopedNode, groups: int) -> Tensor:
     """The scale and the bias have a value for each channel or, before opset 21, for each group."""
     x, sizes = node[0], layers.as_channels(node.shape(0))
@@ -248,6 +258,7 @@ LOWERINGS: Lowerings = {
     "LayerNormalization": _layer_norm,
     "InstanceNormalization": lambda node: _group_norm(node, node.shape(0)[1]),
     "GroupNormalization": lambda node: _group_norm(node, node.get("num_groups")),
+    "RMSNormalization": _rms_norm,
     "LRN": _lrn,
     "Softmax": lambda node: _softmax(node, functools.partial(arithmetic.softmax, node.target)),
     "LogSoftmax": lambda node: _softmax(node, functools.partial(_log_softmax, node)),
