@@ -14,7 +14,15 @@ returns the work and the kernel:
 from xpusim.device.calls import Refused, require
 from xpusim.device_api.declare.annotations import struct
 from xpusim.device_api.declare.composition import Composition
-from xpusim.device_api.declare.host import DeviceIndex, HostArray, HostIndex, HostOut, Lod, OptionalHostArray
+from xpusim.device_api.declare.host import (
+    DeviceIndex,
+    HostArray,
+    HostIndex,
+    HostOut,
+    Lod,
+    OptionalHostArray,
+    as_offsets,
+)
 from xpusim.device_api.declare.host_list import HostList
 from xpusim.device_api.declare.kinds import (
     Floats,
@@ -71,6 +79,7 @@ __all__ = [
     "Tgemm",
     "Value",
     "Vector",
+    "as_offsets",
     "as_shape",
     "enumeration",
     "not_implemented",

@@ -85,12 +85,17 @@ class Lod(HostArray[T]):
 
     def __init__(self, name: str, type_name: str, device_type: str, argument: Any) -> None:
         super().__init__(name, type_name, device_type, argument)
-        self.lengths = np.diff(self.values.astype(np.int64))
+        self.lengths = np.diff(as_offsets(name, self.values)) if self else np.empty(0, np.int64)
         self.batch = len(self.lengths)
         self.total = int(self.values[-1]) if self else 0
-        if self:
-            is_good = self.batch and self.values[0] == 0 and self.values.min() == 0 and self.lengths.min() >= 0
-            require(is_good, f"{name} is {_shown(self.values)}; it must start at 0, have an end, and never fall")
+
+
+def as_offsets(name: str, values: Any) -> np.ndarray:
+    """The values of a lod, checked, as int64."""
+    offsets = np.array(values, np.int64)
+    is_good = len(offsets) > 1 and offsets[0] == 0 and (offsets[1:] >= offsets[:-1]).all()
+    require(is_good, f"{name} is {_shown(offsets)}; it must start at 0, have an end, and never fall")
+    return offsets
 
 
 class HostOut(Late):

@@ -67,10 +67,10 @@ FUNCTIONS = RUNTIME | RUNTIME_EX | EXTENSIONS
 EXPORTED = {
     "fc_int8": "_ZN5baidu3xpu3api7fc_int8EPNS1_7ContextEbbiiiPKafS5_fPaf",
     "fc_int16": "_ZN5baidu3xpu3api8fc_int16EPNS1_7ContextEbbiiiPKsfS5_fPsfNS1_12Activation_tE",
-    "fc_int16_float": "_ZN5baidu3xpu3api8fc_int16EPNS1_7ContextEbbiiifPKfS5_fPfS5_NS1_12Activation_tE",
-    "fc_int16_half": "_ZN5baidu3xpu3api8fc_int16EPNS1_7ContextEbbiiifPK7float16PKsffPS4_PKfNS1_12Activation_tE",
+    "fc_int16/float": "_ZN5baidu3xpu3api8fc_int16EPNS1_7ContextEbbiiifPKfS5_fPfS5_NS1_12Activation_tE",
+    "fc_int16/half": "_ZN5baidu3xpu3api8fc_int16EPNS1_7ContextEbbiiifPK7float16PKsffPS4_PKfNS1_12Activation_tE",
 }
-"""The operators that C++ programs declare themselves, and their symbols. The headers leave them out."""
+"""The operators that C++ programs declare themselves, by key, and their symbols. The headers leave them out."""
 
 KEPT_CONTEXTS = 1024
 """So many destroyed contexts can still say where that happened. The header keeps their memory for as long."""

@@ -10,6 +10,8 @@ from xpusim.schema.work import Product, Work
 _DATA_TYPES = (*FLOATS, *QUANTISED_LIMITS)
 PRODUCT_TYPES = {TX: _DATA_TYPES, TW: _DATA_TYPES, TY: _DATA_TYPES, TGEMM: TGEMMS}
 TRANSPOSED_TYPES = {TY: _DATA_TYPES, TW: _DATA_TYPES, TX: _DATA_TYPES, TGEMM: TGEMMS}
+SOFTMAX_STEPS = 5
+"""The vector operations that a softmax takes for each element."""
 
 Factor = tuple[Operand[Any], MaxIn]
 Result = tuple[Operand[Any], MaxOut]
@@ -19,6 +21,11 @@ def gives(result: Result) -> None:
     """A float result's max is written. A quantised result's is read, as its scale."""
     output, maximum = result
     maximum.describes(output.scaled_by(maximum))
+
+
+def without_max(operand: Operand[Any]) -> Factor:
+    """A factor for which the function has no max pointer."""
+    return operand, MaxIn("its max", "float32", null=True)
 
 
 def matrix_work(tgemm: str, products: Iterable[Product], factors: Iterable[Factor]) -> Work:

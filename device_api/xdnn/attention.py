@@ -18,12 +18,13 @@ from xpusim.device_api.declare import (
     Out,
     Recipe,
     Size,
+    as_offsets,
     not_implemented,
     operator,
     require,
     vector_work,
 )
-from xpusim.device_api.dtypes import FLOATS, INDICES, TGEMM, TGEMMS, TID, TX, T
+from xpusim.device_api.dtypes import FLOATS, INDICES, TGEMM, TGEMMS, TID, TX, TZ, T
 from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES, gives
 from xpusim.device_api.xdnn.attention_layout import MIXING, SCORING, Layout, refuse_options
 from xpusim.device_api.xdnn.attention_parameters import AttnMacMaxPtrType_t, DifSeqAttnParam, QKVAttnParam
@@ -34,7 +35,6 @@ TK = TypeVar("TK")
 TV = TypeVar("TV")
 TQK = TypeVar("TQK")
 TQKV = TypeVar("TQKV")
-TZ = TypeVar("TZ")
 TEW = TypeVar("TEW")
 TGEMM_CTX = TypeVar("TGEMM_CTX")
 
@@ -52,13 +52,6 @@ class _Described(NamedTuple):
     scale: Late | float
     memory: tuple[bool, int]
     """How it holds the inputs: whether heads come first, and the pitch of a row."""
-
-
-def sequence_offsets(name: str, values: Any) -> np.ndarray:
-    offsets = np.array(values, np.int64)
-    is_good = len(offsets) > 1 and offsets[0] == 0 and (offsets[1:] >= offsets[:-1]).all()
-    require(is_good, f"{name} must start at 0, have an end, and never fall")
-    return offsets
 
 
 def self_attention_layout(param: QKVAttnParam) -> Layout:
@@ -93,7 +86,7 @@ def _describe(param: QKVAttnParam | DifSeqAttnParam) -> _Described:
             do_fc_qkv_fusion=param.do_fc_qkv_fusion, is_train_grad=param.is_train_grad,
         )
         halves = np.array_split(param.lod.values, 2)
-        first, second = (sequence_offsets("each half of param.lod", half) for half in halves)
+        first, second = (as_offsets("each half of param.lod", half) for half in halves)
         queries, keys = int(np.diff(first).max()), int(np.diff(second).max())
         layout, memory = _layout(param, len(first) - 1, queries, keys, attention.Pattern(first, second)), (False, 0)
     return _Described(layout, param.alpha or layout.dim**-0.5, memory)
@@ -173,7 +166,7 @@ def rope(
     With `trans` the data is [batch, heads, length, dim]. Otherwise a row holds a token's heads, and rows are `offset`
     apart. The sequences of `lod` may differ in length only with `is_vsl`, and then `trans` must be false.
     """
-    lengths = np.diff(sequence_offsets("lod", lod))
+    lengths = np.diff(as_offsets("lod", lod))
     longest, total, width = int(lengths.max()), lod[-1], head_num * head_dim
     require(len(lengths) == batch, f"batch is {batch}, but lod describes {len(lengths)} sequences")
     require(0 < longest <= max_pos_len, f"the longest sequence has {longest} rows, and max_pos_len is {max_pos_len}")

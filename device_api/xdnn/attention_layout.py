@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from xpusim.device_api.declare import Operand, Vector, not_implemented, require
-from xpusim.device_api.xdnn.arithmetic import Factor, matrix_work
+from xpusim.device_api.xdnn.arithmetic import SOFTMAX_STEPS, Factor, matrix_work
 from xpusim.kernels.attention import Pattern
 from xpusim.schema.work import Product, Work
 
@@ -26,7 +26,6 @@ GRADIENTS = (
     ("queries", "dim", "keys", "score gradients", "keys", "query gradients"),
     ("keys", "dim", "queries", "score gradients", "queries", "key gradients"),
 )
-_SOFTMAX_OPERATIONS = 5
 
 
 class Layout(NamedTuple):
@@ -81,7 +80,7 @@ class Layout(NamedTuple):
             sizes = self._asdict() | {"queries": queries * self.heads // self.key_heads, "keys": -(-seen // queries)}
             for m, n, k, left, right, result in steps:
                 products.append(Product(sizes[m], sizes[n], sizes[k], left, right, result, sequences * self.key_heads))
-                operations += _SOFTMAX_OPERATIONS * sequences * self.heads * seen * (n == "keys")
+                operations += SOFTMAX_STEPS * sequences * self.heads * seen * (n == "keys")
         dims = {name: getattr(self, name) for name in ("batch", "heads", "queries", "keys", "dim")}
         return msgspec.structs.replace(matrix_work(tgemm, products, factors), dims=dims, vector_ops=operations)
 

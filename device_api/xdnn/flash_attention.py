@@ -25,9 +25,8 @@ from xpusim.device_api.declare import (
     operator,
     require,
 )
-from xpusim.device_api.dtypes import FLOATS, INDICES, TACC, TGEMM, TGEMMS, TID, T
-from xpusim.device_api.xdnn.arithmetic import gives
-from xpusim.device_api.xdnn.attention import TZ
+from xpusim.device_api.dtypes import FLOATS, INDICES, TACC, TGEMM, TGEMMS, TID, TZ, T
+from xpusim.device_api.xdnn.arithmetic import Factor, gives, without_max
 from xpusim.device_api.xdnn.attention_layout import GRADIENTS, MIXING, SCORING, Layout, refuse_options
 from xpusim.kernels import attention
 
@@ -136,14 +135,14 @@ def mha_varlen_bwd(
     return Recipe(work, attention.attend_backward, dout, q, k, v, out, saved, dq, dk, dv, bias, scale, layout.pattern)
 
 
-def _strided_factors(*inputs: tuple[Operand[Any], Vector]) -> list[tuple[Operand[Any], MaxIn]]:
+def _strided_factors(*inputs: tuple[Operand[Any], Vector]) -> list[Factor]:
     """Give each its strides, if it has any, and a null max pointer."""
     for operand, strides in inputs:
         if strides:
             is_good = len(strides) == 4 and min(strides) >= 0
             require(is_good, f"{operand.name}_strides is {list(strides)}; it must be empty, or 4 that are not negative")
             operand.strided(*strides)
-    return [(operand, MaxIn("max", "float32", null=True)) for operand, _ in inputs]
+    return [without_max(operand) for operand, _ in inputs]
 
 
 @operator(_PLUGIN_TYPES, name="plugin.attention")

@@ -14,12 +14,12 @@ from xpusim.device_api.declare import (
     require,
     vector_work,
 )
-from xpusim.device_api.dtypes import ALL_TYPES, INDICES, NUMBERS, TID, T
+from xpusim.device_api.dtypes import INDICES, NUMBERS, TID, WITH_DOUBLE, T
 from xpusim.device_api.xdnn.geometry import with_size
 from xpusim.kernels import movement
 from xpusim.schema.work import Work
 
-_MOVED = {T: ALL_TYPES, TID: INDICES}
+_MOVED = {T: WITH_DOUBLE, TID: INDICES}
 _SUMMED = {T: NUMBERS, TID: INDICES}
 _NO_ROW = -1
 

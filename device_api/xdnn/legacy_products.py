@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device_api.declare import Activation, In, MaxIn, OptionalIn, Out, Real, Recipe, Size, operator
+from xpusim.device_api.declare import Activation, In, OptionalIn, Out, Real, Recipe, Size, operator
 from xpusim.device_api.declare.factors import as_tgemm
 from xpusim.device_api.declare.staging import store
 from xpusim.device_api.dtypes import TGEMM
-from xpusim.device_api.xdnn.arithmetic import matrix_work
+from xpusim.device_api.xdnn.arithmetic import matrix_work, without_max
 from xpusim.device_api.xdnn.fusion import activation_kernel
 from xpusim.device_api.xdnn.gemm import multiply, stored
 from xpusim.kernels import matrix
@@ -42,23 +42,26 @@ def fc_int16(
     return Recipe(work, _multiply_integers, a, a_max, b, b_max, c, c_max, a_trans, b_trans, *activation_kernel(act))
 
 
-@operator(_INT16)
+@operator(_INT16, name="fc_int16", overload="float")
 def fc_int16_float(
     a_trans: bool, b_trans: bool, m: Size, n: Size, k: Size, alpha: Real, a: In[np.float32], b: In[np.float32],
     beta: Real, c: Out[np.float32], bias: OptionalIn[np.float32], act: Activation, *, tgemm: str,
 ) -> Recipe:
-    """act(alpha * ab + beta * c + bias) in int16 arithmetic. In C++ it is an overload of `fc_int16`."""
+    """act(alpha * ab + beta * c + bias) in int16 arithmetic.
+
+    In Python, pass `alpha` as a float: an integer there could be the address that the int16 form takes.
+    """
     work = _product(tgemm, a_trans, b_trans, m, n, k, a, b.as_weights(), c, bool(beta))
     product = (a, b, c, a_trans, b_trans, alpha, beta)
     return Recipe(work, multiply, *product, None, bias.reads(n=n), *activation_kernel(act))
 
 
-@operator(_INT16)
+@operator(_INT16, name="fc_int16", overload="half")
 def fc_int16_half(
     a_trans: bool, b_trans: bool, m: Size, n: Size, k: Size, alpha: Real, a: In[np.float16], b: In[np.int16],
     b_max: Real, beta: Real, c: Out[np.float16], bias: OptionalIn[np.float32], act: Activation, *, tgemm: str,
 ) -> Recipe:
-    """`fc_int16_float` for float16 data and quantised weights. In C++ it is an overload of `fc_int16`."""
+    """act(alpha * ab + beta * c + bias), for float16 data and quantised weights."""
     work = _product(tgemm, a_trans, b_trans, m, n, k, a, b, c, bool(beta))
     rest = (c, a_trans, b_trans, alpha, beta, None, bias.reads(n=n), *activation_kernel(act))
     return Recipe(work, _multiply_by_integers, a, b, b_max, *rest)
@@ -71,8 +74,7 @@ def _product(
     a.reads(**stored(a_trans, m=m, k=k))
     b.reads(**stored(b_trans, k=k, n=n))
     (c.updates if adds_to_c else c.writes)(m=m, n=n)
-    no_max = MaxIn("max", "float32", null=True)
-    floats = [(factor, no_max) for factor in (a, b) if factor.type != tgemm]
+    floats = [without_max(factor) for factor in (a, b) if factor.type != tgemm]
     return matrix_work(tgemm, [Product(m, n, k, "a", "b", "c")], floats)
 
 

@@ -26,11 +26,11 @@ from xpusim.device_api.declare import (
     require,
     vector_work,
 )
-from xpusim.device_api.dtypes import ALL_TYPES, T
+from xpusim.device_api.dtypes import WITH_DOUBLE, T
 from xpusim.device_api.xdnn.geometry import with_size
 from xpusim.kernels import movement
 
-_ANY_TYPE = {T: ALL_TYPES}
+_ANY_TYPE = {T: WITH_DOUBLE}
 _NO_ARITHMETIC = vector_work(0)
 _MOST_RUNS = 1 << 16
 

@@ -19,11 +19,11 @@ from xpusim.device_api.declare import (
     require,
     vector_work,
 )
-from xpusim.device_api.dtypes import ALL_TYPES, NUMBERS, T
+from xpusim.device_api.dtypes import NUMBERS, WITH_DOUBLE, T
 from xpusim.device_api.xdnn.geometry import around, with_size
 from xpusim.kernels import movement, sequences
 
-_ANY_TYPE = {T: ALL_TYPES}
+_ANY_TYPE = {T: WITH_DOUBLE}
 _NO_ARITHMETIC = vector_work(0)
 
 

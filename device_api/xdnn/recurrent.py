@@ -6,7 +6,6 @@ for each of the two. A null `hidden_prev` is zeros. `x_max` and `hidden_prev_max
 """
 
 import collections
-import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from xpusim.device_api.declare import (
     Recipe,
     Size,
     Tgemm,
+    as_offsets,
     not_implemented,
     operator,
     require,
@@ -31,7 +31,7 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, QUANTISED_LIMITS, TGEMM, TGEMM_LIMITS, TGEMMS, TW, TX, TY
 from xpusim.device_api.enums import act_enum
 from xpusim.device_api.xdnn import recurrence
-from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES, matrix_work
+from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES, matrix_work, without_max
 from xpusim.device_api.xdnn.fusion import activation_kernel
 from xpusim.schema.work import Product, Work
 
@@ -164,14 +164,13 @@ def lstm_inference(
         Product(seq_len * batch, 4 * hdim, xdim, "x", "wx", "gates"),
         Product(batch, 4 * hdim, hdim, "state", "wh", "gates", seq_len),
     )
-    work = matrix_work(tgemm, products, [(x, MaxIn("its max", "float32", null=True)), (wx, wx_max), (wh, wh_max)])
+    work = matrix_work(tgemm, products, [without_max(x), (wx, wx_max), (wh, wh_max)])
     operands = x, init_h, init_c, x_seq_len, wx, wh, bx, bh, y, last_h, last_c
     return Recipe(replace(work, vector_ops=_LSTM_STEPS * y.size), recurrence.lstm, Tgemm(tgemm), is_reverse, *operands)
 
 
 def _batch_of(lod: HostVector) -> _Batch:
-    lengths = [stop - start for start, stop in itertools.pairwise(lod)]
-    require(lengths and lod[0] == 0 and min(lengths) >= 0, "lod must start at 0, have an end, and never fall")
+    lengths = np.diff(as_offsets("lod", lod)).tolist()
     require(lod[-1], "every sequence is empty")
     return _Batch(len(lengths), lengths)
 

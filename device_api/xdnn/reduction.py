@@ -19,6 +19,7 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import FLOATS, INDICES, NUMBERS, TID, TX, TY, T
+from xpusim.device_api.xdnn.arithmetic import SOFTMAX_STEPS
 from xpusim.device_api.xdnn.geometry import around
 from xpusim.kernels import reduction
 
@@ -93,7 +94,7 @@ def softmax(x: In[T], y: Out[T], xshape: Shape, axis: int) -> Recipe:
     """exp(x) over its sum along `axis`. A line that holds +inf, or nothing but -inf, becomes NaN."""
     x.reads(**_around(xshape, axis))
     y.writes(**x.dims).may_coincide_with(x)
-    return Recipe(vector_work(5 * x.size), reduction.softmax, x, y)
+    return Recipe(vector_work(SOFTMAX_STEPS * x.size), reduction.softmax, x, y)
 
 
 @operator({T: FLOATS})
@@ -112,7 +113,7 @@ def log_softmax(x: In[T], y: Out[T], xshape: Shape, axis: int) -> Recipe:
     """The logarithm of `softmax`, which stays finite where that would round to zero."""
     x.reads(**_around(xshape, axis))
     y.writes(**x.dims).may_coincide_with(x)
-    return Recipe(vector_work(5 * x.size), reduction.softmax, x, y, True)
+    return Recipe(vector_work(SOFTMAX_STEPS * x.size), reduction.softmax, x, y, True)
 
 
 @operator({T: FLOATS})
@@ -131,7 +132,7 @@ def sorted_softmax_topk(x: In[T], y: Out[T], index: Out[TID], xshape: Shape, axi
     require(k <= length, f"k is {k}, but the axis has only {length} values")
     y.writes(outer=outer, k=k, inner=inner)
     index.writes(**y.dims)
-    return Recipe(vector_work(x.size * (5 + k.bit_length())), reduction.softmax_top_k, x, y, index)
+    return Recipe(vector_work(x.size * (SOFTMAX_STEPS + k.bit_length())), reduction.softmax_top_k, x, y, index)
 
 
 @operator({T: FLOATS})

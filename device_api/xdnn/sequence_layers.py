@@ -13,7 +13,6 @@ from xpusim.device_api.declare import (
     HostIndex,
     In,
     Lod,
-    MaxIn,
     Out,
     Real,
     Recipe,
@@ -26,12 +25,10 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import FLOATS, INDICES, TGEMM, TGEMMS, TID, TW, TX, TY, T
-from xpusim.device_api.xdnn.arithmetic import matrix_work
+from xpusim.device_api.xdnn.arithmetic import SOFTMAX_STEPS, matrix_work, without_max
 from xpusim.device_api.xdnn.geometry import around
 from xpusim.kernels import indexed, matrix, reduction, sequences
 from xpusim.schema.work import Product
-
-_SOFTMAX_STEPS = 5
 
 # fmt: off
 
@@ -75,8 +72,8 @@ def fc_batched_vsl(
     largest = max(shapes, key=math.prod)
     names = {largest: ("x", "w", "y")}
     products = [Product(m, n, k, *names.get((m, n, k), ("", "", "")), count) for (m, n, k), count in shapes.items()]
-    work = matrix_work(tgemm, products, [(each, MaxIn("its max", "float32", null=True)) for each in (x, w)])
-    work = replace(work, vector_ops=_SOFTMAX_STEPS * y.size * need_softmax)
+    work = matrix_work(tgemm, products, map(without_max, (x, w)))
+    work = replace(work, vector_ops=SOFTMAX_STEPS * y.size * need_softmax)
     return Recipe(work, _multiply_each, x, w, y, sizes, x_trans, w_trans, alpha, need_softmax)
 
 
@@ -87,7 +84,7 @@ def sequence_softmax(x: In[T], y: Out[T], xshape: Shape, axis: int, lod: Lod[TID
     require(0 < lod.total <= length, f"lod ends at {lod.total}; it must be from 1 to {length}, the size of axis {axis}")
     x.reads(outer=outer, length=lod.total, inner=inner).strided(length * inner, inner, 1)
     y.writes(**x.dims).strided(length * inner, inner, 1).may_coincide_with(x)
-    return Recipe(vector_work(_SOFTMAX_STEPS * x.size), _softmax_each, x, y, lod)
+    return Recipe(vector_work(SOFTMAX_STEPS * x.size), _softmax_each, x, y, lod)
 
 
 @operator({T: FLOATS, TID: INDICES})

@@ -60,12 +60,12 @@ def test_memset_fills_bytes_at_any_alignment(sim, ctx):
 
 
 @pytest.mark.parametrize("transposed", [(False, False), (False, True), (True, False), (True, True)])
-@pytest.mark.parametrize("name", ["fc_int8", "fc_int16", "fc_int16_float", "fc_int16_half"])
+@pytest.mark.parametrize("name", ["fc_int8", "fc_int16", "fc_int16/float", "fc_int16/half"])
 def test_products_with_maxima_on_the_host(sim, ctx, name, transposed):
     rng, limit = np.random.default_rng(0), 127 if name == "fc_int8" else 32767
     a, b, c, bias = normal(rng, 5, 33), normal(rng, 33, 7), normal(rng, 5, 7), normal(rng, 7)
     a_max, b_max = np.float32([4, 3])
-    whole = np.int8 if name == "fc_int8" else np.int16
+    whole, function = np.int8 if name == "fc_int8" else np.int16, name.partition("/")[0]
 
     def integers(values, maximum):
         return products.quantise(values, limit, maximum)[0].astype(whole)
@@ -73,7 +73,7 @@ def test_products_with_maxima_on_the_host(sim, ctx, name, transposed):
     def call(a, b, c, arguments):
         a, b = (to_device(each.T.copy() if swapped else each) for each, swapped in zip((a, b), transposed))
         c = to_device(c)
-        ok(getattr(xdnn, name)(ctx, *transposed, 5, 7, 33, *arguments(a, b, c)))
+        ok(getattr(xdnn, function)(ctx, *transposed, 5, 7, 33, *arguments(a, b, c)))
         return c.numpy()
 
     if name in ("fc_int8", "fc_int16"):
@@ -83,7 +83,7 @@ def test_products_with_maxima_on_the_host(sim, ctx, name, transposed):
         product = products.quantised(products.matmul, a, b, limit=limit, maxima=(a_max, b_max))
         want = integers(product.clip(0) if act else product, np.float32(9))
     else:
-        is_half = name == "fc_int16_half"
+        is_half = name == "fc_int16/half"
         if is_half:
             a, b, c = a.astype(np.float16), integers(b, b_max), c.astype(np.float16)
         last = to_device(bias), xdnn.Activation_t.RELU
@@ -93,11 +93,11 @@ def test_products_with_maxima_on_the_host(sim, ctx, name, transposed):
         )
         want = (2 * product + 0.5 * c.astype(np.float32) + bias).clip(0).astype(c.dtype)
     np.testing.assert_array_equal(got, want)
-    assert [launch.name for launch in sim.launches] == [name] and sim.findings == []
+    assert [launch.name for launch in sim.launches] == [function] and sim.findings == []
 
 
 def test_the_precision_report_measures_a_product_by_quantised_weights():
     with xpusim.simulate(precision=True) as sim:
         a, b, c = to_device(np.float16([1000, 0.01])), to_device(np.int16([0, 32767])), empty(1, np.float16)
-        ok(xdnn.fc_int16_half(xdnn.Context(), False, False, 1, 1, 2, 1, a, b, 2, 0, c, None, xdnn.Activation_t.LINEAR))
+        ok(xdnn.fc_int16(xdnn.Context(), False, False, 1, 1, 2, 1, a, b, 2, 0, c, None, xdnn.Activation_t.LINEAR))
     assert sim.precision[0].max_error == pytest.approx(0.02, rel=1e-3)

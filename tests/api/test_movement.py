@@ -5,7 +5,7 @@ import pytest
 import xpusim
 from tests.support import download, kinds, malloc, ok, upload
 from xpusim import xdnn
-from xpusim.device_api.dtypes import ALL_TYPES
+from xpusim.device_api.dtypes import WITH_DOUBLE
 from xpusim.kernels.movement import strided_copy
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -27,7 +27,7 @@ def gives(want, call):
     assert download(y, want.shape, want.dtype).tobytes() == want.tobytes()
 
 
-@pytest.mark.parametrize("name", ALL_TYPES)
+@pytest.mark.parametrize("name", WITH_DOUBLE)
 def test_movers_keep_every_bit(name):
     x, other = random_bits(name, 3, 1, 5, 4), random_bits(name, 3, 2, 5, 4)
     t, shape, ids, cond = x.dtype, x.shape, np.int32([4, 0, 4]), np.uint8([[0], [2], [1], [0], [255]])

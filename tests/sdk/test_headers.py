@@ -229,7 +229,7 @@ def test_the_library_exports_the_products_that_programs_declare_themselves(sdk, 
     assert result.stdout.splitlines() == ["16.0 -2.0", "32.0 -1.0", "169.0 -2.0", "116.0 -2.0"]
     assert "Findings" not in result.stderr
     launches = [record for record in read_trace(tmp_path / "run.jsonl").records() if isinstance(record, Launch)]
-    assert [launch.name for launch in launches] == list(prototypes.EXPORTED)
+    assert [launch.name for launch in launches] == ["fc_int8", *["fc_int16"] * 3]
     assert all(launch.stream != 0 and "legacy_products.cc:" in launch.site for launch in launches)
 
 

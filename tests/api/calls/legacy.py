@@ -12,8 +12,8 @@ HALVES = int16s
 SAMPLES = {
     "fc_int8": (*PRODUCT, raw_bytes(2, 4), 1.0, raw_bytes(3, 4), 1.0, raw_bytes(2, 3), 4.0),
     "fc_int16": (*PRODUCT, int16s(2, 4), 1.0, int16s(3, 4), 1.0, int16s(2, 3), 4.0, RELU),
-    "fc_int16_float": (*PRODUCT, 2.0, floats(2, 4), floats(3, 4), 0.5, floats(2, 3), floats(3), RELU),
-    "fc_int16_half": (*PRODUCT, 2.0, HALVES(2, 4), int16s(3, 4), 1.0, 0.5, HALVES(2, 3), floats(3), RELU),
+    "fc_int16/float": (*PRODUCT, 2.0, floats(2, 4), floats(3, 4), 0.5, floats(2, 3), floats(3), RELU),
+    "fc_int16/half": (*PRODUCT, 2.0, HALVES(2, 4), int16s(3, 4), 1.0, 0.5, HALVES(2, 3), floats(3), RELU),
     "memset": (raw_bytes(7), 1, 7),
     "pooling_forward": (PLANES, POOLED, INDEX, *POOL),
     "pooling_backward": (PLANES, POOLED, INDEX, POOLED, PLANES, *POOL),
