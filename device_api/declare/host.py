@@ -1,5 +1,6 @@
 """Arguments in host memory: a `VectorParam`, and a variable that the call writes."""
 
+import contextlib
 import ctypes
 import functools
 from collections.abc import Iterator
@@ -219,7 +220,13 @@ def _length(name: str, param: VectorParam) -> int:
 
 def _host_array(name: str, param: VectorParam) -> np.ndarray:
     length = _length(name, param)
-    return np.ravel(param.cpu)[:length] if length else np.empty(0, np.int64)
+    if not length:
+        return np.empty(0, np.int64)
+    with contextlib.suppress(ValueError):  # NumPy raises it for rows of differing lengths.
+        values = np.asarray(param.cpu)
+        if values.ndim == 1 or isinstance(param.cpu, np.ndarray):  # Of anything else, `length` has counted rows.
+            return values.ravel()[:length]
+    raise TypeError(f"{name} must be a flat sequence or a NumPy array, but holds sequences")
 
 
 def _values(name: str, dtype: np.dtype, argument: Any) -> np.ndarray:

@@ -44,7 +44,7 @@ def gather_element(x: In[T], index: In[TID], y: Out[T], xshape: Shape, idxshape:
     locate = _elements(index, xshape, idxshape, axis)
     x.moves(elements=math.prod(xshape)).only_rows(index, 0, locate=locate)
     y.writes(idxshape=idxshape).as_bits()
-    return Recipe(vector_work(0), _take, x, index, y, locate)
+    return Recipe(vector_work(0), indexed.take_elements, x, index, y, xshape, axis)
 
 
 @operator(_TYPES)
@@ -135,10 +135,6 @@ def _update_points(
         y.only_rows(index, 0, axes=axes)
     work = Work({"xshape": xshape}, vector_ops=updates.size * (how != "assign"))
     return Recipe(work, _put_points, x, updates, index, y, axes, how, clears)
-
-
-def _take(x: np.ndarray, index: np.ndarray, y: np.ndarray, locate: Locate) -> None:
-    movement.gather(x, locate(index), y.reshape(-1), 0, 0, -1)
 
 
 def _put_elements(

@@ -66,3 +66,12 @@ def test_template_arguments_choose_an_overload(sim, ctx):
     either, x, y = Overloads([xdnn.copy, xdnn.cast]), put(np.float32([1])), malloc(4)
     ok(either[float](ctx, x, y, 1) or either[float, int](ctx, x, y, 1))
     assert [each.name for each in sim.launches] == ["copy", "cast"]
+
+
+@pytest.mark.parametrize("index", [[[0, 1], [2, 3]], [[0, 1], [2]]])
+def test_nested_host_values_are_refused_and_not_cut_short(ctx, index):
+    updates, y = put(np.float32([1, 2, 3, 4])), put(np.zeros(4, np.float32))
+    with pytest.raises(TypeError, match="index must be a flat sequence"):
+        xdnn.scatter(ctx, updates, y, index, 4, 1, True)
+    ok(xdnn.scatter(ctx, updates, y, np.int32([[3, 2], [1, 0]]), 4, 1, True))
+    assert download(y, 4).tolist() == [4, 3, 2, 1]
