@@ -227,3 +227,10 @@ def test_large_arrays_on_several_threads(threads):
 def test_refusals_name_their_cause(ctx, name, arguments, words):
     assert getattr(xdnn, name)(ctx, put(np.ones(6, np.float32)), malloc(64), *arguments) == xdnn.INVALID_PARAM
     assert words in xpusim.last_error()
+
+
+def test_gather_element_gives_zero_for_a_stray_index_outside_strict_mode():
+    with xpusim.simulate(checks="off"):
+        x, index, y = put(np.float32([1, 2, 3, 4])), put(np.int64([1, -1, 2, 1 << 62])), put(np.full(4, 9, np.float32))
+        ok(xdnn.gather_element[float, np.int64](xdnn.Context(), x, index, y, [2, 2], [2, 2], 1))
+        assert download(y, 4).tolist() == [2, 0, 0, 0]
