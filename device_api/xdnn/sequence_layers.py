@@ -72,7 +72,7 @@ def fc_batched_vsl(
     largest = max(shapes, key=math.prod)
     names = {largest: ("x", "w", "y")}
     products = [Product(m, n, k, *names.get((m, n, k), ("", "", "")), count) for (m, n, k), count in shapes.items()]
-    work = matrix_work(tgemm, products, map(without_max, (x, w)))
+    work = matrix_work(tgemm, products, [without_max(x), without_max(w)])
     work = replace(work, vector_ops=SOFTMAX_STEPS * y.size * need_softmax)
     return Recipe(work, _multiply_each, x, w, y, sizes, x_trans, w_trans, alpha, need_softmax)
 
