@@ -661,17 +661,17 @@ def fc_fusion(ctx: Context | None, x: Pointer, w: Pointer, y: Pointer, m: int, n
 def fc_fusion_norm(ctx: Context | None, x: Pointer, w: Pointer, y: Pointer, m: int, n: int, k: int, x_trans: bool, w_trans: bool, x_max: Pointer, w_max: Pointer, y_max: Pointer, ldx: int, ldw: int, ldy: int, alpha: float, beta: float, bias: Pointer, act: Activation_t | int, normal_value: float, batch_size: int, lod: Sequence[int]) -> int:
     """`fc_fusion` with some normalisation for each sequence."""
 
-@typed_as_operator
-def fc_int16(ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, a: Pointer, a_max: float, b: Pointer, b_max: float, c: Pointer, c_max: float, act: Activation_t | int) -> int:
+class _fc_int16:
     """act(ab) with int16 throughout. Each max is the value that 32767 stands for."""
+    @overload
+    def __call__(self, ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, a: Pointer, a_max: float, b: Pointer, b_max: float, c: Pointer, c_max: float, act: Activation_t | int) -> int: ...
+    @overload
+    def __call__(self, ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, alpha: float, a: Pointer, b: Pointer, beta: float, c: Pointer, bias: Pointer, act: Activation_t | int) -> int: ...
+    @overload
+    def __call__(self, ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, alpha: float, a: Pointer, b: Pointer, b_max: float, beta: float, c: Pointer, bias: Pointer, act: Activation_t | int) -> int: ...
+    def __getitem__(self, types: object) -> Self: ...
 
-@typed_as_operator
-def fc_int16_float(ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, alpha: float, a: Pointer, b: Pointer, beta: float, c: Pointer, bias: Pointer, act: Activation_t | int) -> int:
-    """act(alpha * ab + beta * c + bias) in int16 arithmetic. In C++ it is an overload of `fc_int16`."""
-
-@typed_as_operator
-def fc_int16_half(ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, alpha: float, a: Pointer, b: Pointer, b_max: float, beta: float, c: Pointer, bias: Pointer, act: Activation_t | int) -> int:
-    """`fc_int16_float` for float16 data and quantised weights. In C++ it is an overload of `fc_int16`."""
+fc_int16: _fc_int16
 
 @typed_as_operator
 def fc_int8(ctx: Context | None, a_trans: bool, b_trans: bool, m: int, n: int, k: int, a: Pointer, a_max: float, b: Pointer, b_max: float, c: Pointer, c_max: float) -> int:
