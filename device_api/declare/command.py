@@ -14,6 +14,7 @@ from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare.compute import compute
 from xpusim.device_api.declare.plan import Plan, Traffic
 from xpusim.device_api.declare.price import Price
+from xpusim.device_api.declare.steering import run_if_it_steers
 from xpusim.kernels.base.threads import set_thread_count
 from xpusim.schema.records import Access
 from xpusim.trace.writer import encode_operands
@@ -33,6 +34,7 @@ class OperatorCommand(Command):
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         settings, plan = call.state.settings, self.plan
         if settings.timing_only:
+            run_if_it_steers(call, plan, self.claims, self.staged, values)
             return ()
         set_thread_count(settings.threads)
         if self.arguments is not None:

@@ -20,6 +20,7 @@ from xpusim.device_api.declare.compute import compute
 from xpusim.device_api.declare.host import HostIndex
 from xpusim.device_api.declare.operands import Operand
 from xpusim.device_api.declare.price import Price
+from xpusim.device_api.declare.steering import run_if_it_steers
 from xpusim.kernels.base.threads import set_thread_count
 from xpusim.schema.codes import Error_t
 from xpusim.trace.writer import encode_operands
@@ -35,8 +36,9 @@ class DependentCommand(OperatorCommand):
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         settings, plan = call.state.settings, self.plan
         if settings.timing_only:
-            for variable in plan.host_outputs:
-                self.on_host[variable][0] = variable.bound
+            if not run_if_it_steers(call, plan, self.parts, self.staged, values):
+                for variable in plan.host_outputs:
+                    self.on_host[variable][0] = variable.bound
             return ()
         for array in plan.host_arrays:
             if array.xpu:

@@ -61,6 +61,11 @@ class Operand(Indices, Generic[T]):
         return math.prod(self.shape)
 
     @property
+    def is_integer(self) -> bool:
+        """Or bool."""
+        return storage_type(self.type).kind in "biu"
+
+    @property
     def is_staged(self) -> bool:
         return self.strides is not None or self.kernel_dtype != self.dtype or self.is_counted
 

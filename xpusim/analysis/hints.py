@@ -1,7 +1,7 @@
 """Finds changes to one source line that would shorten a run, and measures each by replaying the changed records."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
 from itertools import chain
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from xpusim.analysis.changes import Candidate, Change, Run
 from xpusim.analysis.cluster_hints import cluster_candidates
 from xpusim.analysis.dependencies import droppable_waits
+from xpusim.analysis.frontend_hints import frontend_candidates, frontend_sites
 from xpusim.analysis.memory import first_misfit
 from xpusim.analysis.render.formatting import byte_size
 from xpusim.analysis.report import Hint
@@ -26,13 +27,25 @@ _CALLS_PER_ESTIMATE = 3
 _MOST_REPLAYS = 32
 _REFUSAL_COST = 0.5
 """Finding that a change is unsafe takes up to this share of a replay's time."""
+_HOW_TO_PIN = {
+    "": "Keep the host's side of this copy in pinned memory (xpu_host_alloc).",
+    "torch": "Copy from or into a pinned tensor: use tensor.pin_memory(), or DataLoader(pin_memory=True).",
+}
+"""By front end. An ONNX model's copies are not its user's to change."""
 
 
 def find_hints(run: Run) -> list[Hint]:
     """Largest saving first. A longer trace gets fewer replays."""
     least_us = _LEAST_SHARE * run.elapsed_us
     replays_left: float = _affordable_replays(run)
-    candidates = chain(_command_candidates(run), _wait_candidates(run), _l3_candidates(run), cluster_candidates(run))
+    frontends = frontend_sites(run)
+    candidates = chain(
+        _command_candidates(run, frontends),
+        _wait_candidates(run, frontends),
+        (candidate for candidate in _l3_candidates(run) if candidate.site not in frontends),
+        cluster_candidates(run),
+        frontend_candidates(run, frontends),
+    )
     is_serial = _is_serial(run)
     hints = []
     for guess_us, site, make_change in sorted(candidates, key=lambda candidate: -candidate.guess_us):
@@ -72,14 +85,17 @@ def _changed_steps(run: Run, change: Change) -> Iterator[Step]:
             yield activity.index, edited, estimator.estimate(edited)
 
 
-def _command_candidates(run: Run) -> Iterator[Candidate]:
+def _command_candidates(run: Run, frontends: Mapping[str, str]) -> Iterator[Candidate]:
     dma = run.profile.dma
     guesses: defaultdict[tuple[str, Callable[[Run, str], Change]], float] = defaultdict(float)
+    pins = {frontend: partial(_pin, advice) for frontend, advice in _HOW_TO_PIN.items()}
     for command, estimate in run.critical_commands():
+        frontend = frontends.get(command.site, "")
         if isinstance(command, Launch):
-            guesses[command.site, _pass_max_pointers] += estimate.terms.scan_us
-        elif _is_pageable(command):
-            guesses[command.site, _pin] += command.bytes * (1 / dma.pageable_gbs - 1 / dma.pinned_gbs) / 1e3
+            if not frontend:
+                guesses[command.site, _pass_max_pointers] += estimate.terms.scan_us
+        elif _is_pageable(command) and frontend in pins:
+            guesses[command.site, pins[frontend]] += command.bytes * (1 / dma.pageable_gbs - 1 / dma.pinned_gbs) / 1e3
     return (Candidate(guess_us, site, change) for (site, change), guess_us in guesses.items())
 
 
@@ -102,34 +118,35 @@ def _is_pageable(copy: Copy) -> bool:
     return not copy.pinned and copy.direction in ("host_to_device", "device_to_host")
 
 
-def _pin(run: Run, site: str) -> Change:
+def _pin(advice: str, run: Run, site: str) -> Change:
     edits = {
         index: replace(record, pinned=True)
         for index, record in enumerate(run.records)
         if type(record) is Copy and record.site == site and _is_pageable(record)
     }
-    return Change("pinned", "Keep the host's side of this copy in pinned memory (xpu_host_alloc).", len(edits), edits)
+    return Change("pinned", advice, len(edits), edits)
 
 
-def _wait_candidates(run: Run) -> Iterator[Candidate]:
+def _wait_candidates(run: Run, frontends: Mapping[str, str]) -> Iterator[Candidate]:
     host = run.profile.host
     # With several streams, another could have run for as long as the host was blocked.
     several_streams = len({getattr(activity.record, "stream", None) for activity in run.activities} - {None}) > 1
     guesses: defaultdict[str, float] = defaultdict(float)
     for activity in run.activities:
-        if type(wait := activity.record) is Wait and wait.name == "xpu_wait":
+        if type(wait := activity.record) is Wait and wait.name == "xpu_wait" and frontends.get(wait.site) != "onnx":
             blocked_us = activity.end_us - activity.called_us if several_streams else host.wait_us
             guesses[wait.site] += blocked_us + host.dispatch_us
-    return (Candidate(guess_us, site, _drop_waits) for site, guess_us in guesses.items())
+    drop = partial(_drop_waits, "synchronize()" if "torch" in frontends.values() else "xpu_wait")
+    return (Candidate(guess_us, site, drop) for site, guess_us in guesses.items())
 
 
-def _drop_waits(run: Run, site: str) -> Change | None:
+def _drop_waits(call: str, run: Run, site: str) -> Change | None:
     dropped, kept = droppable_waits(run.records, site, run.device_count)
     if not dropped:
         return None
-    advice = "Drop this xpu_wait: no other stream and no copy to or from the host depends on it."
+    advice = f"Drop this {call}: no other stream and no copy to or from the host depends on it."
     if kept:
-        advice = "Keep this xpu_wait only for each stream's last pass: nothing depends on the earlier ones."
+        advice = f"Keep this {call} only for each stream's last pass: nothing depends on the earlier ones."
     return Change("drop-wait", advice, len(dropped), dict.fromkeys(dropped))
 
 

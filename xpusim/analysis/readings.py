@@ -19,6 +19,7 @@ class Readings:
         self._profile = profile
         self._keeps_launches = False
         """Only once they are asked for, since they take memory for as long as the simulation lasts."""
+        self._keeps_events = False
         self._run: TimedRun | None = None
         self._position = 0
         self._clocks: dict[int, float] = {}
@@ -38,11 +39,16 @@ class Readings:
             self._run, self._keeps_launches = None, True
         return self._read(TimedRun.launches)
 
+    def event_us(self, event: int) -> float:
+        if not self._keeps_events:
+            self._run, self._keeps_events = None, True
+        return self._read(lambda run: run.event_us(event))
+
     def _read(self, question: Callable[[TimedRun], Answer]) -> Answer:
         # A run that Ctrl-C leaves half updated is not put back, so the next reading starts afresh.
         run, self._run, self._clocks = self._run, None, {}
         start = self._position if run else 0
-        run = run or TimedRun(self._profile, keeps_launches=self._keeps_launches)
+        run = run or TimedRun(self._profile, keeps_launches=self._keeps_launches, keeps_events=self._keeps_events)
         while True:
             stop, records = self._trace.position, self._trace.records(start)
             if stop == self._trace.position:  # A finalizer may have freed something in between.

@@ -13,7 +13,18 @@ from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound, Terms
 
 IdleCause = Literal["copy", "event", "host wait", "dispatch"]
-HintKind = Literal["max-pointer", "l3", "drop-wait", "pinned", "merge-dmas", "spread", "double-buffer", "vectorise"]
+HintKind = Literal[
+    "max-pointer",
+    "l3",
+    "drop-wait",
+    "pinned",
+    "merge-dmas",
+    "spread",
+    "double-buffer",
+    "vectorise",
+    "tgemm",
+    "autocast",
+]
 
 
 class _Data(msgspec.Struct, frozen=True, gc=False):

@@ -1,16 +1,19 @@
 """What a simulation reports about its time: the launches, the elapsed time and the per-operator table."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Self
 
+from xpusim.analysis.events import EventLog
 from xpusim.analysis.launches import LaunchLog, TimedLaunch
 from xpusim.analysis.operators import OperatorTotals
 from xpusim.analysis.render.formatting import WIDTH, byte_size, duration, percent, shortened, table
 from xpusim.analysis.report import Operator
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, Launch, Record
+from xpusim.schema.records import Copy, EventRecord, Launch, Record
 from xpusim.timing.cost import bandwidth_gbs
 from xpusim.timing.estimator import Estimator
+from xpusim.timing.graph import Node
 from xpusim.timing.incremental import Timeline
 from xpusim.timing.timeline import estimated
 
@@ -21,12 +24,21 @@ _HEADINGS = ("operator", "calls", "cycles", "time", "share", "bytes", "GB/s", "b
 class TimedRun:
     """Takes a run's records as they come."""
 
-    def __init__(self, profile: Profile, *, keeps_launches: bool = False, totals: OperatorTotals | None = None) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        *,
+        keeps_launches: bool = False,
+        keeps_events: bool = False,
+        totals: OperatorTotals | None = None,
+    ) -> None:
         self._estimator = Estimator(profile)
         self._log = LaunchLog() if keeps_launches else None
         self._totals = totals
         self._count = 0
-        self.timeline = Timeline(profile, self._log.set_times) if self._log else Timeline(profile)
+        self._events = EventLog() if keeps_events else None
+        logs = [log for log in (self._log, self._events) if log]
+        self.timeline = Timeline(profile, partial(_tell, logs)) if logs else Timeline(profile)
 
     def extend(self, records: Iterable[Record]) -> Self:
         for index, record, estimate in estimated(enumerate(records, self._count), self._estimator):
@@ -35,6 +47,8 @@ class TimedRun:
                     self._log.add(index, record, estimate)
                 if self._totals:
                     self._totals.add(record, estimate)
+            elif self._events and type(record) is EventRecord:
+                self._events.add(index, record)
             self.timeline.add(index, record, estimate)
             self._count = index + 1
         return self
@@ -43,6 +57,16 @@ class TimedRun:
         assert self._log is not None
         self.timeline.settle()
         return self._log.launches.snapshot()
+
+    def event_us(self, event: int) -> float:
+        assert self._events is not None
+        self.timeline.settle()
+        return self._events.end_us(event)
+
+
+def _tell(logs: Iterable[LaunchLog | EventLog], node: Node) -> None:
+    for log in logs:
+        log.set_times(node)
 
 
 def launches(records: Iterable[Record], profile: Profile) -> list[TimedLaunch]:

@@ -31,6 +31,12 @@ def now_us(state: State | None = None) -> float:
         return state.part(Times).now_us(host)
 
 
+def event_us(state: State, event: int) -> float:
+    """When the latest record of the event with this id in the trace ends, if no more work comes."""
+    with LOCK:
+        return state.part(Times).readings.event_us(event)
+
+
 def advance(time_us: float) -> None:
     """Spend a time outside any call, as in a sleep."""
     if not 0 <= time_us <= LONGEST_ADVANCE_US:

@@ -10,6 +10,7 @@ from xpusim.checks.pointers import claim
 from xpusim.checks.races import check_host_buffer
 from xpusim.checks.unwritten import Holes, describe_unwritten, origins_of, unwritten_runs
 from xpusim.device.calls import Call
+from xpusim.device.memory import small_values
 from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
 from xpusim.device.memory.host import host_address
@@ -111,11 +112,18 @@ class _Upload(CopyCommand):
         arriving = [transfer for transfer in call.state.host_memory.in_flight(self.source) if transfer.is_download]
         check_host_buffer(call, stream, "src", arriving)
         self.took_arriving_data = bool(arriving)
+        (place,) = self.outputs
         if not call.state.settings.timing_only:
-            target = self.outputs[0].contents()
-            target[:] = self.source
-            for transfer in arriving:
-                transfer.overlay(target, host_address(self.source))
+            target = place.contents()
+        elif small_values.is_kept(place):
+            target = small_values.inside(place)
+            small_values.mark(place, exact=True)
+        else:
+            small_values.lose(place)
+            return ()
+        target[:] = self.source
+        for transfer in arriving:
+            transfer.overlay(target, host_address(self.source))
         return ()
 
 
@@ -131,8 +139,10 @@ class _Download(CopyCommand):
         if gaps and stream.device not in state.failures:
             call.warn("uninitialized-read", "src", *describe_unwritten(source, gaps))
         if state.settings.timing_only:
-            _warn_of_no_data(call)
-            self.payload = np.broadcast_to(np.uint8(0), self.target.shape)
+            if gaps or not small_values.is_exact(source):
+                _warn_of_no_data(call)
+            zeros = np.broadcast_to(np.uint8(0), self.target.shape)
+            self.payload = small_values.inside(source).copy() if small_values.is_kept(source) else zeros
             return ()
         source.buffer.poison(gaps)
         flip = bit_to_flip(call, len(self.target))
@@ -146,7 +156,9 @@ class _Move(CopyCommand):
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         target, source = self.touched
         gaps = unwritten_runs(source)
-        if not call.state.settings.timing_only:
+        if call.state.settings.timing_only:
+            small_values.carry(source, target)
+        else:
             target.contents()[:] = source.contents()
         if not gaps:
             return ()
@@ -157,4 +169,6 @@ class _Move(CopyCommand):
 def _warn_of_no_data(call: Call) -> None:
     if not call.state.has_warned_of_no_data:
         call.state.has_warned_of_no_data = True
-        call.warn("no-data", "src", "a timing-only run holds no data, so every copy to the host delivers zeros")
+        call.warn(
+            "no-data", "src", "a timing-only run computes only small integer results, and zeros stand for the rest"
+        )

@@ -98,7 +98,7 @@ class Simulation:
             self._state.clocks.record_all()
             lines = [summary(self._state.trace.records(), self.profile)]
         if self._state.settings.timing_only:
-            lines.append("Timing-only run: no kernel ran, and checks on values were skipped.")
+            lines.append("Timing-only run: only small integer calls ran, and checks on values were skipped.")
         if self._state.settings.precision:
             lines += ["", precision_table(self.precision)]
         lines.extend(self._state.notes.values())

@@ -28,7 +28,7 @@ class PageAllocator:
         self._capacity = sum(region_pages)
         # One unusable page after each region keeps their holes from coalescing.
         self._borders = [stop - 1 for stop in itertools.accumulate(pages + 1 for pages in region_pages)]
-        self._peak = 0
+        self._peak = self._earlier_peak = 0
         self.rebuild(())
 
     def rebuild(self, allocations: Iterable[tuple[int, int]]) -> None:
@@ -103,11 +103,25 @@ class PageAllocator:
             pages += self._take_hole(start)
         self._add_hole(start, pages)
 
+    @property
+    def recent_peak_bytes(self) -> int:
+        return self._peak * self.page_bytes
+
+    def restart_recent_peak(self) -> None:
+        """The peak in `stats` is still that of the whole run."""
+        self._earlier_peak, self._peak = max(self._earlier_peak, self._peak), self._used
+
     def stats(self) -> MemoryStats:
         largest = max(self._starts_by_length, default=0)
         used, peak, free, largest_free, capacity = (
             pages * self.page_bytes
-            for pages in (self._used, self._peak, self._capacity - self._used, largest, self._capacity)
+            for pages in (
+                self._used,
+                max(self._peak, self._earlier_peak),
+                self._capacity - self._used,
+                largest,
+                self._capacity,
+            )
         )
         return MemoryStats(used, peak, free, largest_free, capacity, self._allocations)
 

@@ -44,6 +44,8 @@ class Allocate(_Record, frozen=True):
     site: str
     crosses_regions: bool = False
     """Whether it may lie in several neighbouring regions."""
+    frontend: str = ""
+    """The front end that made it, torch or onnx, if any. Its user does not write the calls on it."""
 
 
 class Free(_Record, frozen=True):

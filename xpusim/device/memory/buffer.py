@@ -74,6 +74,8 @@ class Buffer(msgspec.Struct, eq=False):
     """For unwritten bytes that were moved here, the allocations where they began."""
     backing: np.ndarray | None = None
     """The host memory, once something has needed it."""
+    inexact: ByteSet | None = None
+    """In a timing-only run, the bytes of a small buffer that were not computed, or were computed from such bytes."""
 
     def contents(self) -> np.ndarray:
         if self.backing is None:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.calls import check
 from xpusim.device.tensor import Tensor, empty
 from xpusim.device_api import dtypes
-from xpusim.device_api.context import default_context
+from xpusim.device_api.context import Context, default_context
 from xpusim.device_api.declare import Operator
 from xpusim.device_api.library import operators
 from xpusim.ops.attributes import choice
-from xpusim.ops.calling import launch
 from xpusim.schema.errors import InvalidArgument
 
 Shape = tuple[int, ...]
@@ -33,7 +33,11 @@ class Target:
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
         """Raises TypeError for a type that the operator lacks."""
-        launch(operator_named(name, types), *arguments)
+        check(operator_named(name, types)(self.context(), *arguments))
+
+    def context(self) -> Context:
+        """That of the stream on which work goes."""
+        return default_context()
 
     def product_types(self, x: Tensor, w: Tensor) -> tuple[Any, ...]:
         return x.dtype, w.dtype, x.dtype, self.tgemm

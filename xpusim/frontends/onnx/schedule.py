@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from xpusim.analysis.spans import span_instances
 from xpusim.device import sites
+from xpusim.device.allocating import allocating_for
 from xpusim.device.calls import check
+from xpusim.device.memory.small_values import MOST_KEPT_BYTES
 from xpusim.device.session import current_simulation, span
 from xpusim.device.state import State, current_state
 from xpusim.device.tensor import Tensor, empty, to_device
@@ -112,6 +115,7 @@ class Schedule:
         self._weights: dict[int, Tensor] = {}
         self._loaded_in: tuple[State, int] | None = None
 
+    @allocating_for("onnx")
     def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         state = current_state()
         if self._loaded_in != (state, state.thread.device):
@@ -208,6 +212,6 @@ def _fastest_memory(size: int) -> Any:
 
 
 def _upload(constant: np.ndarray | Deferred) -> Tensor:
-    if current_state().settings.timing_only:
+    if current_state().settings.timing_only and math.prod(constant.shape) * constant.dtype.itemsize > MOST_KEPT_BYTES:
         return to_device(np.empty(constant.shape, constant.dtype))  # Pages that nothing touches cost nothing.
     return to_device(constant.compute() if isinstance(constant, Deferred) else constant)

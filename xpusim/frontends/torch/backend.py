@@ -1,53 +1,15 @@
 """Registers the device with torch, and mends what torch expects a backend to supply in C++."""
 
-import contextlib
 import ctypes
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from xpusim.device.calls import check
-from xpusim.device_api.runtime.streams import xpu_wait
-from xpusim.frontends.torch.storage import NAME, check_index, new_storage
-
-
-class DeviceModule:
-    """What `torch.xpusim` is. Random numbers come from the CPU's generator, so the device has no state for them."""
-
-    def is_available(self) -> bool:
-        return True
-
-    def is_initialized(self) -> bool:
-        return True
-
-    def _is_in_bad_fork(self) -> bool:
-        return False
-
-    def device_count(self) -> int:
-        return 1
-
-    def current_device(self) -> int:
-        return 0
-
-    def device(self, device: Any) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
-
-    def synchronize(self, device: Any = None) -> None:
-        check(xpu_wait())
-
-    def manual_seed_all(self, seed: int) -> None:
-        pass
-
-    def get_rng_state(self, device: Any = None) -> torch.Tensor:
-        return torch.get_rng_state()
-
-    def set_rng_state(self, state: torch.Tensor, device: Any = None) -> None:
-        torch.set_rng_state(state)
-
-    def get_amp_supported_dtype(self) -> list[torch.dtype]:
-        return [torch.float16, torch.bfloat16]
-
+from xpusim.frontends.torch.accelerator import MODULE
+from xpusim.frontends.torch.storage import NAME, new_storage
+from xpusim.frontends.torch.streams import check_index
 
 _hook_errors: list[BaseException] = []
 
@@ -78,7 +40,7 @@ def _new_storage(cls: type, *arguments: Any, _original: Any = torch.UntypedStora
     device = keywords.get("device")
     if device is None or torch.device(device).type != NAME:
         return _original(cls, *arguments, **keywords)
-    check_index(torch.device(device))
+    check_index(device)
     if arguments and not isinstance(arguments[0], int):
         on_host = _original(cls, *arguments)
         return new_storage([on_host.nbytes()]).copy_(on_host)
@@ -90,13 +52,27 @@ def _format_values(tensor: torch.Tensor, indent: int, _original: Any = torch._te
     return _original(tensor.cpu() if tensor.device.type == NAME else tensor, indent)
 
 
-_setup_privateuseone_for_python_backend(NAME, backend_module=DeviceModule(), device_guard=_Guard())
+def _compile_with_inductor(
+    wrapper: Any,
+    graph: Any,
+    *arguments: Any,
+    _original: Any = torch._TorchCompileInductorWrapper.__call__,
+    **keywords: Any,
+) -> Any:
+    examples = tree_leaves([arguments, [node.meta.get("example_value") for node in graph.graph.nodes]])
+    if any(isinstance(each, torch.Tensor) and each.device.type == NAME for each in examples):
+        raise NotImplementedError(
+            f"Inductor, the default backend of torch.compile, cannot generate code for the {NAME} device. "
+            'Use torch.compile(..., backend="aot_eager")'
+        )
+    return _original(wrapper, graph, *arguments, **keywords)
+
+
+_setup_privateuseone_for_python_backend(NAME, backend_module=MODULE, device_guard=_Guard())
 for _owner, _name, _replacement in (
     (torch.autograd, "_engine_run_backward", _run_backward),
     (torch.UntypedStorage, "__new__", staticmethod(_new_storage)),
     (torch._tensor_str, "_tensor_str", _format_values),
+    (torch._TorchCompileInductorWrapper, "__call__", _compile_with_inductor),
 ):
     setattr(_owner, _name, _replacement)
-
-_AUTOCAST = torch.library.Library("_", "IMPL")
-_AUTOCAST.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from xpusim.device.calls import check
-from xpusim.device.tensor import Tensor
-from xpusim.device_api.runtime.constants import XPUMemcpyKind
-from xpusim.device_api.runtime.copies import xpu_memcpy
+from xpusim.device.memory.small_values import MOST_KEPT_BYTES
+from xpusim.device.state import current_state
 from xpusim.frontends.lowering import indexing, strided
 from xpusim.frontends.lowering.movement import full
-from xpusim.frontends.torch import storage
+from xpusim.frontends.torch import storage, transfers
 from xpusim.frontends.torch.dispatch import exactly, kernel, overload
+from xpusim.frontends.torch.moving import fill_with_unknown
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense, direct, numpy_type, on_device, store
+from xpusim.frontends.torch.streams import check_index
 
 _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "set_.source_Tensor", "set_.source_Storage", "is_set_to")
 _RANDOM = (
@@ -28,7 +28,7 @@ _RANDOM = (
 
 @exactly("empty_strided")
 def empty_strided(size: Sequence[int], stride: Sequence[int], dtype: Any = None, **options: Any) -> torch.Tensor:
-    storage.check_index(options.get("device"))
+    check_index(options.get("device"))
     dtype = dtype or torch.get_default_dtype()
     extent = strided.extent(size, stride)
     memory = storage.new_storage(size if extent == math.prod(size) else [extent], dtype)
@@ -67,43 +67,67 @@ def set_storage(x: torch.Tensor, memory: Any, offset: int, size: Sequence[int], 
 
 @exactly("_copy_from")
 def copy_from(source: torch.Tensor, out: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
+    """Either side may be a view that is negated or conjugated only when it is read."""
     if not out.numel():
         return out
-    if source.dtype == out.dtype == torch.float64:
-        # xdnn has no float64, but it can move the same bits as int64.
-        copy_from(source.detach().view(torch.int64), out.detach().view(torch.int64))
-        return out
-    if not on_device(out):
-        return out.copy_(_download(dense(source)))
-    if on_device(source):
+    if on_device(out) and out.is_neg():
+        copy_from(torch._neg_view(source.detach().to(out.dtype)), torch._neg_view(out.detach()))
+    elif not on_device(out):
+        _copy_to_host(source, out, non_blocking)
+    elif not on_device(source):
+        _copy_from_host(source, out, non_blocking)
+    elif source.is_neg():
+        copy_from(torch._neg_view(source.detach()).neg(), out)
+    elif source.dtype == out.dtype:
+        store(dense(_movable(source)), _movable(out))
+    else:
         store(dense(source), out)
-        return out
-    host = source.detach().to(out.dtype).expand(out.shape).contiguous()
-    values = direct(out) or TARGET.empty(out.shape, numpy_type(out.dtype))
-    check(xpu_memcpy(values, _bytes_of(host), values.nbytes, XPUMemcpyKind.XPU_HOST_TO_DEVICE))
-    store(values, out)
     return out
+
+
+def _movable(x: torch.Tensor) -> torch.Tensor:
+    """xdnn has no float64, but it can move the same bits as int64."""
+    return x.detach().view(torch.int64) if x.dtype == torch.float64 else x
+
+
+def _copy_from_host(source: torch.Tensor, out: torch.Tensor, non_blocking: bool) -> None:
+    host = source.detach().to(out.dtype).resolve_neg().expand(out.shape).contiguous()
+    out = _movable(out)
+    values = direct(out) or TARGET.empty(out.shape, numpy_type(out.dtype))
+    transfers.upload(values, host, non_blocking)
+    store(values, out)
+
+
+def _copy_to_host(source: torch.Tensor, out: torch.Tensor, non_blocking: bool) -> None:
+    if source.is_neg():
+        out.copy_(torch._neg_view(source.detach()).cpu().neg())
+    elif (out.shape, out.dtype) == (source.shape, source.dtype) and out.is_contiguous() and not out.is_neg():
+        transfers.download(out, dense(_movable(source)), non_blocking)
+    else:
+        out.copy_(_download(source))
 
 
 @exactly("_to_copy")
 def to_copy(x: torch.Tensor, non_blocking: bool = False, **options: Any) -> torch.Tensor:
-    """Always blocking, or torch would ask the device for pinned memory."""
-    return overload("_to_copy").redispatch(storage.METADATA_ONLY, x, **options)
+    """To the host it always blocks, since torch cannot allocate pinned memory for the result."""
+    non_blocking = non_blocking and x.is_cpu
+    return overload("_to_copy").redispatch(storage.METADATA_ONLY, x, non_blocking=non_blocking, **options)
 
 
-def _download(values: Tensor) -> torch.Tensor:
-    host = torch.empty(values.shape, dtype=storage.torch_type(values.dtype), device="cpu")
-    check(xpu_memcpy(_bytes_of(host), values, values.nbytes, XPUMemcpyKind.XPU_DEVICE_TO_HOST))
+def _download(x: torch.Tensor) -> torch.Tensor:
+    host = torch.empty(x.shape, dtype=x.dtype, device="cpu")
+    transfers.download(host, dense(_movable(x)))
     return host
-
-
-def _bytes_of(host: torch.Tensor) -> Any:
-    return host.as_strided([host.numel()], [1]).view(torch.uint8).numpy()
 
 
 @exactly("_local_scalar_dense")
 def item(x: torch.Tensor) -> Any:
-    return _download(dense(x)).item()
+    return _download(x).item()
+
+
+@exactly("record_stream")
+def record_stream(x: torch.Tensor, stream: Any) -> None:
+    """There is nothing to note: memory is released in the order of every stream that uses it."""
 
 
 @exactly("fill_.Scalar", "fill_.Tensor", "zero_")
@@ -134,6 +158,8 @@ def arange(start: float, end: float, step: float = 1, *, out: torch.Tensor) -> t
 
 def _draw(operator: Any, x: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tensor:
     """The host draws, so a seed gives the same numbers as on the CPU."""
+    if current_state().settings.timing_only and x.nbytes > MOST_KEPT_BYTES:
+        return fill_with_unknown(x)
     parameters = (each.cpu() if on_device(each) else each for each in arguments)
     return x.copy_(operator(torch.empty_like(x, device="cpu"), *parameters, **keywords))
 
@@ -160,3 +186,7 @@ for _name in _VIEWS:
     exactly(_name)(functools.partial(overload(_name).redispatch, storage.METADATA_ONLY))
 for _name in _RANDOM:
     exactly(_name)(functools.partial(_draw, overload(_name)))
+# Or torch would resolve such a view by a copy, which comes here again.
+_LAZY_VIEWS = torch.library.Library("aten", "IMPL")
+for _name in ("Negative", "Conjugate"):
+    _LAZY_VIEWS.impl("_copy_from", torch.library.fallthrough_kernel, _name)

@@ -7,8 +7,11 @@ from typing import Any
 
 import torch
 
+from xpusim.device.allocating import allocating_for
 from xpusim.device.tensor import Tensor
+from xpusim.device_api.context import Context
 from xpusim.frontends.lowering.target import Target, tgemm_of
+from xpusim.frontends.torch.streams import current_context
 from xpusim.schema.codes import XPUError_t
 from xpusim.schema.errors import XpuError
 
@@ -28,11 +31,15 @@ class TorchTarget(Target):
 
     def empty(self, shape: Sequence[int], dtype: Any) -> Tensor:
         try:
-            return super().empty(shape, dtype)
+            with allocating_for("torch"):
+                return super().empty(shape, dtype)
         except XpuError as error:
             if error.code == -XPUError_t.XPUERR_NOMEM:
                 raise torch.OutOfMemoryError(f"xpusim is out of memory: {error}") from None
             raise
+
+    def context(self) -> Context:
+        return current_context()
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
         try:

@@ -47,11 +47,6 @@ def on_device(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.device == _DEVICE
 
 
-def check_index(device: torch.device | None) -> None:
-    if device is not None and device.index:
-        raise RuntimeError(f"there is no {device}: torch sees one emulated device, {NAME}:0")
-
-
 def new_storage(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> torch.UntypedStorage:
     return _storage_of(TARGET.empty(shape, numpy_type(dtype)))
 

@@ -1,0 +1,34 @@
+import pytest
+import torch
+
+import xpusim
+from xpusim.analysis.analyse import analyse
+from xpusim.frontends.torch import configure
+from xpusim.trace.file import read_trace
+
+
+def program(follows=None):
+    host = torch.empty(1024, 1024)
+    x = (host.pin_memory() if follows == "pinned" else host).to("xpusim")
+    if follows == "autocast":
+        x = x.half()
+    with configure(tgemm="float16" if follows == "tgemm" else "int16"):
+        for _ in range(20):
+            x = (x @ x).relu()
+            if follows != "drop-wait":
+                torch.xpusim.synchronize()
+    torch.xpusim.synchronize()
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [("tgemm", "configure("), ("autocast", "half()"), ("pinned", "pin_memory()"), ("drop-wait", "synchronize()")],
+)
+def test_a_hint_can_be_followed_in_pytorch(tmp_path, kind, words):
+    with xpusim.simulate("r200", timing_only=True, trace=tmp_path / "run.jsonl") as before:
+        program()
+    with xpusim.simulate("r200", timing_only=True) as after:
+        program(follows=kind)
+    hints = {hint.kind: hint for hint in analyse(read_trace(tmp_path / "run.jsonl")).hints}
+    assert hints.keys() == {"tgemm", "autocast", "pinned", "drop-wait"} and words in hints[kind].advice
+    assert hints[kind].saving_us == pytest.approx(before.elapsed_us - after.elapsed_us, rel=0.05)

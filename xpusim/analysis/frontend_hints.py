@@ -1,0 +1,75 @@
+"""Hints for users of PyTorch and ONNX, who choose types and settings but write no xdnn call."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from xpusim.analysis.changes import Candidate, Change, Run
+from xpusim.schema.records import Allocate, Copy, Launch
+
+_FLOATS = ("float32", "float16", "bfloat16")
+_SETTINGS = {"torch": 'configure(tgemm="{}")', "onnx": "--tgemm {}"}
+
+
+def frontend_sites(run: Run) -> dict[str, str]:
+    """The lines whose calls a front end makes, each with its name."""
+    owners: dict[int, str] = {}
+    sites: dict[str, str] = {}
+    for record in run.records:
+        if type(record) is Allocate and record.frontend:
+            owners[record.buffer] = sites[record.site] = record.frontend
+        elif owners and isinstance(record, (Launch, Copy)):
+            sites.update((record.site, owners[each.buffer]) for each in record.operands if each.buffer in owners)
+    return sites
+
+
+def frontend_candidates(run: Run, sites: Mapping[str, str]) -> Iterator[Candidate]:
+    """Each change is to the whole model, and is named after the line that spends most in products."""
+    spent: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for command, estimate in run.critical_commands():
+        if type(command) is Launch and command.work.tgemm and sites.get(command.site) in _SETTINGS:
+            spent[sites[command.site]][command.site] += estimate.time_us
+    for frontend, by_site in spent.items():
+        launches = {
+            index: record
+            for index, record in enumerate(run.records)
+            if type(record) is Launch and sites.get(record.site) == frontend
+        }
+        guess_us, site = sum(by_site.values()), max(by_site, key=by_site.__getitem__)
+        yield Candidate(guess_us, site, partial(_change_tgemm, frontend, launches))
+        if frontend == "torch":
+            yield Candidate(guess_us, site, partial(_halve, launches))
+
+
+def _change_tgemm(frontend: str, launches: Mapping[int, Launch], run: Run, site: str) -> Change | None:
+    products = {
+        index: launch
+        for index, launch in launches.items()
+        if launch.work.tgemm and launch.work.dtypes and launch.work.dtypes[0] in _FLOATS
+    }
+    # bfloat16 data may lie outside the range of float16.
+    tgemm = "bfloat16" if any("bfloat16" in launch.work.dtypes for launch in products.values()) else "float16"
+    edits = {
+        index: replace(launch, work=replace(launch.work, tgemm=tgemm, scanned=()))
+        for index, launch in products.items()
+        if launch.work.tgemm != tgemm
+    }
+    if not edits or tgemm not in run.profile.matrix.rates:
+        return None
+    setting = _SETTINGS[frontend].format(tgemm)
+    advice = f"Run the model's products with {setting}, which needs no pass to find a max, and check its accuracy."
+    return Change("tgemm", advice, len(edits), edits)
+
+
+def _halve(launches: Mapping[int, Launch], run: Run, site: str) -> Change | None:
+    wide = {index: launch for index, launch in launches.items() if set(launch.work.dtypes) == {"float32"}}
+    if not any(launch.work.tgemm for launch in wide.values()):
+        return None
+    edits = {
+        index: replace(launch, operands=tuple(replace(each, bytes=each.bytes // 2) for each in launch.operands))
+        for index, launch in wide.items()
+    }
+    advice = 'Run the model in float16 with model.half(), or under torch.autocast("xpusim"), whose casts save less.'
+    return Change("autocast", advice, len(edits), edits)

@@ -1,0 +1,84 @@
+"""Bytes between the host and the device, on the current stream, and the pinned memory that makes that quicker."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+import torch
+
+from xpusim.checks.unwritten import mark_written
+from xpusim.device import copies
+from xpusim.device.calls import HOUSEKEEPING_CODES, RUNTIME_CODES, Call, check, perform
+from xpusim.device.memory import small_values
+from xpusim.device.memory.buffer import untouched_bytes
+from xpusim.device.streams import Stream
+from xpusim.device.tensor import Tensor
+from xpusim.device_api.runtime.streams import find_stream
+from xpusim.frontends.torch.streams import current_context
+
+# Not the runtime's list, since a pinned tensor may be made before a simulation and serve several.
+_pinned: "weakref.WeakSet[torch.UntypedStorage]" = weakref.WeakSet()
+
+
+def pin(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
+    copy = tensor.clone()
+    _pinned.add(copy.untyped_storage())
+    return copy
+
+
+def is_pinned(tensor: torch.Tensor, device: Any = None) -> bool:
+    return tensor.untyped_storage() in _pinned
+
+
+def upload(values: Tensor, host: torch.Tensor, non_blocking: bool = False) -> None:
+    """`host` is contiguous. Only a copy from pinned memory can leave the host free, as on a card."""
+    pinned = is_pinned(host)
+    _copy(_upload, values, copies.HostSide(_bytes_of(host), pinned), blocks=not (pinned and non_blocking))
+
+
+def download(host: torch.Tensor, values: Tensor, non_blocking: bool = False) -> None:
+    pinned = is_pinned(host)
+    _copy(_download, values, copies.HostSide(_bytes_of(host), pinned), blocks=not (pinned and non_blocking))
+
+
+def upload_unknown(values: Tensor) -> None:
+    """In a timing-only run, the upload of values that the host never made."""
+    _copy(_upload, values, copies.HostSide(untouched_bytes(values.nbytes)), blocks=True)
+    assume_written(values)
+
+
+def assume_written(values: Tensor) -> None:
+    """In a timing-only run, let it count as written with values that are not known. That takes no time."""
+
+    def assume(call: Call) -> None:
+        place = copies.claim_target(call, values.ptr, values.nbytes, find_stream(call, "stream", None))
+        mark_written(place)
+        small_values.lose(place)
+
+    check(perform("to_empty", HOUSEKEEPING_CODES, assume)[0])
+
+
+def _copy(direction: Any, values: Tensor, host: copies.HostSide, blocks: bool) -> None:
+    handle = current_context().xpu_stream
+
+    def copy(call: Call) -> None:
+        direction(call, find_stream(call, "stream", handle), values, host, blocks)
+
+    check(perform("xpu_memcpy" if blocks and handle is None else "xpu_memcpy_async", RUNTIME_CODES, copy)[0])
+
+
+def _upload(call: Call, stream: Stream, values: Tensor, host: copies.HostSide, blocks: bool) -> None:
+    copies.upload(call, stream, copies.claim_target(call, values.ptr, values.nbytes, stream), host, blocks)
+
+
+def _download(call: Call, stream: Stream, values: Tensor, host: copies.HostSide, blocks: bool) -> None:
+    copies.download(call, stream, host, copies.claim_source(call, values.ptr, values.nbytes, stream), blocks)
+
+
+def _bytes_of(host: torch.Tensor) -> np.ndarray:
+    return host.detach().as_strided([host.numel()], [1]).view(torch.uint8).numpy()
+
+
+_ATEN = torch.library.Library("aten", "IMPL")
+_ATEN.impl("_pin_memory", pin, "CPU")
+_ATEN.impl("is_pinned", is_pinned, "CPU")
