@@ -60,7 +60,7 @@ def _to_empty(
 
 
 _ATEN = torch.library.Library("aten", "IMPL")
-for _key in ("AutogradPrivateUse1", "PrivateUse1", "AutogradMeta", "Meta"):
+for _key in ("AutogradPrivateUse1", "PrivateUse1", "AutogradMeta"):
     _ATEN.impl(_IS_COMPATIBLE, _can_take_the_data, _key)
 _ATEN.impl("copy_", _copy_with_meta, "Meta")
 torch.nn.Module.to_empty = _to_empty  # type: ignore[method-assign, assignment]
