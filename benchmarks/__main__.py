@@ -15,6 +15,7 @@ SUITES = (
     "onnx_models",
     "torch_models",
     "calls",
+    "sequences",
     "timeline",
     "report",
     "accuracy",

@@ -38,7 +38,7 @@ class DependentCommand(OperatorCommand):
         if settings.timing_only:
             if not run_if_it_steers(call, plan, self.parts, self.staged, values):
                 for variable in plan.host_outputs:
-                    self.on_host[variable][0] = variable.bound
+                    variable.give_bound(self.on_host[variable])
             return ()
         for array in plan.host_arrays:
             if array.xpu:

@@ -18,6 +18,7 @@ from tests.support import malloc
 from xpusim import runtime, xdnn
 from xpusim.device_api.declare import Struct
 from xpusim.device_api.declare.host import HostArrayParameter, HostOutParameter
+from xpusim.device_api.declare.host_list import HostListParameter
 from xpusim.device_api.declare.parameters import PointerParameter, ValueParameter
 from xpusim.device_api.declare.structs import ENUMERATIONS
 from xpusim.device_api.library import declarations
@@ -95,10 +96,13 @@ def struct_in_cpp(value):
 def in_cpp(parameter, value, types, vector_styles):
     if isinstance(parameter, PointerParameter | HostArrayParameter):
         element = spelled(types.get(parameter.pointee, parameter.pointee or "int32"))
+        element = "int64_t" if parameter.pointee == "int64" else element  # Only a template takes `long long` too.
         one = functools.partial(
             pointer_in_cpp if isinstance(parameter, PointerParameter) else vector_param_in_cpp, element
         )
         return listed(map(one, value)) if parameter.is_list else one(value)
+    if isinstance(parameter, HostListParameter):
+        return f"*new std::vector<{spelled(types.get(parameter.pointee, parameter.pointee))}>"
     if isinstance(parameter, HostOutParameter):
         return "variable"
     if isinstance(value, Struct):

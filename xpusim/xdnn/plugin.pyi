@@ -9,6 +9,17 @@ from xpusim.device_api.declare.operator import typed_as_operator
 
 
 @typed_as_operator
+def attention(ctx: Context | None, q: Pointer, k: Pointer, v: Pointer, out: Pointer, lse: Pointer, batch: int, heads: int, key_heads: int, queries: int, keys: int, dim: int, value_dim: int, scale: float, is_causal: bool, mask: Pointer = None, mask_shape: Sequence[int] = (), heads_first: bool = True, q_strides: Sequence[int] = (), k_strides: Sequence[int] = (), v_strides: Sequence[int] = ()) -> int:
+    """PyTorch's `scaled_dot_product_attention`, with an additive `mask` whose shape broadcasts to that of the scores.
+
+    Tensors are [batch, heads, length, dim], held in that order if `heads_first` and otherwise with the middle two
+    swapped. An input may have four strides of its own, in elements. `lse` is [batch, heads, queries]."""
+
+@typed_as_operator
+def attention_grad(ctx: Context | None, dout: Pointer, q: Pointer, k: Pointer, v: Pointer, out: Pointer, lse: Pointer, dq: Pointer, dk: Pointer, dv: Pointer, batch: int, heads: int, key_heads: int, queries: int, keys: int, dim: int, value_dim: int, scale: float, is_causal: bool, mask: Pointer = None, mask_shape: Sequence[int] = (), heads_first: bool = True, q_strides: Sequence[int] = (), k_strides: Sequence[int] = (), v_strides: Sequence[int] = (), dout_strides: Sequence[int] = ()) -> int:
+    """The gradients of `attention`, from its arguments, its `out` and its `lse`. The mask gets none."""
+
+@typed_as_operator
 def depthwise_conv2d(ctx: Context | None, x: Pointer, w: Pointer, y: Pointer, n: int, c: int, xh: int, xw: int, f: int, ksize: Sequence[int], stride: Sequence[int], pad: Sequence[int], dilation: Sequence[int], is_nchw: bool, relu_input: bool = False) -> int:
     """Convolve each channel with `f / c` filters of its own. The filter is [f, kh, kw] in both layouts."""
 
