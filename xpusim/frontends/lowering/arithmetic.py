@@ -67,19 +67,15 @@ def argmax(target: Target, x: Tensor, axis: int, keep: bool) -> Tensor:
     return out
 
 
-def softmax(target: Target, x: Tensor, axis: int) -> Tensor:
+def softmax(target: Target, x: Tensor, axis: int, name: str = "softmax") -> Tensor:
     out = target.empty(x.shape, x.dtype)
     if out.size:
-        target.launch("softmax", x, out, dims(x.shape), axis_of(axis, x.ndim))
+        target.launch(name, x, out, dims(x.shape), axis_of(axis, x.ndim))
     return out
 
 
 def log_softmax(target: Target, x: Tensor, axis: int) -> Tensor:
-    """Not the log of `softmax`, which underflows."""
-    wide = at_least_float32(target, x)
-    shifted = binary(target, "sub", wide, reduce(target, "max", wide, [axis], keep=True))
-    total = reduce(target, "sum", unary(target, "exp", shifted), [axis], keep=True)
-    return cast(target, binary(target, "sub", shifted, unary(target, "log", total, out=total), out=shifted), x.dtype)
+    return softmax(target, x, axis, "log_softmax")
 
 
 def _reduced_shape(x: Tensor, reduced: list[int], keep: bool) -> list[int]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from xpusim.device.tensor import Tensor
-from xpusim.frontends.lowering.arithmetic import binary
-from xpusim.frontends.lowering.movement import concat, gather
+from xpusim.frontends.lowering.arithmetic import binary, unary
+from xpusim.frontends.lowering.movement import gather
 from xpusim.frontends.lowering.target import Shape, Target
 from xpusim.schema.arguments import expect
 
@@ -40,10 +40,18 @@ def scatter(target: Target, x: Tensor, positions: Tensor, values: Tensor) -> Ten
     """A copy of `x` with `values` at these row-major int64 positions. Of two for one place, the last wins."""
     if not values.size:
         return x
-    # xdnn can only scatter into zeros, and only some types. So this scatters indices, then gathers.
-    jumps = binary(target, "sub", arange(target, x.size, 1, values.size), positions.view([values.size]))
-    sources = target.empty([x.size], np.int64)
-    target.launch("gather_grad", jumps, positions, sources, sources.shape, values.size, 0, True)
-    binary(target, "add", sources, arange(target, 0, 1, x.size), out=sources)
-    both = concat(target, [x.view([x.size]), values.view([values.size])], 0)
-    return gather(target, both, sources.view(x.shape), 0)
+    out = target.empty(x.shape, x.dtype)
+    target.launch("index_put", x, values, positions, out, [x.size], [values.size, 1])
+    return out
+
+
+def apart_from(target: Target, values: Tensor, memory: Tensor) -> Tensor:
+    """`values`, or a copy if they lie within the `memory` that they are about to be written to."""
+    overlaps = values.ptr < memory.ptr + memory.nbytes and memory.ptr < values.ptr + values.nbytes
+    return unary(target, "copy", values) if overlaps else values
+
+
+def put_rows(target: Target, table: Tensor, rows: Tensor, values: Tensor, accumulate: bool = False) -> None:
+    """In place, touching no other row of `table`."""
+    updates, index = (apart_from(target, each, table) for each in (values, rows))
+    target.launch("index_put", table, updates, index, table, table.shape, [rows.size, 1], accumulate)

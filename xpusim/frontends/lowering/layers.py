@@ -192,10 +192,11 @@ def layer_norm(
     out, width = target.empty(x.shape, x.dtype), math.prod(x.shape[axis:])
     mean, inverse = (target.empty((*x.shape[:axis], *[1] * (x.ndim - axis)), np.float32) for _ in range(2))
     if out.size:
-        parameters = (
-            _per_channel(target, each and expand(target, each, x.shape[axis:]), width) for each in (scale, bias)
-        )
-        target.launch("layer_norm", x, out, mean.size, width, eps, *parameters, mean, inverse, True)
+        given = {each.dtype for each in (scale, bias) if each}
+        dtype = given.pop() if len(given) == 1 else np.float32
+        parameters = (each and cast(target, expand(target, each, x.shape[axis:]), dtype) for each in (scale, bias))
+        arguments = x, out, mean.size, width, eps, *parameters, mean, inverse, True
+        target.launch("layer_norm", *arguments, types=(x.dtype, dtype))
     else:  # There may still be rows, with nothing in them.
         for statistic, value in (mean, 0.0), (inverse, np.nan):
             full(target, statistic.shape, value, np.float32, statistic)

@@ -5,12 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import binary, unary
-from xpusim.frontends.lowering.indexing import arange, scatter
-from xpusim.frontends.lowering.movement import expand, full, gather, pad, take_ranges, transpose, where
+from xpusim.frontends.lowering.indexing import apart_from, arange, put_rows
+from xpusim.frontends.lowering.movement import expand, gather, take_ranges, transpose
 from xpusim.frontends.lowering.target import Target
 from xpusim.schema.arguments import expect
 
@@ -55,17 +53,15 @@ def write(target: Target, view: Strided, values: Tensor) -> None:
     expect(math.prod(ordered.shape) == values.size, "cannot write to a view that repeats its elements")
     kept = sorted(axes)
     values = transpose(target, values.view([view.shape[axis] for axis in kept]), [kept.index(axis) for axis in axes])
-    block = ordered.span()
-    sliced = _as_slice(ordered)
+    span, sliced = ordered.span(), _as_slice(ordered)
     if not sliced:
-        values = scatter(target, block, _positions(target, ordered), values)
-    elif block.size != values.size:
+        put_rows(target, span, _positions(target, ordered), values)
+    elif span.size == values.size:
+        unary(target, "copy", values, out=span)
+    else:
         block, ranges = sliced
-        shape = [len(each) for each in ranges]
-        sides = [each.start for each in ranges], [size - each.stop for size, each in zip(block.shape, ranges)]
-        inside = pad(target, full(target, shape, True, np.bool_), *sides, value=False)
-        values = where(target, inside, pad(target, values.view(shape), *sides), block)
-    unary(target, "copy", values, out=block)
+        bounds = [each.start for each in ranges], [each.stop for each in ranges], [1] * block.ndim, range(block.ndim)
+        target.launch("set_value", block, apart_from(target, values, block), block, block.shape, [values.size], *bounds)
 
 
 def _in_memory_order(view: Strided) -> tuple[list[int], Strided]:

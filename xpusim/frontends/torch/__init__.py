@@ -3,7 +3,22 @@
 from xpusim.schema.extras import needing_extra
 
 with needing_extra("torch", "torch"):
-    from xpusim.frontends.torch import backend, composed, copies, indexing, layers, pointwise, reductions  # noqa: F401
+    from xpusim.frontends.torch import (  # noqa: F401
+        attention,
+        backend,
+        composed,
+        copies,
+        cross_entropy,
+        dropout,
+        indexing,
+        layers,
+        list_steps,
+        norms,
+        optimisers,
+        pointwise,
+        reductions,
+        sampling,
+    )
     from xpusim.frontends.torch.options import configure
     from xpusim.frontends.torch.spans import module_spans
 

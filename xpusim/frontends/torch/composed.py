@@ -17,17 +17,14 @@ _NONE, _MEAN = 0, 1
 # torch's own definitions serve for these.
 _DECOMPOSED = (
     *("leaky_relu_backward", "hardtanh_backward", "hardswish_backward", "hardsigmoid_backward"),
-    *("_log_softmax_backward_data", "nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward"),
+    *("nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward"),
     *("mse_loss", "mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward", "baddbmm"),
-    *("native_group_norm_backward", "softplus", "softplus_backward"),
+    *("softplus", "softplus_backward"),
     *("elu", "elu_backward", "mish", "mish_backward", "glu", "glu_backward", "threshold", "nan_to_num"),
-    *("_prelu_kernel", "_prelu_kernel_backward", "index_fill.int_Scalar", "index_copy"),
+    *("_prelu_kernel", "_prelu_kernel_backward"),
 )
 # And for these, whose gradients follow from the definitions.
-_DECOMPOSED_WITH_GRADIENTS = (
-    *("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"),
-    *("upsample_nearest1d", "upsample_nearest2d", "upsample_linear1d", "upsample_bilinear2d"),
-)
+_DECOMPOSED_WITH_GRADIENTS = (*("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"),)
 
 
 def in_float32(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -15,7 +15,7 @@ from xpusim.device_api.runtime.copies import xpu_memcpy
 from xpusim.frontends.lowering import indexing, strided
 from xpusim.frontends.lowering.movement import full
 from xpusim.frontends.torch import storage
-from xpusim.frontends.torch.dispatch import exactly, kernel, overload
+from xpusim.frontends.torch.dispatch import exactly, overload
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense, direct, numpy_type, on_device, store
 
@@ -141,19 +141,6 @@ def _draw(operator: Any, x: torch.Tensor, *arguments: Any, **keywords: Any) -> t
 @exactly("randperm.generator_out")
 def randperm(count: int, *, generator: Any = None, out: torch.Tensor) -> torch.Tensor:
     return out.resize_(count).copy_(torch.randperm(count, generator=generator, device="cpu"))
-
-
-@kernel("native_dropout")
-def dropout(x: torch.Tensor, p: float, train: bool | None) -> tuple[torch.Tensor, torch.Tensor]:
-    if train is False:
-        return x.clone(), torch.ones_like(x, dtype=torch.bool)
-    kept = torch.empty_like(x, dtype=torch.bool).bernoulli_(1 - p)
-    return dropout_backward(x, kept, 1 / (1 - p) if p < 1 else 0), kept
-
-
-@kernel("native_dropout_backward")
-def dropout_backward(gradient: torch.Tensor, kept: torch.Tensor, scale: float) -> torch.Tensor:
-    return (gradient * kept).mul_(scale)
 
 
 for _name in _VIEWS:

@@ -1,20 +1,22 @@
 """Joining and selecting."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
 from xpusim.device.tensor import Tensor
-from xpusim.frontends.lowering import indexing, movement
-from xpusim.frontends.lowering.target import axis_of, dims
+from xpusim.frontends.lowering import indexing, movement, strided
+from xpusim.frontends.lowering.selection import Selection
+from xpusim.frontends.lowering.target import axis_of, broadcast_shapes, dims
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import adopt, as_element, dense, is_number, numpy_type, store
+from xpusim.frontends.torch.storage import as_element, dense, is_number, numpy_type
 from xpusim.schema.arguments import expect
+
+Out = torch.Tensor | None
+_ASSIGN, _ADD = 0, 1
 
 
 @kernel("cat")
@@ -62,73 +64,82 @@ def _index(index: torch.Tensor) -> Tensor:
     return dense(index).view(dims(index.shape))
 
 
-def _flat_positions(x: torch.Tensor, dim: int, index: torch.Tensor) -> Tensor:
-    """Where in row-major `x` the elements lie that a gather or a scatter names."""
-    if not index.numel():
-        return TARGET.empty(index.shape, np.int64)
-    return indexing.element_positions(TARGET, dims(x.shape), _index(index), axis_of(dim, x.ndim)).view(index.shape)
+def _element_index(x: torch.Tensor, dim: int, index: torch.Tensor) -> tuple[Tensor, int]:
+    """The index of a gather or a scatter, and its axis."""
+    axis, shape, positions = axis_of(dim, x.ndim), dims(x.shape), _index(index)
+    others = (size <= room for each, (size, room) in enumerate(zip(positions.shape, shape)) if each != axis)
+    fits = not positions.size or (positions.ndim == len(shape) and all(others))
+    expect(fits, f"an index of shape {positions.shape} does not fit a tensor of shape {shape}")
+    return positions, axis
 
 
 @kernel("gather")
 def gather(x: torch.Tensor, dim: int, index: torch.Tensor, *, sparse_grad: bool = False) -> Tensor:
-    return movement.gather(TARGET, dense(x).view([x.numel()]), _flat_positions(x, dim, index), 0)
+    (positions, axis), out = _element_index(x, dim, index), TARGET.empty(index.shape, numpy_type(x.dtype))
+    if out.size:
+        TARGET.launch("gather_element", dense(x), positions, out, dims(x.shape), positions.shape, axis)
+    return out
 
 
-def _plus_scattered(x: torch.Tensor, shape: Sequence[int], axis: int, index: Tensor, values: Tensor) -> torch.Tensor:
-    if not values.size:
-        return x.clone()
-    added = TARGET.empty(x.shape, values.dtype)
-    TARGET.launch("gather_grad", values, index, added, shape, index.size, axis)
-    return x + adopt(added)
+def scatter(reduction: int, x: torch.Tensor, dim: int, index: torch.Tensor, source: Any, *, out: Out = None) -> Tensor:
+    (positions, axis), values = _element_index(x, dim, index), dense(x)
+    if not positions.size:
+        return values
+    covered = source if is_number(source) else source[tuple(map(slice, index.shape[: source.ndim]))]
+    if not is_number(source):
+        expect(dims(covered.shape) == positions.shape, f"the source, {tuple(source.shape)}, is smaller than the index")
+    updates = movement.expand(TARGET, dense(covered, x.dtype), positions.shape)
+    result = values if out is x else TARGET.empty(x.shape, values.dtype)
+    updates, positions = (indexing.apart_from(TARGET, each, result) for each in (updates, positions))
+    shapes = dims(x.shape), positions.shape, positions.shape
+    TARGET.launch("scatter_element", values, updates, positions, result, *shapes, axis, reduction)
+    return result
 
 
-def _corner(source: Any, index: torch.Tensor) -> Any:
-    """The part of a scatter's source that the index covers."""
-    return source if is_number(source) else source[tuple(map(slice, index.shape))].expand(index.shape)
+def span_of(x: torch.Tensor) -> Tensor:
+    """The memory from a tensor's first element to its last."""
+    return dense(x.as_strided([strided.extent(x.shape, x.stride())], [1]))
 
 
-@kernel("scatter_add")
-def scatter_add(x: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
-    return _plus_scattered(x, [x.numel()], 0, _flat_positions(x, dim, index), dense(_corner(source, index), x.dtype))
+def _selection(x: torch.Tensor, indices: Sequence[torch.Tensor | None], from_end: bool = True) -> Selection:
+    given = {axis: each.to(x.device) for axis, each in enumerate(indices) if each is not None}
+    dtype = functools.reduce(torch.promote_types, (each.dtype for each in given.values()))
+    for each in given.values():
+        expect(each.dtype in (torch.int32, torch.int64) or not each.numel(), f"an index cannot be {each.dtype}")
+    view = strided.Strided(span_of(x), 0, tuple(x.shape), x.stride())
+    return Selection(view, {axis: dense(each, dtype) for axis, each in given.items()}, from_end)
 
 
-@kernel("index_add")
-def index_add(
-    x: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor, *, alpha: float = 1
-) -> torch.Tensor:
-    if not x.ndim:
-        return index_add(x[None], dim, index, source.reshape(-1), alpha=alpha).reshape(())
-    axis = axis_of(dim, x.ndim)
-    shape = (*x.shape[:axis], index.numel(), *x.shape[axis + 1 :])
-    expect(source.shape == shape, f"the source has shape {tuple(source.shape)}, not {shape}")
-    return _plus_scattered(x, x.shape, axis, _index(index), dense(source if alpha == 1 else source * alpha, x.dtype))
+def _is_mask(index: torch.Tensor | None) -> bool:
+    return index is not None and index.dtype in (torch.bool, torch.uint8)
 
 
-@kernel("scatter.src", "scatter.value")
-def scatter(x: torch.Tensor, dim: int, index: torch.Tensor, source: Any) -> Tensor:
-    values = movement.expand(TARGET, dense(_corner(source, index), x.dtype), index.shape)
-    return indexing.scatter(TARGET, dense(x), _flat_positions(x, dim, index), values)
-
-
-def _is_mask(index: torch.Tensor) -> bool:
-    return index.dtype in (torch.bool, torch.uint8)
+def _without_masks(x: torch.Tensor, indices: Sequence[Any]) -> list[torch.Tensor | None]:
+    """A mask stands for the positions where it holds, along as many axes as it has."""
+    plain: list[torch.Tensor | None] = []
+    for each in indices:
+        if _is_mask(each):
+            covered = x.shape[len(plain) : len(plain) + each.ndim]
+            expect(each.shape == covered, f"a mask of {tuple(each.shape)} does not fit {tuple(x.shape)}")
+        plain += each.nonzero().unbind(1) if _is_mask(each) else [each]
+    expect(len(plain) <= x.ndim, f"{len(plain)} indices are too many for a tensor of shape {tuple(x.shape)}")
+    return plain
 
 
 @kernel("index.Tensor")
 def index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Tensor:
-    given = {axis: each.to(x.device) for axis, each in enumerate(indices) if each is not None}
-    require(not any(map(_is_mask, given.values())), "with a mask, the result's shape depends on values")
-    axes = list(given)
-    # As in NumPy, the index's axes come first if the indexed ones are not neighbours.
-    first = axes[0] if axes[-1] - axes[0] + 1 == len(axes) else 0
-    moved, last = x.movedim(axes, list(range(first, first + len(axes)))), first + len(axes)
-    offsets = []
-    for count, (axis, each) in enumerate(given.items(), 1):
-        size, stride = x.shape[axis], math.prod(moved.shape[first + count : last])
-        from_start = dense(torch.where(each < 0, each + size, each))
-        offsets.append(adopt(indexing.offsets(TARGET, from_start, size, stride)))
-    table = dense(moved).view((*moved.shape[:first], math.prod(moved.shape[first:last]), *moved.shape[last:]))
-    return movement.gather(TARGET, table, dense(functools.reduce(torch.add, offsets)), first)
+    return _selection(x, _without_masks(x, indices)).read(TARGET)
+
+
+def _put(x: torch.Tensor, chosen: Selection, values: Any, accumulate: bool = False) -> torch.Tensor:
+    repeats = any(size > 1 and not step for size, step in zip(x.shape, x.stride()))
+    expect(not repeats, "cannot write to a view that repeats its elements")
+    if not is_number(values):
+        values = values.to(x.device).squeeze(tuple(range(values.ndim - len(chosen.shape))))
+        fits = broadcast_shapes(tuple(values.shape), chosen.shape) == chosen.shape
+        expect(fits, f"values of shape {tuple(values.shape)} do not fit the selection, {chosen.shape}")
+    chosen.write(TARGET, movement.expand(TARGET, dense(values, x.dtype), chosen.shape), accumulate)
+    return x
 
 
 @exactly("_index_put_impl_")
@@ -136,24 +147,47 @@ def index_put(
     x: torch.Tensor, indices: Sequence[Any], values: torch.Tensor, accumulate: bool = False, unsafe: bool = False
 ) -> torch.Tensor:
     mask, *others = indices
-    if mask is not None and _is_mask(mask) and not others and values.numel() == 1 and not accumulate:
+    if _is_mask(mask) and not others and values.numel() == 1 and not accumulate:
         expect(mask.shape == x.shape[: mask.ndim], f"a mask of {tuple(mask.shape)} does not fit {tuple(x.shape)}")
         return x.masked_fill_(mask.to(x.device, torch.bool)[(..., *[None] * (x.ndim - mask.ndim))], values.reshape(()))
-    positions = index(torch.arange(x.numel(), device=x.device).view(x.shape), indices)
-    surplus = max(values.ndim - positions.ndim, 0)
-    spread = dense(values.to(x.device).squeeze(tuple(range(surplus))).expand(positions.shape), x.dtype)
-    if accumulate:
-        return x.copy_(_plus_scattered(x, [x.numel()], 0, positions, spread))
-    store(indexing.scatter(TARGET, dense(x), positions, spread), x)
-    return x
+    return _put(x, _selection(x, _without_masks(x, indices)), values, accumulate)
 
 
-def triangle(upper: bool, x: torch.Tensor, diagonal: int = 0) -> torch.Tensor:
+def _along(x: torch.Tensor, dim: int, index: torch.Tensor, out: Out, from_end: bool = False) -> tuple[Any, Selection]:
+    """The tensor to update, which is a copy unless the operator is in place, and these positions of one axis of it."""
+    expect(index.ndim <= 1, f"the index must be a vector, not of shape {tuple(index.shape)}")
+    result = x if out is x else x.clone()
+    return result, _selection(torch.atleast_1d(result), [*[None] * axis_of(dim, x.ndim), index.reshape(-1)], from_end)
+
+
+def _update_along(
+    accumulate: bool, x: torch.Tensor, dim: int, index: torch.Tensor, source: Any, *, alpha: float = 1, out: Out = None
+) -> Out:
+    result, chosen = _along(x, dim, index, out)
+    expect(dims(source.shape) == chosen.shape, f"the source has shape {tuple(source.shape)}, not {chosen.shape}")
+    expect(source.dtype == x.dtype, f"the source must be {x.dtype}, not {source.dtype}")
+    _put(result, chosen, source if alpha == 1 else source * alpha, accumulate)
+    return None if out is x else result
+
+
+@kernel("index_fill.int_Scalar", "index_fill.int_Tensor")
+def index_fill(x: torch.Tensor, dim: int, index: torch.Tensor, value: Any, *, out: Out = None) -> Out:
+    expect(not getattr(value, "ndim", 0), "the value must have no dimensions")
+    result = _put(*_along(x, dim, index, out, from_end=True), value)
+    return None if out is x else result
+
+
+def triangle(name: str, x: torch.Tensor, diagonal: int = 0) -> Tensor:
     expect(x.ndim >= 2, f"a tensor of shape {tuple(x.shape)} has no triangle")
-    rows = torch.arange(x.shape[-2], device=x.device)[:, None] + diagonal
-    columns = torch.arange(x.shape[-1], device=x.device)
-    return x.masked_fill(columns < rows if upper else columns > rows, 0)
+    out = TARGET.empty(x.shape, numpy_type(x.dtype))
+    if out.size:
+        TARGET.launch(name, dense(x), out, x.shape, diagonal)
+    return out
 
 
-kernel("tril")(functools.partial(triangle, False))
-kernel("triu")(functools.partial(triangle, True))
+kernel("scatter.src", "scatter.value")(functools.partial(scatter, _ASSIGN))
+kernel("scatter_add")(functools.partial(scatter, _ADD))
+kernel("index_copy")(functools.partial(_update_along, False))
+kernel("index_add")(functools.partial(_update_along, True))
+kernel("tril")(functools.partial(triangle, "tril"))
+kernel("triu")(functools.partial(triangle, "triu"))

@@ -1,6 +1,5 @@
-"""Products, convolutions, pools and norms, with their gradients."""
+"""Products, convolutions and pools, with their gradients."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +8,10 @@ import torch
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, layers, movement
-from xpusim.frontends.torch.dispatch import exactly, kernel
+from xpusim.frontends.torch import kept
+from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import adopt, dense, numpy_type, optional, store
+from xpusim.frontends.torch.storage import adopt, dense, numpy_type
 from xpusim.ops.attributes import Sliding, integers
 from xpusim.schema.arguments import expect
 
@@ -26,13 +26,13 @@ def _matrices(x: torch.Tensor, w: torch.Tensor, rank: int) -> tuple[Tensor, Tens
     expect(x.dtype == w.dtype, f"the operands must have one type, not {x.dtype} and {w.dtype}")
     require(x.is_floating_point(), "products take floats")
     x_flipped, w_flipped = (not each.is_contiguous() and each.mT.is_contiguous() for each in (x, w))
-    return dense(x.mT if x_flipped else x), dense(w.mT if w_flipped else w), (x_flipped, w_flipped)
+    return dense(x.mT if x_flipped else x), kept.as_weights(w.mT if w_flipped else w), (x_flipped, w_flipped)
 
 
 @kernel("mm")
 def mm(x: torch.Tensor, w: torch.Tensor, bias: Maybe = None, alpha: float = 1) -> Tensor:
     left, right, transposed = _matrices(x, w, 2)
-    return layers.linear(TARGET, left, right, optional(bias), transposed=transposed, alpha=alpha)
+    return layers.linear(TARGET, left, right, kept.as_float32(bias), transposed=transposed, alpha=alpha)
 
 
 @kernel("addmm")
@@ -65,11 +65,11 @@ def _pool_window(rank: int, ksize: Ints, stride: Ints, padding: Ints) -> Sliding
     return window
 
 
-def _wanted(mask: Sequence[bool], *likes: tuple[Ints, Any]) -> list[Tensor | None]:
+def wanted_gradients(mask: Sequence[bool], *likes: tuple[Ints, Any]) -> list[Tensor | None]:
     return [TARGET.empty(*like) if wanted else None for wanted, like in zip(mask, likes)]
 
 
-def _clear(*gradients: Tensor | None) -> Gradients:
+def cleared(*gradients: Tensor | None) -> Gradients:
     """What an empty batch gives."""
     return tuple(each and movement.full(TARGET, each.shape, 0, each.dtype, each) for each in gradients)
 
@@ -79,26 +79,28 @@ def convolution(x: torch.Tensor, w: torch.Tensor, bias: Maybe, *attributes: Any)
     stride, padding, dilation, transposed, extra, groups = attributes
     expect(x.dtype == w.dtype, f"the input and the filter must have one type, not {x.dtype} and {w.dtype}")
     require(x.is_floating_point(), "convolutions take floats")
-    layer = dense(x), dense(w), optional(bias), _window(x.ndim - 2, w.shape[2:], stride, padding, dilation), groups
+    window = _window(x.ndim - 2, w.shape[2:], stride, padding, dilation)
+    layer = dense(x), kept.as_weights(w), kept.as_float32(bias), window, groups
     return layers.transposed_convolution(TARGET, *layer, extra) if transposed else layers.convolution(TARGET, *layer)
 
 
 @kernel("convolution_backward_overrideable")
 def convolution_backward(gradient: torch.Tensor, x: torch.Tensor, w: torch.Tensor, *attributes: Any) -> Gradients:
     stride, padding, dilation, transposed, extra, groups, mask = attributes
-    inputs, filters, incoming = dense(x), dense(w), dense(gradient)
-    dx, dw = _wanted(mask, (x.shape, inputs.dtype), (w.shape, filters.dtype))
+    inputs, filters, incoming = dense(x), kept.as_weights(w), dense(gradient)
+    dx, dw = wanted_gradients(mask, (x.shape, inputs.dtype), (w.shape, filters.dtype))
     if not incoming.size:
-        _clear(dx, dw)
+        cleared(dx, dw)
     elif dx or dw:
         name = f"conv{x.ndim - 2}d{'_transpose' if transposed else ''}_grad"
         window, reached = _window(x.ndim - 2, w.shape[2:], stride, padding, dilation), incoming
         if transposed:
             window, beyond = layers.cropping_less(window, extra)
-            kept = [size - rows for size, rows in zip(incoming.shape, (0, 0, *beyond))]
-            reached = movement.take_ranges(TARGET, incoming, list(map(range, kept)))
+            within = [size - rows for size, rows in zip(incoming.shape, (0, 0, *beyond))]
+            reached = movement.take_ranges(TARGET, incoming, list(map(range, within)))
         sizes = *x.shape, *(reached.shape[1:] if name == "conv2d_transpose_grad" else reached.shape[1:2])
-        arguments = inputs, filters, reached, dx, dw, *sizes, *window, groups, *[None] * 5, True
+        maxima = None, TARGET.max_of(filters), None, None, None
+        arguments = inputs, filters, reached, dx, dw, *sizes, *window, groups, *maxima, True
         TARGET.launch(name, *arguments, types=TARGET.product_types(inputs, filters))
     return dx, dw, arithmetic.reduce(TARGET, "sum", incoming, [0, *range(2, x.ndim)], False) if mask[2] else None
 
@@ -178,55 +180,3 @@ def _register_pools(rank: int) -> None:
 
 _register_pools(2)
 _register_pools(3)
-
-
-def _floats(*tensors: Maybe) -> list[Any]:
-    """xdnn keeps a norm's parameters and statistics in float32."""
-    return [optional(tensor, torch.float32) for tensor in tensors]
-
-
-@exactly("native_batch_norm")
-def batch_norm(x: torch.Tensor, weight: Maybe, bias: Maybe, *attributes: Any) -> tuple[torch.Tensor, ...]:
-    *running, training, momentum, eps = attributes
-    values, (scale, shift, mean, variance) = dense(x), _floats(weight, bias, *running)
-    saved = [TARGET.empty([x.shape[1] if training else 0], np.float32) for _ in range(2)]
-    if not training:
-        return tuple(map(adopt, (layers.batch_norm(TARGET, values, scale, shift, mean, variance, eps), *saved)))
-    result = TARGET.empty(x.shape, values.dtype)
-    parameters = eps, 1 - momentum, scale, shift, *saved, mean, variance, True, True
-    TARGET.launch("batch_norm", values, result, *layers.as_channels(x.shape), *parameters)
-    for updated, tensor in zip((mean, variance), running):
-        if updated:
-            store(updated, tensor)
-    return tuple(map(adopt, (result, *saved)))
-
-
-@kernel("native_batch_norm_backward")
-def batch_norm_backward(gradient: torch.Tensor, x: torch.Tensor, weight: Maybe, *attributes: Any) -> Gradients:
-    mean, variance, saved_mean, saved_inverse, training, eps, mask = attributes
-    values, per_channel = dense(x), (x.shape[1:2], np.float32)
-    dx, dscale, dbias = _wanted(mask, (x.shape, values.dtype), per_channel, per_channel)
-    saved = _floats(weight, saved_mean, saved_inverse) if training else _floats(weight, None, None)
-    running = (None, None) if training else _floats(mean, variance)
-    sizes = layers.as_channels(x.shape)
-    TARGET.launch("batch_norm_grad", values, dense(gradient), dx, *sizes, *saved, dscale, dbias, True, *running, eps)
-    return dx, dscale, dbias
-
-
-@kernel("native_layer_norm")
-def layer_norm(x: torch.Tensor, shape: Ints, weight: Maybe, bias: Maybe, eps: float) -> tuple[Tensor, ...]:
-    axis = x.ndim - len(shape)
-    expect(x.shape[axis:] == tuple(shape), f"a tensor of shape {tuple(x.shape)} does not end with {tuple(shape)}")
-    return layers.layer_norm(TARGET, dense(x), axis, optional(weight), optional(bias), eps)
-
-
-@kernel("native_layer_norm_backward")
-def layer_norm_backward(gradient: torch.Tensor, x: torch.Tensor, shape: Ints, *attributes: Any) -> Gradients:
-    mean, inverse, weight, _, mask = attributes
-    values, width = dense(x), math.prod(shape)
-    dx, dscale, dbias = _wanted(mask, (x.shape, values.dtype), (shape, np.float32), (shape, np.float32))
-    if not values.size:
-        return _clear(dx, dscale, dbias)
-    arguments = values, dense(gradient), dx, values.size // width, width, 0.0, *_floats(weight, mean, inverse)
-    TARGET.launch("layer_norm_grad", *arguments, dscale, dbias, True, types=(values.dtype, np.float32))
-    return dx, dscale, dbias

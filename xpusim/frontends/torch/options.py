@@ -25,6 +25,7 @@ def require(condition: object, lacking: str) -> None:
 @dataclass
 class TorchTarget(Target):
     cpu_fallback: bool = False
+    device_dropout: bool = False
 
     def empty(self, shape: Sequence[int], dtype: Any) -> Tensor:
         try:
@@ -44,14 +45,17 @@ class TorchTarget(Target):
 TARGET = TorchTarget()
 
 
-def configure(*, tgemm: Any = None, cpu_fallback: bool | None = None) -> contextlib.ExitStack:
+def configure(
+    *, tgemm: Any = None, cpu_fallback: bool | None = None, device_dropout: bool | None = None
+) -> contextlib.ExitStack:
     """Choose the arithmetic of products, and whether operators that the device lacks run on the CPU.
 
+    With `device_dropout`, the device draws dropout's masks, which then differ from the CPU's.
     It takes effect at once. Used in a `with` statement, it lasts until the block ends.
     """
     undo = contextlib.ExitStack()
     tgemm = None if tgemm is None else tgemm_of(tgemm)
-    for option, value in (("tgemm", tgemm), ("cpu_fallback", cpu_fallback)):
+    for option, value in (("tgemm", tgemm), ("cpu_fallback", cpu_fallback), ("device_dropout", device_dropout)):
         if value is not None:
             undo.callback(setattr, TARGET, option, getattr(TARGET, option))
             setattr(TARGET, option, value)

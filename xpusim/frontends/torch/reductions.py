@@ -96,15 +96,16 @@ def log_softmax(x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
     return arithmetic.log_softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim)
 
 
-@kernel("_softmax_backward_data")
-def softmax_backward(gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype) -> Tensor:
+def softmax_backward(name: str, gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     values = dense(y, dtype)
     result = TARGET.empty(values.shape, values.dtype)
     if result.size:
-        TARGET.launch("softmax_grad", values, dense(gradient, dtype), result, dims(y.shape), axis_of(dim, y.ndim))
+        TARGET.launch(name, values, dense(gradient, dtype), result, dims(y.shape), axis_of(dim, y.ndim))
     return result
 
 
+kernel("_softmax_backward_data")(partial(softmax_backward, "softmax_grad"))
+kernel("_log_softmax_backward_data")(partial(softmax_backward, "log_softmax_grad"))
 kernel("sum.dim_IntList")(partial(reduce, "sum"))
 kernel("mean.dim")(partial(reduce, "mean"))
 kernel("prod", "prod.dim_int")(partial(reduce, "prod"))

@@ -1,0 +1,80 @@
+"""Cross entropy with a class for each row, as one pass over the logits and one for their gradient."""
+
+from typing import Any
+
+import torch
+
+from xpusim.frontends.torch.dispatch import differentiable, overload
+from xpusim.frontends.torch.options import TARGET
+from xpusim.frontends.torch.storage import HALVES, NAME, adopt, dense, on_device
+
+Maybe = torch.Tensor | None
+_NONE, _MEAN = 0, 1
+
+
+class _RowLosses(torch.autograd.Function):
+    """It returns the softmax too, since a second derivative has to pass through that."""
+
+    @staticmethod
+    def forward(context: Any, logits: torch.Tensor, labels: torch.Tensor, ignored: int) -> tuple[torch.Tensor, ...]:
+        values = dense(logits)
+        results = TARGET.empty(values.shape, values.dtype), TARGET.empty(labels.shape, values.dtype)
+        TARGET.launch("hard_softmax_with_cross_entropy", values, dense(labels), *results, ignored, *values.shape)
+        softmax, losses = map(adopt, results)
+        context.save_for_backward(softmax, labels)
+        context.set_materialize_grads(False)
+        context.ignored = ignored
+        return losses, softmax
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> tuple[Maybe, ...]:
+        (of_losses, of_softmax), (softmax, labels) = gradients, context.saved_tensors
+        if of_softmax is not None or of_losses is None or torch.is_grad_enabled():
+            return _in_steps(of_losses, of_softmax, softmax, labels, context.ignored), None, None
+        values = dense(softmax)
+        result = TARGET.empty(values.shape, values.dtype)
+        arguments = dense(of_losses), dense(labels), values, result, context.ignored, True, *values.shape
+        TARGET.launch("hard_softmax_with_cross_entropy_grad", *arguments)
+        return adopt(result), None, None
+
+
+def _in_steps(of_losses: Maybe, of_softmax: Maybe, softmax: torch.Tensor, labels: torch.Tensor, ignored: int) -> Any:
+    """The logits' gradient, from operators that autograd can follow."""
+    total = torch.zeros_like(softmax)
+    if of_losses is not None:
+        is_label = labels[:, None] == torch.arange(softmax.shape[1], device=labels.device)
+        total = (softmax - is_label.to(softmax.dtype)) * of_losses.masked_fill(labels == ignored, 0)[:, None]
+    if of_softmax is not None:
+        total = total + softmax * (of_softmax - (of_softmax * softmax).sum(1, keepdim=True))
+    return total
+
+
+def _fits_the_library(logits: torch.Tensor, labels: torch.Tensor) -> bool:
+    """Tensor subclasses and `torch.func` need operators, and cannot see into a launch."""
+    is_plain = all(type(each) in (torch.Tensor, torch.nn.Parameter) and on_device(each) for each in (logits, labels))
+    has_types = logits.dtype in (torch.float32, *HALVES) and labels.dtype == torch.int64
+    has_shapes = logits.ndim >= 2 and logits.numel() > 0 and labels.shape == (len(logits), *logits.shape[2:])
+    return is_plain and has_types and has_shapes and not torch._C._are_functorch_transforms_active()
+
+
+@differentiable("cross_entropy_loss")
+def cross_entropy(
+    logits: torch.Tensor,
+    labels: torch.Tensor,
+    weight: Maybe = None,
+    reduction: int = _MEAN,
+    ignored: int = -100,
+    smoothing: float = 0.0,
+) -> torch.Tensor:
+    if weight is not None or smoothing or not _fits_the_library(logits, labels):
+        return overload("cross_entropy_loss").decompose(logits, labels, weight, reduction, ignored, smoothing)
+    if torch.is_autocast_enabled(NAME):
+        logits = logits.float()
+    rows = logits.movedim(1, -1).reshape(labels.numel(), -1)
+    losses = _RowLosses.apply(rows, labels.reshape(-1), ignored)[0]
+    if reduction == _NONE:
+        return losses.view(labels.shape)
+    total = losses.sum(dtype=torch.float32)
+    if reduction == _MEAN:
+        total = total / (labels != ignored).sum(dtype=torch.float32)
+    return total.to(logits.dtype)
