@@ -1,4 +1,4 @@
-"""Turning PyTorch's indices into the row numbers that `gather` and `index_put` take. The vendor's library lacks this."""
+"""PyTorch's indices as the row numbers that `gather` and `index_put` take. The vendor's library lacks this."""
 
 import functools
 

@@ -87,16 +87,17 @@ def test_what_is_kept_goes_with_its_weight(sim):
     layer(torch.ones(3, 8).half().to("xpusim"))
     del layer
     gc.collect()
-    assert sim.memory_stats().in_use == 0
+    assert sim.memory_stats().used == 0
 
 
 def test_a_second_pass_of_resnet50_converts_and_scans_no_parameter():
-    with xpusim.simulate(timing_only=True), torch.inference_mode():
+    with xpusim.simulate(timing_only=True):
         model = networks.resnet50().half().eval().to("xpusim")
         images = torch.zeros(1, 3, 224, 224, dtype=torch.half, device="xpusim")
-        model(images)
-        with launched() as launches:
+        with torch.inference_mode():
             model(images)
+            with launched() as launches:
+                model(images)
     assert len(launches) <= 180
     assert not {"cast", "findmax"} & set(names(launches))
     assert max(len(launch.work.scanned) for launch in launches) == 1

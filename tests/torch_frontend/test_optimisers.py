@@ -25,9 +25,10 @@ def train(device, kind, dtype=torch.float32, **options):
 
 
 # The optimiser, its options, and the most launches for each tensor and for the step as a whole.
+# One parameter misses the first step, so there are two step counts.
 CASES = [
     (AdamW, {"fused": True}, 1, 5),
-    (AdamW, {"fused": True, "dtype": torch.float16, "eps": 1e-4}, 1, 5),
+    (AdamW, {"fused": True, "dtype": torch.float16, "eps": 1e-4}, 1, 6),
     (AdamW, {"fused": True, "maximize": True, "weight_decay": 0.5}, 2, 5),
     (AdamW, {"fused": True, "amsgrad": True}, None, 0),
     (AdamW, {}, 8, 0),

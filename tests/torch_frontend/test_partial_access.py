@@ -86,8 +86,9 @@ def test_a_write_may_come_from_the_same_tensor():
 
 @pytest.mark.parametrize("place", [3, -4])
 def test_an_index_outside_its_own_axis_is_found(place):
-    with xpusim.simulate(checks="warn") as simulation, pytest.warns(match=f"index {place} is outside an axis of 3"):
+    with xpusim.simulate(checks="warn") as simulation:
         x = torch.zeros(4, 3, 2, device="xpusim")
         x[:, torch.tensor([place])] = 1
         assert not x.cpu().any()
     assert set(kinds(simulation)) == {"out-of-bounds"}
+    assert f"index {place} is outside an axis of 3" in simulation.findings[0].message

@@ -1,4 +1,4 @@
-"""Resizing as PyTorch defines it, channels first. It is one call where the library has one, else a few for each axis."""
+"""Resizing as PyTorch defines it, channels first: one call where the library has one, else a few for each axis."""
 
 import math
 from collections.abc import Sequence

@@ -70,7 +70,8 @@ def _is_plain_mask(mask: torch.Tensor, q: torch.Tensor, scores: tuple[int, ...])
 
 def _with_four_axes(x: torch.Tensor, batch: tuple[int, ...]) -> torch.Tensor:
     last = (1, 1, 1, *x.shape)[-3:]
-    return x.expand(*batch, *last).reshape(math.prod(batch), *last)
+    count = math.prod(batch)
+    return (x if x.numel() == count * math.prod(last) else x.expand(*batch, *last)).reshape(count, *last)
 
 
 def _additive(mask: torch.Tensor, dtype: torch.dtype) -> Tensor:
@@ -90,7 +91,7 @@ def _launch(
     name: str, pointers: list[Tensor], inputs: list[torch.Tensor], mask: Maybe, is_causal: bool, scale: float | None
 ) -> None:
     """`inputs` start with q, k and v, and are those that have strides."""
-    q, k, v = inputs[:3]
+    q, _, v = inputs[:3]
     (batch, heads, queries, dim), (_, key_heads, keys, value_dim) = q.shape, v.shape
     sizes = batch, heads, key_heads, queries, keys, dim, value_dim, dim**-0.5 if scale is None else scale, is_causal
     added = None if mask is None else _additive(mask, q.dtype)

@@ -74,9 +74,10 @@ def as_float32(parameter: torch.Tensor | None) -> Tensor | None:
     return recall(parameter, "float32", lambda: dense(parameter, torch.float32))
 
 
-def as_weights(w: torch.Tensor) -> Tensor:
+def as_weights(w: torch.Tensor, transposed: bool = False) -> Tensor:
     """The second factor of a product, with its max if the arithmetic needs one and it is likely to serve again."""
     is_parameter = isinstance(w if w._base is None else w._base, torch.nn.Parameter)
+    w = w.mT if transposed else w
     values = recall(w, "dense", lambda: dense(w)) if is_parameter and not w.is_contiguous() else dense(w)
     if getattr(TARGET.tgemm, "__name__", TARGET.tgemm) not in TGEMM_LIMITS or not values.size:
         return values

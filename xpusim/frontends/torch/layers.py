@@ -26,7 +26,7 @@ def _matrices(x: torch.Tensor, w: torch.Tensor, rank: int) -> tuple[Tensor, Tens
     expect(x.dtype == w.dtype, f"the operands must have one type, not {x.dtype} and {w.dtype}")
     require(x.is_floating_point(), "products take floats")
     x_flipped, w_flipped = (not each.is_contiguous() and each.mT.is_contiguous() for each in (x, w))
-    return dense(x.mT if x_flipped else x), kept.as_weights(w.mT if w_flipped else w), (x_flipped, w_flipped)
+    return dense(x.mT if x_flipped else x), kept.as_weights(w, w_flipped), (x_flipped, w_flipped)
 
 
 @kernel("mm")

@@ -74,11 +74,20 @@ def add_scaled(tensors: Tensors, others: Tensors, *, alpha: Any = 1) -> None:
     _on_each(step, lambda x, y, number: x.add_(y, alpha=number), [tensors, others], alpha)
 
 
+def _scale(x: Tensor, factor: float) -> None:
+    unary(TARGET, "scale", x, False, factor, -0.0, out=x)
+
+
+@exactly("_foreach_mul_.Scalar", "_foreach_mul_.ScalarList")
+def multiply(tensors: Tensors, factors: Any) -> None:
+    _on_each(_scale, torch.Tensor.mul_, [tensors], factors)
+
+
 @exactly("_foreach_div_.Scalar", "_foreach_div_.ScalarList")
 def divide(tensors: Tensors, divisors: Any) -> None:
     def step(x: Tensor, number: float) -> None:
         with np.errstate(divide="ignore"):
-            unary(TARGET, "scale", x, False, float(1 / np.float64(number)), -0.0, out=x)
+            _scale(x, float(1 / np.float64(number)))
 
     _on_each(step, torch.Tensor.div_, [tensors], divisors)
 
