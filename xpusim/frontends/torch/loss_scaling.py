@@ -5,9 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from xpusim.frontends.torch.dispatch import exactly
+from xpusim.device.tensor import Tensor
+from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET
+from xpusim.frontends.torch.pointwise import float_unary
 from xpusim.frontends.torch.storage import adopt, dense, direct, store
+
+
+@kernel("reciprocal")
+def reciprocal(x: torch.Tensor, *, out: torch.Tensor | None = None) -> Tensor | torch.Tensor:
+    """The scaler inverts its scale in float64, which xdnn lacks. The host does that, as it needs the number anyway."""
+    if x.dtype == torch.float64 and not x.ndim:
+        return x.cpu().reciprocal().to(x.device)
+    return float_unary("reciprocal", x, out=out)
 
 
 @exactly("_amp_foreach_non_finite_check_and_unscale_")

@@ -21,7 +21,7 @@ Out = torch.Tensor | None
 # torch's name, then xdnn's.
 _KEEP_TYPE = {name: name for name in ("abs", "neg", "sign", "floor", "ceil", "relu")} | {"sgn": "sign"}
 _GIVE_FLOATS = {
-    **{name: name for name in ("reciprocal", "sqrt", "rsqrt", "exp", "log", "erf", "sigmoid", "tanh")},
+    **{name: name for name in ("sqrt", "rsqrt", "exp", "log", "erf", "sigmoid", "tanh")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "asinh", "acosh", "atanh")},
     "asin": "arcsin",
     "acos": "arccos",
