@@ -29,6 +29,6 @@ def test_a_hint_can_be_followed_in_pytorch(tmp_path, kind, words):
         program()
     with xpusim.simulate("r200", timing_only=True) as after:
         program(follows=kind)
-    hints = {hint.kind: hint for hint in analyse(read_trace(tmp_path / "run.jsonl")).hints}
+    hints = {hint.kind: hint for hint in reversed(analyse(read_trace(tmp_path / "run.jsonl")).hints)}
     assert hints.keys() == {"tgemm", "autocast", "pinned", "drop-wait"} and words in hints[kind].advice
     assert hints[kind].saving_us == pytest.approx(before.elapsed_us - after.elapsed_us, rel=0.05)
