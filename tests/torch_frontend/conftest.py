@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.support import ModuleOfExtra
@@ -18,3 +20,21 @@ def exact_and_clean(sim):
     with configure(tgemm="float32"):
         yield
     assert sim.findings == []
+
+
+@pytest.fixture
+def transformers(monkeypatch):
+    # transformers would take the checkout's kernels/ folder for an optional package of that name.
+    monkeypatch.setitem(sys.modules, "kernels", None)
+    return pytest.importorskip("transformers")
+
+
+@pytest.fixture
+def pretrained(transformers):
+    def load(kind, name):
+        try:
+            return getattr(transformers, kind).from_pretrained(name, use_kernels=False).eval()
+        except OSError as error:
+            pytest.skip(f"no hub answers: {error}")
+
+    return load

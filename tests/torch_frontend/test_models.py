@@ -1,7 +1,6 @@
 """Whole models against torch's CPU kernels, with no fallback."""
 
 import copy
-import sys
 
 import pytest
 import torch
@@ -26,21 +25,6 @@ def check_inference(model, inputs, logits=lambda output: output):
         assert_matches(logits(model(inputs.to("xpusim"))), want)
         with configure(tgemm="int16"):
             assert logits(model(inputs.to("xpusim"))).argmax(-1).tolist() == want.argmax(-1).tolist()
-
-
-@pytest.fixture
-def pretrained(monkeypatch):
-    # transformers would take the checkout's kernels/ folder for an optional package of that name.
-    monkeypatch.setitem(sys.modules, "kernels", None)
-    transformers = pytest.importorskip("transformers")
-
-    def load(kind, name):
-        try:
-            return getattr(transformers, kind).from_pretrained(name, use_kernels=False).eval()
-        except OSError as error:
-            pytest.skip(f"no hub answers: {error}")
-
-    return load
 
 
 @pytest.mark.download

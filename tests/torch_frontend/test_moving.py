@@ -18,8 +18,8 @@ def tied_model():
     return model
 
 
-def tiny_gpt():
-    transformers = pytest.importorskip("transformers")
+@pytest.fixture
+def tiny_gpt(transformers):
     config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=16, vocab_size=64, bos_token_id=63, eos_token_id=63)
     return transformers.GPT2LMHeadModel(config).eval()
 
@@ -105,9 +105,9 @@ def test_weights_that_were_never_loaded_are_still_found():
     assert kinds(simulation) == ["uninitialized-read"]
 
 
-def test_a_timing_only_run_generates_the_tokens_asked_for():
+def test_a_timing_only_run_generates_the_tokens_asked_for(tiny_gpt):
     with xpusim.simulate(timing_only=True) as simulation:
-        model, steps = tiny_gpt().to("xpusim"), []
+        model, steps = tiny_gpt.to("xpusim"), []
 
         def count(*_):
             steps.append(1)
@@ -152,9 +152,9 @@ def test_safetensors_load_onto_the_device(tmp_path):
     assert safetensors.torch.load_file(path)["w"].is_cpu
 
 
-def test_a_device_map_loads_a_checkpoint_onto_the_device(tmp_path):
+def test_a_device_map_loads_a_checkpoint_onto_the_device(tmp_path, tiny_gpt):
     pytest.importorskip("accelerate")
-    model, tokens = tiny_gpt(), torch.tensor([[5, 6, 7]])
+    model, tokens = tiny_gpt, torch.tensor([[5, 6, 7]])
     model.save_pretrained(tmp_path)
     loaded = type(model).from_pretrained(tmp_path, device_map="xpusim")
     assert loaded.lm_head.weight is loaded.transformer.wte.weight
