@@ -111,6 +111,18 @@ def clamp_grad(x: In[T], dy: In[T], dx: Out[T], len: Size, min: Value[T], max: V
 clip_grad = older_name("clip_grad", clamp_grad)
 
 
+@operator({T: FLOATS}, name="plugin.threshold_grad")
+def threshold_grad(x: In[T], dy: In[T], dx: Out[T], len: Size, low: Real, high: Real) -> Recipe:
+    """0 where x <= low or x >= high, and dy elsewhere. So unlike in `relu_grad`, a NaN lets dy through."""
+    dx.writes(len=len).may_coincide_with(x.reads(len=len), dy.reads(len=len))
+    return Recipe(vector_work(3 * len), _stop_outside, x, dy, dx, low.then(np.float32), high.then(np.float32))
+
+
+def _stop_outside(x: np.ndarray, dy: np.ndarray, dx: np.ndarray, low: np.float32, high: np.float32) -> None:
+    # On the bits, because 0 times an infinite gradient is not 0.
+    np.multiply(dy.view(np.uint32), ~((x <= low) | (x >= high)), out=dx.view(np.uint32))
+
+
 @operator({T: FLOATS})
 def leaky_relu_grad(x: OptionalIn[T], y: OptionalIn[T], dy: In[T], dx: Out[T], len: Size, alpha: Real) -> Recipe:
     """dy where x > 0, and alpha dy elsewhere. `y` may be null."""

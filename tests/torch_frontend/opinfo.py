@@ -22,7 +22,9 @@ SEEDED = "wrapper_set_seed"
 
 
 def is_deterministic(entry):
-    return not entry.has_nondeterministic_output and SEEDED not in getattr(getattr(entry.op, "__code__", 0), "co_names", ())
+    return not entry.has_nondeterministic_output and SEEDED not in getattr(
+        getattr(entry.op, "__code__", 0), "co_names", ()
+    )
 
 
 def samples_of(entry, count):
@@ -68,7 +70,9 @@ def results_and_gradients(entry, sample, device):
         generator = torch.Generator().manual_seed(0)
         seeds = [torch.randn(each.shape, generator=generator).to(each.device, each.dtype) for each in outputs]
         gradients = torch.autograd.grad(outputs, inputs, seeds, allow_unused=True, materialize_grads=True)
-    return [each.detach().cpu() if isinstance(each, torch.Tensor) else each for each in tree_leaves((result, gradients))]
+    return [
+        each.detach().cpu() if isinstance(each, torch.Tensor) else each for each in tree_leaves((result, gradients))
+    ]
 
 
 def compare(got, want):

@@ -1,5 +1,6 @@
 """Operators that are written in terms of other torch operators, each of which launches on the device."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,25 +10,28 @@ from torch._decomp import decomposition_table
 from torch.utils._pytree import tree_map_only
 
 from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel, overload
+from xpusim.frontends.torch.pointwise import floating
 from xpusim.frontends.torch.storage import HALVES
 
 Tensor = torch.Tensor
 _NONE, _MEAN = 0, 1
 
-# torch's own definitions serve for these.
+# Any missing operator tries torch's own definition. Naming these common ones saves a copy of each result.
 _DECOMPOSED = (
-    *("leaky_relu_backward", "hardtanh_backward", "hardswish_backward", "hardsigmoid_backward"),
     *("_log_softmax_backward_data", "nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward"),
     *("mse_loss", "mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward", "baddbmm"),
-    *("native_group_norm_backward", "softplus", "softplus_backward"),
-    *("elu", "elu_backward", "mish", "mish_backward", "glu", "glu_backward", "threshold", "nan_to_num"),
-    *("_prelu_kernel", "_prelu_kernel_backward", "index_fill.int_Scalar", "index_copy"),
+    *("native_group_norm_backward", "hardsigmoid_backward", "glu", "glu_backward", "threshold"),
+    *("index_fill.int_Scalar", "index_copy"),
 )
 # And for these, whose gradients follow from the definitions.
 _DECOMPOSED_WITH_GRADIENTS = (
     *("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"),
     *("upsample_nearest1d", "upsample_nearest2d", "upsample_linear1d", "upsample_bilinear2d"),
 )
+
+
+def decomposed(name: str, *arguments: Any, **keywords: Any) -> Any:
+    return decomposition_table[overload(name)](*arguments, **keywords)
 
 
 def in_float32(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -42,36 +46,9 @@ def in_float32(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return run
 
 
-@kernel("addcmul")
-@in_float32
-def addcmul(x: Tensor, first: Tensor, second: Tensor, *, value: Any = 1) -> Tensor:
-    return torch.add(x, first * second, alpha=value)
-
-
-@kernel("addcdiv")
-@in_float32
-def addcdiv(x: Tensor, first: Tensor, second: Tensor, *, value: Any = 1) -> Tensor:
-    return torch.add(x, first / second, alpha=value)
-
-
-@kernel("lerp.Scalar", "lerp.Tensor")
-@in_float32
-def lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
-    """From the nearer end, so that a weight of 1 gives `end` exactly."""
-    if isinstance(weight, Tensor):
-        is_early = weight.abs() < 0.5
-        return torch.where(is_early, start, end) + (end - start) * torch.where(is_early, weight, weight - 1)
-    return start.add(end - start, alpha=weight) if abs(weight) < 0.5 else end.add(end - start, alpha=weight - 1)
-
-
 @kernel("rsub.Tensor")
 def rsub(x: Tensor, y: Any, *, alpha: Any = 1) -> Tensor:
     return x * -alpha + y
-
-
-@kernel("isnan")
-def isnan(x: Tensor) -> Tensor:
-    return x != x
 
 
 @kernel("isin.Tensor_Tensor")
@@ -83,15 +60,6 @@ def isin(x: Tensor, candidates: Tensor, *, assume_unique: bool = False, invert: 
 @exactly("equal")
 def equal(x: Tensor, y: Tensor) -> bool:
     return x.shape == y.shape and bool((x == y).all())
-
-
-@kernel("roll")
-def roll(x: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
-    if not dims:
-        return roll(x.flatten(), shifts, [0]).view(x.shape)
-    for shift, dim in zip(shifts, dims, strict=True):
-        x = torch.cat(x.tensor_split([-shift % max(x.shape[dim], 1)], dim)[::-1], dim)
-    return x
 
 
 @kernel("dot")
@@ -135,23 +103,38 @@ def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None = None
     return _reduced((target - 1) * log_no - target * log_yes, weight, reduction)
 
 
-@kernel("log_sigmoid_forward")
-def log_sigmoid(x: Tensor) -> tuple[Tensor, Tensor]:
-    return x.clamp_max(0) - log1p((-x.abs()).exp_()), x.new_empty(0)
+@kernel("trunc")
+def trunc(x: Tensor) -> Tensor:
+    return torch.where(x < 0, x.ceil(), x.floor()) if x.is_floating_point() else x.clone()
 
 
-@kernel("log_sigmoid_backward")
-def log_sigmoid_backward(gradient: Tensor, x: Tensor, buffer: Tensor) -> Tensor:
-    return gradient * (-x).sigmoid_()
+def logarithm(base: int, x: Tensor) -> Tensor:
+    """Exact for a whole power of the base."""
+    x = x.to(floating(x.dtype))
+    near = x.log() / math.log(base)
+    whole = near.round()
+    return torch.where(base**whole == x, whole, near)
 
 
-@kernel("log1p")
-@in_float32
-def log1p(x: Tensor) -> Tensor:
-    """The quotient makes up for what rounding 1 + x loses."""
-    total = x + 1.0
-    kept = total - 1
-    return torch.where(kept == 0, x, total.log() * torch.where(kept == x, 1.0, x / kept))
+@kernel("signbit")
+def signbit(x: Tensor) -> Tensor:
+    return (x.float().view(torch.int32) if x.is_floating_point() else x.long()) < 0
+
+
+@kernel("copysign.Tensor")
+def copysign(x: Tensor, y: Any) -> Tensor:
+    sizes = x.to(floating(torch.result_type(x, y))).abs()
+    return torch.where(torch.as_tensor(y).signbit().to(x.device), -sizes, sizes)
+
+
+def skipping_nan(extreme: Callable[..., Tensor], x: Tensor, y: Tensor) -> Tensor:
+    return torch.where(x.isnan(), y, torch.where(y.isnan(), x, extreme(x, y)))
+
+
+@kernel("hypot")
+def hypot(x: Tensor, y: Tensor) -> Tensor:
+    sides = torch.stack(torch.broadcast_tensors(x, y))
+    return torch.linalg.vector_norm(sides, dim=0).masked_fill_(sides.isinf().any(0), math.inf)
 
 
 @kernel("expm1")
@@ -206,11 +189,11 @@ def gru_cell(
     return candidate + (state - candidate) * torch.add(*update).sigmoid(), state.new_empty(0)
 
 
-def _decomposed(name: str, *arguments: Any, **keywords: Any) -> Any:
-    return decomposition_table[overload(name)](*arguments, **keywords)
-
-
+for _base in (2, 10):
+    kernel(f"log{_base}")(in_float32(partial(logarithm, _base)))
+kernel("fmax")(partial(skipping_nan, torch.maximum))
+kernel("fmin")(partial(skipping_nan, torch.minimum))
 for _name in _DECOMPOSED:
-    kernel(_name)(partial(_decomposed, _name))
+    kernel(_name)(partial(decomposed, _name))
 for _name in _DECOMPOSED_WITH_GRADIENTS:
-    differentiable(_name)(partial(_decomposed, _name))
+    differentiable(_name)(partial(decomposed, _name))

@@ -1,4 +1,4 @@
-"""Operators that the device lacks: an error that names them, or a run on the CPU."""
+"""Operators that the device lacks: torch's own definition, an error that names them, or a run on the CPU."""
 
 import collections
 from collections.abc import Callable
@@ -9,10 +9,13 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from xpusim.device.session import span
 from xpusim.device.state import State, current_state
+from xpusim.frontends.torch.decompositions import decompose
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import NAME, on_device
 
 _EVERY_OPERATOR = torch.library.Library("_", "IMPL")
+_CANNOT_RUN = f"the {NAME} device cannot run "
+_ADVICE = ". xpusim.frontends.torch.configure(cpu_fallback=True) runs such operators on the CPU"
 # Only other backends have these, and the CPU does the same under another name.
 _ON_THE_CPU: dict[str, Callable[..., Any]] = {
     "aten::_copy_from": lambda source, out, *_: out.copy_(source),
@@ -23,6 +26,14 @@ _ON_THE_CPU: dict[str, Callable[..., Any]] = {
 }
 # The arguments that an operator writes although its schema does not say so.
 _HIDDEN_WRITES = {"aten::_copy_from": ["dst"], "aten::native_batch_norm": ["running_mean", "running_var"]}
+# The arguments that an operator never reads although its schema does not say so.
+_HIDDEN_OUTPUTS = {
+    "aten::_copy_from": ["dst"],
+    "aten::_cummax_helper": ["values", "indices"],
+    "aten::_cummin_helper": ["values", "indices"],
+    "aten::rrelu_with_noise": ["noise"],
+    "aten::rrelu_with_noise_": ["noise"],
+}
 
 
 class _Fallbacks:
@@ -35,10 +46,7 @@ def fall_back(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any
     if name in ("aten::empty", "aten::empty_strided"):
         raise NotImplementedError(f"the {NAME} device cannot hold a tensor{reason}")
     if not TARGET.cpu_fallback:
-        raise NotImplementedError(
-            f"the {NAME} device cannot run {name}{reason}. "
-            "xpusim.frontends.torch.configure(cpu_fallback=True) runs such operators on the CPU"
-        )
+        raise NotImplementedError(f"{_CANNOT_RUN}{name}{reason}{_ADVICE}")
     with span(f"CPU fallback: {name}"):
         result = _run_on_cpu(operator, arguments, keywords)
     state = current_state()
@@ -54,8 +62,10 @@ def _run_on_cpu(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, A
     given = dict(zip((each.name for each in parameters), arguments)) | keywords
     written = [each for each in parameters if each.alias_info and each.alias_info.is_write]
     # Copying an output that was never written would be a finding.
-    inputs = [given.get(each.name) for each in parameters if not each.is_out]
-    read = {id(leaf) for leaf in tree_leaves(arguments[0] if name == "aten::_copy_from" else inputs)}
+    inputs = [
+        given.get(each.name) for each in parameters if not (each.is_out or each.name in _HIDDEN_OUTPUTS.get(name, ()))
+    ]
+    read = {id(leaf) for leaf in tree_leaves(inputs)}
     copies: dict[int, torch.Tensor] = {}
 
     def to_host(value: Any) -> Any:
@@ -91,4 +101,15 @@ def _with_tensors(operator: Any, arguments: tuple[Any, ...]) -> list[Any]:
     ]
 
 
-_EVERY_OPERATOR.fallback(lambda operator, *args, **kwargs: fall_back(operator, args, kwargs), "PrivateUse1")
+def _run_missing(operator: Any, *arguments: Any, **keywords: Any) -> Any:
+    reason = ""
+    try:
+        if (result := decompose(operator, arguments, keywords)) is not NotImplemented:
+            return result
+    except NotImplementedError as error:
+        step = str(error).removesuffix(_ADVICE).removeprefix(_CANNOT_RUN)
+        reason = "" if step == operator._schema.name else f" (in torch's definition of it: {step})"
+    return fall_back(operator, arguments, keywords, reason)
+
+
+_EVERY_OPERATOR.fallback(_run_missing, "PrivateUse1")

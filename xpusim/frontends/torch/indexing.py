@@ -11,6 +11,7 @@ import torch
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import indexing, movement
 from xpusim.frontends.lowering.target import axis_of, dims
+from xpusim.frontends.torch.data_dependent import without_masks
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import adopt, as_element, dense, is_number, numpy_type, store
@@ -29,14 +30,6 @@ def cat(parts: Sequence[torch.Tensor], dim: int = 0) -> Tensor:
 def pad(x: torch.Tensor, sides: Sequence[int], value: float = 0) -> Tensor:
     before, after = ([*[0] * (x.ndim - len(sides) // 2), *sides[start::2][::-1]] for start in (0, 1))
     return movement.pad(TARGET, dense(x), before, after, as_element(value, numpy_type(x.dtype)))
-
-
-@kernel("flip")
-def flip(x: torch.Tensor, flipped: Sequence[int]) -> Tensor:
-    axes = {axis_of(dim, x.ndim) for dim in flipped}
-    expect(len(axes) == len(flipped), f"an axis appears twice in {list(flipped)}")
-    ranges = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x.shape)]
-    return movement.take_ranges(TARGET, dense(x), ranges)
 
 
 @kernel("index_select")
@@ -116,8 +109,7 @@ def _is_mask(index: torch.Tensor) -> bool:
 
 @kernel("index.Tensor")
 def index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Tensor:
-    given = {axis: each.to(x.device) for axis, each in enumerate(indices) if each is not None}
-    require(not any(map(_is_mask, given.values())), "with a mask, the result's shape depends on values")
+    given = {axis: each.to(x.device) for axis, each in enumerate(without_masks(x, indices)) if each is not None}
     axes = list(given)
     # As in NumPy, the index's axes come first if the indexed ones are not neighbours.
     first = axes[0] if axes[-1] - axes[0] + 1 == len(axes) else 0
@@ -146,14 +138,3 @@ def index_put(
         return x.copy_(_plus_scattered(x, [x.numel()], 0, positions, spread))
     store(indexing.scatter(TARGET, dense(x), positions, spread), x)
     return x
-
-
-def triangle(upper: bool, x: torch.Tensor, diagonal: int = 0) -> torch.Tensor:
-    expect(x.ndim >= 2, f"a tensor of shape {tuple(x.shape)} has no triangle")
-    rows = torch.arange(x.shape[-2], device=x.device)[:, None] + diagonal
-    columns = torch.arange(x.shape[-1], device=x.device)
-    return x.masked_fill(columns < rows if upper else columns > rows, 0)
-
-
-kernel("tril")(functools.partial(triangle, False))
-kernel("triu")(functools.partial(triangle, True))

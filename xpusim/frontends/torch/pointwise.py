@@ -1,33 +1,32 @@
 """Element-wise operators, with torch's type promotion. Each computes straight into `out` where it can."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, movement
-from xpusim.frontends.lowering.target import broadcast_shapes
-from xpusim.frontends.torch.dispatch import kernel
+from xpusim.frontends.lowering.target import broadcast_shapes, dims
+from xpusim.frontends.torch.dispatch import differentiable, kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import HALVES, as_element, dense, is_number, number, numpy_type, reusable
-from xpusim.ops.attributes import choice
+from xpusim.frontends.torch.storage import HALVES, adopt, as_element, dense, is_number, number, numpy_type, reusable
 from xpusim.schema.arguments import expect
 
 Out = torch.Tensor | None
 
 # torch's name, then xdnn's.
-_KEEP_TYPE = {name: name for name in ("abs", "neg", "sign", "floor", "ceil", "relu")} | {"sgn": "sign"}
+_KEEP_TYPE = {name: name for name in ("abs", "neg", "relu")}
 _GIVE_FLOATS = {
-    **{name: name for name in ("reciprocal", "sqrt", "rsqrt", "exp", "log", "erf", "sigmoid", "tanh")},
+    **{name: name for name in ("reciprocal", "sqrt", "rsqrt", "exp", "exp2", "log", "log1p", "erf")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "asinh", "acosh", "atanh")},
     "asin": "arcsin",
     "acos": "arccos",
     "atan": "arctan",
-    "silu": "swish",
-    "hardswish": "hard_swish",
 }
 _COMPARISONS = dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), arithmetic.COMPARISONS))
 _BINARY = {
@@ -37,6 +36,7 @@ _BINARY = {
     "pow.Scalar": "pow",
     "remainder.Tensor": "mod",
     "remainder.Scalar": "mod",
+    "remainder.Scalar_Tensor": "mod",
     "floor_divide": "floordiv",
     **{f"{name}.{other}": ours for name, ours in _COMPARISONS.items() for other in ("Tensor", "Scalar")},
 }
@@ -105,7 +105,8 @@ def mul(x: Any, y: Any, *, out: Out = None) -> Tensor:
 def div(x: Any, y: Any, *, rounding_mode: str | None = None, out: Out = None) -> Tensor:
     dtype = torch.result_type(x, y)
     expect(rounding_mode in (None, "trunc", "floor"), f"there is no rounding_mode {rounding_mode!r}")
-    require(rounding_mode != "trunc" or not dtype.is_floating_point, "floats cannot be rounded towards zero")
+    if rounding_mode == "trunc" and dtype.is_floating_point:
+        return dense(adopt(binary("div", x, y)).trunc())
     name = "floordiv" if rounding_mode == "floor" else "div"
     return binary(name, x, y, dtype=dtype if rounding_mode else floating(dtype), out=out)
 
@@ -119,10 +120,15 @@ def power(x: torch.Tensor, exponent: Any, *, out: Out = None) -> Tensor:
 
 
 def bitwise(name: str, x: Any, y: Any, *, out: Out = None) -> Tensor:
-    if name == "logical_and" and getattr(y, "dtype", None) == torch.bool and x.dtype in (torch.int32, torch.int64):
-        return binary("mul", x % 2, y, out=out)  # Text generation masks its unfinished sequences this way.
-    require(torch.result_type(x, y) == torch.bool, "bitwise operators take bool only")
-    return binary(name, x, y, out=out)
+    dtype = torch.result_type(x, y)
+    if dtype == torch.bool:
+        return binary(name, x, y, out=out)
+    require(name == "logical_and", "of the bitwise operators, integers have only `and`")
+    left, right = dense(x, dtype), dense(y, dtype)
+    result = TARGET.empty(broadcast_shapes(left.shape, right.shape), left.dtype)
+    if result.size:
+        TARGET.launch("bitwise_and_tensor", left, right, result, dims(left.shape), dims(right.shape))
+    return result
 
 
 @kernel("bitwise_not")
@@ -158,48 +164,81 @@ def clamp_between_tensors(x: torch.Tensor, low: Out = None, high: Out = None) ->
     return clamp(x, low, high) if low is None or high is None else x.clamp_min(low).clamp_max(high)
 
 
-@kernel("hardtanh")
-def hardtanh(x: torch.Tensor, low: Any = -1, high: Any = 1, *, out: Out = None) -> Tensor:
-    return clamp(x, *(as_element(bound, numpy_type(x.dtype)) for bound in (low, high)), out=out)
+@kernel("sign", "sgn")
+def sign(x: torch.Tensor, *, out: Out = None) -> Any:
+    """xdnn's keeps a NaN, whose sign in torch is 0."""
+    if x.dtype == torch.bool:
+        return x.clone()
+    signs = unary("sign", x, out=out)
+    return arithmetic.unary(TARGET, "nan_to_num", signs, 0, 0, 0, out=signs) if x.is_floating_point() else signs
 
 
-@kernel("leaky_relu")
-def leaky_relu(x: torch.Tensor, slope: float = 0.01, *, out: Out = None) -> Tensor:
-    return unary("leaky_relu", x, slope, out=out)
+def rounded(name: str, x: torch.Tensor, *parameters: Any, out: Out = None) -> Any:
+    return unary(name, x, *parameters, out=out) if x.is_floating_point() else x.clone()
 
 
-@kernel("hardsigmoid")
-def hardsigmoid(x: torch.Tensor, *, out: Out = None) -> Tensor:
-    return unary("hard_sigmoid", x, 1 / 6, out=out)
+@kernel("round", "round.decimals")
+def round_to(x: torch.Tensor, *, decimals: int = 0, out: Out = None) -> Any:
+    require(x.is_floating_point() or not decimals, "integers have no decimals")
+    return rounded("round", x, decimals, out=out)
 
 
-@kernel("gelu")
-def gelu(x: torch.Tensor, *, approximate: str = "none", out: Out = None) -> Tensor:
-    choice("approximate", approximate, "none", "tanh")
-    return unary("approximate_gelu" if approximate == "tanh" else "gelu", x, out=out)
+@kernel("nan_to_num")
+def nan_to_num(x: torch.Tensor, nan: Any = None, high: Any = None, low: Any = None, *, out: Out = None) -> Any:
+    if not x.is_floating_point():
+        return x.clone()
+    limits = torch.finfo(x.dtype)
+    high, low = limits.max if high is None else high, limits.min if low is None else low
+    return unary("nan_to_num", x, nan or 0.0, high, low, out=out)
 
 
-def activation_gradient(name: str, gradient: torch.Tensor, saved: torch.Tensor) -> Tensor:
-    """`saved` is the input or the output, whichever both torch and xdnn use for this function."""
-    gradient, saved = torch.broadcast_tensors(gradient, saved)
-    values = dense(saved)
-    result = TARGET.empty(values.shape, values.dtype)
+def predicate(name: str, x: torch.Tensor) -> torch.Tensor:
+    if not x.is_floating_point():
+        return torch.full_like(x, name == "isfinite", dtype=torch.bool)
+    return adopt(arithmetic.unary(TARGET, name, dense(x), out=TARGET.empty(x.shape, np.bool_)))
+
+
+def of_one_length(name: str, operands: Sequence[Any], dtype: torch.dtype, *parameters: Any, out: Out = None) -> Tensor:
+    """A function of several arrays that xdnn does not broadcast."""
+    arrays = [dense(each, dtype) for each in operands]
+    shape = broadcast_shapes(*(each.shape for each in arrays))
+    result = reusable(out, shape, arrays[0].dtype) or TARGET.empty(shape, arrays[0].dtype)
     if result.size:
-        inputs = [values] if name == "swish_grad" else [values, values]
-        TARGET.launch(name, *inputs, dense(gradient, saved.dtype), result, result.size)
+        TARGET.launch(
+            name, *(movement.expand(TARGET, each, shape) for each in arrays), result, *parameters, result.size
+        )
     return result
 
 
-@kernel("threshold_backward")
-def threshold_backward(gradient: torch.Tensor, x: torch.Tensor, threshold: float) -> Tensor:
-    return activation_gradient("relu_grad", gradient, x - threshold if threshold else x)
+@kernel("fmod.Tensor", "fmod.Scalar")
+def fmod(x: Any, y: Any, *, out: Out = None) -> Tensor:
+    return of_one_length("fmod", (x, y), torch.result_type(x, y), out=out)
 
 
-@kernel("gelu_backward")
-def gelu_backward(gradient: torch.Tensor, x: torch.Tensor, *, approximate: str = "none") -> Any:
-    if approximate == "tanh":
-        return torch._decomp.decompositions.gelu_backward(gradient, x, approximate)
-    return activation_gradient("gelu_grad", gradient, x)
+@kernel("atan2")
+def atan2(x: Any, y: Any, *, out: Out = None) -> Tensor:
+    return of_one_length("arctan2", (x, y), floating(torch.result_type(x, y)), out=out)
+
+
+def add_scaled(name: str, x: torch.Tensor, first: Any, second: Any, *, value: Any = 1, out: Out = None) -> Any:
+    dtype = elementwise_dtypes(x, first, second, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT)[1]
+    if dtype.is_floating_point:
+        return of_one_length(name, (x, first, second), dtype, float(value), out=out)
+    expect(name == "addcmul", f"addcdiv takes floats, not {dtype}")
+    return x + first * second * int(value)
+
+
+@kernel("lerp.Scalar", "lerp.Tensor")
+def lerp(start: torch.Tensor, end: torch.Tensor, weight: Any, *, out: Out = None) -> Tensor:
+    expect(start.dtype == end.dtype, f"the ends must have one type, not {start.dtype} and {end.dtype}")
+    # A half type would round a weight such as 0.999 to 1.
+    dtype = torch.float32 if start.dtype in HALVES and _is_wide_scalar(weight) else start.dtype
+    arrays = [dense(each, dtype) for each in (start, end, weight)]
+    shape = broadcast_shapes(*(each.shape for each in arrays))
+    result = reusable(out, shape, arrays[0].dtype) or TARGET.empty(shape, arrays[0].dtype)
+    if result.size:
+        TARGET.launch("lerp", *arrays, result, *(dims(each.shape) for each in arrays))
+    return arithmetic.cast(TARGET, result, numpy_type(start.dtype))
 
 
 for _theirs, _ours in _KEEP_TYPE.items():
@@ -211,8 +250,13 @@ for _theirs, _ours in _BINARY.items():
 for _name in ("and", "or", "xor"):
     kernel(f"logical_{_name}")(partial(binary, f"logical_{_name}", dtype=torch.bool))
     kernel(f"bitwise_{_name}.Tensor")(partial(bitwise, f"logical_{_name}"))
-for _theirs, _ours in (("sigmoid", "sigmoid"), ("tanh", "tanh"), ("silu", "swish")):
-    kernel(f"{_theirs}_backward")(partial(activation_gradient, f"{_ours}_grad"))
+for _name in ("floor", "ceil"):
+    kernel(_name)(partial(rounded, _name))
+for _name in ("addcmul", "addcdiv"):
+    kernel(_name)(partial(add_scaled, _name))
+for _name in ("isnan", "isinf"):
+    kernel(_name)(partial(predicate, _name))
+differentiable("isfinite")(partial(predicate, "isfinite"))
 kernel("logical_not")(partial(unary, "logical_not", dtype=torch.bool))
 kernel("clamp_min", "clamp_min.Tensor")(partial(binary, "max"))
 kernel("clamp_max", "clamp_max.Tensor")(partial(binary, "min"))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from xpusim.device.tensor import Tensor
-from xpusim.frontends.lowering import arithmetic, movement
+from xpusim.frontends.lowering import arithmetic
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET
@@ -24,19 +24,19 @@ def reduce(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False, *
         expect(all(x.size(axis) for axis in axes if x.ndim), f"an empty axis has no {name}")
         name = {"max": "any", "min": "all"}[name] if x.dtype == torch.bool else name
     if name in ("sum", "prod"):
-        dtype = dtype or _accumulated(x)
+        dtype = dtype or accumulated(x)
     expect(name != "mean" or (dtype or x.dtype).is_floating_point, f"a mean takes floats, not {dtype or x.dtype}")
     return arithmetic.reduce(TARGET, name, dense(x, dtype), axes, keepdim)
 
 
-def _accumulated(x: torch.Tensor) -> torch.dtype:
+def accumulated(x: torch.Tensor) -> torch.dtype:
     return x.dtype if x.is_floating_point() else torch.int64
 
 
 def position(name: str, x: torch.Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     if name == "min":  # The least integer has no negative, but it has a complement.
         x = -x if x.is_floating_point() else ~x.long()
-    values = dense(x, _accumulated(x))
+    values = dense(x, accumulated(x))
     if dim is None:
         return arithmetic.argmax(TARGET, values.view([values.size]), 0, False).view([1] * x.ndim * keepdim)
     return arithmetic.argmax(TARGET, values, dim, keepdim)
@@ -56,18 +56,6 @@ def norm(x: torch.Tensor, order: float = 2, dim: Any = None, keepdim: bool = Fal
     if order == 0:
         return reduce("sum", sizes != 0, dim, keepdim, dtype=sizes.dtype)
     return ((sizes.float() ** order).sum(dim, keepdim) ** (1 / order)).to(sizes.dtype)
-
-
-@kernel("cumsum")
-def cumsum(x: torch.Tensor, dim: int, *, dtype: Any = None) -> Tensor:
-    """xdnn has no scan, so this adds shifted copies, doubling the shift."""
-    values, axis, shift = dense(x, dtype or _accumulated(x)), axis_of(dim, x.ndim), 1
-    total = arithmetic.at_least_float32(TARGET, values)
-    while shift < dims(x.shape)[axis]:
-        before = [shift * (each == axis) for each in range(x.ndim)]
-        shifted = movement.pad(TARGET, total, before, [-each for each in before])
-        total, shift = arithmetic.binary(TARGET, "add", total, shifted), shift * 2
-    return arithmetic.cast(TARGET, total, values.dtype)
 
 
 @kernel("topk")

@@ -1,0 +1,56 @@
+"""torch's own definitions of operators in terms of simpler ones, which a missing operator tries first."""
+
+import contextvars
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from xpusim.frontends.torch.storage import on_device
+
+# Definitions end in primitives, which call the operator of the same name again.
+_open = contextvars.ContextVar[frozenset[str]]("open", default=frozenset())
+# No arithmetic takes it, so each step would go to the CPU by itself.
+_HOST_TYPE = torch.float64
+
+
+def decompose(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """The operator's result, or NotImplemented. NotImplementedError names a step that the device lacks."""
+    family, parameters = operator._schema.name.removesuffix("_"), operator._schema.arguments
+    inputs = [each for each in tree_leaves((arguments, keywords)) if on_device(each)]
+    # A definition may draw other numbers than the CPU's kernel does.
+    is_usable = operator in decomposition_table and torch.Tag.nondeterministic_seeded not in operator.tags
+    if not is_usable or family in _open.get() or any(each.dtype == _HOST_TYPE for each in inputs):
+        return NotImplemented
+    keywords = dict(keywords)
+    outs = [keywords.pop(each.name) for each in parameters if each.is_out]
+    if outs and not any(map(on_device, tree_leaves(arguments))):
+        keywords |= {"dtype": outs[0].dtype, "device": outs[0].device}  # It is a factory.
+    token = _open.set(_open.get() | {family})
+    try:
+        result = decomposition_table[operator](*arguments, **keywords)
+    finally:
+        _open.reset(token)
+    if result is NotImplemented:
+        return result
+    if outs:
+        return _stored(operator, tree_leaves(result), outs)
+    if any(each.alias_info for each in operator._schema.returns):
+        return result
+    return tree_map_only(torch.Tensor, lambda each: _apart_from(inputs, each), result)
+
+
+def _stored(operator: Any, results: list[torch.Tensor], outs: list[torch.Tensor]) -> Any:
+    for result, out in zip(results, outs):
+        if not torch.can_cast(result.dtype, out.dtype):
+            raise RuntimeError(f"{operator.name()}: a {result.dtype} result cannot be cast to {out.dtype}")
+    for result, out in zip(results, outs):
+        out.resize_(result.shape).copy_(result)
+    return outs[0] if len(outs) == 1 else tuple(outs)
+
+
+def _apart_from(inputs: list[torch.Tensor], result: torch.Tensor) -> torch.Tensor:
+    """A definition may give a view where the operator promises memory of its own."""
+    is_shared = any(torch._C._is_alias_of(result, each) for each in inputs)
+    return result.clone() if is_shared or torch._debug_has_internal_overlap(result) == 1 else result
