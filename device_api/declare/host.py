@@ -76,6 +76,10 @@ class HostArray(HostIndex[T]):
         self.values: np.ndarray = self.convert(argument)
 
 
+class OptionalHostArray(HostArray[T]):
+    """One that may be empty."""
+
+
 class Lod(HostArray[T]):
     """The offsets at which a batch of sequences start, and then their total length."""
 
@@ -98,6 +102,9 @@ class HostOut(Late):
         """What a timing-only run gives it."""
         self.bound = bound
         return self
+
+    def give_bound(self, variable: Any) -> None:
+        variable[0] = self.bound
 
 
 @dataclass(frozen=True)
@@ -219,7 +226,8 @@ def _values(name: str, dtype: np.dtype, argument: Any) -> np.ndarray:
         limits = np.iinfo(dtype)
         fits = limits.min <= int(values.min()) and int(values.max()) <= limits.max
         require(fits, f"{name} holds a value that is no {dtype}")
-    return values.astype(dtype)
+    with np.errstate(over="ignore"):
+        return values.astype(dtype)
 
 
 def _shown(values: np.ndarray) -> str:

@@ -3,19 +3,27 @@
 from xpusim.schema.extras import needing_extra
 
 with needing_extra("torch", "torch"):
-    from xpusim.frontends.torch import (  # noqa: F401  # noqa: F401
+    from xpusim.frontends.torch import (  # noqa: F401
         activations,
+        attention,
         backend,
+        combining,
         composed,
         copies,
+        cross_entropy,
         data_dependent,
+        dropout,
         indexing,
         layers,
+        list_steps,
+        norms,
+        optimisers,
         pointwise,
         quantised,
         ranking,
         rearranging,
         reductions,
+        sampling,
         scans,
     )
     from xpusim.frontends.torch.options import configure

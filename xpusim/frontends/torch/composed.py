@@ -12,22 +12,19 @@ from torch.utils._pytree import tree_map_only
 from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel, overload
 from xpusim.frontends.torch.pointwise import floating
 from xpusim.frontends.torch.storage import HALVES
+from xpusim.schema.arguments import expect
 
 Tensor = torch.Tensor
 _NONE, _MEAN = 0, 1
 
 # Any missing operator tries torch's own definition. Naming these common ones saves a copy of each result.
 _DECOMPOSED = (
-    *("_log_softmax_backward_data", "nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward"),
-    *("mse_loss", "mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward", "baddbmm"),
-    *("native_group_norm_backward", "hardsigmoid_backward", "glu", "glu_backward", "threshold"),
-    *("index_fill.int_Scalar", "index_copy"),
+    *("nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward", "baddbmm"),
+    *("mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward"),
+    *("hardsigmoid_backward", "glu", "glu_backward", "threshold"),
 )
 # And for these, whose gradients follow from the definitions.
-_DECOMPOSED_WITH_GRADIENTS = (
-    *("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"),
-    *("upsample_nearest1d", "upsample_nearest2d", "upsample_linear1d", "upsample_bilinear2d"),
-)
+_DECOMPOSED_WITH_GRADIENTS = [f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)]
 
 
 def decomposed(name: str, *arguments: Any, **keywords: Any) -> Any:
@@ -62,7 +59,7 @@ def equal(x: Tensor, y: Tensor) -> bool:
     return x.shape == y.shape and bool((x == y).all())
 
 
-@kernel("dot")
+@kernel("dot", "vdot")
 def dot(x: Tensor, y: Tensor) -> Tensor:
     return torch.mm(x[None], y[:, None]).reshape(())
 
@@ -70,6 +67,35 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
 @kernel("mv")
 def mv(matrix: Tensor, vector: Tensor) -> Tensor:
     return torch.mm(matrix, vector[:, None]).reshape(-1)
+
+
+@kernel("addbmm")
+def addbmm(bias: Tensor, x: Tensor, w: Tensor, **factors: Any) -> Tensor:
+    """The sum over the batch is one product of greater depth."""
+    expect(x.ndim == w.ndim == 3 and len(x) == len(w), f"{tuple(x.shape)} and {tuple(w.shape)} are no two batches")
+    return torch.addmm(bias, x.transpose(0, 1).flatten(1), w.flatten(0, 1), **factors)
+
+
+@differentiable("_cdist_forward")
+def cdist(x: Tensor, y: Tensor, order: float, mode: int | None) -> Tensor:
+    return torch.linalg.vector_norm(x[..., :, None, :] - y[..., None, :, :], order, -1)
+
+
+@differentiable("_pdist_forward")
+def pdist(x: Tensor, order: float = 2) -> Tensor:
+    first, second = torch.triu_indices(len(x), len(x), 1, device="cpu").to(x.device)
+    return torch.linalg.vector_norm(x[first] - x[second], order, -1)
+
+
+@exactly("_efficientzerotensor")
+def zeros(size: Any, **options: Any) -> Tensor:
+    return torch.zeros(size, **options)
+
+
+@exactly("_native_batch_norm_legit")
+def batch_norm(*arguments: Any) -> Any:
+    """torch's definition gives the saved statistics another shape than the CPU does."""
+    return torch.native_batch_norm(*arguments)
 
 
 @kernel("var.correction")

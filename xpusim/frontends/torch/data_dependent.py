@@ -1,6 +1,5 @@
 """Operators whose result's shape depends on values. The device counts, and the host waits for the count."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,6 @@ from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import adopt, dense
 from xpusim.schema.arguments import expect
-
-MASKS = (torch.bool, torch.uint8)
 
 
 def _count(values: Tensor) -> int:
@@ -59,19 +56,6 @@ def masked_scatter(x: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) ->
     places = mask.flatten().nonzero()[:, 0]
     expect(len(places) <= source.numel(), f"the mask takes {len(places)} values, but there are {source.numel()}")
     return x.flatten().scatter(0, places, source.flatten()[: len(places)]).view(x.shape)
-
-
-def without_masks(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> list[torch.Tensor | None]:
-    """Indices of `x`, with each mask replaced by its positions along each of the axes that it covers."""
-    plain: list[torch.Tensor | None] = []
-    for index in indices:
-        if index is None or index.dtype not in MASKS:
-            plain.append(index)
-        elif index.shape == x.shape[len(plain) : len(plain) + index.ndim]:
-            plain += index.to(x.device).nonzero().unbind(1)
-        else:
-            raise IndexError(f"a mask of {tuple(index.shape)} does not fit {tuple(x.shape)} at axis {len(plain)}")
-    return plain
 
 
 @kernel("repeat_interleave.Tensor")

@@ -12,9 +12,19 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.target import broadcast_shapes, dims
-from xpusim.frontends.torch.dispatch import differentiable, kernel
+from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import HALVES, adopt, as_element, dense, is_number, number, numpy_type, reusable
+from xpusim.frontends.torch.storage import (
+    HALVES,
+    adopt,
+    as_element,
+    dense,
+    is_number,
+    number,
+    numpy_type,
+    reusable,
+    store,
+)
 from xpusim.schema.arguments import expect
 
 Out = torch.Tensor | None
@@ -226,6 +236,28 @@ def add_scaled(name: str, x: torch.Tensor, first: Any, second: Any, *, value: An
         return of_one_length(name, (x, first, second), dtype, float(value), out=out)
     expect(name == "addcmul", f"addcdiv takes floats, not {dtype}")
     return x + first * second * int(value)
+
+
+@kernel("mse_loss")
+def mse_loss(x: torch.Tensor, y: torch.Tensor, reduction: int = 1) -> Any:
+    """xdnn numbers the reductions as torch does: none, mean, sum."""
+    values, targets = (dense(each, torch.result_type(x, y)) for each in torch.broadcast_tensors(x, y))
+    result = TARGET.empty(() if reduction else values.shape, values.dtype)
+    if not values.size:
+        return movement.full(TARGET, result.shape, math.nan if reduction == 1 else 0, result.dtype, result)
+    TARGET.launch("mse_loss", values, targets, result, values.size, reduction)
+    return result
+
+
+@exactly("linspace.out")
+def linspace(first: float, last: float, count: int, *, out: torch.Tensor) -> torch.Tensor:
+    expect(count >= 0, f"cannot make {count} steps")
+    require(out.is_floating_point() or out.dtype in (torch.int32, torch.int64), f"there are no steps in {out.dtype}")
+    values = TARGET.empty([count], numpy_type(out.dtype))
+    if count:
+        TARGET.launch("linspace", values, as_element(first, values.dtype), as_element(last, values.dtype), count)
+    store(values, out.resize_(count))
+    return out
 
 
 @kernel("lerp.Scalar", "lerp.Tensor")

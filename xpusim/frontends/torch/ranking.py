@@ -31,9 +31,9 @@ def _length(x: Tensor, dim: int) -> int:
 def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
     expect(1 <= k <= _length(x, dim), f"k is {k}, but there are {_length(x, dim)} values")
     least = x.topk(k, dim, largest=False)
-    return tuple(
-        (each.narrow(dim, k - 1, 1) if keepdim else each.select(dim, -1)).clone() if x.ndim else each for each in least
-    )
+    if not x.ndim:
+        return tuple(least)
+    return tuple((each.narrow(dim, -1, 1) if keepdim else each.select(dim, -1)).clone() for each in least)
 
 
 def median(skips_nan: bool, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
