@@ -6,7 +6,9 @@ with needing_extra("torch", "torch"):
     from xpusim.frontends.torch import (  # noqa: F401
         activations,
         attention,
+        autocast,
         backend,
+        checkpoints,
         combining,
         composed,
         copies,
@@ -16,6 +18,8 @@ with needing_extra("torch", "torch"):
         indexing,
         layers,
         list_steps,
+        loss_scaling,
+        moving,
         norms,
         optimisers,
         pointwise,

@@ -12,7 +12,6 @@ import torch
 
 from xpusim.device.state import current_state
 from xpusim.device.tensor import Tensor
-from xpusim.device_api.context import default_context
 from xpusim.device_api.dtypes import TGEMM_LIMITS
 from xpusim.frontends.lowering.movement import full
 from xpusim.frontends.torch.options import TARGET
@@ -37,7 +36,7 @@ def _shelf(tensor: torch.Tensor) -> _Shelf:
 
 def _stream() -> Hashable:
     """What one stream made, another could not use without waiting for it."""
-    return default_context().get_stream()
+    return TARGET.context().get_stream()
 
 
 def recall(source: torch.Tensor, purpose: Hashable, make: Callable[[], Any]) -> Any:
@@ -97,6 +96,6 @@ def _is_used_again(w: torch.Tensor) -> bool:
 
 
 def _find_max(values: Tensor) -> Tensor:
-    maximum = TARGET.empty([default_context().max_ptr_size()], np.float32)
+    maximum = TARGET.empty([TARGET.context().max_ptr_size()], np.float32)
     TARGET.launch("findmax", values, maximum, values.size)
     return maximum
