@@ -125,7 +125,7 @@ def test_the_fallback_is_listed_and_its_copies_are_traced(tmp_path):
     assert simulation.findings == []
     assert "aten::lgamma: 2 call(s)" in simulation.summary()
     assert "CPU fallback: aten::lgamma" in span_names(tmp_path / "trace")
-    assert "aten::index: 1 call(s)" in simulation.summary()
+    assert "aten::index" not in simulation.summary()
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from benchmarks import networks
 from tests.support import assert_close, ok
 from tests.torch_frontend.costs import launched, names
 from xpusim import xdnn
+from xpusim.device_api.context import default_context
 from xpusim.frontends.torch import configure
 
 
@@ -30,7 +31,7 @@ def step(**options):
 
 
 def by_library_call(parameter):
-    ok(xdnn.constant["float16"](xpusim.default_context(), parameter.data_ptr(), parameter.numel(), 9.0))
+    ok(xdnn.constant["float16"](default_context(), parameter.data_ptr(), parameter.numel(), 9.0))
 
 
 CHANGES = {

@@ -87,3 +87,19 @@ def test_autograd_notices_a_step_before_backward(fused):
     SGD([parameter], 0.1, foreach=not fused, fused=fused).step()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_steps_on_lists_take_any_tensors():
+    def run(device):
+        x = torch.arange(1.0, 13).view(3, 4).to(device)
+        tensors = [x[:, :2].clone(), x.clone().T, x.clone()[:, ::2], x[:0].clone(), x.sum()]
+        torch._foreach_add_(tensors, tensors, alpha=0.5)
+        torch._foreach_addcmul_(tensors, tensors, tensors, [1, 2, 3, 4, 5])
+        torch._foreach_lerp_(tensors, [each * 2 for each in tensors], 0.75)
+        torch._foreach_div_(tensors, [2, 3, 0, 1, 7])
+        tensors.append(x.long())
+        torch._foreach_mul_(tensors, 3)
+        torch._foreach_add_(tensors, 1)
+        return [each.cpu() for each in tensors]
+
+    torch.testing.assert_close(run("xpusim"), run("cpu"))

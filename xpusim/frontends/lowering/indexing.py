@@ -36,15 +36,6 @@ def element_positions(target: Target, shape: Shape, index: Tensor, axis: int) ->
     return positions
 
 
-def scatter(target: Target, x: Tensor, positions: Tensor, values: Tensor) -> Tensor:
-    """A copy of `x` with `values` at these row-major int64 positions. Of two for one place, the last wins."""
-    if not values.size:
-        return x
-    out = target.empty(x.shape, x.dtype)
-    target.launch("index_put", x, values, positions, out, [x.size], [values.size, 1])
-    return out
-
-
 def apart_from(target: Target, values: Tensor, memory: Tensor) -> Tensor:
     """`values`, or a copy if they lie within the `memory` that they are about to be written to."""
     overlaps = values.ptr < memory.ptr + memory.nbytes and memory.ptr < values.ptr + values.nbytes

@@ -6,7 +6,7 @@ import torch
 
 from xpusim.frontends.torch.dispatch import differentiable, overload
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.storage import HALVES, NAME, adopt, dense, on_device
+from xpusim.frontends.torch.storage import HALVES, adopt, dense, on_device
 
 Maybe = torch.Tensor | None
 _NONE, _MEAN = 0, 1
@@ -68,8 +68,6 @@ def cross_entropy(
 ) -> torch.Tensor:
     if weight is not None or smoothing or not _fits_the_library(logits, labels):
         return overload("cross_entropy_loss").decompose(logits, labels, weight, reduction, ignored, smoothing)
-    if torch.is_autocast_enabled(NAME):
-        logits = logits.float()
     rows = logits.movedim(1, -1).reshape(labels.numel(), -1)
     losses = _RowLosses.apply(rows, labels.reshape(-1), ignored)[0]
     if reduction == _NONE:

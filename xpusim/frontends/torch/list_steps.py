@@ -9,6 +9,7 @@ from torch.autograd.graph import increment_version
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import unary
+from xpusim.frontends.lowering.indexing import apart_from
 from xpusim.frontends.lowering.movement import concat
 from xpusim.frontends.lowering.target import dims
 from xpusim.frontends.torch import kept
@@ -69,7 +70,8 @@ def add_scaled(tensors: Tensors, others: Tensors, *, alpha: Any = 1) -> None:
         if number == 1:
             TARGET.launch("broadcast_add", x, y, x, [x.size], [y.size])
         else:
-            TARGET.launch("sgd", y, x, kept.constants(tensors[0], "rate", [-number]), x, x.size)
+            rate = kept.constants(tensors[0], "rate", [-number])
+            TARGET.launch("sgd", apart_from(TARGET, y, x), x, rate, x, x.size)
 
     _on_each(step, lambda x, y, number: x.add_(y, alpha=number), [tensors, others], alpha)
 
