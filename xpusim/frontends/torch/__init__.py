@@ -4,13 +4,16 @@ from xpusim.schema.extras import needing_extra
 
 with needing_extra("torch", "torch"):
     from xpusim.frontends.torch import (  # noqa: F401
+        activations,
         attention,
         autocast,
         backend,
         checkpoints,
+        combining,
         composed,
         copies,
         cross_entropy,
+        data_dependent,
         dropout,
         indexing,
         layers,
@@ -20,8 +23,12 @@ with needing_extra("torch", "torch"):
         norms,
         optimisers,
         pointwise,
+        quantised,
+        ranking,
+        rearranging,
         reductions,
         sampling,
+        scans,
     )
     from xpusim.frontends.torch.options import configure
     from xpusim.frontends.torch.spans import module_spans

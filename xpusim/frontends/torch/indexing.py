@@ -33,14 +33,6 @@ def pad(x: torch.Tensor, sides: Sequence[int], value: float = 0) -> Tensor:
     return movement.pad(TARGET, dense(x), before, after, as_element(value, numpy_type(x.dtype)))
 
 
-@kernel("flip")
-def flip(x: torch.Tensor, flipped: Sequence[int]) -> Tensor:
-    axes = {axis_of(dim, x.ndim) for dim in flipped}
-    expect(len(axes) == len(flipped), f"an axis appears twice in {list(flipped)}")
-    ranges = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(x.shape)]
-    return movement.take_ranges(TARGET, dense(x), ranges)
-
-
 @kernel("index_select")
 def index_select(x: torch.Tensor, dim: int, index: torch.Tensor) -> Tensor:
     expect(index.ndim <= 1, f"the index must be a vector, not of shape {tuple(index.shape)}")
