@@ -4,6 +4,7 @@ It is a program of its own, because importing the database changes the settings 
 """
 
 import argparse
+import functools
 import itertools
 import json
 import warnings
@@ -22,9 +23,8 @@ SEEDED = "wrapper_set_seed"
 
 
 def is_deterministic(entry):
-    return not entry.has_nondeterministic_output and SEEDED not in getattr(
-        getattr(entry.op, "__code__", 0), "co_names", ()
-    )
+    is_seeded = hasattr(entry.op, "__code__") and SEEDED in entry.op.__code__.co_names
+    return not (entry.has_nondeterministic_output or is_seeded)
 
 
 def samples_of(entry, count):
@@ -35,7 +35,7 @@ def samples_of(entry, count):
     return [samples[(2 * each + 1) * len(samples) // (2 * count)] for each in range(count)]
 
 
-def copied_to(device, value):
+def copied_to(device, is_wide, value):
     """With the same strides, and the same memory around it."""
     if isinstance(value, torch.device | str) and str(value) == "cpu":
         return device
@@ -46,17 +46,13 @@ def copied_to(device, value):
             raise NotImplementedError("a sparse sample")
         return value.detach()
     memory = value.detach().as_strided([value.untyped_storage().nbytes() // value.itemsize], [1], 0)
-    copy = memory.to(device, copy=True).as_strided(value.shape, value.stride(), value.storage_offset())
+    dtype = torch.float64 if is_wide and value.dtype == torch.float32 else value.dtype
+    copy = memory.to(device, dtype, copy=True).as_strided(value.shape, value.stride(), value.storage_offset())
     return copy.requires_grad_(value.requires_grad)
 
 
-def results_and_gradients(entry, sample, device):
-    def place(value):
-        if isinstance(value, torch.Size):
-            return value
-        return copied_to(device, value)
-
-    given = sample.input, sample.args, sample.kwargs
+def results_and_gradients(entry, sample, device, is_wide=False):
+    place, given = functools.partial(copied_to, device, is_wide), (sample.input, sample.args, sample.kwargs)
     first, arguments, keywords = tree_map(place, given, is_leaf=lambda value: isinstance(value, torch.Size))
     if entry.name == "tensor_split":  # torch wants these indices on the CPU.
         arguments = sample.args
@@ -86,6 +82,16 @@ def compare(got, want):
         torch.testing.assert_close(ours, theirs, equal_nan=True, msg=f"result {position}: {{}}".format, **tolerance)
 
 
+def check(entry, sample, want):
+    got = results_and_gradients(entry, sample, "xpusim")
+    try:
+        compare(got, want)
+    except AssertionError:
+        # The rounding may be the CPU's, so its float64 result decides, with the same tolerance.
+        exact = results_and_gradients(entry, sample, "cpu", is_wide=True)
+        compare(got, [wide.to(each.dtype) if torch.is_tensor(each) else wide for wide, each in zip(exact, want)])
+
+
 def outcome_of(entry, count):
     """One of passes, missing, wrong and unrun, with the reason. A missing sample hides no wrong one."""
     outcome = "unrun", "the CPU runs no sample"
@@ -96,7 +102,7 @@ def outcome_of(entry, count):
             continue
         with xpusim.simulate("r200") as simulation:
             try:
-                compare(results_and_gradients(entry, sample, "xpusim"), want)
+                check(entry, sample, want)
                 assert not simulation.findings, simulation.findings[0]
             except NotImplementedError as error:
                 outcome = "missing", str(error).split(". xpusim.")[0]
