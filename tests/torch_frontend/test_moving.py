@@ -156,6 +156,6 @@ def test_a_device_map_loads_a_checkpoint_onto_the_device(tmp_path, tiny_gpt):
     pytest.importorskip("accelerate")
     model, tokens = tiny_gpt, torch.tensor([[5, 6, 7]])
     model.save_pretrained(tmp_path)
-    loaded = type(model).from_pretrained(tmp_path, device_map="xpusim")
+    loaded = type(model).from_pretrained(tmp_path, device_map="xpusim", use_kernels=False)
     assert loaded.lm_head.weight is loaded.transformer.wte.weight
     torch.testing.assert_close(loaded(tokens.to("xpusim")).logits.cpu(), model(tokens).logits)
