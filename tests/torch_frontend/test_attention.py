@@ -95,10 +95,7 @@ def test_llama_7b_takes_a_long_prompt_on_one_card(monkeypatch):
         model = transformers.LlamaForCausalLM(transformers.LlamaConfig()).half().eval()
     assert round(model.num_parameters() / 1e9) == 7
     with xpusim.simulate("r200", timing_only=True) as simulation, configure(tgemm="int16"), torch.no_grad():
-        for tensor in model.to_empty(device="xpusim").state_dict().values():
-            tensor.zero_()
-        for tensor in model.buffers():
-            tensor.zero_()
+        model.to("xpusim")
         logits = model(torch.zeros(1, 2048, dtype=torch.int64, device="xpusim")).logits
         assert logits.shape == (1, 2048, 32000)
         assert names(simulation.launches).count("plugin.attention") == 32

@@ -77,7 +77,10 @@ def binary(name: str, x: Any, y: Any, *, dtype: torch.dtype | None = None, out: 
         return TARGET.empty(shape, result_type)
     if name in ("mul", "div") and dtype in HALVES and any(_is_wide_scalar(each) for each in (x, y)):
         return arithmetic.cast(TARGET, binary(name, x, y, dtype=torch.float32), result_type)
-    return arithmetic.binary(TARGET, name, dense(x, dtype), dense(y, dtype), reusable(out, shape, result_type))
+    operands = dense(x, dtype), dense(y, dtype)
+    if name in arithmetic.COMPARISONS and dtype in (torch.int8, torch.uint8, torch.int16):
+        operands = arithmetic.cast(TARGET, operands[0], np.int32), arithmetic.cast(TARGET, operands[1], np.int32)
+    return arithmetic.binary(TARGET, name, *operands, reusable(out, shape, result_type))
 
 
 def _is_wide_scalar(value: Any) -> bool:

@@ -70,7 +70,9 @@ def grid_sample(x: torch.Tensor, grid: torch.Tensor, method: int, padding: int, 
 def _grid_sample_with_gradients(x: torch.Tensor, grid: torch.Tensor, *options: Any) -> torch.Tensor:
     """The library has no gradient for it, so where one is wanted autograd follows torch's own steps."""
     if torch.is_grad_enabled() and (x.requires_grad or grid.requires_grad):
-        return decomposition_table[_GRID_SAMPLER](x, grid, *options)
+        out = decomposition_table[_GRID_SAMPLER](x, grid, *options)
+        # The nearest pixel does not vary with the grid, whose gradient is then zeros rather than missing.
+        return out + grid[:0].sum() if options[0] == _NEAREST and grid.requires_grad else out
     with torch._C._AutoDispatchBelowAutograd():
         return _GRID_SAMPLER(x, grid, *options)
 
