@@ -114,18 +114,20 @@ class Problem(IntEnum):
     OVERRUN = 7
     BARRIERS_DIFFER = 8
     NOT_LOCKED = 9
-    NO_ROOM = 10
-    BAD_COUNT = 11
-    SIZES_DIFFER = 12
-    BAD_LENGTH = 13
-    WRONG_SPACE = 14
-    NO_BUFFER = 15
-    OUT_OF_RANGE = 16
-    MISALIGNED = 17
-    UNDECLARED_USE = 18
-    TRAP = 19
-    ENDLESS = 20
-    STUCK_AT_LOCK = 21
+    NOT_SIMD = 10
+    EQUAL_IN_FLIGHT = 11
+    NO_ROOM = 12
+    BAD_COUNT = 13
+    SIZES_DIFFER = 14
+    BAD_LENGTH = 15
+    WRONG_SPACE = 16
+    NO_BUFFER = 17
+    OUT_OF_RANGE = 18
+    MISALIGNED = 19
+    UNDECLARED_USE = 20
+    TRAP = 21
+    ENDLESS = 22
+    STUCK_AT_LOCK = 23
 
 
 # In the order of `CoreWork`'s fields.
