@@ -23,11 +23,12 @@ GATES = {
     "leaky_relu": F.leaky_relu,
     "hardsigmoid": F.hardsigmoid,
     "abs": torch.abs,
+    "hardshrink": F.hardshrink,
 }
+ACTIVATIONS = "relu relu6 leaky_relu elu selu celu softplus mish hardswish logsigmoid"
 # Each is one launch, and the count is that of its gradient, where the library has one.
 SINGLE = {
-    **{name: (getattr(F, name), 1) for name in ["relu", "relu6", "leaky_relu", "elu", "selu", "celu", "softplus", "mish", "hardswish"]},
-    "logsigmoid": (F.logsigmoid, 1),
+    **{name: (getattr(F, name), 1) for name in ACTIVATIONS.split()},
     "tanh gelu": (lambda x: F.gelu(x, approximate="tanh"), 1),
     "flip": (lambda x: x.flip(0, 1), 1),
     "roll": (lambda x: x.roll((1, -2), (0, 1)), 1),

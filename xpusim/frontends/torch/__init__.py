@@ -5,6 +5,7 @@ from xpusim.schema.extras import needing_extra
 with needing_extra("torch", "torch"):
     from xpusim.frontends.torch import (  # noqa: F401
         activations,
+        adaptive_max,
         attention,
         backend,
         combining,

@@ -14,6 +14,7 @@ from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.pointwise import Out, clamp, float_unary, unary
 from xpusim.frontends.torch.storage import as_element, dense, numpy_type
 from xpusim.ops.attributes import choice
+from xpusim.schema.arguments import expect
 
 _GELUS = {"none": "gelu", "tanh": "approximate_gelu"}
 # Above this, softplus is x in float32.
@@ -33,6 +34,12 @@ def gradient_of(name: str, gradient: torch.Tensor, saved: torch.Tensor, *paramet
     return result
 
 
+@kernel("relu")
+def relu(x: torch.Tensor, *, out: Out = None) -> Tensor:
+    expect(x.dtype != torch.bool, "relu takes numbers, not bool")
+    return unary("relu", x, out=out) if x.is_floating_point() else clamp(x, 0, out=out)
+
+
 @kernel("hardtanh")
 def hardtanh(x: torch.Tensor, low: Any = -1, high: Any = 1, *, out: Out = None) -> Tensor:
     return clamp(x, *(as_element(bound, numpy_type(x.dtype)) for bound in (low, high)), out=out)
@@ -42,6 +49,11 @@ def hardtanh(x: torch.Tensor, low: Any = -1, high: Any = 1, *, out: Out = None) 
 def threshold_backward(gradient: torch.Tensor, x: torch.Tensor, low: float, high: float = math.nan) -> Tensor:
     """xdnn's `relu_grad` stops the gradient at a NaN, and so would hide a run that has diverged."""
     return gradient_of("plugin.threshold_grad", gradient, x, low, high)
+
+
+@kernel("hardshrink_backward", "softshrink_backward")
+def shrink_backward(gradient: torch.Tensor, x: torch.Tensor, limit: float) -> Tensor:
+    return threshold_backward(gradient, x.abs(), limit)
 
 
 @kernel("leaky_relu")

@@ -1,4 +1,4 @@
-"""Scatters that reduce, and selection by flat position."""
+"""Scatters that reduce, bags of embeddings, and selection by flat position."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from xpusim.frontends.lowering.target import axis_of
-from xpusim.frontends.torch.dispatch import kernel
+from xpusim.frontends.torch.dispatch import differentiable, kernel
 from xpusim.frontends.torch.indexing import scatter
 from xpusim.frontends.torch.storage import adopt
 from xpusim.ops.attributes import choice
@@ -44,6 +44,30 @@ def index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, how: str, *
     expect(index.ndim <= 1 and rows.shape == shape, f"the source has shape {tuple(source.shape)}, not {shape}")
     spread = index.reshape(-1, *[1] * (rows.ndim - 1 - axis)).expand(shape)
     return scatter_reduce(x, dim, spread, rows, how, include_self=include_self)
+
+
+@differentiable("_embedding_bag")
+@differentiable("_embedding_bag_forward_only")
+def embedding_bag(
+    table: Tensor,
+    ids: Tensor,
+    starts: Tensor,
+    by_count: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    weights: Tensor | None = None,
+    has_end: bool = False,
+    padding: int = -1,
+) -> tuple[Tensor, ...]:
+    """The other three results are scratch for torch's own gradient."""
+    count, how = len(starts) - has_end, ("sum", "mean", "amax")[mode]
+    rows = torch.embedding(table, ids, padding, by_count, sparse)
+    rows = rows if weights is None else rows * weights[:, None]
+    bags = torch.searchsorted(starts, torch.arange(len(ids), device=ids.device), right=True) - 1
+    # Padding goes to a spare bag.
+    bags = bags.masked_fill(ids == padding, count)[:, None].expand(rows.shape)
+    reduced = rows.new_zeros(count + 1, table.shape[1]).scatter_reduce(0, bags, rows, how, include_self=False)
+    return reduced[:count].clone(), *(ids.new_empty(0) for _ in range(3))
 
 
 @kernel("take")

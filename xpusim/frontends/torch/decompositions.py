@@ -1,6 +1,8 @@
 """torch's own definitions of operators in terms of simpler ones, which a missing operator tries first."""
 
 import contextvars
+import functools
+import inspect
 from typing import Any
 
 import torch
@@ -23,13 +25,13 @@ def decompose(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any
     is_usable = operator in decomposition_table and torch.Tag.nondeterministic_seeded not in operator.tags
     if not is_usable or family in _open.get() or any(each.dtype == _HOST_TYPE for each in inputs):
         return NotImplemented
-    keywords = dict(keywords)
-    outs = [keywords.pop(each.name) for each in parameters if each.is_out]
+    definition, keywords = decomposition_table[operator], dict(keywords)
+    outs = [keywords.pop(each.name) for each in parameters if each.is_out and not _needs(definition, each.name)]
     if outs and not any(map(on_device, tree_leaves(arguments))):
         keywords |= {"dtype": outs[0].dtype, "device": outs[0].device}  # It is a factory.
     token = _open.set(_open.get() | {family})
     try:
-        result = decomposition_table[operator](*arguments, **keywords)
+        result = definition(*arguments, **keywords)
     finally:
         _open.reset(token)
     if result is NotImplemented:
@@ -39,6 +41,13 @@ def decompose(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any
     if any(each.alias_info for each in operator._schema.returns):
         return result
     return tree_map_only(torch.Tensor, lambda each: _apart_from(inputs, each), result)
+
+
+@functools.cache
+def _needs(definition: Any, name: str) -> bool:
+    """Most definitions serve every form of an operator, but a few are for the `out=` form alone."""
+    parameter = inspect.signature(definition).parameters.get(name)
+    return parameter is not None and parameter.default is parameter.empty
 
 
 def _stored(operator: Any, results: list[torch.Tensor], outs: list[torch.Tensor]) -> Any:

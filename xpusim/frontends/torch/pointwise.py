@@ -30,7 +30,6 @@ from xpusim.schema.arguments import expect
 Out = torch.Tensor | None
 
 # torch's name, then xdnn's.
-_KEEP_TYPE = {name: name for name in ("abs", "neg", "relu")}
 _GIVE_FLOATS = {
     **{name: name for name in ("reciprocal", "sqrt", "rsqrt", "exp", "exp2", "log", "log1p", "erf")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "asinh", "acosh", "atanh")},
@@ -273,8 +272,8 @@ def lerp(start: torch.Tensor, end: torch.Tensor, weight: Any, *, out: Out = None
     return arithmetic.cast(TARGET, result, numpy_type(start.dtype))
 
 
-for _theirs, _ours in _KEEP_TYPE.items():
-    kernel(_theirs)(partial(unary, _ours))
+for _name in ("abs", "neg"):
+    kernel(_name)(partial(unary, _name))
 for _theirs, _ours in _GIVE_FLOATS.items():
     kernel(_theirs)(partial(float_unary, _ours))
 for _theirs, _ours in _BINARY.items():
