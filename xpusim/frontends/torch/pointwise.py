@@ -31,7 +31,7 @@ Out = torch.Tensor | None
 
 # torch's name, then xdnn's.
 _GIVE_FLOATS = {
-    **{name: name for name in ("reciprocal", "sqrt", "rsqrt", "exp", "exp2", "log", "log1p", "erf")},
+    **{name: name for name in ("sqrt", "rsqrt", "exp", "exp2", "log", "log1p", "erf")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "asinh", "acosh", "atanh")},
     "asin": "arcsin",
     "acos": "arccos",
