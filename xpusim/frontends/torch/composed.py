@@ -21,7 +21,7 @@ _NONE, _MEAN = 0, 1
 _DECOMPOSED = (
     *("nll_loss_forward", "nll_loss2d_forward", "binary_cross_entropy_backward", "baddbmm"),
     *("mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward"),
-    *("hardsigmoid_backward", "glu", "glu_backward", "threshold"),
+    *("hardsigmoid_backward", "glu", "glu_backward", "threshold", "logit_backward"),
 )
 # And for these, whose gradients follow from the definitions.
 _DECOMPOSED_WITH_GRADIENTS = [f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)]

@@ -127,6 +127,11 @@ def unique(x: torch.Tensor, ordered: bool = True, with_inverse: bool = False, wi
     return _distinct(x, None, True, with_inverse, with_counts)
 
 
+@kernel("_unique")
+def unique_without_counts(x: torch.Tensor, *options: bool) -> Any:
+    return unique(x, *options)[:2]
+
+
 @kernel("unique_dim")
 def unique_slices(x: torch.Tensor, dim: int, *options: bool) -> Any:
     """As on the CPU, it gives all three results whatever is asked."""

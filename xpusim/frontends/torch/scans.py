@@ -8,7 +8,7 @@ import torch
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.target import axis_of, dims
-from xpusim.frontends.torch.dispatch import exactly, kernel
+from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.reductions import accumulated
 from xpusim.frontends.torch.storage import HALVES, dense, reusable
@@ -29,7 +29,6 @@ def _shifts(rows: torch.Tensor) -> Iterator[int]:
 
 def _rows(x: torch.Tensor, dim: int) -> torch.Tensor:
     """With the axis first, so that each step works on dense blocks."""
-    require(x.dtype != torch.float64, "there is no arithmetic in float64")
     return torch.atleast_1d(x).transpose(axis_of(dim, x.ndim), 0).clone(memory_format=torch.contiguous_format)
 
 
@@ -41,7 +40,7 @@ def scan(combine: Callable[..., torch.Tensor], x: torch.Tensor, dim: int, *, dty
     x = x.to(dtype or accumulated(x))
     rows = _rows(x.float() if x.dtype in HALVES else x, dim)
     for shift in _shifts(rows):
-        rows[shift:] = combine(rows[:-shift], rows[shift:])
+        rows = torch.cat([rows[:shift], combine(rows[:-shift], rows[shift:])])
     return _restored(rows, x, dim).to(x.dtype)
 
 
@@ -49,6 +48,7 @@ def running_extreme(
     is_as_good: Callable[..., torch.Tensor], x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor, dim: int
 ) -> None:
     """A NaN beats any number, and of equals the later wins."""
+    require(x.dtype != torch.float64, "there is no arithmetic in float64")
     rows = _rows(x, dim)
     places = torch.arange(len(rows), device=x.device).view(-1, *[1] * (rows.ndim - 1)).expand(rows.shape).clone()
     for shift in _shifts(rows):
@@ -59,7 +59,8 @@ def running_extreme(
     indices.copy_(_restored(places, x, dim))
 
 
-kernel("_logcumsumexp")(partial(scan, torch.logaddexp))
+# torch's formula for its gradient would magnify the rounding of each step, so autograd follows the steps.
+differentiable("logcumsumexp")(partial(scan, torch.logaddexp))
 exactly("_cummax_helper")(partial(running_extreme, torch.ge))
 exactly("_cummin_helper")(partial(running_extreme, torch.le))
 kernel("cumprod")(partial(scan, torch.mul))
