@@ -30,7 +30,6 @@ from xpusim.schema.arguments import expect
 Out = torch.Tensor | None
 
 # torch's name, then xdnn's.
-_KEEP_TYPE = {name: name for name in ("abs", "neg", "relu")}
 _GIVE_FLOATS = {
     **{name: name for name in ("sqrt", "rsqrt", "exp", "exp2", "log", "log1p", "erf")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "asinh", "acosh", "atanh")},
@@ -77,7 +76,10 @@ def binary(name: str, x: Any, y: Any, *, dtype: torch.dtype | None = None, out: 
         return TARGET.empty(shape, result_type)
     if name in ("mul", "div") and dtype in HALVES and any(_is_wide_scalar(each) for each in (x, y)):
         return arithmetic.cast(TARGET, binary(name, x, y, dtype=torch.float32), result_type)
-    return arithmetic.binary(TARGET, name, dense(x, dtype), dense(y, dtype), reusable(out, shape, result_type))
+    operands = dense(x, dtype), dense(y, dtype)
+    if name in arithmetic.COMPARISONS and dtype in (torch.int8, torch.uint8, torch.int16):
+        operands = arithmetic.cast(TARGET, operands[0], np.int32), arithmetic.cast(TARGET, operands[1], np.int32)
+    return arithmetic.binary(TARGET, name, *operands, reusable(out, shape, result_type))
 
 
 def _is_wide_scalar(value: Any) -> bool:
@@ -273,8 +275,8 @@ def lerp(start: torch.Tensor, end: torch.Tensor, weight: Any, *, out: Out = None
     return arithmetic.cast(TARGET, result, numpy_type(start.dtype))
 
 
-for _theirs, _ours in _KEEP_TYPE.items():
-    kernel(_theirs)(partial(unary, _ours))
+for _name in ("abs", "neg"):
+    kernel(_name)(partial(unary, _name))
 for _theirs, _ours in _GIVE_FLOATS.items():
     kernel(_theirs)(partial(float_unary, _ours))
 for _theirs, _ours in _BINARY.items():
