@@ -46,7 +46,9 @@ def run(
     device: Device = None,
     device_count: Annotated[int | None, typer.Option(metavar="N", help="How many devices.")] = None,
     checks: Annotated[str | None, typer.Option(metavar="strict|warn|off", help="How to treat bugs.")] = None,
-    timing_only: Annotated[bool, typer.Option("--timing-only", help="Run no large kernel and hold no large data.")] = False,
+    timing_only: Annotated[
+        bool, typer.Option("--timing-only", help="Run no large kernel and hold no large data.")
+    ] = False,
     precision: Annotated[
         bool, typer.Option("--precision", help="Report what each launch loses against float32.")
     ] = False,

@@ -14,7 +14,7 @@ from xpusim.device.streams import Event as DeviceEvent
 from xpusim.device_api.context import Context, default_context
 from xpusim.device_api.runtime import streams as runtime
 
-_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1)
+_DEVICE_TYPE = torch._C._autograd.DeviceType.PrivateUse1.value
 
 
 class _Choice(threading.local):
@@ -61,7 +61,7 @@ class Stream(torch.Stream):
 
     @classmethod
     def _of(cls, handle: int) -> Self:
-        return super().__new__(cls, stream_id=handle, device_index=0, device_type=_DEVICE_TYPE)  # type: ignore[call-arg]
+        return super().__new__(cls, stream_id=handle, device_index=0, device_type=_DEVICE_TYPE)
 
     def __enter__(self) -> Self:
         choice = _streams().choice
@@ -160,9 +160,9 @@ def current_context() -> Context:
 def synchronize(device: Any = None) -> None:
     """Wait for every stream."""
     check_index(device)
-    state = current_state()
+    live: dict[int, Any] = current_state().handles.live
     for handle in [*_streams().contexts]:
-        stream = state.handles.live[handle]
-        if any(tick > lane.waited for lane, tick in stream.clock().items()):
+        # Streams are never destroyed, and a wait for each idle one would take simulated time.
+        if any(tick > lane.waited for lane, tick in live[handle].clock().items()):
             check(runtime.xpu_wait(handle))
     check(runtime.xpu_wait())
