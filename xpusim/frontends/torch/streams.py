@@ -163,6 +163,6 @@ def synchronize(device: Any = None) -> None:
     live: dict[int, Any] = current_state().handles.live
     for handle in [*_streams().contexts]:
         # Streams are never destroyed, and a wait for each idle one would take simulated time.
-        if any(tick > lane.waited for lane, tick in live[handle].clock().items()):
+        if live[handle].clock():
             check(runtime.xpu_wait(handle))
     check(runtime.xpu_wait())
