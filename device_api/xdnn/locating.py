@@ -48,7 +48,7 @@ def _stray_index(size: int, from_end: bool, index: np.ndarray) -> str | None:
 
 def _locate(y: np.ndarray, sizes: Vector, strides: Vector, steps: Vector, from_end: bool, *indices: np.ndarray) -> None:
     """A stray index gives -1, which names no row."""
-    y[...] = sum(places * step for places, step in zip(np.indices(y.shape, sparse=True), steps))
+    y[...] = sum(np.ix_(*(np.arange(size) * step for size, step in zip(y.shape, steps))))
     for index, size, stride in zip(indices, sizes, strides):
         y += (index.astype(np.int64) + size * (index < 0)) * stride
     for index, size in zip(indices, sizes):
