@@ -19,6 +19,7 @@ CASES = {
     "assignment": lambda x: x.index_put([x > 0], -x[x > 0]),
     "masked_scatter": lambda x: x.masked_scatter(x[0] > 0, x.T * 7),
     "unique": lambda x: (x.unique(), x.unique(return_inverse=True, return_counts=True), x[:0].unique()),
+    "unique bytes": lambda x: x.abs().byte().unique(),
     "unique rows": lambda x: (x[:, :2] > 0).unique(dim=0, return_inverse=True, return_counts=True),
     "runs": lambda x: x.unique_consecutive(return_inverse=True, return_counts=True),
     "bincount": lambda x: (x.flatten().abs().bincount(minlength=5), x[0].abs().bincount(x[1].float())),
@@ -108,18 +109,28 @@ def test_int8_weights(dtype, chosen, used):
     torch.testing.assert_close(got.cpu(), want, rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("experts", ["eager", "grouped_mm", "batched_mm"])
-def test_a_mixtral_agrees_with_the_cpu(monkeypatch, experts):
+@pytest.fixture(params=["eager", "grouped_mm", "batched_mm"])
+def mixtral(monkeypatch, request):
     # transformers would take the checkout's kernels/ folder for an optional package of that name.
     monkeypatch.setitem(sys.modules, "kernels", None)
     transformers = pytest.importorskip("transformers")
     sizes = {"vocab_size": 64, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "num_local_experts": 4}
-    config = transformers.MixtralConfig(**sizes, **heads, initializer_range=0.2, experts_implementation=experts)
-    original, tokens = transformers.MixtralForCausalLM(config).eval(), torch.randint(3, 64, (2, 7))
+    config = transformers.MixtralConfig(**sizes, **heads, initializer_range=0.2, experts_implementation=request.param)
+    return transformers.MixtralForCausalLM(config).eval()
+
+
+def test_a_mixtral_runs_timing_only(mixtral):
+    with xpusim.simulate("r200", timing_only=True) as simulation, torch.no_grad():
+        assert mixtral.to("xpusim")(torch.randint(64, (2, 7)).to("xpusim")).logits.shape == (2, 7, 64)
+    assert simulation.findings == []
+
+
+def test_a_mixtral_agrees_with_the_cpu(mixtral):
+    tokens = torch.randint(3, 64, (2, 7))
 
     def run(device):
-        model, ids = copy.deepcopy(original).to(device), tokens.to(device)
+        model, ids = copy.deepcopy(mixtral).to(device), tokens.to(device)
         output = model(ids, labels=ids, output_router_logits=True)
         output.loss.backward()
         torch.manual_seed(1)

@@ -84,12 +84,18 @@ def bincount(x: torch.Tensor, weights: torch.Tensor | None = None, minlength: in
     return weights.new_zeros(max(most + 1, minlength)).index_add_(0, x, weights)
 
 
+def _comparable(x: torch.Tensor) -> torch.Tensor:
+    """xdnn neither sorts nor compares the narrow integers."""
+    return x if x.is_floating_point() else x.long()
+
+
 def _runs(rows: torch.Tensor, with_inverse: bool, with_counts: bool) -> tuple[torch.Tensor, ...]:
     """The first of each run of equal rows, the run of each row, and the length of each run."""
     inverse, counts = (rows.new_empty(0, dtype=torch.int64) for _ in range(2))
     if not len(rows):
         return rows.clone(), inverse, counts
-    differs = rows[1:] != rows[:-1]
+    keys = _comparable(rows)
+    differs = keys[1:] != keys[:-1]
     is_first = torch.cat([differs.new_ones(1), differs.flatten(1).any(1) if rows.ndim > 1 else differs])
     starts = is_first.nonzero()[:, 0]
     if with_inverse:
@@ -115,7 +121,7 @@ def _distinct(
 
 
 def _lexical_order(rows: torch.Tensor) -> torch.Tensor:
-    *earlier, last = (rows if rows.is_floating_point() else rows.long()).unbind(1)
+    *earlier, last = _comparable(rows).unbind(1)
     order = last.argsort(stable=True)
     for column in reversed(earlier):
         order = order.index_select(0, column.index_select(0, order).argsort(stable=True))

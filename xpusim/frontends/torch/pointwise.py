@@ -12,7 +12,7 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.target import broadcast_shapes, dims
-from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel
+from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import (
     HALVES,
@@ -285,9 +285,8 @@ for _name in ("floor", "ceil"):
     kernel(_name)(partial(rounded, _name))
 for _name in ("addcmul", "addcdiv"):
     kernel(_name)(partial(add_scaled, _name))
-for _name in ("isnan", "isinf"):
+for _name in ("isnan", "isinf", "isfinite"):
     kernel(_name)(partial(predicate, _name))
-differentiable("isfinite")(partial(predicate, "isfinite"))
 kernel("logical_not")(partial(unary, "logical_not", dtype=torch.bool))
 kernel("clamp_min", "clamp_min.Tensor")(partial(binary, "max"))
 kernel("clamp_max", "clamp_max.Tensor")(partial(binary, "min"))
