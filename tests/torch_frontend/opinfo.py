@@ -51,6 +51,13 @@ def copied_to(device, is_wide, value):
     return copy.requires_grad_(value.requires_grad)
 
 
+def on_host(value):
+    if not torch.is_tensor(value):
+        return value
+    # torch cannot compare the tensor without memory that stands for a gradient of zeros.
+    return torch.zeros(value.shape, dtype=value.dtype) if value._is_zerotensor() else value.detach().cpu()
+
+
 def results_and_gradients(entry, sample, device, is_wide=False):
     place, given = functools.partial(copied_to, device, is_wide), (sample.input, sample.args, sample.kwargs)
     first, arguments, keywords = tree_map(place, given, is_leaf=lambda value: isinstance(value, torch.Size))
@@ -66,9 +73,7 @@ def results_and_gradients(entry, sample, device, is_wide=False):
         generator = torch.Generator().manual_seed(0)
         seeds = [torch.randn(each.shape, generator=generator).to(each.device, each.dtype) for each in outputs]
         gradients = torch.autograd.grad(outputs, inputs, seeds, allow_unused=True, materialize_grads=True)
-    return [
-        each.detach().cpu() if isinstance(each, torch.Tensor) else each for each in tree_leaves((result, gradients))
-    ]
+    return list(map(on_host, tree_leaves((result, gradients))))
 
 
 def compare(got, want):

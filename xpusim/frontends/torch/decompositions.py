@@ -17,19 +17,27 @@ _open = contextvars.ContextVar[frozenset[str]]("open", default=frozenset())
 _HOST_TYPE = torch.float64
 
 
+def is_being_decomposed(operator: Any) -> bool:
+    return _family(operator) in _open.get()
+
+
+def _family(operator: Any) -> str:
+    return operator._schema.name.removesuffix("_")
+
+
 def decompose(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The operator's result, or NotImplemented. NotImplementedError names a step that the device lacks."""
-    family, parameters = operator._schema.name.removesuffix("_"), operator._schema.arguments
+    parameters = operator._schema.arguments
     inputs = [each for each in tree_leaves((arguments, keywords)) if on_device(each)]
     # A definition may draw other numbers than the CPU's kernel does.
     is_usable = operator in decomposition_table and torch.Tag.nondeterministic_seeded not in operator.tags
-    if not is_usable or family in _open.get() or any(each.dtype == _HOST_TYPE for each in inputs):
+    if not is_usable or any(each.dtype == _HOST_TYPE for each in inputs):
         return NotImplemented
     definition, keywords = decomposition_table[operator], dict(keywords)
     outs = [keywords.pop(each.name) for each in parameters if each.is_out and not _needs(definition, each.name)]
     if outs and not any(map(on_device, tree_leaves(arguments))):
         keywords |= {"dtype": outs[0].dtype, "device": outs[0].device}  # It is a factory.
-    token = _open.set(_open.get() | {family})
+    token = _open.set(_open.get() | {_family(operator)})
     try:
         result = definition(*arguments, **keywords)
     finally:

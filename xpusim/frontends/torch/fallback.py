@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from xpusim.device.session import span
 from xpusim.device.state import State, current_state
-from xpusim.frontends.torch.decompositions import decompose
+from xpusim.frontends.torch.decompositions import decompose, is_being_decomposed
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import NAME, on_device
 
@@ -102,6 +102,8 @@ def _with_tensors(operator: Any, arguments: tuple[Any, ...]) -> list[Any]:
 
 
 def _run_missing(operator: Any, *arguments: Any, **keywords: Any) -> Any:
+    if is_being_decomposed(operator):  # The outer call gives up, and may go to the CPU with no extra copy.
+        raise NotImplementedError(f"{_CANNOT_RUN}{operator._schema.name}{_ADVICE}")
     reason = ""
     try:
         if (result := decompose(operator, arguments, keywords)) is not NotImplemented:
