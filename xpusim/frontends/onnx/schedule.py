@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from xpusim.analysis.spans import span_instances
 from xpusim.device import sites
 from xpusim.device.calls import check
+from xpusim.device.memory.small_values import MOST_KEPT_BYTES
 from xpusim.device.session import current_simulation, span
 from xpusim.device.state import State, current_state
 from xpusim.device.tensor import Tensor, empty, to_device
@@ -30,7 +32,6 @@ Observer = Callable[[str, str, Tensor], None]
 """Is shown each node's result, with the names of the node and of the value."""
 # A recorded tensor has no memory. Its address is its buffer's number above these bits, so views keep their buffer.
 _OFFSET_BITS = 48
-_SMALL_BYTES = 64 << 10
 
 
 class Step(NamedTuple):
@@ -237,7 +238,6 @@ def _fastest_memory(size: int) -> Any:
 
 
 def _upload(constant: np.ndarray | Deferred) -> Tensor:
-    # A timing-only run keeps small integers, which may steer the model.
-    if current_state().settings.timing_only and (isinstance(constant, Deferred) or constant.nbytes > _SMALL_BYTES):
+    if current_state().settings.timing_only and math.prod(constant.shape) * constant.dtype.itemsize > MOST_KEPT_BYTES:
         return to_device(np.empty(constant.shape, constant.dtype))  # Pages that nothing touches cost nothing.
     return to_device(constant.compute() if isinstance(constant, Deferred) else constant)

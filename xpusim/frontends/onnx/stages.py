@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xpusim.device.allocating import allocating_for
 from xpusim.device.session import span
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.fallback import falling_back
@@ -24,6 +25,7 @@ class Stages:
         self._whole = Remainder(contributing(graph.nodes, graph.outputs), graph.initializers, graph.outputs)
         self._planned: list[Stage] = []
 
+    @allocating_for("onnx")
     def run(self, feeds: Mapping[str, np.ndarray], observe: Observer | None) -> list[np.ndarray]:
         values: dict[str, Any] = dict(feeds)
         work, index = self._whole, 0

@@ -3,7 +3,34 @@
 from xpusim.schema.extras import needing_extra
 
 with needing_extra("torch", "torch"):
-    from xpusim.frontends.torch import backend, composed, copies, indexing, layers, pointwise, reductions  # noqa: F401
+    from xpusim.frontends.torch import (  # noqa: F401
+        activations,
+        adaptive_max,
+        attention,
+        autocast,
+        backend,
+        checkpoints,
+        combining,
+        composed,
+        copies,
+        cross_entropy,
+        data_dependent,
+        dropout,
+        indexing,
+        layers,
+        list_steps,
+        loss_scaling,
+        moving,
+        norms,
+        optimisers,
+        pointwise,
+        quantised,
+        ranking,
+        rearranging,
+        reductions,
+        sampling,
+        scans,
+    )
     from xpusim.frontends.torch.options import configure
     from xpusim.frontends.torch.spans import module_spans
 
