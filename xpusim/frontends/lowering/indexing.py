@@ -6,7 +6,6 @@ import numpy as np
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import unary
-from xpusim.frontends.lowering.movement import gather
 from xpusim.frontends.lowering.target import Target
 
 
@@ -15,11 +14,6 @@ def arange(target: Target, start: float, step: float, count: int, dtype: Any = n
     if count:
         target.launch("range", out, start, step, count)
     return out
-
-
-def offsets(target: Target, index: Tensor, size: int, stride: int) -> Tensor:
-    """index * stride, looked up in a table so that the device checks each index against its own axis."""
-    return gather(target, arange(target, 0, stride, size), index, 0)
 
 
 def apart_from(target: Target, values: Tensor, memory: Tensor) -> Tensor:
