@@ -48,8 +48,8 @@ class Node:
     proto: onnx.NodeProto
     opset: int
 
-    def schema(self, opset: int | None = None) -> onnx.defs.OpSchema | None:
-        """None unless the operator is a standard one."""
+    def schema(self, opset: int | None = None) -> Any:
+        """Its `OpSchema`, whose stubs lack the function bodies. None unless the operator is a standard one."""
         try:
             return onnx.defs.get_schema(self.op, opset or self.opset)
         except onnx.defs.SchemaError:

@@ -105,7 +105,9 @@ class Recorder(Target):
     def known_max(self, *maxima: float) -> Tensor:
         """A max pointer that holds a constant, or several in a row."""
         if maxima not in self._known_maxima:
-            self._known_maxima[maxima] = self.constant(np.repeat(np.float32(maxima), default_context().max_ptr_size()))
+            self._known_maxima[maxima] = self.constant(
+                np.repeat(np.array(maxima, np.float32), default_context().max_ptr_size())
+            )
         return self._known_maxima[maxima]
 
     def _prepared(self, weight: Tensor) -> Tensor:

@@ -84,7 +84,7 @@ def _as_int8(node: ScopedNode, x: _Integers) -> Value | None:
     if isinstance(x.zero, Tensor):
         return None
     if isinstance(x.values, Tensor):
-        fits = np.all(x.zero == UINT8_MIDDLE * (x.values.dtype == np.uint8))
+        fits = bool(np.all(x.zero == UINT8_MIDDLE * (x.values.dtype == np.uint8)))
     else:
         centred = x.values.astype(np.int16) - x.zero
         fits = np.array_equal(centred, centred.astype(np.int8))

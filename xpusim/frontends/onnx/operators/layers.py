@@ -132,7 +132,7 @@ def _max_pool(node: ScopedNode) -> Tensor | tuple[Tensor, Tensor]:
     source = cast(target, x, np.float32) if x.dtype.kind in "iu" else x
     if is_dilated:
         source, window = _undilated(
-            node, source, window, np.finfo(np.float32).min if source.dtype == np.float32 else -np.inf
+            node, source, window, float(np.finfo(np.float32).min) if source.dtype == np.float32 else -np.inf
         )
     indices = target.empty((*x.shape[:2], *counts), np.int64) if node.wants(1) else None
     out = cast(target, layers.max_pool(target, source, window, indices), x.dtype)

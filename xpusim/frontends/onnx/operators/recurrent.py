@@ -64,7 +64,8 @@ def _layer(node: ScopedNode, cell: Cell, gates: int, states: int, activations: l
         if lengths:  # An empty sequence ends with a state of zeros.
             is_filled = cast(target, binary(node, "greater_than", lengths.view((x.shape[1], 1)), 0), np.float32)
             own = [each and binary(node, "mul", each, is_filled) for each in own]
-        results.append(cell(node, _Direction(x, lengths, own, w[side], r[side], *np.split(bias[side], 2), is_reverse)))
+        input_bias, state_bias = np.split(bias[side], 2)
+        results.append(cell(node, _Direction(x, lengths, own, w[side], r[side], input_bias, state_bias, is_reverse)))
 
     def joined(output: int) -> Tensor:
         parts = [each[output].view((*each[output].shape[:-2], 1, *state_shape)) for each in results]
