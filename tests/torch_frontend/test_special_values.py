@@ -89,6 +89,14 @@ def test_a_running_sum_does_not_overflow_on_the_way(shape):
     assert torch.equal(sums, values * torch.tensor([1, 0, 1]).view(shape))
 
 
+def test_a_running_logarithmic_sum_of_large_values_keeps_the_digits_of_its_gradient():
+    x = 1e4 + torch.randn(9)
+    ours, exact = x.to("xpusim").requires_grad_(), x.double().requires_grad_()
+    for each in (ours, exact):
+        each.logcumsumexp(0).sum().backward()
+    torch.testing.assert_close(ours.grad.cpu(), exact.grad.float())
+
+
 def test_logarithms_of_whole_powers_are_whole():
     assert (2.0 ** torch.arange(-40, 40)).to("xpusim").log2().tolist() == list(range(-40, 40))
     assert torch.tensor([10**power for power in range(10)]).to("xpusim").log10().tolist() == list(range(10))

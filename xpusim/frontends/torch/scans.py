@@ -12,6 +12,7 @@ from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.reductions import accumulated
 from xpusim.frontends.torch.storage import HALVES, dense, reusable
+from xpusim.schema.arguments import expect
 
 
 @kernel("cumsum")
@@ -36,12 +37,29 @@ def _restored(rows: torch.Tensor, x: torch.Tensor, dim: int) -> torch.Tensor:
     return rows.transpose(dim, 0).reshape(x.shape).contiguous()
 
 
-def scan(combine: Callable[..., torch.Tensor], x: torch.Tensor, dim: int, *, dtype: Any = None) -> torch.Tensor:
+@kernel("cumprod")
+def cumprod(x: torch.Tensor, dim: int, *, dtype: Any = None) -> torch.Tensor:
     x = x.to(dtype or accumulated(x))
     rows = _rows(x.float() if x.dtype in HALVES else x, dim)
     for shift in _shifts(rows):
-        rows = torch.cat([rows[:shift], combine(rows[:-shift], rows[shift:])])
+        rows[shift:] = rows[:-shift] * rows[shift:]
     return _restored(rows, x, dim).to(x.dtype)
+
+
+@differentiable("logcumsumexp")
+def logcumsumexp(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """Each sum is relative to the largest term so far. Autograd follows these steps, and so loses no digits either."""
+    expect(x.is_floating_point(), f"logcumsumexp takes floats, not {x.dtype}")
+    rows = _rows(x.float() if x.dtype in HALVES else x, dim)
+    peaks = rows.detach().cummax(0).values
+    sums = _share(rows, peaks)
+    for shift in _shifts(rows):
+        sums = torch.cat([sums[:shift], sums[shift:] + sums[:-shift] * _share(peaks[:-shift], peaks[shift:])])
+    return _restored(peaks + sums.log(), x, dim).to(x.dtype)
+
+
+def _share(x: torch.Tensor, peak: torch.Tensor) -> torch.Tensor:
+    return (x - peak).masked_fill(peak.isinf() & (x == peak), 0).exp()
 
 
 def running_extreme(
@@ -59,8 +77,5 @@ def running_extreme(
     indices.copy_(_restored(places, x, dim))
 
 
-# torch's formula for its gradient would magnify the rounding of each step, so autograd follows the steps.
-differentiable("logcumsumexp")(partial(scan, torch.logaddexp))
 exactly("_cummax_helper")(partial(running_extreme, torch.ge))
 exactly("_cummin_helper")(partial(running_extreme, torch.le))
-kernel("cumprod")(partial(scan, torch.mul))
