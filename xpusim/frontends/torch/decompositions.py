@@ -69,5 +69,5 @@ def _stored(operator: Any, results: list[torch.Tensor], outs: list[torch.Tensor]
 
 def _apart_from(inputs: list[torch.Tensor], result: torch.Tensor) -> torch.Tensor:
     """A definition may give a view where the operator promises memory of its own."""
-    is_shared = any(torch._C._is_alias_of(result, each) for each in inputs)
+    is_shared = any(result.untyped_storage() is each.untyped_storage() for each in inputs)
     return result.clone() if is_shared or torch._debug_has_internal_overlap(result) == 1 else result
