@@ -32,10 +32,10 @@ def _resizing(method: Method, shape: Ints, resized: Ints, options: tuple[Any, ..
     is_good = len(shape) == len(resized) + 2 and min(*shape[1:], *resized) > 0
     expect(is_good, f"a tensor of shape {tuple(shape)} cannot be resized to {tuple(resized)}")
     axes = []
-    for size, length, scale in zip(shape[2:], resized, (*scales, *[None] * len(resized))):
+    for size, length, scale in zip(shape[2:], resized, (*(each or 0 for each in scales), *[0] * len(resized))):
         # The CPU passes over the scale at these lengths.
         is_plain = length in {"linear": [size], "nearest": [size, 2 * size]}.get(method, [])
-        is_scaled = scale and scale > 0 and not align_corners and not is_plain
+        is_scaled = scale > 0 and not align_corners and not is_plain
         step = np.float32(1 / scale) if is_scaled else resizing.step_of(size, length, align_corners)
         axes.append(Axis(size, length, step))
     return Resizing(method, align_corners, axes)
