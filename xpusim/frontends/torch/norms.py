@@ -25,7 +25,8 @@ def _floats(*tensors: Maybe) -> list[Any]:
 def batch_norm(x: torch.Tensor, weight: Maybe, bias: Maybe, *attributes: Any) -> tuple[torch.Tensor, ...]:
     *running, training, momentum, eps = attributes
     values, (scale, shift) = dense(x), _floats(weight, bias)
-    mean, variance = (optional(each, torch.float32) for each in running) if training else _floats(*running)
+    statistics: list[Any] = [optional(each, torch.float32) for each in running] if training else _floats(*running)
+    mean, variance = statistics
     saved = [TARGET.empty([x.shape[1] if training else 0], np.float32) for _ in range(2)]
     if not training:
         return tuple(map(adopt, (layers.batch_norm(TARGET, values, scale, shift, mean, variance, eps), *saved)))

@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -55,7 +55,7 @@ def _updating(*tensors: torch.Tensor) -> Iterator[list[Tensor]]:
 def adam(is_decoupled: bool, params: Tensors, grads: Tensors, *states: Tensors, **options: Any) -> None:
     firsts, seconds, peaks, steps = states
     decay, amsgrad = options.pop("weight_decay"), options.pop("amsgrad")
-    settings = _Adam(*(options.pop(name) for name in _Adam._fields[:-1]), decay * is_decoupled)
+    settings = _Adam(**{name: options.pop(name) for name in _Adam._fields[:-1]}, shrinkage=decay * is_decoupled)
     grads = _gradients(params, grads, 0 if is_decoupled else decay, **options)
     by_type = collections.defaultdict(list)
     for place, tensors in enumerate(zip(params, grads, firsts, seconds)):
@@ -67,7 +67,7 @@ def adam(is_decoupled: bool, params: Tensors, grads: Tensors, *states: Tensors, 
         (_adam_in_float32 if dtype == torch.float32 else _adam_in_halves)(settings, rows)
 
 
-def _adam_in_float32(settings: _Adam, rows: list[Tensors]) -> None:
+def _adam_in_float32(settings: _Adam, rows: Sequence[Tensors]) -> None:
     lr, beta1, beta2, eps, shrinkage = settings
     owner, counts = rows[0][2], joined([row[-1] for row in rows])
     numbers = kept.constants(owner, "adam", [beta1, beta2, 1.0])
@@ -86,7 +86,7 @@ def _element(values: Tensor, place: int) -> Tensor:
     return values.view([1], offset=place * values.dtype.itemsize)
 
 
-def _adam_in_halves(settings: _Adam, rows: list[Tensors]) -> None:
+def _adam_in_halves(settings: _Adam, rows: Sequence[Tensors]) -> None:
     """Only `multi_tensor_adam` takes moments in a half type. It has no decay, and needs the step counts on the host."""
     lr, beta1, beta2, eps, shrinkage = map(float, settings)
     by_count = collections.defaultdict(list)
