@@ -76,8 +76,9 @@ def test_a_seed_gives_the_samples_of_the_cpu(shape, count, replacement):
 
 
 def test_a_timing_only_run_can_sample():
-    with xpusim.simulate("r200", timing_only=True):
+    with xpusim.simulate("r200", timing_only=True) as simulation:
         assert torch.ones(2, 9, device="xpusim").multinomial(1).shape == (2, 1)
+    assert simulation.findings == []
 
 
 @pytest.mark.parametrize("depth", [0, 40, 2500])
@@ -120,10 +121,11 @@ def mixtral(monkeypatch, request):
     return transformers.MixtralForCausalLM(config).eval()
 
 
-def test_a_mixtral_runs_timing_only(mixtral):
+def test_a_timing_only_mixtral_warns_where_the_host_reads_the_routing(mixtral):
     with xpusim.simulate("r200", timing_only=True) as simulation, torch.no_grad():
         assert mixtral.to("xpusim")(torch.randint(64, (2, 7)).to("xpusim")).logits.shape == (2, 7, 64)
-    assert simulation.findings == []
+    reads_routing = mixtral.config._experts_implementation != "batched_mm"
+    assert {each.kind for each in simulation.findings} == ({"no-data"} if reads_routing else set())
 
 
 def test_a_mixtral_agrees_with_the_cpu(mixtral):

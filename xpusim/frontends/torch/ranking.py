@@ -109,9 +109,9 @@ def multinomial(weights: Tensor, count: int, replacement: bool = False, *, gener
     expect(count > 0 and classes and (replacement or count <= classes), f"cannot draw {count} of {classes} classes")
     if weights.numel():
         most = weights.amax(-1)
-        is_valid = bool(((weights.amin(-1) >= 0) & (most > 0) & (most < math.inf)).all())
+        is_valid = ((weights.amin(-1) >= 0) & (most > 0) & (most < math.inf)).all()
         is_unknown = current_state().settings.timing_only
-        expect(is_valid or is_unknown, "each row of weights must be finite, not negative, and not all zero")
+        expect(is_unknown or is_valid.item(), "each row of weights must be finite, not negative, and not all zero")
     if count == 1 or not replacement:
         # The class whose exponential clock rings first.
         speeds = weights / torch.empty_like(weights).exponential_(generator=generator)
