@@ -25,6 +25,7 @@ from xpusim.kernels.cluster.raw import (
     buffer_of,
     change_flags,
     copy_bytes,
+    int32_at,
     move_bytes,
     moved,
     offset_of,
@@ -123,12 +124,8 @@ def _store(core: Record, site: int, pointer: int, size: int, stored: int, unwrit
         start += length
 
 
-@Service
-def read_range(core: Record, site: int, address: int, size: int, alignment: int) -> int:
-    """The host's address of up to 64 bytes, good until the next service. If any is unwritten, that is a finding."""
-    found = _reach_quickly(core, Use.READ, address, size, alignment)
-    if found:
-        return found
+@subroutine
+def _read(core: Record, site: int, address: int, size: int, alignment: int) -> int:
     pointer = _pointer_to(core, site, address, size)
     is_inside = reach(core, site, Use.READ, pointer, size, ANY_SPACE, alignment) == size
     if is_inside and note_use(core, site, Use.READ, pointer, size):
@@ -137,18 +134,44 @@ def read_range(core: Record, site: int, address: int, size: int, alignment: int)
     return stage_of(core)
 
 
+@subroutine
+def _write(core: Record, site: int, address: int, size: int, alignment: int, source: int) -> None:
+    pointer = _pointer_to(core, site, address, size)
+    inside = reach(core, site, Use.WRITE, pointer, size, ANY_SPACE, alignment)
+    if inside > 0:
+        note_write(core, site, pointer, inside, source)
+        copy_bytes(data_of(core, pointer), source, inside)
+
+
+@Service
+def read_range(core: Record, site: int, address: int, size: int, alignment: int) -> int:
+    """The host's address of up to 64 bytes, good until the next service. If any is unwritten, that is a finding."""
+    return _reach_quickly(core, Use.READ, address, size, alignment) or _read(core, site, address, size, alignment)
+
+
 @Service
 def write_range(core: Record, site: int, address: int, size: int, alignment: int, source: int) -> int:
     """It does the store itself, since the check of races has to see the bytes."""
     found = _reach_quickly(core, Use.WRITE, address, size, alignment)
     if found:
         _copy_quickly(found, source, size)
-        return 0
-    pointer = _pointer_to(core, site, address, size)
-    inside = reach(core, site, Use.WRITE, pointer, size, ANY_SPACE, alignment)
-    if inside > 0:
-        note_write(core, site, pointer, inside, source)
-        copy_bytes(data_of(core, pointer), source, inside)
+    else:
+        _write(core, site, address, size, alignment, source)
+    return 0
+
+
+@Service
+def read_word(core: Record, site: int, address: int) -> int:
+    """The commonest `read_range`, of four aligned bytes. It gives their bits."""
+    return int32_at(_reach_quickly(core, Use.READ, address, 4, 4) or _read(core, site, address, 4, 4))[0]
+
+
+@Service
+def write_word(core: Record, site: int, address: int, bits: int) -> int:
+    found = _reach_quickly(core, Use.WRITE, address, 4, 4)
+    int32_at(found or stage_of(core))[0] = bits
+    if not found:
+        _write(core, site, address, 4, 4, stage_of(core))
     return 0
 
 

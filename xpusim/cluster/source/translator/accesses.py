@@ -44,6 +44,8 @@ def _extent(access: Instruction, type: Type) -> tuple[int, int]:
 def _load(emit: Emitter, load: Instruction) -> Value:
     (pointer,) = load.operands
     if not _carries_marks(load, load.type):
+        if _extent(load, load.type) == (_WORD, _WORD):
+            return emit.from_word(emit.service(ranges.read_word, pointer), load.type)
         return emit.load(load.type, emit.pointer(emit.service(ranges.read_range, pointer, *_extent(load, load.type))))
     source = " or ".join(target.name for target in emit.targets(pointer)) or "memory"
     result = constant(load.type, 0)
@@ -62,6 +64,8 @@ def _store(emit: Emitter, store: Instruction) -> None:
         where = emit.offset(pointer, offset), *_extent(store, type), STAGE
         if _carries_marks(store, value.type):
             emit.service(ranges.store_marked, *where, emit.stage_out(part))
+        elif _extent(store, type) == (_WORD, _WORD):
+            emit.service(ranges.write_word, pointer, part)
         else:
             emit.store(part, STAGE)
             emit.service(ranges.write_range, *where)
