@@ -22,6 +22,7 @@ SAMPLES = {
     **{f"{name}_grad": (*[VALUES] * 3, 5) for name in ("fast_swish", "log_sigmoid", "sin", "cos")},
     **{f"{name}_grad": (*[VALUES] * 3, 5, 1.5) for name in ("elu", "celu", "pow")},
     **{f"{name}_grad": (*[VALUES] * 3, 5, 0.5, 1.5) for name in ("selu", "clamp", "clip")},
+    "plugin.threshold_grad": (*[VALUES] * 3, 5, 0.5, 1.5),
     "softplus_grad": (*[VALUES] * 4, 5, 1.0, 20.0),
     "gelu_grad_nvidia_highprecision": (*[VALUES] * 3, 5, True),
     "expand_grad": (Z, X, [2, 4, 3], [2, 1, 3]),
