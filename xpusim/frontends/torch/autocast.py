@@ -31,7 +31,7 @@ _WIDENED = """
 """
 _PROMOTED = "addcdiv addcmul atan2 bilinear cross dot vdot tensordot grid_sampler index_put scatter_add"
 
-_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)  # type: ignore[attr-defined]
 _narrow_weights: dict[tuple[Any, ...], tuple[torch.Tensor, tuple[int, int], torch.Tensor]] = {}
 """Until the outermost autocast block ends: each weight, so that its id stays its own, its state then, and its copy."""
 
