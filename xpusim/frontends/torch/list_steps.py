@@ -19,7 +19,7 @@ from xpusim.frontends.torch.storage import HALVES, dense, direct, on_device, sto
 from xpusim.schema.arguments import expect
 
 Tensors = Sequence[torch.Tensor]
-Step = Callable[..., None]
+Step = Callable[..., object]
 _LAUNCHES_TO_JOIN = 3
 
 
