@@ -28,5 +28,15 @@ def fold(ctx: Context | None, y: Pointer, x: Pointer, n: int, c: int, xh: int, x
     """The adjoint of `unfold`: overwrite the image `x` with the sum of the columns `y`."""
 
 @typed_as_operator
+def locate(ctx: Context | None, indices: Sequence[Pointer], y: Pointer, index_shapes: Sequence[Sequence[int]], sizes: Sequence[int], strides: Sequence[int], yshape: Sequence[int], steps: Sequence[int], from_end: bool) -> int:
+    """The sum of each index times its stride, and of each coordinate of `y` times its step.
+
+    The indices broadcast to `yshape`, and each must be below its size. With `from_end`, a negative one counts from it."""
+
+@typed_as_operator
+def threshold_grad(ctx: Context | None, x: Pointer, dy: Pointer, dx: Pointer, len: int, low: float, high: float) -> int:
+    """0 where x <= low or x >= high, and dy elsewhere. So unlike in `relu_grad`, a NaN lets dy through."""
+
+@typed_as_operator
 def unfold(ctx: Context | None, x: Pointer, y: Pointer, n: int, c: int, xh: int, xw: int, ksize: Sequence[int], stride: Sequence[int], pad: Sequence[int], dilation: Sequence[int]) -> int:
     """Copy each window of the image `x` into the columns `y`, laid out [n, c, kh, kw, windows down, windows across]."""
