@@ -1,6 +1,6 @@
-"""What a `kCPU` context can do, which is what wrappers' own reference paths ask of it: scratch, `cast` and `copy`."""
+"""What a `kCPU` context can do, which is what wrappers' reference paths and Paddle-Lite's kernels ask of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,12 @@ from xpusim.device.calls import Call, Refused, require
 from xpusim.device.memory.addresses import owner_of
 from xpusim.device_api.arguments import HostPointer, as_int64, host_bytes
 from xpusim.device_api.dtypes import FLOATS, storage_type
+from xpusim.kernels import reduction
 from xpusim.schema.codes import Error_t
 
-_OPERATORS = ("cast", "copy")
+_View = Callable[[str, HostPointer, str, int], np.ndarray]
+"""A host array, from a parameter's name, its pointer, its type and a count of elements."""
+
 _ALIGNMENT = 64
 _UNWRITTEN = 0xFF
 
@@ -32,14 +35,41 @@ class HostScratch:
 def run_on_host(call: Call, types: Sequence[str], arguments: Sequence[Any], scratch: Sequence[object]) -> None:
     """It takes no simulated time and leaves no record, like the rest of the host's own work."""
     if call.name not in _OPERATORS:
-        raise Refused(f"a kCPU context has only {' and '.join(_OPERATORS)}", Error_t.NOT_IMPLEMENT)
-    x, y, length = arguments
-    count = as_int64("len", length)
-    require(count > 0, f"len is {count}; it must be positive")
-    source = _elements(call, "x", _within(scratch, x), types[0], count)
-    target = _elements(call, "y", _within(scratch, y), types[-1], count)
+        raise Refused(f"a kCPU context has only {', '.join(_OPERATORS)}", Error_t.NOT_IMPLEMENT)
+
+    def view(name: str, pointer: HostPointer, type: str, count: int) -> np.ndarray:
+        return _elements(call, name, _within(scratch, pointer), type, count)
+
     with np.errstate(all="ignore"):
-        target[:] = _converted(source, target.dtype)
+        _OPERATORS[call.name](view, types, arguments)
+
+
+def _convert(view: _View, types: Sequence[str], arguments: Sequence[Any]) -> None:
+    x, y, length = arguments
+    count = _positive("len", length)
+    source, target = view("x", x, types[0], count), view("y", y, types[-1], count)
+    target[:] = _converted(source, target.dtype)
+
+
+def _sorted_topk(view: _View, types: Sequence[str], arguments: Sequence[Any]) -> None:
+    x, y, index, *sizes, largest, precision = arguments
+    m, n, k = map(_positive, "mnk", sizes)
+    require(k <= n, f"k is {k}, but a row has only n = {n} values")
+    if precision:
+        raise Refused("the meaning of precision is not known", Error_t.NOT_IMPLEMENT)
+    source, target = view("x", x, types[0], m * n).reshape(m, n), view("y", y, types[0], m * k).reshape(m, k)
+    is_null = index is None or (isinstance(index, int) and not index)
+    positions = None if is_null else view("index", index, types[1], m * k).reshape(m, k)
+    reduction.top_k(source.astype(np.float32) if types[0] in FLOATS else source, target, positions, bool(largest))
+
+
+_OPERATORS = {"cast": _convert, "copy": _convert, "sorted_topk": _sorted_topk}
+
+
+def _positive(name: str, given: Any) -> int:
+    size = as_int64(name, given)
+    require(size > 0, f"{name} is {size}; it must be positive")
+    return size
 
 
 def _within(scratch: Sequence[object], pointer: HostPointer) -> HostPointer:
@@ -57,7 +87,7 @@ def _elements(call: Call, name: str, pointer: HostPointer, type: str, count: int
     dtype = storage_type(type)
     if isinstance(pointer, np.ndarray) and pointer.dtype not in (dtype, np.uint8):
         raise TypeError(f"{call.name}: {name} is a {pointer.dtype} array, where {type} is needed")
-    return host_bytes(call, name, pointer, count * dtype.itemsize, writable=name == "y").view(dtype)
+    return host_bytes(call, name, pointer, count * dtype.itemsize, writable=name != "x").view(dtype)
 
 
 def _converted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -17,9 +17,9 @@ from xpusim.device_api.declare import (
     operator,
     require,
 )
-from xpusim.device_api.dtypes import FLOATS, TGEMM, TW, T
+from xpusim.device_api.dtypes import FLOATS, QUANTISED_LIMITS, TGEMM, TW, T
 from xpusim.device_api.enums import act_enum
-from xpusim.device_api.xdnn import movement
+from xpusim.device_api.xdnn import movement, unary
 from xpusim.device_api.xdnn.arithmetic import PRODUCT_TYPES
 from xpusim.device_api.xdnn.attention import qkv_attention, rope, self_attention_layout
 from xpusim.device_api.xdnn.attention_layout import Layout, refuse_options
@@ -38,15 +38,17 @@ _QUANT_TYPES_PER_LAYER = 8
 
 @operator({T: FLOATS, TW: PRODUCT_TYPES[TW], TGEMM: PRODUCT_TYPES[TGEMM]})
 def transformer_encoder(
-    x: In[T], weights: list[OptionalIn[TW]], y: Out[T], input_maxes: list[MaxIn], weight_maxes: list[MaxIn],
-    biases: list[OptionalIn[np.float32]], norm_scales: list[OptionalIn[np.float32]],
-    norm_biases: list[OptionalIn[np.float32]], param: QKVAttnParam, mask: OptionalIn[np.float32] = NULL, *, tgemm: str,
+    x: In[T], weights: list[OptionalIn[TW]], y: Out[T], input_maxes: list[MaxIn],
+    weight_maxes: list[OptionalIn[np.float32]], biases: list[OptionalIn[np.float32]],
+    norm_scales: list[OptionalIn[np.float32]], norm_biases: list[OptionalIn[np.float32]], param: QKVAttnParam,
+    mask: OptionalIn[np.float32] = NULL, *, tgemm: str, max_ptr_size: int,
 ) -> Recipe:
     """BERT's layers: self-attention and then two dense layers, each half with a residual sum and a layer norm.
 
     A layer has two norms and six weights, stored [outputs, inputs]: queries, keys and values in one, two that are
     unused, and then the projection and the dense layers. `y` has the rows of `x`, padded to `pad_seqlen` if that and
     `lod` are given, or with a `last_slice_seq` of 0 only each sequence's first. `relative_type` 1 applies `rope`.
+    Each of `weight_maxes` is a max pointer, or with `is_perchannel` holds a max for each of its weight's outputs.
     """
     layers, layout = len(weights) // _PER_LAYER, self_attention_layout(param)
     for name, given, counts in (
@@ -71,7 +73,11 @@ def transformer_encoder(
     parts = Composition()
     sizes = hidden, max(hidden, layout.heads * layout.dim), max(width, inner)
     state, narrow, wide = (parts.scratch(x.type, rows * size) for size in sizes)
-    stack = _Stack(parts, tgemm, rows, weights, input_maxes, weight_maxes, biases)
+    stack = _Stack(parts, tgemm, rows, max_ptr_size, weights, input_maxes, weight_maxes, biases)
+    if param.is_perchannel:
+        require(weight_maxes, "param.is_perchannel needs weight_maxes")
+        stack.unit_max = parts.scratch("float32", max_ptr_size)
+        parts.add(unary.constant, stack.unit_max, max_ptr_size, 1.0)
     parts.add(movement.copy, x, state, x.size)
     for half, (scale, shift) in enumerate(zip(norm_scales, norm_biases)):
         layer, source = half // 2, narrow if param.is_pre_norm else state
@@ -95,10 +101,11 @@ def transformer_encoder(
 def _refuse_what_is_missing(param: QKVAttnParam, weight_type: str) -> None:
     dense = {kind for index, kind in enumerate(param.quant_type_) if index % _QUANT_TYPES_PER_LAYER < _PER_LAYER}
     stored = {"int8": {QuantType.QUANT_INT8}, "int16": {QuantType.QUANT_INT16, QuantType.NOT_QUANT}}
+    is_quantised = weight_type in QUANTISED_LIMITS and QuantType.NOT_QUANT not in dense
     refuse_options(
-        is_perchannel=param.is_perchannel, is_smooth_quant=param.is_smooth_quant, ptq_max_value=param.ptq_max_value,
-        last_slice_seq=param.last_slice_seq not in (-1, 0), relative_type=param.relative_type not in (0, 1),
-        qkv_shape=param.qkv_shape, **{
+        is_smooth_quant=param.is_smooth_quant, last_slice_seq=param.last_slice_seq not in (-1, 0),
+        relative_type=param.relative_type not in (0, 1), qkv_shape=param.qkv_shape, **{
+            "is_perchannel with weights that are not quantised": param.is_perchannel and not is_quantised,
             "do_fc_qkv_fusion of false": not param.do_fc_qkv_fusion,
             "a mixture of quant_type_": dense != {QuantType.NOT_QUANT} and not dense <= stored.get(weight_type, set()),
         },
@@ -110,10 +117,13 @@ class _Stack:
     parts: Composition
     tgemm: str
     rows: int
+    max_ptr_size: int
     weights: list[OptionalIn[Any]]
     input_maxes: list[MaxIn]
-    weight_maxes: list[MaxIn]
+    weight_maxes: list[OptionalIn[np.float32]]
     biases: list[OptionalIn[np.float32]]
+    unit_max: Operand[Any] | None = None
+    """A max pointer of 1, if each output has a max of its own. Those then scale the product's columns."""
 
     def dense(
         self, layer: int, slot: int, source: Operand[Any], k: int, result: Operand[Any], n: int,
@@ -122,10 +132,15 @@ class _Stack:
         index, layers = layer * _PER_LAYER + slot, len(self.weights) // _PER_LAYER
         weights, bias = self.weights[index].required().reads(n=n, k=k), self.biases[index].reads(n=n)
         # Each product has the max of its input, and then that of its output.
-        places = (self.input_maxes, layer * len(self.input_maxes) // layers + 2 * slot), (self.weight_maxes, index)
-        maxima = [given[place].reads() if given else None for given, place in places]
-        product = source, weights, result, self.rows, n, k, False, True, *maxima, None, k, k, n, 1.0, beta, bias, act
-        self.parts.add(fc_fusion[source.type, weights.type, result.type, self.tgemm], *product)
+        place = layer * len(self.input_maxes) // layers + 2 * slot
+        x_max = self.input_maxes[place].reads() if self.input_maxes else None
+        w_max, scale = self.unit_max, None
+        if w_max:
+            scale = self.weight_maxes[index].required().reads(n=n)
+        elif self.weight_maxes:
+            w_max = self.weight_maxes[index].reads(max_ptr_size=self.max_ptr_size)
+        product = source, weights, result, self.rows, n, k, False, True, x_max, w_max, None, k, k, n, 1.0, beta
+        self.parts.add(fc_fusion[source.type, weights.type, result.type, self.tgemm], *product, bias, act, scale)
 
 
 def _attend(

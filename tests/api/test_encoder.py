@@ -43,10 +43,11 @@ class Model:
     def run(self, ctx, x, y, param, mask=None, is_quantised=False):
         weights, maxes = self.weights, []
         if is_quantised:
-            largest = [1 if each is None else np.abs(each).max() for each in weights]
+            axis = 1 if param.is_perchannel else None
+            largest = [np.ones(1, np.float32) if w is None else np.abs(w).max(axis, keepdims=True) for w in weights]
             pairs = zip(weights, largest)
             weights = [each if each is None else np.rint(each / top * 32767).astype(np.int16) for each, top in pairs]
-            maxes = [max_pointer(ctx, top) for top in largest]
+            maxes = [to_device(top) if param.is_perchannel else max_pointer(ctx, top.item()) for top in largest]
         weights, biases, scales, shifts, param.relative_pos = (
             [None if each is None else to_device(each) for each in arrays]
             for arrays in (weights, self.biases, self.scales, self.shifts, self.tables)
@@ -83,6 +84,22 @@ def test_a_padded_batch_with_a_mask(sim, ctx, is_quantised, tolerance):
     ok(model.run(ctx, x, y, param, to_device(mask), is_quantised))
     assert_close(y.numpy(), np.stack([model.encode(rows, False, True, each) for rows, each in zip(x, mask)]), tolerance)
     assert len(sim.launches) == 8 * LAYERS + 2
+
+
+def test_weights_with_a_max_for_each_output(ctx):
+    rng = np.random.default_rng(0)
+    model, x, y = Model(rng), normal(rng, 7, HIDDEN), ones(7, HIDDEN)
+    ok(model.run(ctx, x, y, xdnn.QKVAttnParam([0, 7], HEADS, DIM, is_perchannel=True), is_quantised=True))
+    assert_close(y.numpy(), model.encode(x, False, False), 1e-3)
+
+
+def test_calibrated_maxima_of_the_scores_are_accepted(ctx):
+    rng = np.random.default_rng(0)
+    model, x, y = Model(rng), normal(rng, 7, HIDDEN), ones(7, HIDDEN)
+    param = xdnn.QKVAttnParam([0, 7], HEADS, DIM)
+    param.ptq_max_value = [9.0] * LAYERS
+    ok(model.run(ctx, x, y, param, is_quantised=True))
+    assert_close(y.numpy(), model.encode(x, False, False), 1e-3)
 
 
 def test_a_refused_option_launches_nothing(sim, ctx):

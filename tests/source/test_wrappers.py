@@ -24,7 +24,7 @@ EXPECTED = [
     (xdnn.NO_ENOUGH_WORKSPACE, "WRAPPER_ASSERT_WORKSPACE(null) failed"),
     (xdnn.NOT_IMPLEMENT, "WRAPPER_UNIMPLEMENTED"),
     (xdnn.RUNTIME_ERROR, ", after xpu_set_device: "),
-    (xdnn.NOT_IMPLEMENT, ", after relu: a kCPU context has only cast and copy"),
+    (xdnn.NOT_IMPLEMENT, ", after relu: a kCPU context has only cast, copy, sorted_topk"),
     (0, ""),
 ]
 
@@ -54,6 +54,20 @@ def test_a_cast_on_the_host_equals_the_devices(ctx, cpu, target):
     on_host, on_device = np.empty(8, target), xpusim.empty(8, target)
     ok(xdnn.cast[np.float32, target](cpu, x, on_host, 8) or xdnn.cast(ctx, xpusim.to_device(x), on_device, 8))
     np.testing.assert_array_equal(on_host, on_device.numpy())
+
+
+@pytest.mark.parametrize("dtype, largest", [(np.float32, True), (np.float16, False), (np.int64, True)])
+def test_the_best_values_are_found_on_the_host(sim, cpu, dtype, largest):
+    x = np.random.default_rng(0).integers(-9, 9, (3, 20)).astype(dtype)
+    y, index = np.empty((3, 7), dtype), np.empty((3, 7), np.int32)
+    top = xdnn.sorted_topk[dtype, np.int32]
+    ok(top(cpu, x, y, None, 3, 20, 7, largest))
+    want = np.argsort(-x if largest else x, kind="stable")[:, :7]
+    np.testing.assert_array_equal(y, np.take_along_axis(x, want, 1))
+    ok(top(cpu, x, y, index, 3, 20, 7, largest))
+    np.testing.assert_array_equal(index, want)
+    assert top(cpu, x, y, index, 3, 6, 7) == xdnn.INVALID_PARAM and "k is 7" in xpusim.last_error()
+    assert not sim.launches
 
 
 def test_host_memory_is_checked_where_its_length_is_known(sim, cpu):
