@@ -47,13 +47,14 @@ def copy(x: In[T], y: Out[T], len: Size) -> Recipe:
 
 @operator(_ANY_TYPE)
 def broadcast(x: In[T], y: Out[T], xshape: Shape, yshape: Shape) -> Recipe:
-    """Repeat `x` along its axes of size 1. Shapes of different rank line up on the right."""
-    _require_broadcast("xshape", xshape, "yshape", yshape)
+    """Tile `x`: each size of `y` is a multiple of that of `x`. Shapes of different rank line up on the right."""
+    fits = len(xshape) <= len(yshape) and not any(goal % size for size, goal in zip(xshape[::-1], yshape[::-1]))
+    require(fits, f"xshape is {list(xshape)}, which does not broadcast to yshape, {list(yshape)}, in whole repeats")
     x.moves(xshape=xshape)
     y.writes(yshape=yshape).as_bits()
     if x.size == y.size:
         y.may_coincide_with(x)
-    return Recipe(_NO_ARITHMETIC, movement.broadcast, x, y)
+    return Recipe(_NO_ARITHMETIC, movement.tile, x, y)
 
 
 @operator(_ANY_TYPE)

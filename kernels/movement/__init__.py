@@ -10,6 +10,7 @@ from xpusim.kernels.movement.layouts import (
     select,
     slice_out,
     split,
+    tile,
     transpose,
 )
 from xpusim.kernels.movement.masks import count_nonzero, masked_select, nonzero
@@ -35,5 +36,6 @@ __all__ = [
     "slice_out",
     "split",
     "strided_copy",
+    "tile",
     "transpose",
 ]

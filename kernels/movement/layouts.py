@@ -11,6 +11,14 @@ def broadcast(x: np.ndarray, y: np.ndarray) -> None:
     strided_copy(np.broadcast_to(x, y.shape), y)
 
 
+def tile(x: np.ndarray, y: np.ndarray) -> None:
+    """Each axis of `y` is taken as two: the repeats, and the axis of `x`."""
+    sizes = (1,) * (y.ndim - x.ndim) + x.shape
+    pairs = [pair for size, goal in zip(sizes, y.shape) for pair in ((1, goal // size), (size, size)) if pair[1] > 1]
+    xshape, yshape = zip((1, 1), *pairs)
+    broadcast(x.reshape(xshape), y.reshape(yshape))
+
+
 def transpose(x: np.ndarray, y: np.ndarray, order: Sequence[int]) -> None:
     strided_copy(x.transpose(order), y)
 

@@ -36,6 +36,7 @@ def test_movers_keep_every_bit(name):
         gives(x, lambda y: xdnn.copy[t](ctx, p, y, x.size))
         gives(x, lambda y: xdnn.memcpy_device(ctx, y, p, x.nbytes))
         gives(np.tile(x, (2, 1, 3, 1, 1)), lambda y: xdnn.broadcast[t](ctx, p, y, shape, [2, 3, 3, 5, 4]))
+        gives(np.tile(x, (2, 2, 3, 1, 3)), lambda y: xdnn.broadcast[t](ctx, p, y, shape, [2, 6, 3, 5, 12]))
         gives(x.transpose(2, 0, 3, 1), lambda y: xdnn.transpose[t](ctx, p, y, shape, [2, 0, 3, 1]))
         gives(np.hstack([x, other]), lambda y: xdnn.concat[t](ctx, [p, put(other)], y, [shape, other.shape], 1))
         gives(x[:, :, 2:], lambda y: xdnn.split[t](ctx, p, [malloc(x.nbytes), y], shape, [2, 3], 2))
