@@ -61,6 +61,8 @@ def transformer_encoder(
     listed: list[Operand[Any]] = [*weights, *input_maxes, *weight_maxes, *biases]
     for each in listed:
         each.ignores(first=1)
+    for each in () if param.is_perchannel else weight_maxes:
+        each.ignores(max_ptr_size=max_ptr_size)
     _refuse_what_is_missing(param, weights[0].type)
 
     rows = param.lod.total or layout.batch * layout.queries
