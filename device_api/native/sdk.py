@@ -38,7 +38,7 @@ _FORWARDING = {
     "refactor/impl_public": "profiling xdnn_debug xdnn_pointer",
     "refactor/util": "bfloat16 env float16 tfloat32",
 }
-_FOR_WRAPPERS = ("impl_public/wrapper_check", "impl/launch_strategy", "util/vector_util")
+_FOR_WRAPPERS = ("impl_public/wrapper_check", "impl/xdnn_impl", "impl/launch_strategy", "util/vector_util")
 _LINKS = {
     f"{package}/{link}": "../" * len(Path(package).parts) + to
     for package in ("xre", "xdnn", "xhpc/xdnn")
