@@ -15,6 +15,7 @@ from xpusim.kernels.cluster.layout import (
     KNOWN,
     LOADED,
     MAX_IN_FLIGHT,
+    MAX_UNDERRUN,
     NEVER_WRITTEN,
     OUTGOING,
     STORED,
@@ -34,6 +35,7 @@ from xpusim.kernels.cluster.raw import (
     flags_within,
     machine_of,
     memory_of,
+    moved,
     offset_of,
     subroutine,
     transfer_at,
@@ -95,6 +97,20 @@ def _move_by_page(core: Record, incoming: int, chip: Record, position: int, memo
         start, position = start + size, position + size
 
 
+@inline
+def _underrun(core: Record, pointer: int) -> int:
+    """How far it points before a global buffer, if a read can start there, or else 0."""
+    before = -offset_of(pointer)
+    return before if 0 < before <= MAX_UNDERRUN and buffer_of(core, pointer).memory >= Space.GLOBAL else 0
+
+
+@inline
+def _fill_with_ones(chip: Record, position: int, size: int) -> None:
+    """What comes from outside a buffer is NaN. It counts as written, since the overrun is the one finding."""
+    change_flags(chip.data + position, size, 0, 0xFF)
+    change_flags(chip.flags + position, size, IN_FLIGHT, 0)
+
+
 @Service
 def dma(core: Record, site: int, space: int, incoming: int, blocking: int, source: int, target: int, size: int) -> int:
     """Between `space` and global memory. A blocking DMA is an asynchronous one and a fence on those two."""
@@ -103,15 +119,17 @@ def dma(core: Record, site: int, space: int, incoming: int, blocking: int, sourc
     if size <= 0:
         report(core, site, Problem.BAD_LENGTH, 0, source, size, 0)
         return 0
-    if not is_reachable(core, site, global_use, global_pointer, size, Space.GLOBAL, 1):
+    underrun = _underrun(core, global_pointer) if incoming else 0
+    first_inside, lead = moved(global_pointer, underrun), min(underrun, size)
+    if not is_reachable(core, site, global_use, first_inside, size - lead, Space.GLOBAL, 1):
         return 0
     if not is_reachable(core, site, chip_use, chip_pointer, size, space, 1):
         return 0
     chip_buffer, global_buffer = buffer_of(core, chip_pointer), buffer_of(core, global_pointer)
     chip_memory = memory_of(core, space)
     position = chip_buffer.start + offset_of(chip_pointer)
-    global_position = global_buffer.start + offset_of(global_pointer)
-    global_size = max(min(size, global_buffer.size - offset_of(global_pointer)), 0)
+    global_position = global_buffer.start + offset_of(first_inside)
+    global_size = max(min(size - lead, global_buffer.size - offset_of(first_inside)), 0)
     global_stop = global_position + global_size
     if not await_pages(core, global_buffer, incoming, global_position, global_stop):
         return 0  # Nothing may have changed so far, as a plain core calls again.
@@ -119,11 +137,12 @@ def dma(core: Record, site: int, space: int, incoming: int, blocking: int, sourc
         report(core, site, Problem.OVERRUN, global_use, global_pointer, size, 0)
     global_data = allocation_of(machine_of(core), global_buffer.memory).data + global_position
     _check_chip_side(core, site, chip_use, chip_pointer, size, global_data if global_size == size else 0)
+    if incoming and global_size < size:
+        _fill_with_ones(chip_memory, position, size)
     if global_size:
-        check_global_side(core, site, global_use, global_pointer, global_size, chip_memory.data + position)
-        _move_by_page(core, incoming, chip_memory, position, global_buffer.memory, global_position, global_stop)
+        check_global_side(core, site, global_use, first_inside, global_size, chip_memory.data + position + lead)
+        _move_by_page(core, incoming, chip_memory, position + lead, global_buffer.memory, global_position, global_stop)
     if incoming:
-        change_flags(chip_memory.flags + position + global_size, size - global_size, IN_FLIGHT, CAME_UNWRITTEN)
         global_buffer.bytes_read += global_size
     else:
         global_buffer.bytes_written += global_size

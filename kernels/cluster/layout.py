@@ -20,6 +20,9 @@ MAX_SITES = 1 << 14
 MAX_IN_FLIGHT = 4096
 MAX_INCIDENTS = 64
 
+MAX_UNDERRUN = 64
+"""How many bytes before a global buffer a DMA is taken to read unharmed."""
+
 PAGE_SHIFT = 16
 PAGE_BYTES = 1 << PAGE_SHIFT
 """The checks follow global memory in pages of this size, and keep nothing on a page that no DMA touches."""
@@ -175,6 +178,7 @@ BUFFER = _record(
     "address",  # On the device, if it is in global memory.
     "bytes_read",
     "bytes_written",
+    "lacks_simd",  # Whether it is a C++ variable that is not declared with a vector's alignment.
 )
 
 TRANSFER = _record(

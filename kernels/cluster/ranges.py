@@ -219,9 +219,17 @@ def store_vector_bytes(
 
 
 @Service
-def lacks_simd(core: Record, site: int, address: int) -> int:
-    """A vector instruction uses a variable that is not declared with a vector's alignment."""
-    report(core, site, Problem.NOT_SIMD, 0, untagged(address), 0, 0)
+def note_simd(core: Record, site: int, pointer: int, is_simd: int) -> int:
+    """Say of a variable that has just been declared whether it has a vector's alignment."""
+    buffer_of(core, pointer).lacks_simd = not is_simd
+    return 0
+
+
+@Service
+def check_simd(core: Record, site: int, address: int) -> int:
+    """A vector instruction has used this address."""
+    if is_tagged(address) and buffer_of(core, untagged(address)).lacks_simd:
+        report(core, site, Problem.NOT_SIMD, 0, untagged(address), 0, 0)
     return 0
 
 

@@ -169,6 +169,32 @@ def test_lenient_checks_pass_an_overrun_inside_the_page_but_no_other_trap(plain,
 
 
 @kernel
+def doubled_window(x, y, start):
+    tile = local(4)
+    GM2LM(x + start, tile, 16)
+    for i in range(4):
+        tile[i] *= 2
+    mfence()
+    LM2GM(tile, y, 16)
+
+
+@both_modes
+@pytest.mark.parametrize("checks", ["strict", "warn"])
+@pytest.mark.parametrize("start", [-17, -16, -4, -1, 0, 2, 3])
+def test_a_read_around_a_global_buffer_is_one_finding_and_gives_nan(plain, checks, start):
+    x = np.float32([1, 2, 3])
+    goes_on = checks == "warn" and start >= -16
+    with xpusim.simulate("r200", plain_kernels=plain, checks=checks) as sim:
+        y = to_device(np.zeros(4, np.float32))
+        doubled_window[1, 1](to_device(x), y, start)
+        assert runtime.xpu_wait() == (0 if goes_on else -714)
+        sim.reset_device()
+        window = np.pad(x, 20, constant_values=np.nan)[20 + start :][:4]
+        np.testing.assert_array_equal(y.numpy(), 2 * window if goes_on else 0)
+    assert kinds(sim) == ["out-of-bounds"]
+
+
+@kernel
 def meet(x, y, barriers_differ, sizes_differ):
     is_odd_one = cluster_id() == 1 and core_id() == 2
     tile = local(1)

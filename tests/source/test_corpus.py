@@ -139,7 +139,7 @@ KERNELS = {
         cooperation.count_globally, (3, 4), lambda case, bug: (zeros(3, np.int32), case * bug), {"xpu3": [1, 2, 3]}
     ),
     "follow": Entry(loaded.follow, (1, 2), with_a_table, {"xpu2": range(10)}),
-    "add_two": Entry([7], (1, 1), lambda case, bug: (floats([3, 4]), zeros(1), case, bug), {"xpu2": range(13)}),
+    "add_two": Entry([7], (1, 1), lambda case, bug: (floats([3, 4]), zeros(1), case, bug), {"xpu2": range(15)}),
 }
 CASES = [(name, build, case) for name, entry in KERNELS.items() for build in entry.cases for case in entry.cases[build]]
 

@@ -1,5 +1,6 @@
 """The wrapper macros, and the `kCPU` context."""
 
+import ctypes
 import re
 from pathlib import Path
 
@@ -41,6 +42,33 @@ def test_each_check_gives_its_code_and_says_where_it_failed(sdk, tmp_path):
 
 def test_the_macros_raise_no_warning_as_xpu_source(cc):
     assert cc("-std=c++11", *STRICT, "-x", "xpu", "--xpu-host-only", "-fsyntax-only", CHECKS).stderr == ""
+
+
+PLUGIN = """
+#include "xpu/xdnn.h"
+namespace api = baidu::xpu::api;
+static_assert(std::is_same<xpu3::int64_t, long long>::value && std::is_same<xpu2::int64_t, long long>::value, "");
+#include "xpu/refactor/impl/xdnn_impl.h"
+
+template <typename T> DLL_EXPORT int size_of() { return sizeof(T); }
+template int size_of<float16>();
+template int size_of<bfloat16>();
+template int size_of<tfloat32>();
+
+extern "C" DLL_EXPORT int widen(int* narrow, int64_t* storage) {
+  const api::VectorParam<int64_t> wide = api::vpi32_to_vpi64({narrow, 3, narrow}, storage);
+  return wide.cpu == storage && wide.len == 3 && !wide.xpu;
+}
+"""
+
+
+def test_a_plugin_with_hidden_symbols_exports_its_instantiations(sdk, tmp_path):
+    (source := tmp_path / "plugin.cc").write_text(PLUGIN)
+    plugin = ctypes.CDLL(build(sdk, source, tmp_path / "plugin.so", "-shared", "-fPIC", "-fvisibility=hidden"))
+    sizes = [plugin[f"_Z7size_ofI{len(name)}{name}Eiv"]() for name in ("float16", "bfloat16", "tfloat32")]
+    assert sizes == [2, 2, 4]
+    storage = (ctypes.c_int64 * 3)()
+    assert plugin.widen((ctypes.c_int * 3)(4, -5, 6), storage) and list(storage) == [4, -5, 6]
 
 
 @pytest.fixture

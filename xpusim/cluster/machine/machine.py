@@ -155,7 +155,7 @@ class Machine:
         allocation = _address(memory.data), buffer.size, memory.entries.start, memory.has_gaps
         self._allocations[memory.index - Space.GLOBAL] = allocation
         place = memory.index, pointer.start, pointer.stop - pointer.start, pointer.slack
-        self._buffers[buffer_id] = (*place, pointer.uses, 0, buffer.address + pointer.start, 0, 0)
+        self._buffers[buffer_id] = (*place, pointer.uses, 0, buffer.address + pointer.start, 0, 0, False)
         self.pointers[buffer_id] = pointer
 
     def add_loaded(self, pointer: PointerArgument, addresses: range) -> None:

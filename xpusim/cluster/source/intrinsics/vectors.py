@@ -49,8 +49,9 @@ def _masked(emit: Emitter, entry: VectorInstruction, call: Instruction, result: 
 
 
 def _check_simd(emit: Emitter, pointer: Value) -> None:
-    if (targets := emit.targets(pointer)) and not any(each.is_simd for each in targets):
-        emit.service(ranges.lacks_simd, pointer)
+    targets = emit.targets(pointer)
+    if not targets or not all(each.is_simd for each in targets):
+        emit.service(ranges.check_simd, pointer)
 
 
 def _load(entry: VectorInstruction, emit: Emitter, call: Instruction) -> Value:

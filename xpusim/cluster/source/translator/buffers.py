@@ -8,7 +8,7 @@ from xpusim.cluster.source.names import plain_name
 from xpusim.cluster.source.translator import placeholders
 from xpusim.cluster.source.translator.emitter import Emitter, Storage
 from xpusim.cluster.source.translator.native import HOST_CONSTANT
-from xpusim.kernels.cluster import buffers
+from xpusim.kernels.cluster import buffers, ranges
 from xpusim.kernels.cluster.addresses import buffer_address
 from xpusim.kernels.cluster.layout import BUFFER_IDS, FIRST_GROUP, FIRST_LOCAL, FIRST_SHARED, Element
 from xpusim.kernels.cluster.raw import Service
@@ -56,7 +56,8 @@ class Buffers:
         size = self.element_bytes[buffer_id]
         emit.at((storage.frame, *emit.place[1:]) if storage.frame else emit.place).describe("declaration")
         elements = emit.binary("mul", emit.word(count), storage.type.stride // size)
-        emit.service(service, buffer_id, elements, _ELEMENTS[size])
+        pointer = emit.service(service, buffer_id, elements, _ELEMENTS[size])
+        emit.service(ranges.note_simd, pointer, int(storage.is_simd))
 
 
 def _address(buffer_id: int) -> Value:
