@@ -219,7 +219,8 @@ class Machine:
 
     def bytes_moved(self, buffer_id: int) -> tuple[int, int]:
         """Read and written through one of the `pointers`."""
-        return self._buffers[buffer_id].item()[-2:]
+        buffer = self._buffers[buffer_id]
+        return int(buffer["bytes_read"]), int(buffer["bytes_written"])
 
     def touched(self, memory: GlobalMemory, written: bool) -> np.ndarray:
         """A row of start and stop for each run of the memory's bytes."""
