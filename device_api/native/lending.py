@@ -19,12 +19,12 @@ class _Context(ctypes.Structure):
 
     _fields_ = (
         ("xpu_stream", ctypes.c_void_p),
+        ("handle", ctypes.c_int64),
         ("l3_mgr", _BufferMgr),
         ("gm_mgr", _BufferMgr),
         ("enable_multi_stream", ctypes.c_bool),
         ("batch_split_type", ctypes.c_int),
         ("qkv_fusion", ctypes.c_bool),
-        ("handle", ctypes.c_int64),
         ("device_type", ctypes.c_int),
         ("device_id", ctypes.c_int),
         ("rest", ctypes.c_char * _ROOM_FOR_FUNCTIONS),
