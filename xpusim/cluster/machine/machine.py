@@ -155,7 +155,7 @@ class Machine:
         allocation = _address(memory.data), buffer.size, memory.entries.start, memory.has_gaps
         self._allocations[memory.index - Space.GLOBAL] = allocation
         place = memory.index, pointer.start, pointer.stop - pointer.start, pointer.slack
-        self._buffers[buffer_id] = (*place, pointer.uses, 0, buffer.address + pointer.start, 0, 0)
+        self._buffers[buffer_id] = (*place, pointer.uses, 0, buffer.address + pointer.start, 0, 0, False)
         self.pointers[buffer_id] = pointer
 
     def add_loaded(self, pointer: PointerArgument, addresses: range) -> None:
@@ -219,7 +219,8 @@ class Machine:
 
     def bytes_moved(self, buffer_id: int) -> tuple[int, int]:
         """Read and written through one of the `pointers`."""
-        return self._buffers[buffer_id].item()[-2:]
+        buffer = self._buffers[buffer_id]
+        return int(buffer["bytes_read"]), int(buffer["bytes_written"])
 
     def touched(self, memory: GlobalMemory, written: bool) -> np.ndarray:
         """A row of start and stop for each run of the memory's bytes."""
