@@ -312,7 +312,7 @@ def box_decoder(ctx: Context | None, prior_box: Pointer, prior_box_var: Pointer,
 
 @typed_as_operator
 def broadcast(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int], yshape: Sequence[int]) -> int:
-    """Repeat `x` along its axes of size 1. Shapes of different rank line up on the right."""
+    """Tile `x`: each size of `y` is a multiple of that of `x`. Shapes of different rank line up on the right."""
 
 @typed_as_operator
 def broadcast_add(ctx: Context | None, x: Pointer, y: Pointer, z: Pointer, xshape: Sequence[int], yshape: Sequence[int]) -> int:
@@ -1586,7 +1586,8 @@ def transformer_encoder(ctx: Context | None, x: Pointer, weights: Sequence[Point
 
     A layer has two norms and six weights, stored [outputs, inputs]: queries, keys and values in one, two that are
     unused, and then the projection and the dense layers. `y` has the rows of `x`, padded to `pad_seqlen` if that and
-    `lod` are given, or with a `last_slice_seq` of 0 only each sequence's first. `relative_type` 1 applies `rope`."""
+    `lod` are given, or with a `last_slice_seq` of 0 only each sequence's first. `relative_type` 1 applies `rope`.
+    Each of `weight_maxes` is a max pointer, or with `is_perchannel` holds a max for each of its weight's outputs."""
 
 @typed_as_operator
 def transpose(ctx: Context | None, x: Pointer, y: Pointer, xshape: Sequence[int], permute: Sequence[int]) -> int:
