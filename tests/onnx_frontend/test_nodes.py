@@ -20,9 +20,10 @@ from xpusim.frontends.onnx.operators import LOWERINGS
 
 OWN = sorted({*LOWERINGS, *EXPANSIONS, "Constant", "Shape", "Size"})
 FUNCTIONS = [
-    *("AffineGrid", "Attention", "BlackmanWindow", "CenterCropPad", "HammingWindow", "HannWindow"),
-    *("MeanVarianceNormalization", "NegativeLogLikelihoodLoss", "ReduceL1", "ReduceLogSum"),
-    *("ReduceSumSquare", "RotaryEmbedding", "Shrink", "SoftmaxCrossEntropyLoss", "ThresholdedRelu"),
+    *("AffineGrid", "Attention", "BlackmanWindow", "CausalConvWithState", "CenterCropPad", "GeGLU", "GroupedMatMul"),
+    *("HammingWindow", "HannWindow", "MeanVarianceNormalization", "NegativeLogLikelihoodLoss", "ReduceL1"),
+    *("ReduceLogSum", "ReduceSumSquare", "RotaryEmbedding", "Shrink", "SoftmaxCrossEntropyLoss", "SwiGLU"),
+    "ThresholdedRelu",
 ]
 CLAIMED = OWN + FUNCTIONS
 DEVICE_TYPES = {

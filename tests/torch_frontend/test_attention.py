@@ -1,7 +1,5 @@
 """Attention: its values against the CPU's, and what it launches."""
 
-import sys
-
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -87,10 +85,7 @@ def test_a_long_sequence_needs_no_matrix_of_scores():
         assert max(moved(launches), simulation.memory_stats().peak) < 4.1 * q.nbytes
 
 
-def test_llama_7b_takes_a_long_prompt_on_one_card(monkeypatch):
-    # transformers would take the checkout's kernels/ folder for an optional package of that name.
-    monkeypatch.setitem(sys.modules, "kernels", None)
-    transformers = pytest.importorskip("transformers")
+def test_llama_7b_takes_a_long_prompt_on_one_card(transformers):
     with torch.device("meta"):
         model = transformers.LlamaForCausalLM(transformers.LlamaConfig()).half().eval()
     assert round(model.num_parameters() / 1e9) == 7

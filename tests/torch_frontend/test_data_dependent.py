@@ -2,7 +2,6 @@
 
 import copy
 import math
-import sys
 
 import pytest
 import torch
@@ -111,10 +110,7 @@ def test_int8_weights(dtype, chosen, used):
 
 
 @pytest.fixture(params=["eager", "grouped_mm", "batched_mm"])
-def mixtral(monkeypatch, request):
-    # transformers would take the checkout's kernels/ folder for an optional package of that name.
-    monkeypatch.setitem(sys.modules, "kernels", None)
-    transformers = pytest.importorskip("transformers")
+def mixtral(transformers, request):
     sizes = {"vocab_size": 64, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "num_local_experts": 4}
     config = transformers.MixtralConfig(**sizes, **heads, initializer_range=0.2, experts_implementation=request.param)

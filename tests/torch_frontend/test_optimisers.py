@@ -32,6 +32,7 @@ CASES = [
     (AdamW, {"fused": True, "maximize": True, "weight_decay": 0.5}, 2, 5),
     (AdamW, {"fused": True, "amsgrad": True}, None, 0),
     (AdamW, {}, 8, 0),
+    (AdamW, {"foreach": False}, 10, 0),
     (AdamW, {"dtype": torch.float16, "eps": 1e-4}, 8, 0),
     (Adam, {"fused": True, "betas": (0.3, 0.9)}, 1, 5),
     (Adam, {"fused": True, "weight_decay": 0.1}, 3, 5),
@@ -87,6 +88,30 @@ def test_autograd_notices_a_step_before_backward(fused):
     SGD([parameter], 0.1, foreach=not fused, fused=fused).step()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_a_divisor_may_be_too_small_to_invert():
+    tensors = [torch.tensor([1e-37, 0, -3e-30]).to("xpusim")]
+    torch._foreach_div_(tensors, 1e-39)
+    torch.testing.assert_close(tensors[0].cpu(), torch.tensor([100, 0, -3e9]), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize(
+    "wide, narrow, factor",
+    [
+        (torch.float32, torch.float16, 1e-9),
+        (torch.float32, torch.float16, 1000),
+        (torch.float32, torch.bfloat16, 0.3),
+        (torch.int64, torch.int32, 2**30),
+    ],
+)
+def test_a_narrow_update_is_scaled_in_the_wide_type(wide, narrow, factor):
+    def run(device):
+        x, y = torch.zeros(3, dtype=wide).to(device), torch.tensor([3, -77, 60000]).to(narrow).to(device)
+        results = x.add(y, alpha=factor), x.sub(y, alpha=factor), x.addcmul(y, y, value=factor)
+        return [each.cpu() for each in results]
+
+    torch.testing.assert_close(run("xpusim"), run("cpu"), rtol=1e-6, atol=0)
 
 
 def test_steps_on_lists_take_any_tensors():

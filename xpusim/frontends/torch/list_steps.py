@@ -21,6 +21,7 @@ from xpusim.schema.arguments import expect
 Tensors = Sequence[torch.Tensor]
 Step = Callable[..., object]
 _LAUNCHES_TO_JOIN = 3
+_LEAST_INVERTIBLE = 2.0**-127  # In float32.
 
 
 def is_alike(*tensors: torch.Tensor) -> bool:
@@ -88,6 +89,9 @@ def multiply(tensors: Tensors, factors: Any) -> None:
 @exactly("_foreach_div_.Scalar", "_foreach_div_.ScalarList")
 def divide(tensors: Tensors, divisors: Any) -> None:
     def step(x: Tensor, number: float) -> None:
+        if 0 < abs(number) < _LEAST_INVERTIBLE:
+            _scale(x, 1 / _LEAST_INVERTIBLE)
+            number /= _LEAST_INVERTIBLE
         with np.errstate(divide="ignore"):
             _scale(x, float(1 / np.float64(number)))
 

@@ -98,7 +98,10 @@ def add(x: Any, y: Any, *, alpha: Any = 1, out: Out = None) -> Tensor:
         return unary("scale", x, True, 1.0, float(number(y) * alpha), out=out)
     dtype = torch.result_type(x, y)
     expect(dtype.is_floating_point or not isinstance(alpha, float), f"alpha is {alpha}, but the tensors are {dtype}")
-    return binary("add", x, y if alpha == 1 else y * alpha, dtype=dtype, out=out)
+    if alpha != 1:
+        # In its own narrower type, the product could overflow or vanish.
+        y = (y.to(torch.promote_types(y.dtype, dtype)) if isinstance(y, torch.Tensor) else y) * alpha
+    return binary("add", x, y, dtype=dtype, out=out)
 
 
 @kernel("sub.Tensor")
@@ -237,7 +240,7 @@ def add_scaled(name: str, x: torch.Tensor, first: Any, second: Any, *, value: An
     if dtype.is_floating_point:
         return of_one_length(name, (x, first, second), dtype, float(value), out=out)
     expect(name == "addcmul", f"addcdiv takes floats, not {dtype}")
-    return x + first * second * int(value)
+    return x + first.to(dtype) * second * int(value)
 
 
 @kernel("mse_loss")
