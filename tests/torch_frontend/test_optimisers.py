@@ -108,8 +108,8 @@ def test_a_divisor_may_be_too_small_to_invert():
 def test_a_narrow_update_is_scaled_in_the_wide_type(wide, narrow, factor):
     def run(device):
         x, y = torch.zeros(3, dtype=wide).to(device), torch.tensor([3, -77, 60000]).to(narrow).to(device)
-        results = x.add(y, alpha=factor), x.sub(y, alpha=factor), x.addcmul(y, y, value=factor)
-        return [each.cpu() for each in results]
+        results = x.add(y, alpha=factor), x.sub(y, alpha=factor), torch.rsub(y, x, alpha=factor)
+        return [each.cpu() for each in (*results, x.addcmul(y, y, value=factor))]
 
     torch.testing.assert_close(run("xpusim"), run("cpu"), rtol=1e-6, atol=0)
 

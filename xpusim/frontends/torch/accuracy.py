@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from xpusim.checks.layer_errors import LayerLog, peek
 from xpusim.device.state import current_state
+from xpusim.frontends.lowering.strided import extent
 from xpusim.frontends.torch.storage import HALVES, on_device
 
 
@@ -71,7 +72,7 @@ def _on_cpu(tensor: torch.Tensor) -> torch.Tensor:
     elif not tensor.numel():
         values = torch.empty(tensor.shape, dtype=tensor.dtype)
     else:
-        reach = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+        reach = extent(tensor.shape, tensor.stride())
         stored = torch.from_numpy(peek(current_state(), tensor.data_ptr(), reach * tensor.itemsize))
         values = stored.view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
     return values.float() if values.dtype in HALVES else values

@@ -45,7 +45,7 @@ def in_float32(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 @kernel("rsub.Tensor")
 def rsub(x: Tensor, y: Any, *, alpha: Any = 1) -> Tensor:
-    return x * -alpha + y
+    return x.to(torch.promote_types(x.dtype, torch.result_type(x, y))) * -alpha + y
 
 
 @kernel("isin.Tensor_Tensor")
