@@ -103,6 +103,7 @@ class HostOut(Late):
     """An integer variable of the caller's. The kernel gets an array of one element, and the host waits for it."""
 
     bound = 0
+    is_integer = True
 
     def at_most(self, bound: int) -> Self:
         """What a timing-only run gives it."""

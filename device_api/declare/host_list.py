@@ -13,6 +13,7 @@ from xpusim.device_api.dtypes import T
 class HostList(HostOut, Generic[T]):
     """The kernel assigns to all of it, as in `results[:] = values`, and the host waits for that."""
 
+    is_integer = False
     longest: Callable[[], list[Any]]
     """Makes what a timing-only run gives it. A declaration must set it."""
 

@@ -58,8 +58,8 @@ class Plan:
         self.counted = where(lambda operand: operand.is_counted)
         self.host_arrays = [each for each in given if isinstance(each, HostIndex)]
         self.host_outputs = [each for each in given if isinstance(each, HostOut)]
-        has_results = bool(self.outputs or self.host_outputs)
-        self.writes_only_integers = has_results and all(self.operands[index].is_integer for index in self.outputs)
+        results: list[Any] = [*(self.operands[index] for index in self.outputs), *self.host_outputs]
+        self.writes_only_integers = bool(results) and all(each.is_integer for each in results)
         self.depends_on_values = bool(self.selected or self.counted or self.host_arrays or self.host_outputs)
         self.composition = recipe if isinstance(recipe, Composition) else None
         self.is_one_fixed_command = not (self.depends_on_values or self.composition)

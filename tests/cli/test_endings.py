@@ -77,11 +77,16 @@ def test_a_killed_run_takes_its_script_along_and_leaves_no_earlier_output(tmp_pa
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_a_signal_reaches_the_script_once(tmp_path, send):
     body = """
-signals = [signal.SIGINT, signal.SIGTERM]
-signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+import select
+signals, wakeup = os.pipe()  # It hears of a signal whichever thread takes it.
+os.set_blocking(wakeup, False)
+signal.set_wakeup_fd(wakeup)
+for number in (signal.SIGINT, signal.SIGTERM):
+    signal.signal(number, lambda *_: None)
 print("ready", flush=True)
-while (got := signal.sigtimedwait(signals, 60).si_signo) == signal.SIGINT:
+while select.select([signals], [], [], 60)[0] and os.read(signals, 1)[0] == signal.SIGINT:
     print("interrupted", flush=True)
+print("done", flush=True)
 """
     with started(tmp_path, body) as process:
         os.kill(process.pid, signal.SIGSTOP)  # So that a second copy cannot merge with the first.
@@ -90,7 +95,7 @@ while (got := signal.sigtimedwait(signals, 60).si_signo) == signal.SIGINT:
         os.kill(process.pid, signal.SIGCONT)
         first = first or process.stdout.readline()
         process.terminate()
-        assert (first + process.stdout.read(), process.wait(60)) == ("interrupted\n", 0)
+        assert (first + process.stdout.read(), process.wait(60)) == ("interrupted\ndone\n", 0)
 
 
 @pytest.mark.parametrize("link", ["/dev/stdout", "link.json"])
