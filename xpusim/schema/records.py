@@ -12,7 +12,12 @@ from xpusim.schema.work import Positive, Whole, Work
 
 Memory = Literal["main", "l3"]
 Direction = Literal["host_to_device", "device_to_host", "device_to_device", "peer"]
+CollectiveKind = Literal[
+    "all_reduce", "reduce", "reduce_scatter", "broadcast", "all_gather", "all_to_all", "send", "recv", "barrier"
+]
 LONGEST_ADVANCE_US = 1e18
+MAX_RANKS = 1 << 20
+RankCount = Annotated[int, msgspec.Meta(ge=1, le=MAX_RANKS)]
 
 
 class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -84,6 +89,37 @@ class Copy(_Record, frozen=True):
     pinned: bool = False
 
 
+class Collective(_Record, frozen=True):
+    """One rank's part in a collective, or one end of a send. It never blocks the host.
+
+    The parts that meet have the same `communicator` and `sequence` and, for a send, the same two ends.
+    """
+
+    name: str
+    device: Whole
+    stream: Whole
+    site: str
+    kind: CollectiveKind
+    communicator: str
+    """It is the same in the traces of all the processes that share it."""
+    rank: Whole
+    ranks: RankCount
+    sequence: Whole
+    """How many collectives the rank made on it before. Sends count apart, for each sender and receiver."""
+    bytes: Whole
+    """The length of the longer of this rank's two buffers."""
+    operands: tuple[Access, ...]
+    parts_here: RankCount = 1
+    """How many of the parts that meet are in this trace. Those in no trace are taken to be ready in time."""
+    peer: Whole | None = None
+    """The root, or the other end of a send."""
+    group: Whole = 0
+    """Neighbouring records with one number other than 0 were posted together, and do not wait for one another."""
+    stride: RankCount = 1
+    """How many cards apart its ranks are, which says how many nodes it spans."""
+    dtype: str = ""
+
+
 class Wait(_Record, frozen=True):
     """The host waits for a stream, in the call `name`."""
 
@@ -127,4 +163,6 @@ class Join(_Record, frozen=True):
     other: Whole
 
 
-Record = Allocate | Free | Launch | Copy | Wait | EventRecord | EventWait | SpanBegin | SpanEnd | Advance | Join
+Record = (
+    Allocate | Free | Launch | Copy | Collective | Wait | EventRecord | EventWait | SpanBegin | SpanEnd | Advance | Join
+)
