@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from tools.reference import reference
-from tools.stubs import plugin_stub, runtime_stub, xdnn_stub, xfa_stub
+from tools.stubs import bkcl_stub, plugin_stub, runtime_stub, xdnn_stub, xfa_stub
 from tools.surface import promise, surface
 
 ROOT = Path(__file__).resolve().parent.parent
 GENERATED = {
     "docs/reference.md": reference,
+    "xpusim/bkcl.pyi": bkcl_stub,
     "xpusim/runtime.pyi": runtime_stub,
     "xpusim/xdnn/__init__.pyi": xdnn_stub,
     "xpusim/xdnn/plugin.pyi": plugin_stub,

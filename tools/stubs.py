@@ -6,7 +6,7 @@ from enum import IntEnum
 from types import ModuleType
 
 from tools.wording import annotation
-from xpusim import runtime, xdnn
+from xpusim import bkcl, runtime, xdnn
 from xpusim.device_api.declare import Operator, Struct
 from xpusim.device_api.declare.overloads import Overloads
 from xpusim.device_api.declare.parameters import Parameter
@@ -77,6 +77,10 @@ def _stub(module: ModuleType, imports: str, special: dict[str, str]) -> str:
 
 def runtime_stub() -> str:
     return _stub(runtime, "", {})
+
+
+def bkcl_stub() -> str:
+    return _stub(bkcl, "", {})
 
 
 def xdnn_stub() -> str:

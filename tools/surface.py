@@ -9,10 +9,10 @@ from types import ModuleType
 from typing import Any
 
 import xpusim
-from xpusim import cluster, ops, runtime, testing, xdnn
+from xpusim import bkcl, cluster, ops, runtime, testing, xdnn
 
 PROMISED = Path(__file__).resolve().parent.parent / "tests" / "public_names.txt"
-MODULES = (xpusim, ops, cluster, testing, runtime, xdnn)
+MODULES = (xpusim, ops, cluster, testing, runtime, bkcl, xdnn)
 CONSTRUCTED = (xdnn.Activation_t, xdnn.Context, xdnn.Device, xdnn.VectorParam, xdnn.ctx_guard)
 """The classes that programs make. They are handed the others."""
 

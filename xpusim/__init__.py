@@ -13,6 +13,7 @@ __all__ = [
     "Simulation",
     "Tensor",
     "XpuError",
+    "bkcl",
     "clear_blocks",
     "cluster",
     "current_simulation",
@@ -30,7 +31,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from xpusim import cluster, ops, runtime, testing, xdnn
+    from xpusim import bkcl, cluster, ops, runtime, testing, xdnn
     from xpusim.checks.findings import Finding
     from xpusim.device.calls import last_error
     from xpusim.device.session import Simulation, current_simulation, simulate, span

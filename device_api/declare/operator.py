@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, Protocol, Self, cast
 import msgspec
 
 from xpusim.device.calls import XDNN_CODES, Call, Refused, perform
+from xpusim.device.in_flight import finish_before
 from xpusim.device.state import State
 from xpusim.device.streams import Stream
 from xpusim.device.submit import submit
@@ -197,6 +198,8 @@ class Operator:
         if context is None or context.simulation is not call.state or context.destroyed_at:
             context = usable_context(call, given[0])
         stream = context.launch_stream(call)
+        if call.state.in_flight:  # Some operators read their inputs before they are submitted.
+            finish_before(call, stream)
         place = (plan, context.device, context.units, *addresses)
         command = call.state.memory.prepared.get(place) or prepare(call, plan, addresses, context, place)
         if context.debug or self._is_custom or not plan.is_one_fixed_command:

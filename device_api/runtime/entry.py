@@ -18,7 +18,7 @@ def returns_code(body: Callable[Concatenate[Call, Parameters], None]) -> Callabl
         action = functools.partial(body, **keywords) if keywords else body
         return 0 if has_exited() else perform(body.__name__, RUNTIME_CODES, action, *arguments)[0]
 
-    return _named_after(body, function)
+    return named_after(body, function)
 
 
 def releases(body: Callable[Concatenate[Call, Parameters], None]) -> Callable[Parameters, int]:
@@ -28,7 +28,7 @@ def releases(body: Callable[Concatenate[Call, Parameters], None]) -> Callable[Pa
         action = functools.partial(body, **keywords) if keywords else body
         return perform_release(body.__name__, RUNTIME_CODES, action, *arguments)
 
-    return _named_after(body, function)
+    return named_after(body, function)
 
 
 def returns_value(
@@ -40,10 +40,10 @@ def returns_value(
         action = functools.partial(body, **keywords) if keywords else body
         return perform(body.__name__, RUNTIME_CODES, action, *arguments)
 
-    return _named_after(body, function)
+    return named_after(body, function)
 
 
-def _named_after(body: Callable[..., Any], function: Any) -> Any:
+def named_after(body: Callable[..., Any], function: Any) -> Any:
     functools.update_wrapper(function, body, updated=())
     function.__signature__ = inspect.Signature(list(inspect.signature(body).parameters.values())[1:])
     return function

@@ -6,15 +6,15 @@ from xpusim.checks.faults import report_failure
 from xpusim.device.calls import Call, Refused
 from xpusim.device.choice import current_device
 from xpusim.device.streams import Event, Stream
-from xpusim.device.waits import host_waits, wait_for
+from xpusim.device.waits import wait_for, wait_on
 from xpusim.device_api.arguments import as_integer
 from xpusim.device_api.runtime.entry import releases, returns_code, returns_value
 from xpusim.schema.records import EventRecord, EventWait
 
-Handle = TypeVar("Handle", Stream, Event)
+Handle = TypeVar("Handle")
 
 
-def _find(call: Call, name: str, handle: int | None, kind: type[Handle]) -> Handle:
+def find_handle(call: Call, name: str, handle: int | None, kind: type[Handle]) -> Handle:
     number, handles = 0 if handle is None else as_integer(name, handle), call.state.handles
     if isinstance(found := handles.live.get(number), kind):
         return found
@@ -29,17 +29,17 @@ def find_stream(call: Call, name: str, handle: int | None, device: int | None = 
     """The stream that `handle` names. Null is the default stream of `device`, or of the current one."""
     if handle is None or as_integer(name, handle) == 0:
         return call.state.default_streams[current_device(call) if device is None else device]
-    return _find(call, name, handle, Stream)
+    return find_handle(call, name, handle, Stream)
 
 
-def _create(call: Call, thing: Stream | Event) -> int:
+def create_handle(call: Call, thing: object) -> int:
     handle = call.state.handles.add(thing)
     call.state.owed[handle] = (call.name, call.site)
     return handle
 
 
 def destroy(call: Call, name: str, handle: int, kind: type[Handle]) -> None:
-    _find(call, name, handle, kind)
+    find_handle(call, name, handle, kind)
     call.state.handles.remove(handle, call.site)
     call.state.owed.pop(handle, None)
 
@@ -56,7 +56,7 @@ def xpu_wait(call: Call, stream: int | None = None) -> None:
 def xpu_stream_create(call: Call) -> int:
     """A new stream on the current device. It has no implicit order against any other."""
     device, number = current_device(call), next(call.state.handles.stream_ids)
-    return _create(call, Stream(number, device, f"stream {number} (created at {call.site})"))
+    return create_handle(call, Stream(number, device, f"stream {number} (created at {call.site})"))
 
 
 @releases
@@ -68,7 +68,7 @@ def xpu_stream_destroy(call: Call, stream: int) -> None:
 @returns_code
 def xpu_stream_wait_event(call: Call, stream: int | None, event: int) -> None:
     """Make the stream's later work follow the event's latest record, if it has one. The host does not block."""
-    waiting, awaited = find_stream(call, "stream", stream), _find(call, "event", event, Event)
+    waiting, awaited = find_stream(call, "stream", stream), find_handle(call, "event", event, Event)
     waiting.follow(awaited.clock or {})
     call.state.trace.append(EventWait(awaited.id, waiting.id, call.site, host=call.state.thread.host))
 
@@ -76,13 +76,13 @@ def xpu_stream_wait_event(call: Call, stream: int | None, event: int) -> None:
 @returns_value
 def xpu_event_create(call: Call) -> int:
     """A new event, which stands for nothing until it is recorded."""
-    return _create(call, Event(next(call.state.handles.event_ids), current_device(call)))
+    return create_handle(call, Event(next(call.state.handles.event_ids), current_device(call)))
 
 
 @returns_code
 def xpu_event_record(call: Call, event: int, stream: int | None = None) -> None:
     """Make the event stand for all that the stream holds so far."""
-    recorded, recording = _find(call, "event", event, Event), find_stream(call, "stream", stream)
+    recorded, recording = find_handle(call, "event", event, Event), find_stream(call, "stream", stream)
     recorded.clock, recorded.device = recording.clock(), recording.device
     call.state.trace.append(EventRecord(recorded.id, recording.id, call.site, host=call.state.thread.host))
 
@@ -90,10 +90,9 @@ def xpu_event_record(call: Call, event: int, stream: int | None = None) -> None:
 @returns_code
 def xpu_event_wait(call: Call, event: int) -> None:
     """Block until the work before the event's latest record has ended."""
-    awaited = _find(call, "event", event, Event)
-    call.state.trace.append(EventWait(awaited.id, None, call.site, host=call.state.thread.host))
+    awaited = find_handle(call, "event", event, Event)
+    wait_on(call, lambda: awaited.clock or {}, EventWait(awaited.id, None, call.site, host=call.state.thread.host))
     if awaited.clock is not None:
-        host_waits(call, awaited.clock)
         report_failure(call, awaited.device)
 
 

@@ -31,8 +31,8 @@ HOST_ERROR_KINDS = (
     "race",
     "invalid-handle",
 )
-ERROR_KINDS = (*HOST_ERROR_KINDS, "over-capacity", "bad-size", "address-space", "barrier-mismatch", "endless-kernel")
-"""A cluster kernel's too."""
+_CLUSTER_ERROR_KINDS = ("over-capacity", "bad-size", "address-space", "barrier-mismatch", "endless-kernel")
+ERROR_KINDS = (*HOST_ERROR_KINDS, *_CLUSTER_ERROR_KINDS, "collective-mismatch", "deadlock")
 WARNING_KINDS = ("leak", "bad-max", "no-data", "missing-fence")
 
 _PLACE = re.compile(r"(.+?):(\d+)(?: \(.*\))?", re.DOTALL)

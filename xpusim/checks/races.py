@@ -3,6 +3,7 @@
 A race is a finding, but never refuses the call.
 """
 
+import itertools
 from collections.abc import Iterable
 
 from xpusim.device.calls import Call
@@ -26,6 +27,24 @@ def check_races(call: Call, stream: Stream, ticket: Ticket, touched: Iterable[Cl
             is_unused = not (history.recent or history.lanes)
             history.settled_for = lane if is_unused or _follows_all(call, stream, claim) else None
         history.recent[claim.extent, buffer.history_offset + claim.offset] = ticket
+
+
+def check_group(commands: Iterable[tuple[Call, Stream, Iterable[Claim]]]) -> None:
+    """Collectives that are posted together run together, even on one stream."""
+    uses = [(stream.id, claim, call) for call, stream, claims in commands for claim in claims]
+    uses.sort(key=lambda use: (use[0], use[1].buffer.id, use[1].offset))
+    for _, in_buffer in itertools.groupby(uses, key=lambda use: (use[0], use[1].buffer.id)):
+        reaching: list[tuple[Claim, Call]] = []
+        for _, claim, call in in_buffer:
+            reaching = [(other, maker) for other, maker in reaching if other.stop > claim.offset]
+            for other, maker in reaching:
+                if maker is not call and (claim.extent.writes or other.extent.writes):
+                    does = f"{call.name} {_verb(claim.extent)} {claim.extent.name}"
+                    what = f"{does} while {maker.name} at {maker.site} {_verb(other.extent)} it, in the same group"
+                    advice = "to order them, end the group between the two"
+                    call.state.report("race", call.name, claim.extent.name, call.site, (what, advice))
+                    return
+            reaching.append((claim, call))
 
 
 def check_free(call: Call, buffer: Buffer) -> None:

@@ -72,6 +72,10 @@ class Call(msgspec.Struct, gc=False):
         self.state.report(kind, self.name, argument, self.site, details, lenient=True)
 
 
+class PutOffCall(Call):
+    """One that any thread may come to run, and that therefore cannot wait in real time for other ranks."""
+
+
 class _Failure(threading.local):
     explanation = ""
     count = 0

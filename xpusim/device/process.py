@@ -44,6 +44,7 @@ def _continue_in_child() -> None:
     LOCK.release()
     for state in open_states():
         state.trace.fork()
+        state.in_flight.clear()  # Their results go to the parent.
     _prepare_for_a_workers_exit()
 
 

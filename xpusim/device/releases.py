@@ -8,8 +8,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Codes, Refused, perform
+from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Codes, PutOffCall, Refused, perform
 from xpusim.device.hosts import Identity
+from xpusim.device.in_flight import WouldBlock
 from xpusim.device.process import has_exited
 from xpusim.device.sites import user_site
 from xpusim.device.state import State, current_state, when_unlocked
@@ -29,7 +30,7 @@ def perform_release(name: str, codes: Codes, action: Callable[..., None], *argum
     code = when_unlocked(0 if state.is_stalled else _PATIENCE_SECONDS, at_once)
     if code is None:
         state.is_stalled = True
-        _put_off(Call(state, name, user_site(), codes), action, arguments)
+        _put_off(PutOffCall(state, name, user_site(), codes), action, arguments)
     elif state.put_off:
         state.catch_up_within(0)
     return code or 0
@@ -38,7 +39,7 @@ def perform_release(name: str, codes: Codes, action: Callable[..., None], *argum
 def drop(state: State, action: Callable[..., None], *arguments: Any) -> None:
     """For the end of something that the garbage collector owns. It never waits."""
     if state.open and not has_exited():
-        _put_off(Call(state, "drop", user_site(), HOUSEKEEPING_CODES), action, arguments)
+        _put_off(PutOffCall(state, "drop", user_site(), HOUSEKEEPING_CODES), action, arguments)
 
 
 def _put_off(call: Call, action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
@@ -49,7 +50,9 @@ def _put_off(call: Call, action: Callable[..., None], arguments: tuple[Any, ...]
 
 def _run_as(caller: Identity, call: Call, action: Callable[..., None], arguments: tuple[Any, ...]) -> None:
     """As the thread that made the call, on the device that was current then."""
-    try:  # noqa: SIM105  (Every dropped tensor comes here, and `contextlib.suppress` is slower.)
+    try:
         call.state.thread.run_as(caller, action, call, *arguments)
     except Refused:
         pass  # Its caller has gone, and any finding is logged.
+    except WouldBlock as block:
+        block.awaited.afterwards.append(functools.partial(_run_as, caller, call, action, arguments))

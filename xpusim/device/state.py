@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from xpusim.checks.findings import ERROR_KINDS, Finding, FindingLog, Severity
 from xpusim.checks.precision import LossLog
@@ -23,6 +23,9 @@ from xpusim.device.sites import user_site
 from xpusim.device.streams import Stream
 from xpusim.schema.errors import InvalidArgument
 from xpusim.trace.writer import TraceWriter
+
+if TYPE_CHECKING:
+    from xpusim.device.in_flight import InFlight
 
 # One lock for the process: host calls are ordered as they enter the emulator.
 LOCK = threading.RLock()
@@ -65,6 +68,8 @@ class State:
         self.findings = FindingLog(settings.suppress)
         self.triggers = [Trigger(fault) for fault in settings.faults if not fault.size]
         self.failures: dict[int, KernelFailure] = {}
+        self.in_flight: list[InFlight] = []
+        self.before_closing: list[Callable[[], None]] = []
         self.last_kernel_cycles = [0] * settings.device_count
         self.thread = HostThread(itertools.count(1).__next__)
         self.thread.host = 0
@@ -149,6 +154,8 @@ class State:
         with LOCK:
             if not self.open:
                 return
+            for finish in self.before_closing:
+                finish()
             self.catch_up()
             self.open = False
             self.report_leaks(self.unreturned())

@@ -9,13 +9,14 @@ from xpusim.checks.faults import check_launchable, kernel_runs, maybe_flip, repo
 from xpusim.checks.races import check_races
 from xpusim.checks.unwritten import Holes, check_written, mark_holes, mark_written
 from xpusim.device.calls import Call
+from xpusim.device.in_flight import finish_before
 from xpusim.device.memory.claim import Claim
 from xpusim.device.streams import Stream, Ticket
 from xpusim.device.waits import host_waits
 
 
 class Command(msgspec.Struct, eq=False):
-    """Work for a stream: an operator's kernel, a cluster kernel or a copy. Its pointers have passed their checks.
+    """Work for a stream: a kernel, a copy or a collective. Its pointers have passed their checks.
 
     One that learns what it touches only by running fills in `outputs` and `touched` in `run`.
     """
@@ -42,6 +43,8 @@ class Command(msgspec.Struct, eq=False):
 def submit(call: Call, stream: Stream, command: Command, values: Sequence[Any] = ()) -> Ticket:
     """`values` go to the command's `run`. They are what may differ between two uses of one prepared command."""
     state, blocks_host = call.state, command.blocks_host
+    if state.in_flight:
+        finish_before(call, stream)
     if blocks_host:
         host_waits(call, stream.clock())
         report_failure(call, stream.device)

@@ -1,0 +1,95 @@
+"""How ranks that share a unique id find one meeting. The first process to come holds it."""
+
+import functools
+import os
+import weakref
+from multiprocessing.connection import Connection
+
+from xpusim.device_api.bkcl import links
+from xpusim.device_api.bkcl.exchange import timeout_seconds
+from xpusim.device_api.bkcl.links import Door, Link, LinkThread
+from xpusim.device_api.bkcl.meeting import Meeting, Member
+from xpusim.device_api.bkcl.messages import Join, Leave, ToMeeting, ToRank
+from xpusim.device_api.bkcl.seats import Seat
+
+_FLUSH_SECONDS = 30
+_assembling: dict[bytes, Meeting] = {}
+"""Those of this process that still lack a rank, by secret."""
+_held: "weakref.WeakSet[Meeting]" = weakref.WeakSet()
+_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+
+
+def join(secret: bytes, rank: int, ranks: int, where: str) -> Seat:
+    seat = Seat(links.name_of(secret), rank, ranks)
+    try:
+        if meeting := _assembling.get(secret) or _hold(secret, ranks):
+            seat.sit_at(meeting)
+        elif connection := links.connect(secret):
+            _reach(seat, connection)
+        else:
+            seat.lose_meeting()
+    except OSError:
+        seat.leave("could not join")
+        raise
+    seat.send(Join(rank, ranks, os.getpid(), where))
+    return seat
+
+
+def join_all(key: str, ranks: int, where: str) -> list[Seat]:
+    meeting, seats = Meeting(ranks), [Seat(key, rank, ranks) for rank in range(ranks)]
+    for seat in seats:
+        seat.sit_at(meeting)
+        seat.send(Join(seat.rank, ranks, os.getpid(), where))
+    return seats
+
+
+def see_others_off() -> None:
+    """Before this process exits, once its own ranks have left."""
+    for meeting in list(_held):
+        meeting.outlast_guests(timeout_seconds())
+    for link in list(_links):
+        link.finish(_FLUSH_SECONDS)
+
+
+def _hold(secret: bytes, ranks: int) -> Meeting | None:
+    try:
+        door = Door(secret)
+    except FileExistsError:
+        return None
+
+    def close_door() -> None:
+        del _assembling[secret]
+        door.close()
+
+    meeting = _assembling[secret] = Meeting(ranks, on_complete=close_door)
+    _held.add(meeting)
+    door.admit(functools.partial(_serve, meeting))
+    return meeting
+
+
+def _serve(meeting: Meeting, connection: Connection) -> None:
+    link = Link(connection, ToMeeting)
+    _links.add(link)
+    hear = functools.partial(meeting.hear, Member(link.send))
+    link.receive_all(hear)
+    hear(Leave("was killed or has exited"))
+
+
+def _reach(seat: Seat, connection: Connection) -> None:
+    link = Link(connection, ToRank)
+    _links.add(link)
+    seat.to_meeting, seat.on_leaving = link.send, link.finish
+
+    def listen() -> None:
+        link.receive_all(seat.receive)
+        seat.lose_meeting()
+
+    LinkThread(listen)
+
+
+def _forget_in_child() -> None:
+    for inherited in (_assembling, _held, _links):
+        inherited.clear()
+
+
+os.register_at_fork(after_in_child=_forget_in_child)

@@ -1,0 +1,139 @@
+"""Carries messages between the processes of one user on one machine."""
+
+import contextlib
+import errno
+import hashlib
+import os
+import queue
+import socket
+import stat
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Connection, answer_challenge, deliver_challenge
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+_BIND_TO_LISTEN_SECONDS = 1.0
+_sockets: "weakref.WeakSet[Connection | socket.socket]" = weakref.WeakSet()
+
+
+class LinkThread(threading.Thread):
+    """One of ours, and so never a rank."""
+
+    def __init__(self, target: Callable[..., None], *arguments: Any) -> None:
+        super().__init__(target=target, args=arguments, name="xpusim-bkcl", daemon=True)
+        self.start()
+
+
+class Link:
+    """Neither end ever waits for the other to read."""
+
+    def __init__(self, connection: Connection, incoming: Any) -> None:
+        _sockets.add(connection)
+        self._connection = connection
+        self._decode = msgspec.msgpack.Decoder(incoming).decode
+        self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._writer = LinkThread(self._write)
+
+    def send(self, message: object) -> None:
+        self._outgoing.put(msgspec.msgpack.encode(message))
+
+    def receive_all(self, receive: Callable[[Any], None]) -> None:
+        """Until the other end has gone."""
+        with self._connection:
+            with contextlib.suppress(EOFError, OSError, msgspec.DecodeError):
+                while True:
+                    receive(self._decode(self._connection.recv_bytes()))
+            self.finish()
+            self._writer.join()
+
+    def finish(self, seconds: float = 0) -> None:
+        """Send what is queued and nothing more, and wait so long for that."""
+        self._outgoing.put(None)
+        self._writer.join(seconds)
+
+    def _write(self) -> None:
+        with contextlib.suppress(OSError):
+            for message in iter(self._outgoing.get, None):
+                self._connection.send_bytes(message)
+            with socket.socket(fileno=os.dup(self._connection.fileno())) as copy:
+                copy.shutdown(socket.SHUT_WR)
+
+
+class Door:
+    """The socket at which other processes find a meeting."""
+
+    def __init__(self, secret: bytes) -> None:
+        """Raises FileExistsError if another process has it."""
+        self._secret, self._path = secret, _address(secret)
+        self._socket = socket.socket(socket.AF_UNIX)
+        try:
+            self._socket.bind(str(self._path))
+        except OSError as error:
+            self._socket.close()
+            raise FileExistsError if error.errno == errno.EADDRINUSE else error from None
+        _sockets.add(self._socket)
+        self._path.chmod(0o600)
+        self._socket.listen(socket.SOMAXCONN)
+
+    def admit(self, serve: Callable[[Connection], None]) -> None:
+        """`serve` runs on a thread of its own for each process that knows the secret."""
+        LinkThread(self._accept_all, serve)
+
+    def close(self) -> None:
+        """One that is never closed leaves its file, which tells a late rank that the meeting has ended."""
+        self._path.unlink(missing_ok=True)
+        self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _accept_all(self, serve: Callable[[Connection], None]) -> None:
+        with self._socket, contextlib.suppress(OSError):
+            while True:
+                LinkThread(self._greet, Connection(self._socket.accept()[0].detach()), serve)
+
+    def _greet(self, connection: Connection, serve: Callable[[Connection], None]) -> None:
+        try:
+            deliver_challenge(connection, self._secret)
+            answer_challenge(connection, self._secret)
+        except (AuthenticationError, EOFError, OSError):
+            connection.close()
+        else:
+            serve(connection)
+
+
+def connect(secret: bytes) -> Connection | None:
+    """None if the process that had the door has gone."""
+    deadline = time.monotonic() + _BIND_TO_LISTEN_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionError, FileNotFoundError, EOFError):
+            return Client(str(_address(secret)), "AF_UNIX", authkey=secret)
+        time.sleep(0.02)
+    return None
+
+
+def name_of(secret: bytes) -> str:
+    """It can be shown, and does not give the secret away."""
+    return hashlib.sha256(secret).hexdigest()[:16]
+
+
+def _address(secret: bytes) -> Path:
+    """Not under TMPDIR, which may differ between ranks, or be too long for a socket."""
+    folder = Path(f"/tmp/xpusim-ranks-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise PermissionError(f"{folder} must be a folder that only this user can open")
+    return folder / name_of(secret)
+
+
+def _close_in_child() -> None:
+    """A forked worker would otherwise keep a killed rank's connections open."""
+    for each in list(_sockets):
+        each.close()
+
+
+os.register_at_fork(after_in_child=_close_in_child)

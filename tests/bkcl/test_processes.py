@@ -1,0 +1,118 @@
+"""Ranks that are processes: how they meet, and how they fail."""
+
+import multiprocessing
+import os
+import signal
+import stat
+import time
+from multiprocessing.connection import Client
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xpusim
+from tests.bkcl.worlds import in_processes, value
+from tests.support import command, ok, ones, write_script
+from xpusim import bkcl, empty, runtime, to_device
+from xpusim.bkcl import BKCL_ADD, BKCL_FLOAT
+
+
+def reduce_and_wait(comm, count=4):
+    x = ones(4)
+    return bkcl.bkcl_all_reduce(comm, x, x, count, BKCL_FLOAT, BKCL_ADD) or runtime.xpu_wait()
+
+
+def test_every_process_is_told_of_a_mismatch():
+    for code, (finding,) in in_processes(lambda comm, rank: reduce_and_wait(comm, 4 - rank), 2):
+        assert (code, finding.kind) == (-runtime.XPUERR_KEXCEPTION, "collective-mismatch")
+        assert all(f"rank {rank} calls bkcl_all_reduce(count={4 - rank}" in finding.message for rank in (0, 1))
+
+
+@pytest.mark.parametrize("victim", range(3))
+def test_a_killed_rank_fails_the_others(victim):
+    def rank_main(comm, rank):
+        ok(reduce_and_wait(comm))
+        if rank == victim:
+            time.sleep(0.2)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return reduce_and_wait(comm)
+
+    answers = in_processes(rank_main, 3)
+    assert answers.pop(victim) is None
+    for code, (finding,) in answers:
+        assert code
+        assert finding.kind == "deadlock"
+        assert f"rank {victim}" in finding.message
+
+
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_processes_that_all_wait_are_a_deadlock_but_a_slow_one_is_not(is_slow):
+    def rank_main(comm, rank):
+        if rank and is_slow:
+            time.sleep(1.5)
+            return bkcl.bkcl_recv(comm, empty(4), 4, 0, BKCL_FLOAT) or runtime.xpu_wait()
+        return bkcl.bkcl_send(comm, ones(4), 4, 1 - rank, BKCL_FLOAT) or runtime.xpu_wait()
+
+    for code, findings in in_processes(rank_main, 2):
+        assert [finding.kind for finding in findings] == ([] if is_slow else ["deadlock"])
+        assert bool(code) != is_slow
+
+
+@pytest.mark.parametrize("first_to_end", range(3))
+def test_two_ranks_go_on_after_the_third_has_exited(first_to_end):
+    sender, receiver = (rank for rank in range(3) if rank != first_to_end)
+
+    def rank_main(comm, rank):
+        ok(bkcl.bkcl_barrier(comm))
+        if rank == first_to_end:
+            return None
+        time.sleep(0.3)
+        x = to_device(np.full(1 << 20, rank, np.float32))
+        if rank == sender:
+            ok(bkcl.bkcl_send(comm, x, 1 << 20, receiver, BKCL_FLOAT))
+        else:
+            ok(bkcl.bkcl_recv(comm, x, 1 << 20, sender, BKCL_FLOAT))
+        return x.numpy().mean()
+
+    assert in_processes(rank_main, 3) == [(None if rank == first_to_end else sender, []) for rank in range(3)]
+
+
+def test_the_socket_is_private_needs_the_id_and_goes_when_all_have_come():
+    folder = Path(f"/tmp/xpusim-ranks-{os.getuid()}")
+    with xpusim.simulate(device_count=2):
+        unique = value(bkcl.bkcl_get_unique_id())
+        first = value(bkcl.bkcl_init_rank(0, 2, unique))
+        inodes = {os.readlink(each)[8:-1] for each in Path("/proc/self/fd").iterdir() if each.is_socket()}
+        listed = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
+        path = [Path(row[-1]) for row in listed if row[6] in inodes and row[-1].startswith(str(folder))]
+        (path,) = (each for each in path if each.exists())
+        assert (stat.S_IMODE(folder.stat().st_mode), stat.S_IMODE(path.stat().st_mode)) == (0o700, 0o600)
+        with pytest.raises(multiprocessing.AuthenticationError):
+            Client(str(path), authkey=b"another id")
+        second = value(bkcl.bkcl_init_rank(1, 2, unique))
+        assert not path.exists()
+        ok(bkcl.bkcl_destroy_context(first) or bkcl.bkcl_destroy_context(second))
+
+
+def test_separate_programs_meet_and_real_waiting_takes_no_simulated_time(tmp_path):
+    """Neither rank destroys its communicator, and the second never waits."""
+    script = write_script(
+        tmp_path,
+        """
+        import subprocess, sys, time
+        import numpy as np
+        from xpusim import bkcl, to_device
+
+        rank = len(sys.argv) - 1
+        unique = bytes.fromhex(sys.argv[1]) if rank else bkcl.bkcl_get_unique_id()[1]
+        other = rank or subprocess.Popen([sys.executable, __file__, unique.hex()])
+        _, comm = bkcl.bkcl_init_rank(rank, 2, unique)
+        x, began = to_device(np.float32([rank + 1])), time.perf_counter()
+        bkcl.bkcl_all_reduce(comm, x, x, 1, bkcl.BKCL_FLOAT, bkcl.BKCL_ADD)
+        if not rank:
+            print(x.numpy(), time.perf_counter() - began < 0.01, other.wait())
+        """,
+    )
+    done = command("run", "--clock", "simulated", "--suppress", "leak", script, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "[3.] True 0\n"), done.stderr
