@@ -43,7 +43,7 @@ class Meeting:
             elif isinstance(message, Post):
                 self._post(member, message)
             elif isinstance(message, GiveUp):
-                self._deadlock(message.why, message.notes)
+                self._deadlock(message.why, {member.rank: message.doing}, message.waits)
             else:
                 self._tell_all(message)
 
@@ -102,9 +102,9 @@ class Meeting:
         posted = {post.rank for post in posts}
         gone = [rank for rank in needed if rank not in posted and rank in self._members and self._members[rank].left]
         if gone and not self._failure:
-            self._deadlock(f"the call needs rank {gone[0]}, which {self._members[gone[0]].left}")
+            self._deadlock(f"the call needs rank {gone[0]}, which {self._members[gone[0]].left}", {})
 
-    def _deadlock(self, why: str, notes: tuple[str, ...] = ()) -> None:
+    def _deadlock(self, why: str, known: dict[int, str], waits: tuple[str, ...] = ()) -> None:
         """Where the ranks that did come disagree, that is the likelier cause."""
         doings = dict.fromkeys(range(self._ranks), "has not called bkcl_init_rank")
         for rank, member in self._members.items():
@@ -113,7 +113,9 @@ class Meeting:
             doings |= {post.rank: f"waits in {post}" for post in posts}
         disagreement = next(filter(None, map(mismatch, self._open.values())), None)
         causes = (disagreement.details[0], why) if disagreement else (why,)
-        notes = tuple(note for note in notes if not any(doing in note for doing in doings.values()))
+        doings |= known
+        here = {f"rank {rank} {doing}" for rank, doing in doings.items()}
+        notes = [f"on another communicator, {wait}" for wait in waits if wait not in here]
         self._end(Failure(disagreement.kind if disagreement else "deadlock", (*causes, *each_rank(doings), *notes)))
 
     def _end(self, failure: Failure) -> None:

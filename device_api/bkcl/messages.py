@@ -18,7 +18,9 @@ class Leave(Message, frozen=True):
 
 class GiveUp(Message, frozen=True):
     why: str
-    notes: tuple[str, ...] = ()
+    doing: str
+    waits: tuple[str, ...] = ()
+    """What each blocked rank waits in, on any communicator."""
 
 
 class Stall(msgspec.Struct, frozen=True):

@@ -61,9 +61,9 @@ class Seat(Exchange):
         with watch.blocked(outcome, f"rank {self.rank} {doing}"):
             while not gate.acquire(timeout=LOOK_EVERY_SECONDS):
                 if waits := watch.deadlocked_waits():
-                    self._give_up(GiveUp(_ALL_BLOCKED, waits), outcome)
+                    self._give_up(GiveUp(_ALL_BLOCKED, doing, waits), outcome)
                 elif time.monotonic() > deadline:
-                    self._give_up(GiveUp(self.timed_out()), outcome)
+                    self._give_up(GiveUp(self.timed_out(), doing), outcome)
         return outcome.result()
 
     def _give_up(self, message: GiveUp, outcome: Future[Outcome]) -> None:

@@ -291,7 +291,7 @@ def test_a_free_that_was_put_off_does_not_block_the_rank_that_it_waits_for(pair)
             ok(runtime.xpu_free(x))
             return 0
 
-    ok(runtime.xpu_set_device(FreesWhenRead()))
+    ok(runtime.xpu_device_get_attr(runtime.XPUATTR_MODEL, FreesWhenRead())[0])
     assert on_device(1, reduce_and_wait, comms[1]) == 0
     assert on_device(0, runtime.xpu_wait) == 0
     assert runtime.xpu_free(x)
