@@ -6,7 +6,7 @@ import tracemalloc
 import msgspec
 import pytest
 
-from tests.timing.programs import by, entangled_program, random_profile
+from tests.timing.programs import by, communicating_program, entangled_program, random_profile
 from tests.timing.samples import ROUND, SITE, launch
 from tests.timing.test_timeline import in_program_order
 from xpusim.analysis.readings import Readings
@@ -29,12 +29,21 @@ def new_run(profile=ROUND):
 )
 def test_reading_often_gives_the_times_of_one_whole_replay(hosts, streams, devices, seed):
     rng = random.Random(f"{hosts} {streams} {devices} {seed}")
-    profile = random_profile(rng)
+    check_readings(rng, random_profile(rng), list(entangled_program(rng, 600, hosts, streams, devices)), hosts)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("hosts", "devices"), [(1, 1), (1, 3), (3, 3)])
+def test_so_it_does_with_collectives(hosts, devices, seed):
+    rng = random.Random(f"{hosts} {devices} {seed}")
+    check_readings(rng, random_profile(rng), list(communicating_program(rng, 300, hosts, devices)), hosts)
+
+
+def check_readings(rng, profile, records, hosts):
     trace, readings = new_run(profile)
     questions = [lambda: readings.now_us(rng.randrange(hosts)), readings.elapsed_us, readings.launches]
     asked, often = rng.sample(questions, rng.randint(1, 3)), rng.choice([0.03, 0.3, 1])
-    records = list(entangled_program(rng, 600, hosts, streams, devices))
-    checked = {*rng.sample(range(600), 5), 599}
+    checked = {*rng.sample(range(len(records)), 5), len(records) - 1}
     for index, record in enumerate(records):
         trace.append(record)
         if rng.random() < often:

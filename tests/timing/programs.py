@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tests.timing.samples import ROUND, SITE, copy, gemm, launch
+from tests.timing.samples import ROUND, SITE, copy, gemm, launch, part
 from xpusim.schema.records import Access, Advance, Allocate, EventRecord, EventWait, Join, SpanEnd, Wait
 
 
@@ -45,3 +45,23 @@ def entangled_program(rng, length, hosts, streams, devices):
             shared = Access("y", 2, rng.randint(0, 8), rng.choice(["read", "write", "update"]), rng.randrange(24))
             record = replace(record, operands=(*record.operands, shared))
         yield replace(Join(rng.randrange(hosts + 1)) if rng.random() < 0.01 else record, host=host)
+
+
+def communicating_program(rng, length, hosts, devices):
+    """An entangled program with collectives, grouped rings of sends and peer copies. A few parts are lost or differ."""
+    for step, record in enumerate(entangled_program(rng, length, hosts, 2 * devices, devices)):
+        if getattr(record, "direction", None) == "peer":
+            record = replace(record, source_device=(record.device + 1) % devices)
+        yield record
+        if rng.random() > 0.15:
+            continue
+        size, first_stream, shape = rng.choice([0, 8000, 40_000]), rng.choice([0, devices]), rng.random()
+        for rank in rng.sample(range(devices), devices):
+            same = dict(sequence=step, stream=first_stream + rank, host=rank % hosts)
+            if shape < 0.2:
+                yield part(rank, 1024, size, parts_here=1, communicator=f"of {rank}", **same)
+            elif shape < 0.5:
+                for kind, peer in (("send", rank + 1), ("recv", rank - 1)):
+                    yield part(rank, devices, size, kind, peer=peer % devices, group=step + 1, **same)
+            elif rng.random() > 0.01:
+                yield part(rank, devices, size, "all_gather" if rng.random() < 0.02 else "all_reduce", **same)

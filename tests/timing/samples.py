@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from xpusim.schema.profile import Clusters, Dma, Host, Kernel, Matrix, MemoryPool
+from xpusim.schema.profile import Clusters, Dma, Host, Kernel, Links, Matrix, MemoryPool
 from xpusim.schema.profile_files import load_profile
-from xpusim.schema.records import Access, Copy, Launch
+from xpusim.schema.records import Access, Collective, Copy, Launch
 from xpusim.schema.work import ClusterWork, CoreWork, Product, Work
 from xpusim.timing.calibration import unfitted
 
@@ -21,6 +21,7 @@ ROUND = replace(
     dma=Dma(engines=2, pageable_gbs=1.0, pinned_gbs=2.0, peer_gbs=4.0, device_gbs=10.0, setup_us=1.0),
     kernel=Kernel(launch_us=1.0, floor_us=2.0),
     host=Host(dispatch_us=1.0, wait_us=5.0, queue_depth=64),
+    links=Links(4, setup_us=3.0, latency_us=1.0, bandwidth_gbs=4.0, network_latency_us=10.0, network_gbs=2.0),
 )
 
 
@@ -36,6 +37,14 @@ def launch(time_us, stream=0, device=0, name="relu", work=None, **limits):
 
 def copy(size, direction="host_to_device", stream=0, blocking=False, pinned=False):
     return Copy("xpu_memcpy", 0, stream, SITE, direction, size, (), blocking, pinned)
+
+
+def part(rank, ranks=2, size=40_000, kind="all_reduce", sequence=0, stream=None, communicator="world", **fields):
+    """A rank's part, on the device of its own number. As it stands it takes 3 + 2 + 10 us on ROUND."""
+    fields = dict(device=rank, parts_here=2 if kind in ("send", "recv") else ranks, operands=(), site=SITE) | fields
+    stream = fields["device"] if stream is None else stream
+    place = dict(communicator=communicator, rank=rank, ranks=ranks, sequence=sequence, stream=stream)
+    return Collective(name=f"bkcl_{kind}", kind=kind, bytes=size, **place, **fields)
 
 
 def cluster_kernel(clusters=4, cores=5, busy=None, local=256, shared=0, memory="main", stream=0, **counts):

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from xpusim.analysis.report import Operator, Roofline
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, Launch
+from xpusim.schema.records import Collective, Copy, CostedRecord, Launch
 from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound, Estimate, bandwidth_gbs, peak_macs_per_us, peak_vector_ops_per_us
 
 _DIRECTIONS = {"host_to_device": "to device", "device_to_host": "to host", "device_to_device": "on device"}
 
 
-def operator_name(record: Launch | Copy) -> str:
+def operator_name(record: CostedRecord) -> str:
     if type(record) is Copy and record.direction in _DIRECTIONS:
         return f"{record.name} ({_DIRECTIONS[record.direction]})"
     return record.name
@@ -25,6 +25,7 @@ def multiply_adds(work: Work) -> int:
 @dataclass(slots=True)
 class _Totals:
     is_copy: bool
+    is_collective: bool
     calls: int = 0
     cycles: int = 0
     time_us: float = 0.0
@@ -37,15 +38,16 @@ class _Totals:
 
 
 class OperatorTotals:
-    """Takes launches and copies one at a time, so a long run need not be held in memory."""
+    """Takes launches, copies and collectives one at a time, so a long run need not be held in memory."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._rows: dict[str, _Totals] = {}
 
-    def add(self, record: Launch | Copy, estimate: Estimate) -> None:
+    def add(self, record: CostedRecord, estimate: Estimate) -> None:
         name = operator_name(record)
-        row = self._rows.get(name) or self._rows.setdefault(name, _Totals(isinstance(record, Copy)))
+        if (row := self._rows.get(name)) is None:
+            row = self._rows[name] = _Totals(type(record) is Copy, type(record) is Collective)
         row.calls += 1
         row.cycles += estimate.cycles
         row.time_us += estimate.time_us
@@ -71,6 +73,7 @@ class OperatorTotals:
                 vector_ops=row.vector_ops,
                 bound=max(row.time_by_bound, key=row.time_by_bound.__getitem__),
                 roofline=self._roofline(row),
+                is_collective=row.is_collective,
             )
             for name, row in sorted(self._rows.items(), key=lambda item: (-item[1].time_us, item[0]))
         ]

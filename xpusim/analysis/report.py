@@ -151,6 +151,7 @@ class Operator(_Data, frozen=True):
     """What bounds the calls that take most of the time."""
     roofline: Roofline | None
     """None without operations or without bytes."""
+    is_collective: bool = False
 
 
 class ClusterKernel(_Data, frozen=True):

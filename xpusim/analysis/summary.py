@@ -10,7 +10,7 @@ from xpusim.analysis.operators import OperatorTotals
 from xpusim.analysis.render.formatting import WIDTH, byte_size, duration, percent, shortened, table
 from xpusim.analysis.report import Operator
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, EventRecord, Launch, Record
+from xpusim.schema.records import CostedRecord, EventRecord, Launch, Record
 from xpusim.timing.cost import bandwidth_gbs
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.graph import Node
@@ -42,7 +42,7 @@ class TimedRun:
 
     def extend(self, records: Iterable[Record]) -> Self:
         for index, record, estimate in estimated(enumerate(records, self._count), self._estimator):
-            if estimate is not None and isinstance(record, (Launch, Copy)):
+            if estimate is not None and isinstance(record, CostedRecord):
                 if self._log and type(record) is Launch:
                     self._log.add(index, record, estimate)
                 if self._totals:
@@ -80,7 +80,7 @@ def elapsed_us(records: Iterable[Record], profile: Profile) -> float:
 
 
 def summary(records: Iterable[Record], profile: Profile) -> str:
-    """A plain-text table with a row for each operator and kind of copy, longest first."""
+    """A plain-text table with a row for each operator, collective and kind of copy, longest first."""
     totals = OperatorTotals(profile)
     end_us = TimedRun(profile, totals=totals).extend(records).timeline.elapsed_us()
     return "\n".join(

@@ -41,9 +41,9 @@ class CopyCommand(Command):
     def as_copy(self, call: Call, stream: Stream) -> Copy:
         place = call.name, stream.device, stream.id, call.site
         size, accesses = self.touched[0].extent.span, tuple(map(Claim.access, self.touched))
-        return Copy(
-            *place, self.direction, size, accesses, self.blocks_host, self.is_pinned, host=call.state.thread.host
-        )
+        source = self.touched[1].buffer.device if self.direction == "peer" else None
+        details = self.direction, size, accesses, self.blocks_host, self.is_pinned, source
+        return Copy(*place, *details, host=call.state.thread.host)
 
 
 def claim_target(call: Call, address: int, size: int, stream: Stream) -> Claim:

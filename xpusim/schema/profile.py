@@ -133,6 +133,23 @@ class Dma(_Table, frozen=True):
     setup_us: Delay = 2.0
 
 
+class Links(_Table, frozen=True):
+    """What collectives run over."""
+
+    cards_per_node: Count = 8
+    """Devices, where a card has several."""
+    setup_us: Delay = 9.0
+    """What every collective costs the device, whatever its size."""
+    latency_us: Delay = 1.0
+    """For one hop between cards of a node."""
+    bandwidth_gbs: Bandwidth = 22.0
+    """What one card sends to others in its node. It can receive as much at the same time."""
+    network_latency_us: Delay = 5.0
+    """For one hop between nodes."""
+    network_gbs: Bandwidth = 25.0
+    """What one whole node sends to others, and can receive."""
+
+
 class Kernel(_Table, frozen=True):
     """What every launch costs the device, whatever its size."""
 
@@ -173,6 +190,7 @@ class Profile(_Table, frozen=True):
     host: Host = Host()
     calibration: Calibration = msgspec.field(default_factory=Calibration)
     description: Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)] = ""
+    links: Links = Links()
 
     def __post_init__(self) -> None:
         for key in ("name", "description"):

@@ -18,6 +18,7 @@ CollectiveKind = Literal[
 LONGEST_ADVANCE_US = 1e18
 MAX_RANKS = 1 << 20
 RankCount = Annotated[int, msgspec.Meta(ge=1, le=MAX_RANKS)]
+Meeting = tuple[str, int, int | None, int | None]
 
 
 class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -87,6 +88,8 @@ class Copy(_Record, frozen=True):
     blocking: bool
     """Whether the host waits for it, and so for all that is ahead of it in its stream."""
     pinned: bool = False
+    source_device: Whole | None = None
+    """The device that a peer copy reads."""
 
 
 class Collective(_Record, frozen=True):
@@ -118,6 +121,12 @@ class Collective(_Record, frozen=True):
     stride: RankCount = 1
     """How many cards apart its ranks are, which says how many nodes it spans."""
     dtype: str = ""
+
+    @property
+    def meeting(self) -> Meeting:
+        """What the parts that meet have in common."""
+        ends = {"send": (self.rank, self.peer), "recv": (self.peer, self.rank)}.get(self.kind, (None, None))
+        return self.communicator, self.sequence, *ends
 
 
 class Wait(_Record, frozen=True):
@@ -163,6 +172,8 @@ class Join(_Record, frozen=True):
     other: Whole
 
 
+CostedRecord = Launch | Copy | Collective
+"""Those that keep a device busy."""
 Record = (
     Allocate | Free | Launch | Copy | Collective | Wait | EventRecord | EventWait | SpanBegin | SpanEnd | Advance | Join
 )

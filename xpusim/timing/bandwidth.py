@@ -1,4 +1,4 @@
-"""Shares a device's memory bandwidth among the launches and copies that run at the same time."""
+"""Shares a device's memory bandwidth, and its links to its peers, among all that runs at the same time."""
 
 from typing import Self
 
@@ -9,7 +9,7 @@ from xpusim.timing.cost import Estimate
 
 
 class Flow(msgspec.Struct, frozen=True, gc=False):
-    """A running launch or copy, whose traffic is spread evenly over its time."""
+    """A running launch, copy or leg of a transfer, whose traffic is spread evenly over its time."""
 
     estimate: Estimate
     left_us: float
@@ -22,7 +22,7 @@ class SharedBandwidth(msgspec.Struct):
     main_bytes_per_us: float
     l3_bytes_per_us: float
     flows: dict[int, Flow]
-    """By stream."""
+    """By stream, or by lane for a leg."""
 
     @classmethod
     def idle(cls, profile: Profile) -> Self:
@@ -46,8 +46,12 @@ class SharedBandwidth(msgspec.Struct):
         estimates = [flow.estimate for flow in flows.values()]
         in_main = _fair_speeds([each.main_traffic / each.time_us / self.main_bytes_per_us for each in estimates])
         in_l3 = _fair_speeds([each.l3_traffic / each.time_us / self.l3_bytes_per_us for each in estimates])
+        limits = [in_main, in_l3]
+        if any(each.sending_us or each.receiving_us for each in estimates):
+            limits.append(_fair_speeds([each.sending_us / each.time_us for each in estimates]))
+            limits.append(_fair_speeds([each.receiving_us / each.time_us for each in estimates]))
         changed = []
-        for (stream, flow), speed in zip(flows.items(), map(min, in_main, in_l3)):
+        for (stream, flow), speed in zip(flows.items(), map(min, zip(*limits))):
             if speed != flow.speed:
                 left_us = max(flow.left_us - (now - flow.since_us) * flow.speed, 0.0)
                 self.flows[stream] = Flow(flow.estimate, left_us, now, speed)

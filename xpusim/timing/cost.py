@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from xpusim.schema.profile import Matrix, Profile
-from xpusim.schema.records import Access, Copy
+from xpusim.schema.records import Access, Copy, Memory
 from xpusim.schema.work import Product, Work
 from xpusim.timing.cores import core_time
 from xpusim.timing.traffic import Traffic, is_thin, reading_us
@@ -55,6 +55,13 @@ class Estimate(msgspec.Struct, frozen=True, gc=False):
     main_traffic: int = 0
     """With `l3_traffic`, the bytes really moved, re-reads and scans included."""
     l3_traffic: int = 0
+    sending_us: float = 0.0
+    """With `receiving_us`, how long it fills the device's link to its peers in that direction."""
+    receiving_us: float = 0.0
+    at_source: "Estimate | None" = None
+    """What a peer copy asks of the device that it reads."""
+    algorithm: str = ""
+    """For a collective: "ring", "tree", "direct" or "local"."""
 
 
 def peak_macs_per_us(profile: Profile, tgemm: str | None) -> float:
@@ -148,19 +155,22 @@ def estimate_copy(profile: Profile, copy: Copy) -> Estimate:
     transfer_us = copy.bytes / (rate * 1e3)
     time_us = dma.setup_us + transfer_us
     sides = [operand.memory for operand in copy.operands]
-    if copy.direction == "peer":
-        # The far side is another device's traffic.
-        del sides[1:]
-    return Estimate(
+    estimate = Estimate(
         math.ceil(time_us * profile.clock_mhz),
         time_us,
         copy.bytes,
         bandwidth_gbs(copy.bytes, time_us),
         "launch" if dma.setup_us > transfer_us else bound,
         Terms(dma.setup_us, transfer_us=transfer_us),
-        main_traffic=copy.bytes * sides.count("main"),
-        l3_traffic=copy.bytes * sides.count("l3"),
     )
+    if copy.direction != "peer":
+        return _with_traffic(estimate, sides)
+    at_source = replace(_with_traffic(estimate, sides[1:]), sending_us=transfer_us)
+    return replace(_with_traffic(estimate, sides[:1]), receiving_us=transfer_us, at_source=at_source)
+
+
+def _with_traffic(copy: Estimate, sides: list[Memory]) -> Estimate:
+    return replace(copy, main_traffic=copy.bytes * sides.count("main"), l3_traffic=copy.bytes * sides.count("l3"))
 
 
 def array_cycles(matrix: Matrix, product: Product, rate: float, units: int, overlap_folds: bool = True) -> float:

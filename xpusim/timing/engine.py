@@ -15,6 +15,7 @@ from xpusim.schema.profile import Profile
 from xpusim.schema.records import EventRecord, Wait
 from xpusim.timing.agenda import Agenda, SavedAgenda
 from xpusim.timing.graph import Graph, Node
+from xpusim.timing.transfers import Transfers, TransferState
 from xpusim.timing.units import DeviceUnits, claims
 
 _TURNS_BETWEEN_SAVES = 128
@@ -36,6 +37,8 @@ class _Stream(msgspec.Struct):
     """The call that waits for room in it."""
     draining: Node | None = None
     """The call that waits for all of it."""
+    begun: Node | None = None
+    """If the head is a collective, the last of its group that has begun."""
 
 
 class _Saved(NamedTuple):
@@ -46,6 +49,7 @@ class _Saved(NamedTuple):
     devices: dict[int, DeviceUnits]
     waiters: dict[Node, tuple[Node, ...]]
     finish_us: float
+    transfers: TransferState
 
 
 class Engine:
@@ -62,6 +66,7 @@ class Engine:
         self._devices: defaultdict[int, DeviceUnits] = defaultdict(lambda: DeviceUnits.idle(profile))
         self._waiters: dict[Node, tuple[Node, ...]] = {}
         """For each event record that has not happened."""
+        self._transfers = Transfers(self._agenda, self._devices, self._set_timer, self._end_transfer)
         self._timers = 0
         self._ended: list[Node] = []
         self.turn = 0
@@ -69,6 +74,11 @@ class Engine:
         self._turns: list[Node] = []
         """Those calls, back to the first saved state."""
         self._saves: list[_Saved] = []
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether a collective has started without a rank. When it did depends on all the other work, however far off."""
+        return self._transfers.state.has_given_up
 
     def admit(self, node: Node) -> None:
         """Takes the graph's newest node, and goes back if its call should have been made already."""
@@ -81,16 +91,19 @@ class Engine:
             self._saves.pop()
         self._restore(self._saves.pop())
 
-    def run(self, until: Node | None = None) -> list[Node]:
-        """Goes on until that call has returned, or else to the end. Gives the nodes that ended on the way."""
+    def run(self, until: Node | None = None, *, is_final: bool = False) -> list[Node]:
+        """Goes on until that call has returned, or else to the end. Gives the nodes that ended on the way.
+
+        A final run saves no state, so no node may be admitted after it.
+        """
         if until is not None and until.turn is not None:
             return []
         returned, step, latest, saves = self._returned, self._agenda.step, self._graph.latest, self._saves
         # With one host, no new record can come before `until`.
-        may_go_back = until is None or len(latest) > 1
+        may_go_back = not is_final and (until is None or len(latest) > 1)
         while True:
             if not returned:
-                if not step():
+                if not step() and not self._transfers.give_up():
                     break
                 continue
             node = returned[-1]
@@ -122,15 +135,15 @@ class Engine:
     def _saved(self) -> _Saved:
         streams = {number: copy.copy(stream) for number, stream in self._streams.items()}
         devices = {number: device.copy() for number, device in self._devices.items()}
-        return _Saved(
-            self.turn, self._agenda.saved(), [*self._returned], streams, devices, {**self._waiters}, self.finish_us
-        )
+        agenda, waiters, transfers = self._agenda.saved(), {**self._waiters}, self._transfers.state.copy()
+        return _Saved(self.turn, agenda, [*self._returned], streams, devices, waiters, self.finish_us, transfers)
 
     def _restore(self, saved: _Saved) -> None:
         for _ in range(self.turn - saved.turn):
             self._turns.pop().turn = None
-        self.turn, agenda, self._returned, self._streams, devices, self._waiters, self.finish_us = saved
+        self.turn, agenda, self._returned, self._streams, devices, self._waiters, self.finish_us, transfers = saved
         self._agenda = Agenda(agenda)
+        self._transfers.agenda, self._transfers.state = self._agenda, transfers
         self._devices.clear()
         self._devices.update(devices)
 
@@ -150,7 +163,7 @@ class Engine:
             if awaited is None or (stream := self._stream_holding(awaited)) is None:
                 self._wake(node)
             elif node.kind is Wait:
-                node.held_by, stream.draining = awaited.index, node
+                stream.draining = node
             else:
                 self._await_event(node, awaited)
         elif node.advance_us:
@@ -166,6 +179,9 @@ class Engine:
         node.issued_us = self._agenda.now
         if (stream := self._streams.get(node.stream)) is not None:
             stream.length += 1
+            if stream.begun is not None and stream.begun.behind is node and _is_grouped(stream.begun, node):
+                stream.begun = node
+                self._transfers.arrive(node)
         else:
             stream = self._streams[node.stream] = _Stream(node.stream, node)
             self._agenda.add(0.0, self._start_stream, node.stream, URGENT)
@@ -217,6 +233,9 @@ class Engine:
         while True:
             node = stream.head
             node.ready_us = node.start_us = self._agenda.now
+            if node.meeting is not None:
+                self._begin_group(stream)
+                return
             if node.estimate is not None:
                 stream.claims, stream.taken = claims(node.estimate, node.direction), 0
                 self._claim(stream)
@@ -239,6 +258,9 @@ class Engine:
             stream.taken += 1
             if not device.pools[pool].take(amount, stream.id):
                 return
+        if node.source_device is not None:
+            self._transfers.copy_from_peer(node)
+            return
         for other in device.bandwidth.join(stream.id, node.estimate, self._agenda.now):
             if other != stream.id:
                 self._agenda.add(0.0, self._set_timer, other, URGENT)
@@ -251,6 +273,9 @@ class Engine:
         self._claim(stream)
 
     def _set_timer(self, number: int) -> None:
+        if number < 0:
+            self._transfers.set_timer(number)
+            return
         stream = self._streams[number]
         flow = self._devices[stream.head.device].bandwidth.flows[number]
         stream.timer = self._timers = self._timers + 1
@@ -261,34 +286,81 @@ class Engine:
         stream = self._streams.get(number)
         if stream is None or stream.timer != timer:
             return
-        agenda, node = self._agenda, stream.head
-        device = self._devices[node.device]
-        for other in device.bandwidth.leave(number, agenda.now):
-            agenda.add(0.0, self._set_timer, other, URGENT)
+        for other in self._devices[stream.head.device].bandwidth.leave(number, self._agenda.now):
+            self._agenda.add(0.0, self._set_timer, other, URGENT)
+        self._release(stream)
+
+    def _release(self, stream: _Stream) -> None:
+        """Ends the head, and gives back its units."""
+        node = stream.head
+        pools = self._devices[node.device].pools
         for pool, amount in stream.claims:
-            for served in device.pools[pool].give_back(amount):
-                agenda.add(0.0, self._grant, (served, node.index))
+            for served in pools[pool].give_back(amount):
+                self._agenda.add(0.0, self._grant, (served, node.index))
         if self._end_head(stream):
             self._proceed(stream)
 
-    def _end_head(self, stream: _Stream) -> bool:
-        """Whether the stream has another command."""
+    def _begin_group(self, stream: _Stream) -> None:
+        """The head is a collective. All of its group that the host has issued begin with it."""
+        node = stream.head
+        self._transfers.arrive(node)
+        for _ in range(stream.length - 1):
+            assert node.behind is not None
+            if not _is_grouped(node, node.behind):
+                break
+            node = node.behind
+            node.held_by = stream.head.held_by
+            self._transfers.arrive(node)
+        stream.begun = node
+
+    def _end_transfer(self, node: Node) -> None:
+        assert node.stream is not None
+        stream = self._streams[node.stream]
+        if node.meeting is None:
+            self._release(stream)
+            return
+        node.finished_us = self._agenda.now
+        finished = self._transfers.state.finished
+        finished.add(node)
+        while (head := stream.head) in finished:
+            finished.remove(head)
+            if head is not stream.begun:
+                self._leave(stream, node)
+                continue
+            stream.begun = None
+            if self._end_head(stream, node):
+                self._proceed(stream)
+            return
+
+    def _end_head(self, stream: _Stream, cause: Node | None = None) -> bool:
+        """Whether the stream has another command. In a group, the end of an earlier one may be the `cause`."""
+        cause = cause or stream.head
+        self._leave(stream, cause)
+        if stream.length:
+            stream.head.held_by = cause.index
+            return True
+        del self._streams[stream.id]
+        if (draining := stream.draining) is not None:
+            if draining.kind is Wait:
+                draining.held_by = cause.index
+            self._agenda.add(0.0, self._wake, draining)
+        return False
+
+    def _leave(self, stream: _Stream, cause: Node) -> None:
         node = stream.head
         self.finish_us = node.end_us = self._agenda.now
         self._ended.append(node)
         if (stalled := stream.stalled) is not None:
-            stalled.stalled_by, stream.stalled = node.index, None
+            stalled.stalled_by, stream.stalled = cause.index, None
             self._agenda.add(0.0, self._dispatch, stalled)
         stream.length -= 1
         if stream.length:
             assert node.behind is not None
             stream.head = node.behind
-            stream.head.held_by = node.index
-            return True
-        del self._streams[stream.id]
-        if stream.draining is not None:
-            self._agenda.add(0.0, self._wake, stream.draining)
-        return False
+
+
+def _is_grouped(ahead: Node, node: Node) -> bool:
+    return node.group is not None and node.group == ahead.group
 
 
 def _rank(node: Node) -> EventPriority:

@@ -7,8 +7,9 @@ from operator import attrgetter
 import msgspec
 
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, Launch
+from xpusim.schema.records import Collective, Copy, CostedRecord, Launch
 from xpusim.schema.text import printable
+from xpusim.timing.collectives import estimate_collective
 from xpusim.timing.cost import Estimate, estimate_copy, estimate_launch
 
 _MOST_REMEMBERED = 16384
@@ -24,10 +25,13 @@ class Estimator:
         self._known_tgemms: set[str | None] = {None, *profile.matrix.rates}
         self._remembered: dict[bytes, Estimate] = {}
 
-    def estimate(self, record: Launch | Copy) -> Estimate:
+    def estimate(self, record: CostedRecord) -> Estimate:
         operands = [*map(_costly_fields, record.operands)]
         if isinstance(record, Launch):
             key = _encode((record.work, record.matrix_units, record.clusters, operands))
+        elif isinstance(record, Collective):
+            ends = None if record.peer is None else (record.rank, record.peer)
+            key = _encode((record.kind, record.bytes, record.ranks, record.stride, ends, operands))
         else:
             key = _encode((record.direction, record.bytes, record.pinned, operands))
         estimate = self._remembered.get(key)
@@ -37,10 +41,12 @@ class Estimator:
             estimate = self._remembered[key] = self._worked_out(record)
         return estimate
 
-    def _worked_out(self, record: Launch | Copy) -> Estimate:
+    def _worked_out(self, record: CostedRecord) -> Estimate:
         profile = self._profile
         if isinstance(record, Copy):
             return estimate_copy(profile, record)
+        if isinstance(record, Collective):
+            return estimate_collective(profile, record)
         tgemm = record.work.tgemm
         if tgemm not in self._known_tgemms:
             self._known_tgemms.add(tgemm)

@@ -7,13 +7,16 @@ import msgspec
 from xpusim.schema.records import (
     Advance,
     Allocate,
+    Collective,
     Copy,
+    CostedRecord,
     Direction,
     EventRecord,
     EventWait,
     Free,
     Join,
     Launch,
+    Meeting,
     Record,
     SpanBegin,
     SpanEnd,
@@ -41,6 +44,12 @@ class Node(msgspec.Struct, eq=False):
     """The stream that runs it, or None if it involves only the host."""
     device: int = 0
     direction: Direction | None = None
+    source_device: int | None = None
+    meeting: Meeting | None = None
+    parts: int = 1
+    """How many parts its collective waits for."""
+    group: tuple[int, int] | None = None
+    """Its host and its group there. Neighbours in a stream that have the same run together."""
     blocks: bool = False
     """Whether the host waits in it."""
     advance_us: float = 0.0
@@ -64,6 +73,9 @@ class Node(msgspec.Struct, eq=False):
     returned_us: float = 0.0
     held_by: int | None = None
     stalled_by: int | None = None
+    last_part: int | None = None
+    finished_us: float = 0.0
+    """When its collective ended. It leaves its stream at `end_us`, once those ahead in its group have ended too."""
 
 
 class Graph:
@@ -114,6 +126,11 @@ class Graph:
     def _describe(self, node: Node, record: Record) -> None:
         if type(record) is Copy:
             node.device, node.direction, node.blocks = record.device, record.direction, record.blocking
+            node.source_device = record.source_device if record.direction == "peer" else None
+            self._enqueue(node, record.stream)
+        elif type(record) is Collective:
+            node.device, node.meeting, node.parts = record.device, record.meeting, record.parts_here
+            node.group = (record.host, record.group) if record.group else None
             self._enqueue(node, record.stream)
         elif type(record) is Wait:
             queue = self._queues.get(record.stream)
@@ -150,7 +167,7 @@ class Graph:
         if type(record) is EventRecord or type(record) is EventWait:
             earlier.append(self._last_on_event.get(record.event))
             self._last_on_event[record.event] = node
-        elif type(record) is Launch or type(record) is Copy:
+        elif isinstance(record, CostedRecord):
             for operand in record.operands:
                 if operand.bytes:
                     writers, stop = self._writers[operand.buffer], operand.offset + (operand.span or operand.bytes)

@@ -24,13 +24,14 @@ class Timeline:
         self._elapsed_us = 0.0
         self._unsettled = 0
         """How many nodes have come since every node last had its times."""
+        self._has_given_up = False
 
     def add(self, index: int, record: Record, estimate: Estimate | None) -> None:
         if type(record) in BOOKKEEPING and record.host in self._graph.latest:
             return
         node = self._graph.add(index, record, estimate)
         self._engine.admit(node)
-        if not self._unsettled and self._uncontended.place(node):
+        if not self._unsettled and not self._has_given_up and self._uncontended.place(node):
             self._elapsed_us = max(self._elapsed_us, node.end_us, node.returned_us)
             self._on_timed(node)
         else:
@@ -60,6 +61,7 @@ class Timeline:
             self._commit()
             self._report(self._engine.run())
             self._elapsed_us, self._unsettled = self._engine.finish_us, 0
+            self._has_given_up = self._engine.has_given_up
 
     def _commit(self) -> None:
         """With several hosts, one that is behind can still change anything, so nothing is let go."""

@@ -11,15 +11,16 @@ from itertools import islice
 import msgspec
 
 from xpusim.schema.profile import Host, Profile
-from xpusim.schema.records import Copy, EventRecord, EventWait, Launch, Record, Wait
+from xpusim.schema.records import Copy, CostedRecord, EventRecord, EventWait, Record, Wait
 from xpusim.timing.cost import Estimate
 from xpusim.timing.engine import Engine
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.graph import Graph, Node
 
 Step = tuple[int, Record, Estimate | None]
-"""A record's place in the trace, the record and, for a launch or a copy, its estimate."""
+"""A record's place in the trace, the record and, for a launch, a copy or a collective, its estimate."""
 _STEPS_IN_A_BATCH = 128
+_IN_A_STREAM = CostedRecord | EventRecord | EventWait
 
 
 class Activity(msgspec.Struct, frozen=True, gc=False):
@@ -34,7 +35,7 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     ready_us: float
     """When all that was ahead of it in its stream had finished."""
     start_us: float
-    """When it had the units that it needs."""
+    """When it had the units that it needs, or when the last rank had reached its collective."""
     end_us: float
     returned_us: float
     """When the host went on."""
@@ -43,9 +44,11 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     stalled_by: int | None = None
     """If its stream was full, the record whose end made room."""
     estimate: Estimate | None = None
-    """For a launch or a copy, with the device to itself."""
+    """For a launch, a copy or a collective, with the device to itself."""
     follows: int | None = None
     """The record at whose return it was called: the host's own last one, or another host's that came later."""
+    last_part: int | None = None
+    """For a collective, the part that was ready last, which may be this one."""
 
 
 def replay(records: Iterable[Record], profile: Profile) -> Iterator[Activity]:
@@ -55,7 +58,7 @@ def replay(records: Iterable[Record], profile: Profile) -> Iterator[Activity]:
 
 def estimated(numbered: Iterable[tuple[int, Record]], estimator: Estimator) -> Iterator[Step]:
     for index, record in numbered:
-        yield index, record, estimator.estimate(record) if type(record) is Launch or type(record) is Copy else None
+        yield index, record, estimator.estimate(record) if isinstance(record, CostedRecord) else None
 
 
 def replay_steps(steps: Iterable[Step], profile: Profile) -> Iterator[Activity]:
@@ -71,7 +74,7 @@ def replay_steps(steps: Iterable[Step], profile: Profile) -> Iterator[Activity]:
             for node in engine.commit():
                 yield _activity(node, unfinished.pop(node))
                 graph.forget(node)
-    for node in engine.run():
+    for node in engine.run(is_final=True):
         yield _activity(node, unfinished.pop(node))
 
 
@@ -84,12 +87,13 @@ def _activity(node: Node, record: Record) -> Activity:
         node.issued_us,
         node.ready_us,
         node.start_us,
-        node.end_us,
+        node.end_us if node.meeting is None else node.finished_us,
         node.returned_us,
         node.held_by,
         node.stalled_by,
         node.estimate,
         follows.index if follows.index >= 0 else None,
+        node.last_part,
     )
 
 
@@ -117,4 +121,4 @@ def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
 
 def stream_of(record: Record) -> int | None:
     """The stream that runs it, or None if it involves only the host."""
-    return record.stream if isinstance(record, (Launch, Copy, EventRecord, EventWait)) else None
+    return record.stream if isinstance(record, _IN_A_STREAM) else None

@@ -4,12 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from xpusim.schema.profile import Host
+from xpusim.timing.collectives import fixed_and_moving_us
 from xpusim.timing.graph import Node
 
 
 @dataclass(slots=True)
 class _Use:
-    """Times by which a device's launches and copies have all ended."""
+    """Times by which a device's launches, copies and collectives have all ended."""
 
     last_stream: int | None = None
     all_us: float = -1.0
@@ -24,6 +25,8 @@ class Uncontended:
 
     def place(self, node: Node) -> bool:
         """Sets its start, end and return. False if it may meet another stream's work, and so needs the engine."""
+        if node.parts > 1 or node.group or node.source_device is not None:
+            return False
         now = max([earlier.returned_us for earlier in node.after])
         awaited_us = node.awaited.end_us if node.awaited else 0.0
         if node.stream is None:
@@ -39,16 +42,24 @@ class Uncontended:
             use = self._uses[node.device]
             if node.start_us <= (use.others_us if use.last_stream == node.stream else use.all_us):
                 return False
-            node.end_us = node.start_us + node.estimate.time_us
+            if node.meeting is None:
+                node.end_us = node.start_us + node.estimate.time_us
+            else:
+                fixed_us, moving_us = fixed_and_moving_us(node.estimate)
+                node.end_us = node.start_us + fixed_us + moving_us
         node.returned_us = node.end_us + self._host.wait_us if node.blocks else issued_us
         self.note(node)
         return True
 
     def note(self, node: Node) -> None:
         """Takes account of a node's end, whoever worked it out."""
-        if node.estimate is None:
-            return
-        use = self._uses[node.device]
+        if node.estimate is not None:
+            self._note_on(self._uses[node.device], node)
+            if node.source_device is not None:
+                self._note_on(self._uses[node.source_device], node)
+
+    @staticmethod
+    def _note_on(use: _Use, node: Node) -> None:
         if use.last_stream != node.stream:
             if node.end_us > use.all_us:
                 use.last_stream, use.others_us = node.stream, use.all_us

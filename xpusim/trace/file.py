@@ -14,7 +14,7 @@ from xpusim import __version__
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import check_profile
-from xpusim.schema.records import Allocate, Copy, Launch, Record
+from xpusim.schema.records import Allocate, Collective, Copy, Launch, Record
 from xpusim.schema.text import printable
 
 FORMAT = "xpusim-trace"
@@ -79,7 +79,15 @@ def _check_record(record: Record | _End, device_count: int) -> None:
     elif type(record) is Allocate:
         if record.reserved < record.bytes:
             raise msgspec.ValidationError(f"reserved must be at least {record.bytes}, not {record.reserved}")
-    elif type(record) is not Copy:
+    elif type(record) is Collective:
+        if max(record.rank, record.peer or 0) >= record.ranks:
+            raise msgspec.ValidationError(f"rank and peer must be at most {record.ranks - 1}")
+        if record.peer is None and record.kind in ("send", "recv"):
+            raise msgspec.ValidationError(f"a {record.kind} needs a peer")
+    elif type(record) is Copy:
+        if (record.source_device or 0) >= device_count:
+            raise msgspec.ValidationError(f"source_device must be at most {device_count - 1}")
+    else:
         return
     if record.device >= device_count:
         raise msgspec.ValidationError(f"device must be at most {device_count - 1}, not {record.device}")
