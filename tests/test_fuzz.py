@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from xpusim.analysis.sweep import replay_file
+from xpusim.analysis.sweep import replay_files
 from xpusim.cli.commands import app
 from xpusim.schema.errors import InvalidArgument
 from xpusim.trace.file import read_trace
@@ -80,7 +80,7 @@ def check_trace(path, rng):
     if opened := check_report(path, *rng.choice([[], ["--device", "k200"]])):
         assert output_of("report", path, "--csv") and output_of("diff", TRACES[0], path)
         assert output_of("report", path, "--chrome", path.with_suffix(".json")) == ""
-        assert 0 <= replay_file(path, read_trace(path).header.profile).elapsed_us < math.inf
+        assert 0 <= replay_files([path], read_trace(path).header.profile).elapsed_us < math.inf
     return opened
 
 

@@ -1,27 +1,36 @@
 """Replays a trace and works out where its time goes. docs/trace-analysis.md defines each figure."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from sys import intern
-
-import msgspec
-from msgspec.structs import force_setattr
 
 from xpusim.analysis.changes import Run
 from xpusim.analysis.cluster_kernels import cluster_kernels
+from xpusim.analysis.communication import delays, parts_of, troubles
 from xpusim.analysis.critical_path import critical_path, is_host_wait
 from xpusim.analysis.hints import find_hints
 from xpusim.analysis.hosts import host_uses
 from xpusim.analysis.memory import memory_uses
+from xpusim.analysis.merging import merge, recorded_profile
 from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_name
 from xpusim.analysis.portability import obstacles
-from xpusim.analysis.report import HostWait, Report, TimedCommand
+from xpusim.analysis.report import HostWait, Part, Report, TimedCommand
 from xpusim.analysis.spans import span_instances, span_totals
 from xpusim.analysis.utilisation import device_uses
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Allocate, Copy, EventRecord, EventWait, Free, Launch, Record, Wait
+from xpusim.schema.records import (
+    Allocate,
+    Collective,
+    Copy,
+    CostedRecord,
+    EventRecord,
+    EventWait,
+    Free,
+    Launch,
+    Record,
+    Wait,
+)
 from xpusim.schema.text import encodable, printable
-from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.graph import BOOKKEEPING
 from xpusim.timing.timeline import Activity, estimated, finish_us, replay_steps
@@ -30,37 +39,41 @@ from xpusim.trace.file import Trace
 _EVENT_CALLS = {EventRecord: "xpu_event_record", EventWait: "xpu_stream_wait_event"}
 
 
-def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True) -> Report:
-    """On `profile`, or else the recorded one. Each hint costs one more replay."""
-    header = trace.header
-    profile = profile or header.profile
+def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, hints: bool = True) -> Report:
+    """On `profile`, or else the recorded one. Several traces are taken as one run. Each hint costs one more replay."""
+    traces = [trace] if isinstance(trace, Trace) else trace
+    profile = profile or recorded_profile(traces)
+    recorded = next((each.header.profile for each in traces if each.header.profile != profile), profile)
     warnings: list[str] = []
-    records = load_records(trace, warnings.append)
+    records, device_count, paths, first_hosts = merge(traces, warnings.append)
     by_index = _activities_by_index(records, profile, warnings.append)
     activities = [activity for activity in by_index if activity is not None]
     timed = list(_timed(activities))
     elapsed_us = finish_us(timed)
     totals = OperatorTotals(profile)
     for activity in timed:
-        if activity.estimate is not None and isinstance(activity.record, (Launch, Copy)):
+        if activity.estimate is not None and isinstance(activity.record, CostedRecord):
             totals.add(activity.record, activity.estimate)
     try:
-        spans = span_instances(activities, elapsed_us)
+        spans = span_instances(activities, elapsed_us, first_hosts)
     except ValueError as error:
-        raise InvalidArgument(printable(f"cannot analyse {trace.path}: {error}")) from None
+        raise InvalidArgument(printable(f"cannot analyse {traces[0].path}: {error}")) from None
     path, on_path = critical_path(by_index, profile.host)
     waits = list(_host_waits(timed, profile))
     memory = memory_uses(records, by_index, profile)
-    if profile != header.profile:
-        warnings += map(printable, obstacles(records, memory, header.profile, profile))
-    run = Run(profile, header.device_count, records, timed, on_path, elapsed_us)
+    parts = parts_of(timed)
+    warnings += map(printable, troubles(parts))
+    if profile != recorded:
+        warnings += map(printable, obstacles(records, memory, recorded, profile))
+    run = Run(profile, device_count, records, timed, on_path, elapsed_us)
     commands = list(_commands(timed, on_path))
     return Report(
-        trace=encodable(str(trace.path)),
+        trace=encodable(str(traces[0].path)),
+        traces=[encodable(str(each.path)) for each in traces],
         profile=profile,
-        recorded_on=header.profile.name,
+        recorded_on=recorded.name,
         caveat=caveat(profile),
-        device_count=header.device_count,
+        device_count=device_count,
         elapsed_us=elapsed_us,
         commands=commands,
         host_waits=waits,
@@ -68,7 +81,8 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
         operators=totals.operators(),
         cluster_kernels=cluster_kernels(commands, profile),
         spans=span_totals(spans),
-        devices=device_uses(timed, waits, profile, elapsed_us),
+        devices=device_uses(timed, waits, profile, elapsed_us, paths),
+        delays=delays(parts),
         hosts=host_uses(activities, waits, profile.host),
         critical_path=path,
         memory=memory,
@@ -80,28 +94,6 @@ def analyse(trace: Trace, profile: Profile | None = None, *, hints: bool = True)
 def caveat(profile: Profile) -> str:
     state = "calibrated to a few measurements" if profile.calibration.unfitted else "not calibrated"
     return f"All times are estimates, not measurements. The profile {profile.name} is {state}."
-
-
-def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
-    """All the records, with one copy of each name, site, size and work, which more than halves their memory."""
-    records = []
-    works: dict[bytes, Work] = {}
-    sizes: dict[int, int] = {}
-    encode, shared = msgspec.json.Encoder().encode, sizes.setdefault
-    # Nobody else has seen the records yet, and the new values equal the old.
-    for record in trace.records(warn):
-        if site := getattr(record, "site", None):
-            force_setattr(record, "site", intern(site))
-        if type(record) is Launch:
-            force_setattr(record, "name", intern(record.name))
-            force_setattr(record, "work", works.setdefault(encode(record.work), record.work))
-            for operand in record.operands:
-                force_setattr(operand, "bytes", shared(operand.bytes, operand.bytes))
-        elif type(record) is Allocate:
-            force_setattr(record, "bytes", shared(record.bytes, record.bytes))
-            force_setattr(record, "reserved", shared(record.reserved, record.reserved))
-        records.append(record)
-    return records
 
 
 def _activities_by_index(
@@ -135,9 +127,12 @@ def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Tim
     macs_by_work: dict[int, int] = {}
     for activity in activities:
         record, estimate = activity.record, activity.estimate
-        if estimate is None or not isinstance(record, (Launch, Copy)):
+        if estimate is None or not isinstance(record, CostedRecord):
             continue
-        work, direction = (record.work, None) if isinstance(record, Launch) else (None, record.direction)
+        work, part = record.work if isinstance(record, Launch) else None, None
+        if isinstance(record, Collective):
+            place = record.communicator, record.rank, record.ranks, record.sequence, record.peer
+            part = Part(record.kind, *place, estimate.algorithm, activity.ready_us)
         if (macs := macs_by_work.get(id(work))) is None:
             macs = macs_by_work[id(work)] = multiply_adds(work) if work else 0
         yield TimedCommand(
@@ -158,16 +153,17 @@ def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Tim
             macs=macs,
             vector_ops=work.vector_ops if work else 0,
             work=work,
-            direction=direction,
+            direction=record.direction if isinstance(record, Copy) else None,
             critical=activity.index in on_path,
             host=record.host,
+            collective=part,
         )
 
 
 def _host_waits(activities: Iterable[Activity], profile: Profile) -> Iterator[HostWait]:
     for activity in activities:
         index, record = activity.index, activity.record
-        if not isinstance(record, (Launch, Copy, Wait, EventRecord, EventWait)):
+        if not isinstance(record, (Launch, Copy, Collective, Wait, EventRecord, EventWait)):
             continue
         site, stream, host = record.site, record.stream, record.host
         if is_host_wait(record):

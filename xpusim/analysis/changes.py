@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from xpusim.analysis.report import HintKind
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, Launch, Record
+from xpusim.schema.records import Copy, CostedRecord, Launch, Record
 from xpusim.timing.cost import Estimate
 from xpusim.timing.timeline import Activity
 
@@ -22,7 +22,7 @@ class Run(NamedTuple):
     elapsed_us: float
 
     def critical_commands(self) -> Iterator[tuple[Launch | Copy, Estimate]]:
-        """Making any other command shorter saves nothing."""
+        """Making any other launch or copy shorter saves nothing."""
         for activity in self.activities:
             if activity.index in self.critical and activity.estimate and isinstance(activity.record, (Launch, Copy)):
                 yield activity.record, activity.estimate
@@ -33,7 +33,7 @@ class Change(NamedTuple):
     advice: str
     size: int
     """How many calls or buffers."""
-    edits: Mapping[int, Launch | Copy | None]
+    edits: Mapping[int, CostedRecord | None]
     """By index, what takes a record's place."""
 
 

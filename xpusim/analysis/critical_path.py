@@ -7,12 +7,13 @@ from operator import attrgetter
 from xpusim.analysis.operators import operator_name
 from xpusim.analysis.report import PathPart
 from xpusim.schema.profile import Host
-from xpusim.schema.records import Advance, Copy, EventWait, Launch, Record, Wait
+from xpusim.schema.records import Advance, Copy, CostedRecord, EventWait, Record, Wait
 from xpusim.timing.timeline import Activity, stream_of
 
 _DISPATCH = "host dispatch"
 _WAKING = "host returning from waits"
 _SLEEPING = "host sleeping or reading clocks"
+_MISSING = "waiting for a rank that cannot come"
 
 
 def is_host_wait(record: Record) -> bool:
@@ -20,7 +21,7 @@ def is_host_wait(record: Record) -> bool:
 
 
 def critical_path(activities: Sequence[Activity | None], host: Host) -> tuple[list[PathPart], set[int]]:
-    """Its parts, longest first, and the indexes of the launches and copies on it.
+    """Its parts, longest first, and the indexes of the launches, copies and collectives on it.
 
     `activities` go by index, and may be None for a record that takes no time.
     """
@@ -51,8 +52,14 @@ def _steps(activities: Sequence[Activity | None], host: Host) -> Iterator[tuple[
             yield _WAKING, host.wait_us, None
             on_host = False
         if not on_host:
-            if isinstance(record, (Launch, Copy)):
+            if isinstance(record, CostedRecord):
                 yield operator_name(record), activity.end_us - activity.start_us, index
+            if activity.last_part is not None:
+                # A collective was held up by whatever held up the rank that came last.
+                activity = activities[activity.last_part]
+                assert activity is not None
+                if activity.start_us > activity.ready_us:
+                    yield _MISSING, activity.start_us - activity.ready_us, activity.index
             held_by = activity.held_by
         if held_by is None and stream_of(record) is not None:
             yield _DISPATCH, host.dispatch_us, None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import msgspec
 
 from xpusim.schema.order import Clock, Lane, Track, mark_waited
-from xpusim.schema.records import Copy, EventRecord, EventWait, Free, Launch, Record, Wait
+from xpusim.schema.records import Copy, CostedRecord, EventRecord, EventWait, Free, Record, Wait
 
 _MOST_STREAMS = 256
 
@@ -66,7 +66,7 @@ class _Order:
 
     def admit(self, record: Record) -> bool:
         """Takes the next record. False if it may race with an earlier one."""
-        if type(record) is Launch or type(record) is Copy:
+        if isinstance(record, CostedRecord):
             return self._issue(record)
         if type(record) is Free:
             # A free waits for the default stream or follows it, and for no other.
@@ -82,7 +82,7 @@ class _Order:
             wait(self._events.get(record.event, {}))
         return True
 
-    def _issue(self, command: Launch | Copy) -> bool:
+    def _issue(self, command: CostedRecord) -> bool:
         track = self.streams[command.stream]
         own = track.step()
         for operand in command.operands:

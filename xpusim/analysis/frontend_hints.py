@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from xpusim.analysis.changes import Candidate, Change, Run
-from xpusim.schema.records import Allocate, Copy, Launch
+from xpusim.schema.records import Allocate, CostedRecord, Launch
 
 _FLOATS = ("float32", "float16", "bfloat16")
 _SETTINGS = {"torch": 'configure(tgemm="{}")', "onnx": "--tgemm {}"}
@@ -20,7 +20,7 @@ def frontend_sites(run: Run) -> dict[str, str]:
     for record in run.records:
         if type(record) is Allocate and record.frontend:
             owners[record.buffer] = sites[record.site] = record.frontend
-        elif owners and isinstance(record, (Launch, Copy)):
+        elif owners and isinstance(record, CostedRecord):
             sites.update((record.site, owners[each.buffer]) for each in record.operands if each.buffer in owners)
     return sites
 

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from xpusim.analysis.changes import Candidate, Change, Run
 from xpusim.analysis.cluster_hints import cluster_candidates
+from xpusim.analysis.collective_hints import collective_candidates
 from xpusim.analysis.dependencies import droppable_waits
 from xpusim.analysis.frontend_hints import frontend_candidates, frontend_sites
 from xpusim.analysis.memory import first_misfit
 from xpusim.analysis.render.formatting import byte_size
 from xpusim.analysis.report import Hint
-from xpusim.schema.records import Allocate, Copy, Launch, Wait
+from xpusim.schema.records import Allocate, Copy, CostedRecord, Launch, Wait
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.timeline import Step, finish_us, replay_steps, serial_finish_us
 
@@ -44,6 +45,7 @@ def find_hints(run: Run) -> list[Hint]:
         _wait_candidates(run, frontends),
         (candidate for candidate in _l3_candidates(run) if candidate.site not in frontends),
         cluster_candidates(run),
+        collective_candidates(run),
         frontend_candidates(run, frontends),
     )
     is_serial = _is_serial(run)
@@ -65,7 +67,7 @@ def _affordable_replays(run: Run) -> int:
 
 
 def _is_serial(run: Run) -> bool:
-    """Whether it keeps to one stream and uses no event, as most programs do."""
+    """Whether it keeps to one stream and uses no event or collective, as most programs do."""
     records = (activity.record for activity in run.activities)
     streams = {record.stream if isinstance(record, (Launch, Copy, Wait)) else None for record in records}
     return len(streams) == 1 and None not in streams
@@ -180,9 +182,9 @@ def _move_to_l3(selections: Iterator[tuple[list[Allocate], str]], run: Run, site
     return None
 
 
-def _commands_using_l3(run: Run, buffers: Container[int]) -> Iterator[tuple[int, Launch | Copy]]:
+def _commands_using_l3(run: Run, buffers: Container[int]) -> Iterator[tuple[int, CostedRecord]]:
     for activity in run.activities:
-        if isinstance(command := activity.record, (Launch, Copy)):
+        if isinstance(command := activity.record, CostedRecord):
             operands = tuple(
                 [replace(each, memory="l3") if each.buffer in buffers else each for each in command.operands]
             )

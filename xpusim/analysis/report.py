@@ -8,11 +8,11 @@ from typing import Literal
 import msgspec
 
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Direction, Memory
+from xpusim.schema.records import CollectiveKind, Direction, Memory
 from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound, Terms
 
-IdleCause = Literal["copy", "event", "host wait", "dispatch"]
+IdleCause = Literal["collective", "late rank", "copy", "event", "host wait", "dispatch"]
 HintKind = Literal[
     "max-pointer",
     "l3",
@@ -24,6 +24,8 @@ HintKind = Literal[
     "vectorise",
     "tgemm",
     "autocast",
+    "merge-collectives",
+    "narrow-collectives",
 ]
 
 
@@ -31,8 +33,25 @@ class _Data(msgspec.Struct, frozen=True, gc=False):
     pass
 
 
+class Part(_Data, frozen=True):
+    """What only a collective has."""
+
+    kind: CollectiveKind
+    communicator: str
+    rank: int
+    ranks: int
+    sequence: int
+    peer: int | None
+    algorithm: str
+    ready_us: float
+    """When its own stream reached it. From then until its start, it waited for other ranks."""
+
+
 class TimedCommand(_Data, frozen=True):
-    """One launch or copy. Equal `name`, `site`, `terms` and `work` values are shared, so a million fit in memory."""
+    """One launch, copy or rank's part in a collective.
+
+    Equal `name`, `site`, `terms` and `work` values are shared, so a million fit in memory.
+    """
 
     index: int
     """The record's place in the trace."""
@@ -55,12 +74,13 @@ class TimedCommand(_Data, frozen=True):
     macs: int
     vector_ops: int
     work: Work | None
-    """None for a copy."""
+    """Only a launch has it."""
     direction: Direction | None
-    """None for a launch."""
+    """Only a copy has it."""
     critical: bool
     """Whether it is on the critical path."""
     host: int = 0
+    collective: Part | None = None
 
 
 class HostWait(_Data, frozen=True):
@@ -81,7 +101,7 @@ class HostUse(_Data, frozen=True):
 
     host: int
     commands: int
-    """Its launches and copies."""
+    """Its launches, copies and collectives."""
     start_us: float
     end_us: float
     """When its last call returned."""
@@ -142,7 +162,7 @@ class Operator(_Data, frozen=True):
     time_us: float
     """The sum of the calls' `time_us`."""
     share: float
-    """Of the time of all launches and copies."""
+    """Of the time of all launches, copies and collectives."""
     bytes: int
     bandwidth_gbs: float
     macs: int
@@ -186,6 +206,32 @@ class Idle(_Data, frozen=True):
     time_us: float
 
 
+class Communication(_Data, frozen=True):
+    """One device's collectives. Time in which it is in several counts once."""
+
+    rank: int
+    """In the largest communicator that the device is in."""
+    collectives: int
+    transfer_us: float
+    """From the start of each, when the last rank has come, to its end."""
+    waiting_us: float
+    """The rest of its time in collectives, which it spent waiting for other ranks."""
+    exposed_us: float
+    """The part of those two that no kernel of the device hid."""
+
+
+class Delay(_Data, frozen=True):
+    """The collectives of one line, to which one device came last."""
+
+    device: int
+    site: str
+    count: int
+    time_us: float
+    """The sum of `waiting`."""
+    waiting: dict[int, float]
+    """How long each other device waited for it, whether or not a kernel hid the wait."""
+
+
 class DeviceUse(_Data, frozen=True):
     device: int
     compute_us: float
@@ -195,10 +241,14 @@ class DeviceUse(_Data, frozen=True):
     overlap_us: float
     """Time with both."""
     utilisation: dict[str, float]
-    """From 0 to 1 over the whole run: "busy" (a kernel or a copy is running), "matrix units" and "clusters" (held by a
-    kernel), "main bandwidth" and "L3 bandwidth" (traffic against the peak)."""
+    """From 0 to 1 over the whole run: "busy" (a kernel, copy or collective is running), "matrix units" and
+    "clusters" (held by a kernel), "main bandwidth" and "L3 bandwidth" (traffic against the peak)."""
     idle: list[Idle]
     """Longest first. With `compute_us`, they add up to the elapsed time."""
+    communication: Communication | None
+    """None without collectives."""
+    trace: str
+    """The path of the file that it is in."""
 
 
 class PathPart(_Data, frozen=True):
@@ -246,7 +296,8 @@ class Hint(_Data, frozen=True):
 
 class Report(_Data, frozen=True):
     trace: str
-    """The file's path."""
+    """The file's path, or the first of several."""
+    traces: list[str]
     profile: Profile
     """What the times are for."""
     recorded_on: str
@@ -265,6 +316,8 @@ class Report(_Data, frozen=True):
     spans: dict[str, SpanTotal]
     devices: list[DeviceUse]
     """Those that ran something."""
+    delays: list[Delay]
+    """Longest first."""
     hosts: list[HostUse]
     critical_path: list[PathPart]
     """The parts add up to `elapsed_us`."""

@@ -1,11 +1,11 @@
 """The time of each `xpusim.span`. The host runs ahead, so it comes from the work issued inside, not from the calls."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from xpusim.analysis.report import Span, SpanTotal
-from xpusim.schema.records import Copy, Launch, SpanBegin, SpanEnd
+from xpusim.schema.records import CostedRecord, Launch, SpanBegin, SpanEnd
 from xpusim.timing.timeline import Activity
 
 MAX_OPEN_SPANS = 1000
@@ -27,14 +27,16 @@ class _Command(NamedTuple):
     end_us: float
     is_launch: bool
     host: int
+    first_host: int
+    """The first thread of its process."""
     stream: int
     ahead_us: float
-    """When the launch or copy before it in its stream ended."""
+    """When the command before it in its stream ended."""
     inside: tuple[str, ...]
     """The names of its own host's open spans."""
 
 
-def span_instances(activities: Sequence[Activity], elapsed_us: float) -> list[Span]:
+def span_instances(activities: Sequence[Activity], elapsed_us: float, first_hosts: Mapping[int, int]) -> list[Span]:
     """In the order in which they begin. One that is never closed ends with the run."""
     spans: dict[int, Span] = {}
     open_spans: dict[int, _OpenSpan] = {}
@@ -52,11 +54,11 @@ def span_instances(activities: Sequence[Activity], elapsed_us: float) -> list[Sp
 
     for activity in activities:
         record, now, host = activity.record, activity.called_us, activity.record.host
-        if type(record) is Launch or type(record) is Copy:
+        if isinstance(record, CostedRecord):
             stream, times = record.stream, (activity.start_us, activity.end_us)
             if open_spans:
-                is_launch = type(record) is Launch
-                commands.append(_Command(*times, is_launch, host, stream, stream_ends[stream], names.get(host, ())))
+                is_launch, hosts = type(record) is Launch, (host, first_hosts.get(host, 0))
+                commands.append(_Command(*times, is_launch, *hosts, stream, stream_ends[stream], names.get(host, ())))
             host_ends[host], stream_ends[stream] = max(host_ends[host], activity.end_us), activity.end_us
         elif type(record) is SpanBegin or type(record) is SpanEnd:
             if record.span in open_spans:
@@ -76,7 +78,7 @@ def span_instances(activities: Sequence[Activity], elapsed_us: float) -> list[Sp
 
 def _holds(span: _OpenSpan, command: _Command) -> bool:
     """The first thread often hands its work to others, so its spans hold theirs too, but never twice under one name."""
-    return command.host == span.host or (span.host == 0 and span.name not in command.inside)
+    return command.host == span.host or (span.host == command.first_host and span.name not in command.inside)
 
 
 def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command]) -> Span:

@@ -1,4 +1,4 @@
-"""Replays one trace over a grid of profile values."""
+"""Replays one run over a grid of profile values."""
 
 import contextlib
 import itertools
@@ -14,12 +14,14 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_compl
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from xpusim.analysis.merging import merge
 from xpusim.analysis.summary import elapsed_us
 from xpusim.schema.errors import InvalidArgument, XpuError
 from xpusim.schema.extras import needing_extra
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import with_values
 from xpusim.schema.text import printable
+from xpusim.timing.timeline import finish_us, replay
 from xpusim.trace.file import read_trace
 
 MAX_POINTS = 10_000
@@ -61,18 +63,25 @@ def _parse(setting: str) -> tuple[str, list[Any]]:
     return key.strip(), values
 
 
-def replay_file(path: Path, profile: Profile) -> Outcome:
+def replay_files(paths: Sequence[Path], profile: Profile) -> Outcome:
+    traces = [read_trace(path) for path in paths]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        elapsed = elapsed_us(read_trace(path).records(), profile)
+        if len(traces) == 1:
+            elapsed = elapsed_us(traces[0].records(), profile)
+        else:
+            elapsed = finish_us(replay(merge(traces, warnings.warn).records, profile))
     return Outcome(elapsed, [str(warning.message) for warning in caught])
 
 
-def _replay_content(content: bytes, profile: Profile) -> Outcome:
+def _replay_content(contents: Sequence[bytes], names: Sequence[str], profile: Profile) -> Outcome:
     """A cluster's workers need not share a file system with the user."""
-    with tempfile.NamedTemporaryFile(suffix=".jsonl") as file:
-        Path(file.name).write_bytes(content)
-        return replay_file(Path(file.name), profile)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, str(number), name) for number, name in enumerate(names)]
+        for path, content in zip(paths, contents):
+            path.parent.mkdir()
+            path.write_bytes(content)
+        return replay_files(paths, profile)
 
 
 def _end_at_interrupt() -> None:
@@ -81,14 +90,14 @@ def _end_at_interrupt() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
-def on_processes(path: Path, profiles: Sequence[Profile], jobs: int | None) -> Iterator[tuple[int, Outcome]]:
+def on_processes(paths: Sequence[Path], profiles: Sequence[Profile], jobs: int | None) -> Iterator[tuple[int, Outcome]]:
     """Each profile's index and outcome, as it finishes."""
     workers = min(jobs or len(os.sched_getaffinity(0)), len(profiles))
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_at_interrupt)
     try:
         # A worker inherits the mask of the thread that starts it, so Ctrl-C cannot land in the middle of its imports.
         with ThreadPoolExecutor(1, "", signal.pthread_sigmask, (signal.SIG_BLOCK, [signal.SIGINT])) as starter:
-            submitted = starter.map(lambda profile: pool.submit(replay_file, path, profile), profiles)
+            submitted = starter.map(lambda profile: pool.submit(replay_files, paths, profile), profiles)
             futures = {future: index for index, future in enumerate(submitted)}
         for future in as_completed(futures):
             yield futures[future], future.result()
@@ -96,7 +105,7 @@ def on_processes(path: Path, profiles: Sequence[Profile], jobs: int | None) -> I
         pool.shutdown(cancel_futures=True)
 
 
-def on_cluster(path: Path, profiles: Sequence[Profile], scheduler: str) -> Iterator[tuple[int, Outcome]]:
+def on_cluster(paths: Sequence[Path], profiles: Sequence[Profile], scheduler: str) -> Iterator[tuple[int, Outcome]]:
     """The same on a Dask cluster, whose workers must have xpusim installed."""
     with needing_extra("dask", "distributed"):
         import distributed
@@ -106,11 +115,12 @@ def on_cluster(path: Path, profiles: Sequence[Profile], scheduler: str) -> Itera
         raise InvalidArgument(printable(f"cannot reach the scheduler {scheduler}: {error}")) from None
     with contextlib.closing(client):
         try:
-            content = client.scatter(path.read_bytes(), hash=False, timeout=CONNECT_SECONDS)
+            contents = client.scatter([path.read_bytes() for path in paths], hash=False, timeout=CONNECT_SECONDS)
         except TimeoutError:
             raise XpuError(printable(f"the scheduler {scheduler} has no workers")) from None
+        names = [path.name for path in paths]
         futures = {
-            client.submit(_replay_content, content, profile, pure=False): index
+            client.submit(_replay_content, contents, names, profile, pure=False): index
             for index, profile in enumerate(profiles)
         }
         for future in distributed.as_completed(futures, loop=client.loop):

@@ -1,13 +1,17 @@
 """How busy each device was, and why it was not."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from xpusim.analysis.report import DeviceUse, HostWait, Idle
+from xpusim.analysis.communication import world_ranks
+from xpusim.analysis.report import Communication, DeviceUse, HostWait, Idle, IdleCause
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, EventWait, Launch
+from xpusim.schema.records import Collective, Copy, CostedRecord, EventWait, Launch
+from xpusim.schema.text import encodable
+from xpusim.timing.cost import Estimate
 from xpusim.timing.timeline import Activity
 
 _Interval = tuple[float, float]
@@ -33,59 +37,87 @@ class _Union:
 
 
 def device_uses(
-    activities: Sequence[Activity], waits: list[HostWait], profile: Profile, elapsed_us: float
+    activities: Sequence[Activity],
+    waits: list[HostWait],
+    profile: Profile,
+    elapsed_us: float,
+    paths: Mapping[int, Path],
 ) -> list[DeviceUse]:
     commands = defaultdict(list)
     device_of_stream = {}
-    event_waits = []
+    event_waits = defaultdict(list)
+    read_by_peers: defaultdict[int | None, list[Estimate]] = defaultdict(list)
     for activity in activities:
         record = activity.record
-        if isinstance(record, (Launch, Copy)):
+        if isinstance(record, CostedRecord):
             commands[record.device].append(activity)
             device_of_stream[record.stream] = record.device
+            if type(record) is Copy and activity.estimate and activity.estimate.at_source:
+                read_by_peers[record.source_device].append(activity.estimate.at_source)
         elif isinstance(record, EventWait) and record.stream is not None:
-            event_waits.append((record.stream, (activity.start_us, activity.end_us)))
+            event_waits[record.stream].append((activity.start_us, activity.end_us))
+    held, waits_of_host = defaultdict(list), defaultdict(list)
+    for stream, intervals in event_waits.items():
+        held[device_of_stream.get(stream)] += intervals
+    for wait in waits:
+        waits_of_host[wait.host].append(wait)
     uses = []
     for device in sorted(commands):
-        held = [interval for stream, interval in event_waits if device_of_stream.get(stream) == device]
         hosts = {command.record.host for command in commands[device]}
-        own_waits = [wait for wait in waits if wait.host in hosts]
-        uses.append(_device_use(device, commands[device], held, own_waits, profile, elapsed_us))
+        own_waits = sorted((wait for host in hosts for wait in waits_of_host[host]), key=lambda wait: wait.index)
+        own = commands[device], read_by_peers[device], held[device], own_waits
+        uses.append(_device_use(device, paths[device], *own, profile, elapsed_us))
     return uses
 
 
 def _device_use(
     device: int,
+    path: Path,
     commands: list[Activity],
+    read_by_peers: list[Estimate],
     event_waits: list[_Interval],
     waits: list[HostWait],
     profile: Profile,
     elapsed_us: float,
 ) -> DeviceUse:
-    kernel_bounds: list[float] = []
-    copy_bounds: list[float] = []
-    matrix_us = clusters_us = main_traffic = l3_traffic = 0.0
+    bounds: dict[type, list[float]] = {Launch: [], Copy: [], Collective: []}
+    gathering_bounds: list[float] = []
+    estimates = [*read_by_peers]
+    matrix_us = clusters_us = 0.0
     for command in commands:
         estimate, time_us = command.estimate, command.end_us - command.start_us
         assert estimate is not None
-        (kernel_bounds if type(command.record) is Launch else copy_bounds).extend((command.start_us, command.end_us))
+        estimates.append(estimate)
+        bounds[type(command.record)] += command.start_us, command.end_us
+        if command.last_part is not None:
+            gathering_bounds += command.ready_us, command.start_us
         matrix_us += estimate.matrix_units * time_us
         clusters_us += estimate.clusters * time_us
-        main_traffic += estimate.main_traffic
-        l3_traffic += estimate.l3_traffic
-    kernels, copies, held = (np.reshape(bounds, (-1, 2)) for bounds in (kernel_bounds, copy_bounds, event_waits))
-    compute_us, copy_us, busy_us = _Union(kernels).total_us, _Union(copies).total_us, _Union(kernels, copies).total_us
+    kernels, copies, transfers, gatherings, held = (
+        np.reshape(each, (-1, 2)) for each in (*bounds.values(), gathering_bounds, event_waits)
+    )
+    compute_us, copy_us = _Union(kernels).total_us, _Union(copies).total_us
     used_us = {
-        "busy": busy_us,
+        "busy": _Union(kernels, copies, transfers).total_us,
         "matrix units": matrix_us / profile.matrix.units,
         "clusters": clusters_us / profile.clusters.count,
-        "main bandwidth": main_traffic / (profile.memory.bandwidth_gbs * 1e3),
-        "L3 bandwidth": l3_traffic / (profile.l3.bandwidth_gbs * 1e3),
+        "main bandwidth": sum(each.main_traffic for each in estimates) / (profile.memory.bandwidth_gbs * 1e3),
+        "L3 bandwidth": sum(each.l3_traffic for each in estimates) / (profile.l3.bandwidth_gbs * 1e3),
     }
 
-    # Each moment with no kernel goes to the first cause that holds: a copy, an event, a host wait, dispatch.
-    explained = _Union(kernels, copies, held)
-    idle = [Idle("copy", "", busy_us - compute_us), Idle("event", "", explained.total_us - busy_us)]
+    # Each moment with no kernel goes to the first cause that holds: one of these, a host wait, dispatch.
+    causes: dict[IdleCause, np.ndarray] = {
+        "collective": transfers,
+        "late rank": gatherings,
+        "copy": copies,
+        "event": held,
+    }
+    idle, so_far, explained = [], [kernels], _Union(kernels)
+    for cause, intervals in causes.items():
+        if len(intervals):
+            so_far.append(intervals)
+            before, explained = explained, _Union(*so_far)
+            idle.append(Idle(cause, "", explained.total_us - before.total_us))
     idle += _idle_in_waits(waits, explained)
     idle.append(Idle("dispatch", "", elapsed_us - compute_us - sum(part.time_us for part in idle)))
     idle.sort(key=lambda part: -part.time_us)
@@ -93,10 +125,24 @@ def _device_use(
         device=device,
         compute_us=compute_us,
         copy_us=copy_us,
-        overlap_us=max(compute_us + copy_us - busy_us, 0.0),
+        overlap_us=max(compute_us + copy_us - _Union(kernels, copies).total_us, 0.0),
         utilisation={name: min(time_us / elapsed_us, 1.0) if elapsed_us else 0.0 for name, time_us in used_us.items()},
         idle=[part for part in idle if part.time_us > _NEGLIGIBLE_SHARE * elapsed_us],
+        communication=_communication(commands, kernels, transfers, gatherings),
+        trace=encodable(str(path)),
     )
+
+
+def _communication(
+    commands: list[Activity], kernels: np.ndarray, transfers: np.ndarray, gatherings: np.ndarray
+) -> Communication | None:
+    if not len(transfers):
+        return None
+    (rank,) = world_ranks(each.record for each in commands if type(each.record) is Collective).values()
+    transfer_us = _Union(transfers).total_us
+    waiting_us = _Union(transfers, gatherings).total_us - transfer_us
+    exposed_us = _Union(kernels, transfers, gatherings).total_us - _Union(kernels).total_us
+    return Communication(rank, len(transfers), transfer_us, max(waiting_us, 0.0), max(exposed_us, 0.0))
 
 
 def _idle_in_waits(waits: list[HostWait], explained: _Union) -> list[Idle]:

@@ -15,6 +15,10 @@ Device = Annotated[
     str | None, typer.Option("--device", metavar="NAME|TOML", help="A built-in profile, or the path of your own.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Traces = Annotated[
+    list[Path],
+    typer.Argument(metavar="TRACE...", help="A file that --trace wrote, or one for each process of a run."),
+]
 TraceOutput = Annotated[Path | None, typer.Option("--trace", metavar="FILE", help="Write the trace to this file.")]
 
 

@@ -6,31 +6,32 @@ from typing import Annotated
 
 import typer
 
-from xpusim.cli.options import Device, print_warnings, writable
+from xpusim.cli.options import Device, Traces, print_warnings, writable
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile_files import load_profile
 
 
 def report(
-    trace: Annotated[Path, typer.Argument(help="A file that --trace wrote.")],
+    traces: Traces,
     device: Device = None,
     json: Annotated[bool, typer.Option("--json", help="Print the whole analysis as JSON.")] = False,
-    csv: Annotated[bool, typer.Option("--csv", help="Print a row for each launch and copy.")] = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print a row for each launch, copy and collective.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")] = None,
     chrome: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline for Perfetto.")] = None,
 ) -> None:
     """Show where a trace's time would go, why, and what would change it, on its own profile or another."""
     from xpusim.analysis.analyse import analyse
+    from xpusim.analysis.merging import read_traces
     from xpusim.analysis.render.tabular import csv_chunks, json_chunks
     from xpusim.analysis.render.terminal import render_text
     from xpusim.schema.output import write_whole
-    from xpusim.trace.file import read_trace
 
     if sum(map(bool, (json, csv, html, chrome))) > 1:
         raise InvalidArgument("choose one of --json, --csv, --html and --chrome")
-    opened = read_trace(trace)
+    opened = read_traces(traces)
     if output := html or chrome:
-        writable("report", output, trace=trace)
+        for trace in traces:
+            writable("report", output, trace=trace)
     found = analyse(opened, None if device is None else load_profile(device), hints=not (csv or chrome))
     print_warnings(found.warnings)
     if html:

@@ -1,18 +1,17 @@
 """`xpusim sweep`"""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from xpusim.cli.options import AsJson, Device, print_warnings
+from xpusim.cli.options import AsJson, Device, Traces, print_warnings
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.text import printable
 
 
 def sweep(
-    trace: Annotated[Path, typer.Argument(help="A file that --trace wrote.")],
+    traces: Traces,
     settings: Annotated[
         list[str],
         typer.Option("--set", metavar="KEY=V1,V2", help="A profile key and its values. Repeat it for a grid."),
@@ -22,19 +21,19 @@ def sweep(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replay a trace over a grid of profile values."""
+    """Replay a run over a grid of profile values."""
     from rich.console import Console
     from rich.progress import track
 
-    from xpusim.analysis.render.formatting import duration, table
+    from xpusim.analysis.merging import read_traces, recorded_profile
+    from xpusim.analysis.render.formatting import and_more, duration, table
     from xpusim.analysis.sweep import grid, on_cluster, on_processes
-    from xpusim.trace.file import read_trace
 
-    recorded = read_trace(trace).header.profile
-    base = recorded if device is None else load_profile(device)
+    opened = read_traces(traces)
+    base = recorded_profile(opened) if device is None else load_profile(device)
     points = grid(base, settings)
     profiles = [base, *(point.profile for point in points)]
-    finishing = on_cluster(trace, profiles, scheduler) if scheduler else on_processes(trace, profiles, jobs)
+    finishing = on_cluster(traces, profiles, scheduler) if scheduler else on_processes(traces, profiles, jobs)
     console = Console(stderr=True)
     outcomes = dict(
         track(finishing, "Replaying", len(profiles), console=console, transient=True, disable=not console.is_terminal)
@@ -46,6 +45,7 @@ def sweep(
     if as_json:
         print(json.dumps([{**values, "elapsed_us": time, "speedup": gain} for values, time, gain in rows], indent=2))
         return
-    print(printable(f"Estimated times. Unchanged, {trace} takes {duration(baseline)} on {base.name}."))
+    run = f"{traces[0]}{and_more(traces)}"
+    print(printable(f"Estimated times. Unchanged, {run} takes {duration(baseline)} on {base.name}."))
     body = [(*map(str, values.values()), duration(time), f"{gain:.2f}x") for values, time, gain in rows]
     print(*table((*points[0].values, "elapsed", "speed-up"), body), sep="\n")

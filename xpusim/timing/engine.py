@@ -77,7 +77,7 @@ class Engine:
 
     @property
     def has_given_up(self) -> bool:
-        """Whether a collective has started without a rank. When it did depends on all the other work, however far off."""
+        """Whether a collective has started without a rank. When it did depends on the work of every device."""
         return self._transfers.state.has_given_up
 
     def admit(self, node: Node) -> None:

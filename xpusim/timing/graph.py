@@ -46,6 +46,7 @@ class Node(msgspec.Struct, eq=False):
     direction: Direction | None = None
     source_device: int | None = None
     meeting: Meeting | None = None
+    receives: bool = False
     parts: int = 1
     """How many parts its collective waits for."""
     group: tuple[int, int] | None = None
@@ -130,6 +131,7 @@ class Graph:
             self._enqueue(node, record.stream)
         elif type(record) is Collective:
             node.device, node.meeting, node.parts = record.device, record.meeting, record.parts_here
+            node.receives = record.kind == "recv"
             node.group = (record.host, record.group) if record.group else None
             self._enqueue(node, record.stream)
         elif type(record) is Wait:

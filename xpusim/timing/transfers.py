@@ -99,7 +99,7 @@ class Transfers:
             assert part.estimate is not None
             part.start_us, part.last_part = self.agenda.now, parts[-1].index
             fixed_us, moving_us = fixed_and_moving_us(part.estimate)
-            lane = _lane(part, receives=not part.estimate.sending_us)
+            lane = _lane(part, part.receives)
             self.agenda.add(
                 fixed_us, self._queue, _Leg(parts, part.device, lane, replace(part.estimate, time_us=moving_us))
             )

@@ -1,7 +1,7 @@
 """The timeline as Chrome trace events, in the dialect of PyTorch's profiler (Kineto).
 
-Perfetto reads any such file. HolisticTraceAnalysis goes by CUDA's names for categories, host calls and copies, so
-those are kept, and each host event has xpusim's name for the call in its arguments.
+Perfetto reads any such file. HolisticTraceAnalysis goes by CUDA's names for categories, host calls, copies and
+collectives, so those are kept, and each host event has xpusim's name for the call in its arguments.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from xpusim.analysis.report import Report, TimedCommand
 from xpusim.analysis.spans import MAX_OPEN_SPANS
 
 _HOST = 1000
-"""The host's process id; a device's is its own number."""
+"""The host's process id, unless there are more devices. A device's is its own number."""
 _ROWS_FOR_A_HOST = 1 + MAX_OPEN_SPANS
 """One for its calls, and one for each depth of span."""
 _COPY_NAMES = {"host_to_device": "HtoD", "device_to_host": "DtoH", "device_to_device": "DtoD", "peer": "PtoP"}
@@ -39,33 +39,41 @@ def chrome_events(report: Report) -> Iterator[bytes]:
 
 
 def _events(report: Report) -> Iterator[Event]:
-    yield _label("process_name", _HOST, _calls_row(0), "host (estimated)")
+    hosts = max(_HOST, report.device_count)
+    yield _label("process_name", hosts, _calls_row(0), "host (estimated)")
     prefixes = {use.host: f"host {use.host} " if len(report.hosts) > 1 else "" for use in report.hosts}
     for host, prefix in prefixes.items():
-        yield _label("thread_name", _HOST, _calls_row(host), f"{prefix}calls")
+        yield _label("thread_name", hosts, _calls_row(host), f"{prefix}calls")
     for device, stream in sorted({(command.device, command.stream) for command in report.commands}):
         yield _label("process_name", device, stream, f"{report.profile.name} {device} (estimated)")
         yield _label("thread_name", device, stream, f"stream {stream}")
 
+    drawn_to_us: dict[int, float] = {}
     for command in report.commands:
-        yield from _command_events(command, report.profile.host.dispatch_us)
+        # A collective holds its stream while it waits. Those of a group overlap, which the slices of a row must not.
+        start_us = command.collective.ready_us if command.collective else command.start_us
+        start_us = max(start_us, drawn_to_us.get(command.stream, 0.0))
+        end_us = drawn_to_us[command.stream] = max(start_us, command.end_us)
+        yield from _command_events(command, start_us, end_us, hosts, report.profile.host.dispatch_us)
     for wait in report.host_waits:
         arguments: Event = {"call": wait.name, "site": wait.site}
         thread = _calls_row(wait.host)
-        yield _slice("cuda_runtime", "cudaStreamSynchronize", _HOST, thread, wait.start_us, wait.end_us, arguments)
+        yield _slice("cuda_runtime", "cudaStreamSynchronize", hosts, thread, wait.start_us, wait.end_us, arguments)
     for span in report.span_instances:
         arguments = {"elapsed_us": span.elapsed_us}
         thread = _spans_row(span.host, span.depth)
-        yield _slice("user_annotation", span.name, _HOST, thread, span.host_start_us, span.host_end_us, arguments)
+        yield _slice("user_annotation", span.name, hosts, thread, span.host_start_us, span.host_end_us, arguments)
     for host, depth in sorted({(span.host, span.depth) for span in report.span_instances}):
-        yield _label("thread_name", _HOST, _spans_row(host, depth), f"{prefixes[host]}spans")
+        yield _label("thread_name", hosts, _spans_row(host, depth), f"{prefixes[host]}spans")
     for memory in report.memory:
         for time_us, used in zip(memory.times_us, memory.used):
             name = f"{memory.memory} memory"
             yield {"ph": "C", "name": name, "pid": memory.device, "ts": _whole(time_us), "args": {"bytes": used}}
 
 
-def _command_events(command: TimedCommand, dispatch_us: float) -> Iterator[Event]:
+def _command_events(
+    command: TimedCommand, start_us: float, end_us: float, hosts: int, dispatch_us: float
+) -> Iterator[Event]:
     link = command.index + 1
     arguments: Event = {"stream": command.stream, "device": command.device, "correlation": link}
     arguments |= {"bytes": command.bytes, "cycles": command.cycles, "bound": command.bound, "site": command.site}
@@ -73,13 +81,16 @@ def _command_events(command: TimedCommand, dispatch_us: float) -> Iterator[Event
     if command.direction:
         category, name, call = "gpu_memcpy", f"Memcpy {_COPY_NAMES[command.direction]}", "cudaMemcpyAsync"
         arguments["memory bandwidth (GB/s)"] = command.bytes / (1e3 * (command.end_us - command.start_us or 1))
+    elif command.collective:
+        category, name, call = "kernel", f"ncclKernel_{command.collective.kind}", "cudaLaunchKernel"
+        arguments |= msgspec.structs.asdict(command.collective)
     else:
         category, name, call = "kernel", command.name, "cudaLaunchKernel"
         arguments["dims"] = command.work and command.work.dims
     called_us = max(command.issued_us - dispatch_us, 0)
     thread, call_arguments = _calls_row(command.host), {"correlation": link, "call": command.name}
-    host = _slice("cuda_runtime", call, _HOST, thread, called_us, command.issued_us, call_arguments)
-    device = _slice(category, name, command.device, command.stream, command.start_us, command.end_us, arguments)
+    host = _slice("cuda_runtime", call, hosts, thread, called_us, command.issued_us, call_arguments)
+    device = _slice(category, name, command.device, command.stream, start_us, end_us, arguments)
     for phase, event in (("s", host), ("f", device)):
         yield event
         yield {key: event[key] for key in ("pid", "tid", "ts")} | {

@@ -1,6 +1,7 @@
 """Figures and tables as text, for terminals and spreadsheets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence, Sized
+from itertools import groupby
 
 from rich.cells import cell_len, set_cell_size
 
@@ -53,6 +54,17 @@ def short_site(site: str, width: int = 40) -> str:
     if cell_len(site) <= width:
         return site
     return "..." + set_cell_size(site[::-1], width - 3)[::-1]
+
+
+def and_more(traces: Sized) -> str:
+    """What follows the name of a run's first trace."""
+    return f" with {len(traces) - 1:,} more" if len(traces) > 1 else ""
+
+
+def number_ranges(numbers: Iterable[int]) -> str:
+    """As in "0-2, 5"."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def duration(time_us: float) -> str:

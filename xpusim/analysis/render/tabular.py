@@ -21,10 +21,11 @@ _FIGURES = ("device", "stream", "issued_us", "start_us", "end_us", "time_us", "c
 
 
 def json_chunks(report: Report) -> Iterator[bytes]:
-    """The report's own fields, with `commands` split into `launches` and `copies`."""
+    """The report's own fields, with `commands` split into `launches`, `copies` and `collectives`."""
     fields = msgspec.structs.asdict(report)
     commands: list[TimedCommand] = fields.pop("commands")
-    fields["copies"] = [command for command in commands if command.work is None]
+    fields["copies"] = [command for command in commands if command.direction]
+    fields["collectives"] = [command for command in commands if command.collective]
     yield msgspec.json.encode(fields)[:-1] + b',"launches":['
     for number, batch in enumerate(_batches(filter(None, map(_as_launch, commands)))):
         yield (b"," if number else b"") + msgspec.json.encode(batch)[1:-1]
@@ -32,7 +33,7 @@ def json_chunks(report: Report) -> Iterator[bytes]:
 
 
 def csv_chunks(report: Report) -> Iterator[bytes]:
-    """A row for each launch and copy, in program order."""
+    """A row for each launch, copy and collective, in program order."""
     terms = (f"term_{name}" for name in Terms.__struct_fields__)
     yield _csv([("name", "kind", "site", *_FIGURES, "bandwidth_gbs", "bound", "critical", *terms)])
     text, figures = lru_cache(_BATCH)(spreadsheet_text), attrgetter(*_FIGURES)
@@ -40,7 +41,7 @@ def csv_chunks(report: Report) -> Iterator[bytes]:
         yield _csv(
             (
                 text(command.name),
-                command.direction or "launch",
+                command.collective.kind if command.collective else command.direction or "launch",
                 text(command.site),
                 *figures(command),
                 bandwidth_gbs(command.bytes, command.time_us),

@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from xpusim.analysis.render.formatting import (
     MEMORY_NAMES,
     WIDTH,
+    and_more,
     byte_size,
     duration,
+    number_ranges,
     percent,
     scaled,
     short_site,
+    shortened,
     table,
 )
 from xpusim.analysis.report import DeviceUse, Idle, MemoryUse, Report
@@ -20,8 +23,12 @@ from xpusim.schema.text import printable
 
 _MOST_ROWS = 12
 _MOST_CAUSES = 5
+_MOST_RANKS = 64
+_MOST_DEVICES = 8
 _BAR_WIDTH = 20
 _IDLE_CAUSES = {
+    "collective": "a collective was running",
+    "late rank": "a collective was waiting for another rank",
     "copy": "only a copy was running",
     "event": "a stream was waiting for an event",
     "host wait": "the host was in a wait at",
@@ -32,9 +39,14 @@ _IDLE_CAUSES = {
 def render_text(report: Report) -> str:
     sections = [_heading(report), ["Time by operator", *operator_table(report.operators)]]
     sections += [_spans(report), _roofline(report), _kernel_use(report), _kernel_time(report), _hosts(report)]
-    for use in report.devices:
+    sections += [_communication(report), _delays(report)]
+    left_out = {use.device for use in report.devices[_MOST_DEVICES:]}
+    for use in report.devices[:_MOST_DEVICES]:
         sections += [_utilisation(use), _idle(use, report.elapsed_us)]
-    sections += [_critical_path(report), *map(_memory, report.memory), _hints(report)]
+    if left_out:
+        sections.append([f"... and {_counted(len(left_out), 'more device', 'more devices')}, which --json lists"])
+    memories = [_memory(use) for use in report.memory if use.device not in left_out]
+    sections += [_critical_path(report), *memories, _hints(report)]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
@@ -43,9 +55,13 @@ def _heading(report: Report) -> list[str]:
     where = report.profile.name
     if report.recorded_on != where:
         where += f" (recorded on {report.recorded_on})"
-    counts = f"{_counted(len(report.commands) - copies, 'launch', 'launches')} and {_counted(copies, 'copy', 'copies')}"
+    parts = sum(operator.calls for operator in report.operators if operator.is_collective)
+    kinds = [_counted(len(report.commands) - copies - parts, "launch", "launches"), _counted(copies, "copy", "copies")]
+    if parts:
+        kinds.append(_counted(parts, "collective call", "collective calls"))
+    counts, run = f"{', '.join(kinds[:-1])} and {kinds[-1]}", short_site(report.trace) + and_more(report.traces)
     return [
-        *_wrapped(f"{short_site(report.trace)}: an estimated {duration(report.elapsed_us)} on {where}, for {counts}"),
+        *_wrapped(f"{run}: an estimated {duration(report.elapsed_us)} on {where}, for {counts}"),
         *_wrapped(report.caveat),
     ]
 
@@ -132,6 +148,38 @@ def _hosts(report: Report) -> list[str]:
     ]
     headings = ("thread", "commands", "from", "until", "dispatch", "waiting", "sleeping", "following", "")
     return _section("Host threads", headings, rows) if len(rows) > 1 else []
+
+
+def _communication(report: Report) -> list[str]:
+    rows = [
+        (
+            f"device {use.device}",
+            str(own.rank),
+            f"{own.collectives:,}",
+            duration(own.transfer_us),
+            duration(own.waiting_us),
+            *_share(own.exposed_us, report.elapsed_us),
+        )
+        for use in report.devices
+        if (own := use.communication)
+    ]
+    headings = ("device", "rank", "collectives", "transfer", "waiting", "not hidden", "share", "")
+    return _section("Communication", headings, rows, _MOST_RANKS)
+
+
+def _delays(report: Report) -> list[str]:
+    rows = [
+        (
+            f"device {delay.device} at {short_site(delay.site, 30)}",
+            f"{delay.count:,}",
+            duration(delay.time_us),
+            duration(max(delay.waiting.values())),
+            shortened(number_ranges(delay.waiting), 20),
+        )
+        for delay in report.delays
+    ]
+    headings = ("came last", "times", "all waits", "most for one", "devices that waited")
+    return _section("Who kept whom waiting", headings, rows)
 
 
 def _utilisation(use: DeviceUse) -> list[str]:

@@ -22,11 +22,12 @@ def render_html(report: Report) -> str:
         short_site=formatting.short_site,
         size=formatting.byte_size,
         percent=formatting.percent,
+        ranges=formatting.number_ranges,
         count="{:,}".format,
     )
     return environment.get_template("page.html").render(
         report=report,
-        title=Path(report.trace).name,
+        title=Path(report.trace).name + formatting.and_more(report.traces),
         rows=TABLE_ROWS,
         charts=chart_data(report),
         plotly=get_plotlyjs(),

@@ -65,10 +65,15 @@ def _timeline(report: Report) -> dict[str, Any]:
         label = f"host {wait.host} waits" if several_hosts else "host waits"
         lanes[1, wait.host, 0, label].add(wait.start_us, wait.end_us, index)
     for command in report.commands:
-        key = (command.operator, command.site, id(command.work), command.bytes, command.cycles)
+        part = command.collective
+        key = (command.operator, command.site, id(command.work), command.bytes, command.cycles, part and part.ranks)
         index = kind(key, command.operator, "command", lambda command=command: _details(command))
         label = f"device {command.device}, stream {command.stream}"
-        lanes[2, command.device, command.stream, label].add(command.start_us, command.end_us, index)
+        lane = lanes[2, command.device, command.stream, label]
+        if part and part.ready_us < command.start_us:
+            late = kind(("late", command.site), "waiting for other ranks", "wait", lambda site=command.site: [site])
+            lane.add(part.ready_us, command.start_us, late)
+        lane.add(command.start_us, command.end_us, index)
 
     busiest = sorted(lanes, key=lambda key: -len(lanes[key].kind))[:MAX_LANES]
     packed = [
@@ -82,6 +87,8 @@ def _details(command: TimedCommand) -> list[str]:
     lines = [f"{command.cycles:,} cycles, {formatting.byte_size(command.bytes)}, bound by {command.bound}"]
     if command.work:
         lines.append(" ".join(f"{name}={size}" for name, size in command.work.dims.items()))
+    if command.collective:
+        lines.append(f"{command.collective.algorithm}, in a communicator of {command.collective.ranks:,}")
     terms = msgspec.structs.asdict(command.terms)
     lines.append(", ".join(f"{name[:-3]} {formatting.duration(time)}" for name, time in terms.items() if time))
     return [*filter(None, lines), command.site]
