@@ -13,7 +13,7 @@ from xpusim.schema.records import Access, Collective, EventRecord, EventWait, La
 from xpusim.schema.work import Work
 from xpusim.trace.writer import TraceWriter
 
-SIZES = ((8, 8), (64, 8), (64, 32))
+SIZES = ((8, 32), (64, 8), (64, 32))
 """Ranks and steps. The first is what the others are held to."""
 LAYERS = 16
 MOST_GROWTH = 1.25

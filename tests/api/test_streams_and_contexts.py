@@ -5,6 +5,8 @@ import xpusim
 from tests.support import context_on, kinds, malloc, max_pointer, new_stream, ok, ones
 from xpusim import empty, runtime, to_device, xdnn
 from xpusim.runtime import XPU_DEVICE_TO_HOST, XPU_HOST_TO_DEVICE, XPU_MEM_L3
+from xpusim.schema.records import Copy
+from xpusim.trace.file import read_trace
 
 
 def test_a_download_is_delivered_by_the_wait_that_covers_it(sim):
@@ -37,6 +39,15 @@ def test_pinned_memory_copies_faster(sim):
     ok(runtime.xpu_host_unregister(host))
     assert cycles() == pageable
     assert runtime.xpu_host_alloc(1 << 60) == runtime.xpu_host_alloc(1 << 44) == (-706, None)
+
+
+def test_a_peer_copy_records_the_device_that_it_reads(tmp_path):
+    with xpusim.simulate("r200", device_count=3, trace=tmp_path / "run.jsonl"):
+        target = empty(4)
+        ok(runtime.xpu_set_device(2))
+        ok(runtime.xpu_memcpy_peer(0, target, 2, ones(4), 16))
+    copies = [record for record in read_trace(tmp_path / "run.jsonl").records() if isinstance(record, Copy)]
+    assert [(copy.device, copy.source_device) for copy in copies] == [(2, None), (0, 2)]
 
 
 def test_a_peer_copy_waits_for_both_default_streams():

@@ -28,6 +28,8 @@ _KINDS_OF_ID = {
     "span": "span",
 }
 """For each field of a record that holds a number which means something only within its process."""
+_Numbers = dict[str, defaultdict[int, int]]
+"""For each kind of id, the new number of each old one."""
 
 
 class Merged(NamedTuple):
@@ -160,7 +162,7 @@ def _joined(processes: Sequence[_Process]) -> Merged:
     records: list[Record] = []
     first_hosts: dict[int, int] = {}
     for place, process in enumerate(processes):
-        numbers = {kind: defaultdict(counter.__next__) for kind, counter in unused.items()}
+        numbers: _Numbers = {kind: defaultdict(counter.__next__) for kind, counter in unused.items()}
         numbers["host"][0] = first_hosts[place] = place
         # A device's default stream has the device's number.
         numbers["device"] |= devices[place]
@@ -180,7 +182,7 @@ def _used_devices(records: Sequence[Record]) -> set[int]:
     return used | {each.source_device for each in records if type(each) is Copy and each.source_device is not None}
 
 
-def _renumbered(records: Iterable[Record], numbers: dict[str, defaultdict[int, int]]) -> Iterator[Record]:
+def _renumbered(records: Iterable[Record], numbers: _Numbers) -> Iterator[Record]:
     """In place, as nobody else has seen the records."""
     fields: dict[type[Record], list[tuple[str, defaultdict[int, int]]]] = {}
     buffers = numbers["buffer"]

@@ -36,7 +36,9 @@ class _Command(NamedTuple):
     """The names of its own host's open spans."""
 
 
-def span_instances(activities: Sequence[Activity], elapsed_us: float, first_hosts: Mapping[int, int]) -> list[Span]:
+def span_instances(
+    activities: Sequence[Activity], elapsed_us: float, first_hosts: Mapping[int, int] = {}
+) -> list[Span]:
     """In the order in which they begin. One that is never closed ends with the run."""
     spans: dict[int, Span] = {}
     open_spans: dict[int, _OpenSpan] = {}

@@ -56,9 +56,10 @@ def device_uses(
                 read_by_peers[record.source_device].append(activity.estimate.at_source)
         elif isinstance(record, EventWait) and record.stream is not None:
             event_waits[record.stream].append((activity.start_us, activity.end_us))
-    held, waits_of_host = defaultdict(list), defaultdict(list)
+    held: defaultdict[int | None, list[_Interval]] = defaultdict(list)
     for stream, intervals in event_waits.items():
         held[device_of_stream.get(stream)] += intervals
+    waits_of_host = defaultdict(list)
     for wait in waits:
         waits_of_host[wait.host].append(wait)
     uses = []
@@ -93,9 +94,8 @@ def _device_use(
             gathering_bounds += command.ready_us, command.start_us
         matrix_us += estimate.matrix_units * time_us
         clusters_us += estimate.clusters * time_us
-    kernels, copies, transfers, gatherings, held = (
-        np.reshape(each, (-1, 2)) for each in (*bounds.values(), gathering_bounds, event_waits)
-    )
+    kernels, copies, transfers = (np.reshape(each, (-1, 2)) for each in bounds.values())
+    gatherings, held = np.reshape(gathering_bounds, (-1, 2)), np.reshape(event_waits, (-1, 2))
     compute_us, copy_us = _Union(kernels).total_us, _Union(copies).total_us
     used_us = {
         "busy": _Union(kernels, copies, transfers).total_us,

@@ -42,8 +42,8 @@ class CopyCommand(Command):
         place = call.name, stream.device, stream.id, call.site
         size, accesses = self.touched[0].extent.span, tuple(map(Claim.access, self.touched))
         source = self.touched[1].buffer.device if self.direction == "peer" else None
-        details = self.direction, size, accesses, self.blocks_host, self.is_pinned, source
-        return Copy(*place, *details, host=call.state.thread.host)
+        host = call.state.thread.host
+        return Copy(*place, self.direction, size, accesses, self.blocks_host, self.is_pinned, source, host=host)
 
 
 def claim_target(call: Call, address: int, size: int, stream: Stream) -> Claim:
