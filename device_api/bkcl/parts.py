@@ -23,6 +23,8 @@ from xpusim.device_api.runtime.streams import find_stream
 from xpusim.schema.records import CollectiveKind
 
 Member = TypeVar("Member", bound=IntEnum)
+_TOO_MANY_BYTES = 1 << 32
+"""For one message between processes."""
 _SIZE_T = np.dtype(np.uint64)
 
 
@@ -70,6 +72,9 @@ class Part:
         """`in_place_at` is the one place, in bytes, where the shorter buffer may lie inside the longer."""
         call, sources, targets = self._call, self._sources, self._targets
         self._check_overlaps(in_place_at)
+        if not call.state.settings.timing_only:
+            size = max(sum(claim.extent.span for claim in claims) for claims in (sources, targets))
+            require(size < _TOO_MANY_BYTES, f"the call moves {size} bytes, but only a timing-only run takes 4 GiB")
         post = Post(self.rank, call.name, call.site, self._kind, **arguments)
         inputs = [source for source in sources if source.extent.use == "read"]
         touched = [*self._tables, *sources, *targets]

@@ -1,6 +1,7 @@
 """Each collective against NumPy, however its ranks are run."""
 
 import functools
+import time
 
 import ml_dtypes
 import numpy as np
@@ -227,3 +228,24 @@ def test_a_rank_that_plays_alone_takes_the_others_to_do_the_same():
     with xpusim.simulate():
         assert bkcl.init_rank_alone(0, 2) == (bkcl.BKCL_INVALID_ARGUMENT, None)
         assert "timing-only" in xpusim.last_error()
+
+
+def test_the_real_order_of_the_ranks_changes_no_time():
+    def rank_main(comm, rank):
+        ctx, x = xdnn.Context(), to_device(np.ones(1 << 14, np.float32))
+        for step in range(12):
+            time.sleep(delays[rank, step])
+            for _ in range((rank + step) % RANKS):
+                ok(xdnn.relu(ctx, x, x, x.size))
+            ok(bkcl.bkcl_all_reduce(comm, x, x, x.size, BKCL_FLOAT, bkcl.BKCL_MAX))
+            if step % 4 == 3:
+                ok(runtime.xpu_wait())
+        return sim.now_us
+
+    times = set()
+    for seed in range(4):
+        delays = np.random.default_rng(seed).uniform(0, 0.003, (RANKS, 12))
+        with xpusim.simulate(device_count=RANKS) as sim:
+            ends = in_threads(rank_main, RANKS)
+        times.add(tuple(np.round([*ends, sim.elapsed_us], 6)))
+    assert len(times) == 1
