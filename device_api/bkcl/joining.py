@@ -43,6 +43,12 @@ def join_all(key: str, ranks: int, where: str) -> list[Seat]:
     return seats
 
 
+def flush() -> None:
+    """Results that other ranks are owed must leave before a process ends through `_exit`, as a forked one does."""
+    for link in list(_links):
+        link.flush(_FLUSH_SECONDS)
+
+
 def see_others_off() -> None:
     """Before this process exits, once its own ranks have left."""
     for meeting in list(_held):

@@ -5,12 +5,13 @@ import errno
 import hashlib
 import os
 import queue
+import signal
 import socket
 import stat
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, answer_challenge, deliver_challenge
 from pathlib import Path
@@ -29,6 +30,22 @@ class LinkThread(threading.Thread):
         super().__init__(target=target, args=arguments, name="xpusim-bkcl", daemon=True)
         self.start()
 
+    def run(self) -> None:
+        with _without_sigpipe():
+            super().run()
+
+
+@contextlib.contextmanager
+def _without_sigpipe() -> Iterator[None]:
+    """Python ignores it, but a write to a rank that has gone would kill a C program."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+    try:
+        yield
+    finally:
+        if signal.SIGPIPE not in mask:
+            signal.sigtimedwait([signal.SIGPIPE], 0)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPIPE])
+
 
 class Link:
     """Neither end ever waits for the other to read."""
@@ -37,7 +54,7 @@ class Link:
         _sockets.add(connection)
         self._connection = connection
         self._decode = msgspec.msgpack.Decoder(incoming).decode
-        self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._outgoing: queue.SimpleQueue[bytes | threading.Lock | None] = queue.SimpleQueue()
         self._writer = LinkThread(self._write)
 
     def send(self, message: object) -> None:
@@ -52,6 +69,14 @@ class Link:
             self.finish()
             self._writer.join()
 
+    def flush(self, seconds: float) -> None:
+        """Wait so long for what is queued to be sent."""
+        deadline, sent = time.monotonic() + seconds, threading.Lock()
+        sent.acquire()
+        self._outgoing.put(sent)
+        while self._writer.is_alive() and not sent.acquire(timeout=0.01) and time.monotonic() < deadline:
+            pass
+
     def finish(self, seconds: float = 0) -> None:
         """Send what is queued and nothing more, and wait so long for that."""
         self._outgoing.put(None)
@@ -60,7 +85,10 @@ class Link:
     def _write(self) -> None:
         with contextlib.suppress(OSError):
             for message in iter(self._outgoing.get, None):
-                self._connection.send_bytes(message)
+                if isinstance(message, bytes):
+                    self._connection.send_bytes(message)
+                else:
+                    message.release()
             with socket.socket(fileno=os.dup(self._connection.fileno())) as copy:
                 copy.shutdown(socket.SHUT_WR)
 
@@ -109,7 +137,7 @@ def connect(secret: bytes) -> Connection | None:
     """None if the process that had the door has gone."""
     deadline = time.monotonic() + _BIND_TO_LISTEN_SECONDS
     while time.monotonic() < deadline:
-        with contextlib.suppress(ConnectionError, FileNotFoundError, EOFError):
+        with _without_sigpipe(), contextlib.suppress(ConnectionError, FileNotFoundError, EOFError):
             return Client(str(_address(secret)), "AF_UNIX", authkey=secret)
         time.sleep(0.02)
     return None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from xpusim.device.calls import Call, Refused, require
 from xpusim.device.choice import current_device
-from xpusim.device.in_flight import finish_owned
+from xpusim.device.in_flight import finish_owned, unlocked
 from xpusim.device_api.arguments import as_integer
 from xpusim.device_api.bkcl import joining
 from xpusim.device_api.bkcl.commands import post_together
@@ -14,6 +14,7 @@ from xpusim.device_api.bkcl.communicators import Library, add_communicator, end_
 from xpusim.device_api.bkcl.constants import BKCL_UNIQUE_ID_BYTES, BKCLResult_t, BKCLUniqueId
 from xpusim.device_api.bkcl.entry import returns_code, returns_value
 from xpusim.device_api.bkcl.exchange import Alone
+from xpusim.device_api.bkcl.posts import Failure
 from xpusim.device_api.runtime.devices import valid_device
 from xpusim.schema.records import MAX_RANKS
 
@@ -28,8 +29,11 @@ def bkcl_get_unique_id(call: Call) -> BKCLUniqueId:
 
 
 @returns_value
-def bkcl_init_rank(call: Call, rank: int, nranks: int, id: bytes) -> int:
-    """A communicator on the current device. Its first collective waits until every rank has made one."""
+def bkcl_init_rank(call: Call, rank: int, nranks: int, id: bytes, *, wait: bool = False) -> int:
+    """A communicator on the current device. Its first collective waits until every rank has made one.
+
+    With `wait`, and always in C, this call waits for them itself, unless it is in a group.
+    """
     rank, nranks = _rank_in_world(rank, nranks, MAX_REAL_RANKS)
     device, secret = current_device(call), id is not None and _ID.match(bytes(memoryview(id)))
     if not secret:
@@ -41,7 +45,15 @@ def bkcl_init_rank(call: Call, rank: int, nranks: int, id: bytes) -> int:
     seat.wait(seat.welcome, f"waits in {call.name} at {call.site}")
     if seat.failure and seat.failure.kind == "collective-mismatch":
         call.refuse(seat.failure.kind, None, *seat.failure.details)
-    return add_communicator(call, seat, device)
+    comm = add_communicator(call, seat, device)
+    if wait and not call.state.part(Library).group.depth and (assembly := seat.assembly()):
+        communicator = find_communicator(call, comm)
+        outcome = communicator.wait(call, assembly, f"waits in {call.name} at {call.site}")
+        if isinstance(outcome, Failure):
+            refusal = communicator.refusal(call, call, outcome)
+            end_communicator(call, comm, "gave up")
+            raise refusal
+    return comm
 
 
 @returns_value
@@ -75,6 +87,8 @@ def bkcl_destroy_context(call: Call, comm: int) -> None:
     """End a communicator, once the others have posted the collectives that it has. This orders nothing."""
     refusal = finish_owned(call, find_communicator(call, comm))
     end_communicator(call, comm, "destroyed")
+    with unlocked(call.state):
+        joining.flush()
     if refusal:
         raise refusal
 

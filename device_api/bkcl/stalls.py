@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Protocol
 
-from xpusim.device_api.bkcl.links import LinkThread
 from xpusim.device_api.bkcl.messages import Roster, Stall, Stalls, ToMeeting
 from xpusim.device_api.bkcl.posts import Outcome
-from xpusim.device_api.bkcl.threads import all_threads, rest_state
+from xpusim.device_api.bkcl.threads import all_threads, link_threads, rest_state
 
 LOOK_EVERY_SECONDS = 0.1
 _SURE_AFTER_SECONDS = 0.4
@@ -87,8 +86,7 @@ class Watch:
         # A rank that has yet to join may be a process that has yet to start.
         if not all(rank.roster.is_complete for rank in ranks) or any(each.done() for each, _ in blocked.values()):
             return None
-        ours = [thread.native_id or 0 for thread in threading.enumerate() if isinstance(thread, LinkThread)]
-        return rest_state({*blocked, *ours}, self._bystanders)
+        return rest_state({*blocked, *link_threads()}, self._bystanders)
 
 
 def _common_waits(known: dict[int, Stall]) -> tuple[str, ...]:

@@ -1,11 +1,14 @@
 """Whether any thread of this process could still make a call, as Linux and Python show it."""
 
+import os
 import platform
 import sys
 import threading
 import traceback
 from collections.abc import Collection
 from pathlib import Path
+
+from xpusim.device_api.bkcl.links import LinkThread
 
 _TASKS = Path("/proc/self/task")
 _FUTEX, _SLEEPS = {"x86_64": ("202", ("35", "230")), "aarch64": ("98", ("101", "115"))}.get(
@@ -24,7 +27,21 @@ _JOINS = frozenset(
 
 
 def all_threads() -> set[int]:
-    return {int(task.name) for task in _TASKS.iterdir()}
+    """A main thread that has ended in `pthread_exit` is still listed, as a zombie."""
+    threads = {int(task.name) for task in _TASKS.iterdir()}
+    return threads - {os.getpid()} if _status(os.getpid())[0] == "Z" else threads
+
+
+def link_threads() -> set[int]:
+    return {thread.native_id or 0 for thread in threading.enumerate() if isinstance(thread, LinkThread)}
+
+
+def only_links_remain() -> bool:
+    return all_threads() <= link_threads()
+
+
+def _status(thread: int) -> list[str]:
+    return (_TASKS / f"{thread}/stat").read_text(errors="replace").rpartition(")")[2].split()
 
 
 def rest_state(ignored: Collection[int], bystanders: Collection[int]) -> dict[int, list[str]] | None:
@@ -41,7 +58,7 @@ def rest_state(ignored: Collection[int], bystanders: Collection[int]) -> dict[in
             needs_no_reason = thread in joining or thread in bystanders
             if not is_waiting or not (needs_no_reason or _waits_for_a_thread(number, arguments, threads)):
                 return None
-            cpu_times[thread] = (_TASKS / f"{thread}/stat").read_text().rpartition(")")[2].split()[11:13]
+            cpu_times[thread] = _status(thread)[11:13]
     except OSError:  # A thread has just ended, or this system does not tell.
         return None
     return cpu_times
