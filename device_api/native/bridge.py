@@ -71,6 +71,10 @@ def _handler(name: str) -> Handler:
         return pkgutil.resolve_name(_IN_HIGHER_LAYERS[name])
     if name in prototypes.FUNCTIONS:
         return runtime_calls.handler(name)
+    if name in prototypes.BKCL:
+        from xpusim.device_api.native import bkcl_calls
+
+        return bkcl_calls.handler(name)
     from xpusim.device_api.native import xdnn_calls  # A program that uses only the runtime never loads Numba.
 
     return xdnn_calls.handler(name)
@@ -111,6 +115,8 @@ def _forget_sites(arguments: Sequence[int]) -> int:
 
 def _finish(arguments: Sequence[int]) -> int:
     """The exit status for a program that would exit 0."""
+    if communicators := sys.modules.get("xpusim.device_api.bkcl.communicators"):
+        communicators.before_exit()
     found_errors = _outcome.report()
     if _outcome.keeps_exit_status():
         return 0

@@ -8,9 +8,17 @@ import threading
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _lock = threading.Lock()  # Several threads may make their first calls at once.
+_is_prepared = False
+
+
+def is_prepared() -> bool:
+    """False in a Python that is itself the program."""
+    return _is_prepared
 
 
 def prepare() -> None:
+    global _is_prepared
+    _is_prepared = True
     _excuse_threads_from_leak_checks()
     _load_without_blas_threads()
 

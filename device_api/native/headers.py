@@ -7,6 +7,7 @@ import jinja2
 
 from xpusim import __version__
 from xpusim.device_api import enums
+from xpusim.device_api.bkcl import public as bkcl
 from xpusim.device_api.declare.structs import ENUMERATIONS, STRUCTS
 from xpusim.device_api.library import declarations
 from xpusim.device_api.native import prototypes
@@ -28,7 +29,7 @@ def render(source: str, **values: Any) -> str:
     environment.filters.update(cpp_function=cpp_function, cpp_struct=cpp_struct, c_string=_c_string, comment=comment)
     shared = {"version": __version__, "runtime": runtime, "prototypes": prototypes, "enums": enums, "Error_t": Error_t}
     declared = {"operators": declarations(), "structs": STRUCTS, "enumerations": ENUMERATIONS}
-    return environment.get_template(source).render(**shared, **declared, **values)
+    return environment.get_template(source).render(bkcl=bkcl, **shared, **declared, **values)
 
 
 def _c_string(text: object) -> str:

@@ -1,4 +1,4 @@
-"""The runtime's functions as C declares them. A pointer to anything but `void` or `char` is an out-parameter."""
+"""The runtime's and BKCL's functions as C declares them. A writable pointer to a type is an out-parameter."""
 
 import re
 from typing import NamedTuple
@@ -11,13 +11,13 @@ class CParameter(NamedTuple):
 
     @property
     def is_output(self) -> bool:
-        return self.type.endswith("*") and self.type not in ("void*", "const void*", "const char*")
+        return self.type.endswith("*") and self.type != "void*" and not self.type.startswith("const ")
 
 
 def _parsed(prototypes: str) -> dict[str, list[CParameter]]:
     return {
         name: [CParameter(*fields) for fields in re.findall(r"\s*([\w *]+?) (\w+)(?: = (\w+))?(?:,|$)", parameters)]
-        for name, parameters in re.findall(r"(\w+)\((.*)\)", prototypes)
+        for name, parameters in re.findall(r"(\w+)\(([^)]*)\)", prototypes)
     }
 
 
@@ -63,6 +63,38 @@ EXTENSIONS = _parsed("""
 """)
 """What only xpusim has."""
 FUNCTIONS = RUNTIME | RUNTIME_EX | EXTENSIONS
+
+BKCL = _parsed("""
+    bkcl_get_unique_id(BKCLUniqueId* id)
+    bkcl_init_rank(BKCLContext_t* comm, int rank, int nranks, const BKCLUniqueId* id)
+    bkcl_comm_init_all(BKCLContext_t* comms, int count, const int* devices = NULL)
+    bkcl_destroy_context(BKCLContext_t comm)
+    bkcl_comm_abort(BKCLContext_t comm)
+    bkcl_comm_count(BKCLContext_t comm, int* count)
+    bkcl_comm_user_rank(BKCLContext_t comm, int* rank)
+    bkcl_all_reduce(BKCLContext_t comm, const void* sendbuf, void* recvbuf, size_t count, BKCLDataType type, BKCLOp op,
+        XPUStream stream = NULL)
+    bkcl_reduce(BKCLContext_t comm, const void* sendbuf, void* recvbuf, size_t count, BKCLDataType type, BKCLOp op,
+        int root, XPUStream stream = NULL)
+    bkcl_reduce_scatter(BKCLContext_t comm, const void* sendbuf, void* recvbuf, size_t count, BKCLDataType type,
+        BKCLOp op, XPUStream stream = NULL)
+    bkcl_broadcast(BKCLContext_t comm, const void* sendbuf, void* recvbuf, size_t count, BKCLDataType type, int root,
+        XPUStream stream = NULL)
+    bkcl_all_gather(BKCLContext_t comm, const void* sendbuf, size_t count, void* recvbuf, BKCLDataType type,
+        XPUStream stream = NULL)
+    bkcl_all_to_all(BKCLContext_t comm, const void* sendbuf, size_t count, void* recvbuf, BKCLDataType type,
+        XPUStream stream = NULL)
+    bkcl_all_to_all_v(BKCLContext_t comm,
+        const void* sendbuf, const size_t* send_counts, const size_t* send_offsets, BKCLDataType send_type,
+        void* recvbuf, const size_t* recv_counts, const size_t* recv_offsets, BKCLDataType recv_type,
+        XPUStream stream = NULL)
+    bkcl_send(BKCLContext_t comm, const void* sendbuf, size_t count, int peer, BKCLDataType type,
+        XPUStream stream = NULL)
+    bkcl_recv(BKCLContext_t comm, void* recvbuf, size_t count, int peer, BKCLDataType type, XPUStream stream = NULL)
+    bkcl_group_start()
+    bkcl_group_end()
+    bkcl_barrier(BKCLContext_t comm)
+""")
 
 EXPORTED = {
     "fc_int8": "_ZN5baidu3xpu3api7fc_int8EPNS1_7ContextEbbiiiPKafS5_fPaf",

@@ -3,12 +3,12 @@
 import contextlib
 import ctypes
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from xpusim.device.calls import RUNTIME_CODES, failure_count, set_last_error
+from xpusim.device.calls import RUNTIME_CODES, Codes, failure_count, set_last_error
 from xpusim.device.memory.addresses import owner_of
 from xpusim.device.memory.host import host_address
 from xpusim.device.session import span
@@ -22,7 +22,7 @@ Handler = Callable[[Sequence[Any]], int]
 """Takes the slots of one call."""
 
 _OUTPUT_TYPES: dict[str, Any] = {"int*": ctypes.c_int, "uint32_t*": ctypes.c_uint32}
-_POINTER_OUTPUTS = ("void**", "XPUStream*", "XPUEvent*")
+_POINTER_OUTPUTS = ("void**", "XPUStream*", "XPUEvent*", "BKCLContext_t*")
 
 
 class _PerThread(threading.local):
@@ -50,24 +50,36 @@ def _any_pointer(address: int) -> int | None:
     return None if not address else HostAddress(address) if owner_of(address) is None else address
 
 
-_READERS: dict[str, Callable[[int], Any]] = {
+READERS: dict[str, Callable[[int], Any]] = {
     "void*": _any_pointer,
     "const void*": _any_pointer,
     "const char*": read_string,
-    "uint64_t": lambda value: value % (1 << 64),
+    "const size_t*": _any_pointer,
+    **dict.fromkeys(("uint64_t", "size_t"), lambda value: value % (1 << 64)),
 }
 
 
 def handler(name: str) -> Handler:
     function = _extension(name) if name in EXTENSIONS else _runtime_function(name)
-    inputs = [(i, _READERS.get(p.type, int)) for i, p in enumerate(FUNCTIONS[name]) if not p.is_output]
-    outputs = [(index, parameter) for index, parameter in enumerate(FUNCTIONS[name]) if parameter.is_output]
+    return adapted(name, function, FUNCTIONS[name], RUNTIME_CODES)
+
+
+def adapted(
+    name: str,
+    function: Callable[..., Any],
+    parameters: Sequence[CParameter],
+    codes: Codes,
+    readers: Mapping[str, Callable[[int], Any]] = READERS,
+) -> Handler:
+    """`function` takes the inputs, and returns its code and then the outputs."""
+    inputs = [(i, readers.get(p.type, int)) for i, p in enumerate(parameters) if not p.is_output]
+    outputs = [(index, parameter) for index, parameter in enumerate(parameters) if parameter.is_output]
 
     def call(slots: Sequence[int]) -> int:
         for index, parameter in outputs:
             if not slots[index] or owner_of(slots[index]) is not None:
                 set_last_error(f"{name}: {parameter.name} must point to host memory for the result")
-                return RUNTIME_CODES.invalid_parameter
+                return codes.invalid_parameter
         returned: Any = function(*[read(slots[index]) for index, read in inputs])
         if not outputs:
             return returned
@@ -87,6 +99,9 @@ def _runtime_function(name: str) -> Callable[..., Any]:
 def _store(parameter: CParameter, address: int, value: Any) -> None:
     """A failed call leaves a null pointer, and any other result as it was."""
     if value is None and parameter.type not in _POINTER_OUTPUTS:
+        return
+    if isinstance(value, bytes):
+        ctypes.memmove(address, value, len(value))
         return
     values = (
         value if isinstance(value, list) else [host_address(value) if isinstance(value, np.ndarray) else value or 0]

@@ -18,6 +18,7 @@ _RENDERED = {
     "include/xpu/runtime.h": "runtime.h.in",
     "include/xpu/runtime_ex.h": "runtime_ex.h.in",
     "include/xpu/xpusim.h": "xpusim.h.in",
+    "include/xpu/bkcl.h": "bkcl.h.in",
     "include/xpu/xdnn.h": "xdnn.h.in",
     "include/xfa/flash_api.h": "flash_api.h.in",
     "include/xpu/xpusim/slot.h": "slot.h.in",
@@ -41,7 +42,7 @@ _FORWARDING = {
 _FOR_WRAPPERS = ("impl_public/wrapper_check", "impl/xdnn_impl", "impl/launch_strategy", "util/vector_util")
 _LINKS = {
     f"{package}/{link}": "../" * len(Path(package).parts) + to
-    for package in ("xre", "xdnn", "xhpc/xdnn")
+    for package in ("xre", "xdnn", "xhpc/xdnn", "xccl")
     for link, to in (("include", "include"), ("so", "lib64"))
 } | {"xtdk/include": "../include"}
 _MARK = "include/xpu/xpusim.h"
@@ -96,6 +97,7 @@ def _find_libpython() -> Path:
 def _write_headers(sdk: Path) -> None:
     texts = {path: render(source) for path, source in _RENDERED.items()}
     texts["include/xpu/defs.h"] = '#include "runtime.h"\n'
+    texts["include/bkcl.h"] = '#include "xpu/bkcl.h"\n'
     for subfolder, names in _FORWARDING.items():
         for name in names.split():
             up = "../" * len(Path(subfolder).parts)
@@ -115,13 +117,14 @@ def _compile_libraries(sdk: Path, scratch: Path, compiler: list[str], libpython:
         "series": sysconfig.get_python_version(),
     }
     (scratch / "settings.h").write_text(render("settings.h.in", **settings))
-    (scratch / "runtime.c").write_text(render("runtime.c.in"))
-    (scratch / "exported.c").write_text(render("exported.c.in"))
-    operators = [SOURCES / "xpuapi.c", scratch / "exported.c"]
+    for name in ("runtime.c", "exported.c", "bkcl.c"):
+        (scratch / name).write_text(render(f"{name}.in"))
+    on_the_runtime = [f"-L{sdk / 'lib64'}", "-lxpurt", "-ldl", "-Wl,-rpath,$ORIGIN"]
     runtime = [scratch / "runtime.c", *(SOURCES / name for name in ("loader.c", "crash.c", "clock.c", "launch.c"))]
     libraries = {
         "libxpurt.so": [*runtime, "-ldl", "-lm", "-pthread"],
-        "libxpuapi.so": [*operators, f"-L{sdk / 'lib64'}", "-lxpurt", "-ldl", "-Wl,-rpath,$ORIGIN"],
+        "libxpuapi.so": [SOURCES / "xpuapi.c", scratch / "exported.c", *on_the_runtime],
+        "libbkcl.so": [scratch / "bkcl.c", *on_the_runtime],
     }
     for name, inputs in libraries.items():
         # Python cannot be unloaded, so neither can these.

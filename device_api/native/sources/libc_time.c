@@ -1,6 +1,6 @@
 /* Stands in front of libc's clocks, sleeps, timed waits and joins. With the host clock each only passes the call on.
 
-   Both libraries hold this, since either may be the one that comes before libc. Only the first of them acts. */
+   Every library holds this, since any may be the one that comes before libc. Only the first of them acts. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>

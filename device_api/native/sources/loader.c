@@ -181,7 +181,7 @@ static int64_t call_bridge(const char* name, const void* site, const void* calle
 
 /* Once a host Python has ended, and its simulation with it, these have nothing left to do and so succeed. */
 static int is_clean_up(const char* name) {
-  const char* words[] = {"_free", "_destroy", "_unregister", "_wait", "_set_device"};
+  const char* words[] = {"_free", "_destroy", "_abort", "_unregister", "_wait", "_set_device"};
   for (size_t i = 0; i < sizeof words / sizeof *words; i++)
     if (strstr(name, words[i])) return 1;
   return 0;

@@ -2,7 +2,7 @@
 
    They load at the first call, after the program's static objects were made, so exit() would destroy LLVM's statics
    first, and an operator called from a static destructor would crash. Their destructors are never registered instead.
-   Both libraries hold this, since either may be the one that comes before libc. */
+   Every library holds this, since any may be the one that comes before libc. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 

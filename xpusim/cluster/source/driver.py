@@ -91,6 +91,7 @@ def _write(name: str, content: bytes) -> None:
 def _link(inputs: list[str], options: Options, clang: Clang, sdk: Path) -> int:
     """Clang removes the output of a link that fails."""
     folder = str(sdk / "lib64")
-    libraries = ["-L", folder, "-Xlinker", "-rpath", "-Xlinker", folder, "-lxpuapi", "-lxpurt", "-pthread"]
+    libraries = ["-L", folder, "-Xlinker", "-rpath", "-Xlinker", folder]
+    libraries += ["-lbkcl", "-lxpuapi", "-lxpurt", "-pthread"]
     command = [*clang.command, "--driver-mode=g++", "-Qunused-arguments", *options.flags, *inputs, *libraries]
     return int(subprocess.run([*command, "-o", options.output or "a.out"]).returncode != 0)
