@@ -78,6 +78,7 @@ def test_a_process_may_end_in_other_ways(processes, tmp_path, ending, clock):
     assert succeed(processes, ending, "inherited", cwd=tmp_path, XPUSIM_CLOCK=clock).stdout == "0 0 0 "
 
 
-def test_a_killed_process_fails_the_others(processes, tmp_path):
-    result = succeed(processes, "killed", "inherited", cwd=tmp_path)
-    assert result.stdout == "-9 7 7 " and "rank 0 was killed" in result.stderr
+@pytest.mark.parametrize(("ending", "statuses"), [("kill_first", "-9 7 7 "), ("kill_last", "7 7 -9 ")])
+def test_a_killed_process_fails_the_others(processes, tmp_path, ending, statuses):
+    result = succeed(processes, ending, "inherited", cwd=tmp_path)
+    assert result.stdout == statuses and "was killed" in result.stderr

@@ -38,8 +38,8 @@ static void run_rank(int rank) {
   BKCLContext_t comm = join(rank);
   for (int i = 0; i < COUNT; i++) values[i] = i + rank;
   OK(xpu_malloc(&x, sizeof values, XPU_MEM_MAIN) || xpu_memcpy(x, values, sizeof values, XPU_HOST_TO_DEVICE));
-  if (ends_by("killed")) {
-    if (rank == 0) raise(SIGKILL);
+  if (ends_by("kill_first") || ends_by("kill_last")) {
+    if (rank == (ends_by("kill_first") ? 0 : RANKS - 1)) raise(SIGKILL);
     exit(bkcl_all_reduce(comm, x, x, COUNT, BKCL_INT32, BKCL_ADD, NULL) || xpu_wait(NULL) ? 7 : 0);
   }
   OK(bkcl_all_reduce(comm, x, x, COUNT, BKCL_INT32, BKCL_ADD, NULL) || xpu_wait(NULL));
