@@ -29,11 +29,8 @@ def bkcl_get_unique_id(call: Call) -> BKCLUniqueId:
 
 
 @returns_value
-def bkcl_init_rank(call: Call, rank: int, nranks: int, id: bytes, *, wait: bool = False) -> int:
-    """A communicator on the current device. Its first collective waits until every rank has made one.
-
-    With `wait`, and always in C, this call waits for them itself, unless it is in a group.
-    """
+def bkcl_init_rank(call: Call, rank: int, nranks: int, id: bytes) -> int:
+    """A communicator on the current device. It waits until every rank has made one, unless it is in a group."""
     rank, nranks = _rank_in_world(rank, nranks, MAX_REAL_RANKS)
     device, secret = current_device(call), id is not None and _ID.match(bytes(memoryview(id)))
     if not secret:
@@ -46,7 +43,7 @@ def bkcl_init_rank(call: Call, rank: int, nranks: int, id: bytes, *, wait: bool 
     if seat.failure and seat.failure.kind == "collective-mismatch":
         call.refuse(seat.failure.kind, None, *seat.failure.details)
     comm = add_communicator(call, seat, device)
-    if wait and not call.state.part(Library).group.depth and (assembly := seat.assembly()):
+    if not call.state.part(Library).group.depth and (assembly := seat.assembly()):
         communicator = find_communicator(call, comm)
         outcome = communicator.wait(call, assembly, f"waits in {call.name} at {call.site}")
         if isinstance(outcome, Failure):

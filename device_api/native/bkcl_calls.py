@@ -32,10 +32,9 @@ def _read_id(address: int) -> bytes | None:
 
 
 def _init_rank(rank: int, nranks: int, id: bytes) -> tuple[int, int | None]:
-    """Programs count on the wait: rank 0 may delete the file that holds the id as soon as this returns."""
     if embedded.is_prepared() and _watcher_of.setdefault(os.getpid(), mine := object()) is mine:
         LinkThread(_exit_after_the_last_thread)
-    return public.bkcl_init_rank(rank, nranks, id, wait=True)
+    return public.bkcl_init_rank(rank, nranks, id)
 
 
 def _init_all(count: int, devices: int) -> tuple[int, list[int]]:

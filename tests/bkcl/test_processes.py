@@ -82,6 +82,7 @@ def test_the_socket_is_private_needs_the_id_and_goes_when_all_have_come():
     folder = Path(f"/tmp/xpusim-ranks-{os.getuid()}")
     with xpusim.simulate(device_count=2):
         unique = value(bkcl.bkcl_get_unique_id())
+        ok(bkcl.bkcl_group_start())
         first = value(bkcl.bkcl_init_rank(0, 2, unique))
         inodes = {os.readlink(each)[8:-1] for each in Path("/proc/self/fd").iterdir() if each.is_socket()}
         listed = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
@@ -91,6 +92,7 @@ def test_the_socket_is_private_needs_the_id_and_goes_when_all_have_come():
         with pytest.raises(multiprocessing.AuthenticationError):
             Client(str(path), authkey=b"another id")
         second = value(bkcl.bkcl_init_rank(1, 2, unique))
+        ok(bkcl.bkcl_group_end())
         assert not path.exists()
         ok(bkcl.bkcl_destroy_context(first) or bkcl.bkcl_destroy_context(second))
 

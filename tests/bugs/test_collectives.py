@@ -235,19 +235,18 @@ def test_two_communicators_are_used_in_opposite_orders(pair, bug):
 def test_a_rank_that_never_joins_is_given_up_after_the_timeout(monkeypatch):
     monkeypatch.setenv("BKCL_TIMEOUT", "0.2")
     with xpusim.simulate() as sim:
-        comm = value(bkcl.bkcl_init_rank(0, 2, value(bkcl.bkcl_get_unique_id())))
-        assert reduce_and_wait(comm) == bkcl.BKCL_RUNTIME_ERROR
-        ok(bkcl.bkcl_destroy_context(comm))
+        assert bkcl.bkcl_init_rank(0, 2, value(bkcl.bkcl_get_unique_id())) == (bkcl.BKCL_RUNTIME_ERROR, None)
     (finding,) = sim.findings
     assert finding.kind == "deadlock"
     assert "rank 1 has not called bkcl_init_rank" in finding.message
-    assert "rank 0 waits in bkcl_all_reduce" in finding.message
+    assert "rank 0 waits in bkcl_init_rank" in finding.message
 
 
 @pytest.mark.parametrize(("rank", "ranks", "cause"), [(0, 2, "rank 0 joins twice"), (1, 3, "about nranks")])
 def test_the_ranks_disagree_as_they_join(rank, ranks, cause):
     with xpusim.simulate(suppress="leak") as sim:
         unique = value(bkcl.bkcl_get_unique_id())
+        ok(bkcl.bkcl_group_start())
         value(bkcl.bkcl_init_rank(0, 2, unique))
         assert bkcl.bkcl_init_rank(rank, ranks, unique.id) == (bkcl.BKCL_INVALID_ARGUMENT, None)
     (finding,) = sim.findings
