@@ -19,6 +19,7 @@ SUITES = (
     "sequences",
     "timeline",
     "report",
+    "sizing",
     "accuracy",
 )
 

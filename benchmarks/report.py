@@ -68,9 +68,13 @@ def _renumbered(record: Record, shift: int) -> Record:
 
 
 def measure(trace: Path, *options: str) -> tuple[float, float]:
+    return measure_command("report", trace, *options)
+
+
+def measure_command(*arguments: str | Path) -> tuple[float, float]:
     """The seconds and peak megabytes of the whole command."""
     start = time.perf_counter()
-    command = [sys.executable, "-c", _XPUSIM_AND_ITS_PEAK, "report", trace, *options]
+    command = [sys.executable, "-c", _XPUSIM_AND_ITS_PEAK, *arguments]
     finished = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
     return time.perf_counter() - start, int(finished.stderr.split()[-1]) * 1024 / 1e6
 

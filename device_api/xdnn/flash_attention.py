@@ -150,14 +150,18 @@ def padded_attention(
     q: In[T], k: In[T], v: In[T], out: Out[T], lse: OptionalOut[np.float32], batch: Size, heads: Size, key_heads: Size,
     queries: Size, keys: Size, dim: Size, value_dim: Size, scale: Real, is_causal: bool,
     mask: OptionalIn[TZ] = NULL, mask_shape: Vector = (), heads_first: bool = True,
-    q_strides: Vector = (), k_strides: Vector = (), v_strides: Vector = (), *, tgemm: str,
+    q_strides: Vector = (), k_strides: Vector = (), v_strides: Vector = (), cached: bool = False, window: int = 0,
+    *, tgemm: str,
 ) -> Recipe:
     """PyTorch's `scaled_dot_product_attention`, with an additive `mask` whose shape broadcasts to that of the scores.
 
     Tensors are [batch, heads, length, dim], held in that order if `heads_first` and otherwise with the middle two
     swapped. An input may have four strides of its own, in elements. `lse` is [batch, heads, queries].
+    With `cached`, the **last** query's own key is the last, as in a KV cache. With a `window` other than 0, a query
+    sees back over only that many keys, its own included.
     """
-    pattern = attention.Pattern(after=0 if is_causal else -1)
+    require(window >= 0, f"window is {window}; it cannot be negative")
+    pattern = attention.Pattern(before=window - 1, after=0 if is_causal else -1, ends_meet=cached)
     layout = Layout(batch, heads, key_heads, queries, keys, dim, value_dim, pattern).checked()
     _like_inputs(layout, [q.reads, k.reads, v.reads], heads_first)
     layout.per_query(out.writes, value_dim, heads_first)

@@ -35,14 +35,19 @@ foreign = _Foreign()
 
 
 @contextlib.contextmanager
-def within(part: str) -> Iterator[None]:
-    """Add the part of such a program to its site, as a function is added to a line of C++."""
-    whole = foreign.site
-    foreign.site = whole and f"{whole} ({part})"
+def standing_for(site: str) -> Iterator[None]:
+    """Give the calls in the block the site of such a program."""
+    outer = foreign.site
+    foreign.site = site
     try:
         yield
     finally:
-        foreign.site = whole
+        foreign.site = outer
+
+
+def within(part: str) -> contextlib.AbstractContextManager[None]:
+    """Add the part of such a program to its site, as a function is added to a line of C++."""
+    return standing_for(foreign.site and f"{foreign.site} ({part})")
 
 
 def user_site(ours: int = 1) -> str:
