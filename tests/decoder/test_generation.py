@@ -16,10 +16,12 @@ SMALL = dict(
 EXPERTS = dict(num_experts=5, num_experts_per_tok=2, moe_intermediate_size=10)
 WINDOW = dict(use_sliding_window=True, sliding_window=4, max_window_layers=1)
 STRETCH = dict(rope_theta=100.0, factor=4.0, original_max_position_embeddings=16)
+LINEAR = dict(rope_type="linear", factor=2.0)
+LLAMA3 = dict(rope_type="llama3", low_freq_factor=0.5, high_freq_factor=2.0, **STRETCH)
 MODELS = {
     "llama": ("llama", dict(num_key_value_heads=4, tie_word_embeddings=True)),
-    "llama, biases": ("llama", dict(attention_bias=True, mlp_bias=True, rope_parameters=dict(rope_type="linear", factor=2.0))),
-    "llama 3": ("llama", dict(rope_parameters=dict(rope_type="llama3", low_freq_factor=0.5, high_freq_factor=2.0, **STRETCH))),
+    "llama, biases": ("llama", dict(attention_bias=True, mlp_bias=True, rope_parameters=LINEAR)),
+    "llama 3": ("llama", dict(rope_parameters=LLAMA3)),
     "mistral": ("mistral", dict(sliding_window=4, num_key_value_heads=1)),
     "mistral, a window that decoding reaches": ("mistral", dict(sliding_window=9)),
     "mixtral": ("mixtral", dict(num_local_experts=4, num_experts_per_tok=2)),
@@ -27,7 +29,7 @@ MODELS = {
     "qwen2_moe": ("qwen2_moe", dict(shared_expert_intermediate_size=22, **EXPERTS, **WINDOW)),
     "qwen3": ("qwen3", dict(head_dim=12)),
     "qwen3_moe": ("qwen3_moe", dict(head_dim=12, norm_topk_prob=True, mlp_only_layers=[0], **EXPERTS)),
-}  # fmt: skip
+}
 PROMPTS = np.random.default_rng(0).integers(0, 101, (3, 7))
 COUNT = 5
 
