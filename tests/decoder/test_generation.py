@@ -49,7 +49,8 @@ def random_model(transformers, name, **changes):
     torch.manual_seed(0)
     family, options = MODELS[name]
     config = transformers.AutoConfig.for_model(family, **SMALL | options | changes)
-    model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    model = transformers.AutoModelForCausalLM.from_config(config, experts_implementation="eager")
+    model.eval().requires_grad_(False)
     for key, parameter in model.named_parameters():
         parameter.normal_(float("norm" in key), 0.2)
     return model
@@ -120,7 +121,7 @@ def test_integer_weights_give_the_logits_of_the_rounded_model(transformers, weig
 def test_smollm2_on_one_card_and_on_three(transformers):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     try:
-        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32").eval()
+        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32", use_kernels=False).eval()
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     except OSError as error:
         pytest.skip(f"no hub answers: {error}")

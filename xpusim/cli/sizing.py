@@ -39,11 +39,6 @@ def sizing_text(sizing: Sizing, profile: Profile) -> list[str]:
 def _row(sizing: Sizing, key: str) -> list[str]:
     value, bound = getattr(sizing, key), sizing.bounds[key]
     if key in sizing.bound_by:
-        return [
-            _FIGURES[key],
-            duration(value * 1e3),
-            duration(bound * 1e3),
-            percent(bound, value),
-            sizing.bound_by[key],
-        ]
+        times = duration(value * 1e3), duration(bound * 1e3)
+        return [_FIGURES[key], *times, percent(bound, value), sizing.bound_by[key]]
     return [_FIGURES[key], f"{value:,.1f}", f"{bound:,.1f}", percent(value, bound), ""]

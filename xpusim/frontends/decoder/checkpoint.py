@@ -63,9 +63,8 @@ class Checkpoint:
 
     def _mlp(self, prefix: str, width: int, names: tuple[str, ...] = ("gate_proj", "up_proj", "down_proj")) -> _Named:
         def fused(kind: str, *columns: int) -> np.ndarray:
-            return np.concatenate(
-                [self._part(self._array(f"{prefix}.{of}.{kind}", width, *columns)) for of in names[:2]]
-            )
+            halves = (self._array(f"{prefix}.{name}.{kind}", width, *columns) for name in names[:2])
+            return np.concatenate([self._part(half) for half in halves])
 
         yield "gate_up", fused("weight", self._model.hidden)
         if "gate_up" in self._model.biased:

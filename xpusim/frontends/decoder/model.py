@@ -41,7 +41,7 @@ _NOT_MODELLED = {
     },
 }
 _NO_BEARING = re.compile(
-    r"_.*|.*_(token_ids?|dropout|version|penalty)|(output|return|router|id2|label2|unsloth|transformers)\w*.*"
+    r"_.*|.*_(token_ids?|dropout|version|penalty)|(output_|return_|router_|unsloth|transformers).*|id2label|label2id"
     r"|use_cache|initializer_range|pretraining_tp|is_llama_config|chunk_size_feed_forward|problem_type|torchscript"
     r"|(max|min)_length|do_sample|temperature|top_[kp]|sliding_window|max_window_layers|intermediate_size"
 )

@@ -92,9 +92,8 @@ def estimate(
     shard = shard_of(model, profile, cards, weights)
     fitting = _fitting_load(shard, load, profile)
     load = fitting or load._replace(pass_tokens=_PASS_SIZES[-1])
-    held = [
-        _paged(blocks, profile) for blocks in (shard.weights(), shard.caches(load), shard.activations(load, profile))
-    ]
+    kinds = shard.weights(), shard.caches(load), shard.activations(load, profile)
+    held = [_paged(blocks, profile) for blocks in kinds]
     sizing = Sizing(
         model_type=model.family,
         device=profile.name,
@@ -209,10 +208,8 @@ def _speed(load: Load, first_token_ms: float, token_ms: float) -> Speed:
 
 def _warnings(model: Model, load: Load) -> tuple[str, ...]:
     warnings = []
-    if model.unknown_keys:
-        warnings.append(
-            f"these keys are not known, and are taken not to change the work: {', '.join(model.unknown_keys)}"
-        )
+    if unknown := ", ".join(model.unknown_keys):
+        warnings.append(f"these keys are not known, and are taken not to change the work: {unknown}")
     if 0 < model.trained_length < load.context:
         warnings.append(f"a sequence has {load.context} tokens, but max_position_embeddings is {model.trained_length}")
     return tuple(printable(f"{model.source}: {warning}") for warning in warnings)
