@@ -168,7 +168,7 @@ def _sampled_times_ms(simulation: Simulation, shard: Shard, load: Load) -> tuple
 
     def time_ms(phase: str, tokens: Pass) -> float:
         start_us = simulation.now_us
-        with span(phase), span(f"{phase}: {tokens.sequences} x {tokens.positions} tokens at position {tokens.start}"):
+        with span(phase), span(f"{tokens.sequences} x {tokens.positions} tokens at {tokens.start}"):
             if server.run(tokens, np.zeros(tokens.rows, np.int32)) is None:
                 check(runtime.xpu_wait())
         return (simulation.now_us - start_us) / 1e3
