@@ -45,10 +45,10 @@ def grouped_fc(
     y.writes(rows=rows, n=n)
     ids.reads(rows=rows).indexes("experts", experts)
     if rows < experts:
-        for table in filter(None, (w, scales)):
-            table.only_rows(ids, 0)
-    factors = [x] if w.is_integer else [x, w]
-    work = matrix_work(tgemm, _even_products(rows, n, k, experts), map(without_max, factors))
+        w.only_rows(ids, 0)
+        scales.only_rows(ids, 0)
+    factors = [without_max(x)] if w.is_integer else [without_max(x), without_max(w)]
+    work = matrix_work(tgemm, _even_products(rows, n, k, experts), factors)
     unpacking = min(rows, experts) * n * k * is_packed
     return Recipe(replace(work, vector_ops=unpacking), _multiply, x, w, y, ids, scales, block, bias.reads(n=n))
 

@@ -176,7 +176,7 @@ class Card:
         names = "routes", "expert_shares", "expert_ids", "projected", "mixed", "expert_results"
         routes, shares, ids, projected, mixed, results = (self.tensors[name] for name in names)
         self._multiply(f"{index}.router", self.hidden, routes, rows)
-        self._call(plugin.route_experts, routes, shares, ids, rows, experts.count, chosen, experts.normalise)
+        self._call(plugin.route_experts, routes, shares, ids, rows, experts.total, chosen, experts.normalise)
         self._multiply_grouped(f"{index}.experts_gate_up", self.hidden, projected, ids, rows, chosen)
         self._call(plugin.swiglu, projected, mixed, rows * chosen, self.shard.part(experts.width))
         self._multiply_grouped(f"{index}.experts_down", mixed, results, ids, rows * chosen, 1)

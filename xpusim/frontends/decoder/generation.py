@@ -86,10 +86,10 @@ def _checked_ids(prompts: ArrayLike, vocabulary: int) -> np.ndarray:
 
 @contextlib.contextmanager
 def _serving(shard: Shard, load: Load, arrays: Mapping[str, ArrayLike]) -> Iterator[Server]:
-    if shard.cards > (present := runtime.xpu_device_count()[1]):
+    if shard.cards > (present := runtime.xpu_device_count()[1] or 0):
         raise InvalidArgument(f"cards is {shard.cards}, but the simulation's device_count is {present}")
     with contextlib.ExitStack() as ending:
-        ending.callback(runtime.xpu_set_device, runtime.xpu_current_device()[1])
+        ending.callback(runtime.xpu_set_device, runtime.xpu_current_device()[1] or 0)
         with span("load"):
             cards = [_loaded_card(shard, load, arrays, rank) for rank in range(shard.cards)]
         communicators = []

@@ -55,7 +55,7 @@ class Layer(NamedTuple):
 
 
 class Experts(NamedTuple):
-    count: int = 0
+    total: int = 0
     chosen: int = 0
     """For each token."""
     width: int = 0
@@ -189,7 +189,7 @@ def _experts(keys: Keys, family: str) -> Experts:
 
 def _expert_layers(keys: Keys, experts: Experts, count: int) -> list[bool]:
     dense, step = keys.items("mlp_only_layers", int), keys.whole("decoder_sparse_step", _MOST_LAYERS, 1)
-    return [experts.count > 0 and index not in dense and (index + 1) % step == 0 for index in range(count)]
+    return [experts.total > 0 and index not in dense and (index + 1) % step == 0 for index in range(count)]
 
 
 def _windows(keys: Keys, family: str, count: int) -> list[int]:

@@ -135,9 +135,9 @@ class Shard:
         linears = {name: Linear(n, k, self.weight_type, name in model.biased) for name, (n, k) in sizes.items()}
         if layer.has_experts:
             width = self.part(experts.width)
-            linears["router"] = Linear(experts.count, hidden, self.dtype)
-            linears["experts_gate_up"] = Linear(2 * width, hidden, self.weight_type, experts=experts.count)
-            linears["experts_down"] = Linear(hidden, width, self.weight_type, experts=experts.count)
+            linears["router"] = Linear(experts.total, hidden, self.dtype)
+            linears["experts_gate_up"] = Linear(2 * width, hidden, self.weight_type, experts=experts.total)
+            linears["experts_down"] = Linear(hidden, width, self.weight_type, experts=experts.total)
             if experts.shared_width:
                 linears["shared_gate"] = Linear(1, hidden, self.dtype)
         return linears
@@ -169,7 +169,7 @@ class Shard:
             **dict.fromkeys(("hidden", "residual"), model.hidden),
             "projected": max(self.qkv_width, 2 * widest),
             "mixed": max(self.heads * model.dim, widest),
-            "routes": experts.count,
+            "routes": experts.total,
             "expert_results": experts.chosen * model.hidden,
             "shared_gates": int(experts.shared_width > 0),
         }
