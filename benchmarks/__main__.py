@@ -20,6 +20,7 @@ SUITES = (
     "timeline",
     "report",
     "sizing",
+    "merging",
     "accuracy",
 )
 
