@@ -161,15 +161,17 @@ class Operand(Indices, Generic[T]):
         first: int = 0,
         skipped: int | None = None,
         locate: Locate | None = None,
+        distinct: int | None = None,
     ) -> Self:
         """Along `axis`, the call touches only the positions that `ids` name. Memory must hold it densely.
 
         With several `axes` from that one on, the last axis of `ids` holds a position along each. Ids that are no
-        positions in themselves come with a function to `locate` them.
+        positions in themselves come with a function to `locate` them. Each id costs a row, unless the call visits a
+        row only once and says how many `distinct` ones to expect.
         """
         outer, lengths, row = self.shape[:axis], self.shape[axis : axis + axes], self.shape[axis + axes :]
         self.rows = SelectedRows(
-            ids, math.prod(outer), lengths, math.prod(row) * self.dtype.itemsize, first, skipped, locate
+            ids, math.prod(outer), lengths, math.prod(row) * self.dtype.itemsize, first, skipped, locate, distinct
         )
         return self
 

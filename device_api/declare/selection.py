@@ -56,10 +56,11 @@ class SelectedRows(NamedTuple):
     first_id: int
     skipped: int | None
     locate: Locate | None
+    distinct: int | None = None
 
     @property
     def traffic(self) -> int:
-        return self.outer * self.ids.size // len(self.lengths) * self.row_bytes
+        return self.outer * (self.distinct or self.ids.size // len(self.lengths)) * self.row_bytes
 
     def narrow(self, extent: Extent, ids: np.ndarray) -> Extent:
         if self.locate:

@@ -28,28 +28,31 @@ def route_experts(
 @operator({T: FLOATS, TW: (*FLOATS, "int8", "uint8"), TGEMM: FLOATS}, name="plugin.grouped_fc")
 def grouped_fc(
     x: In[T], w: In[TW], y: Out[T], ids: OptionalIn[np.int32], m: Size, n: Size, k: Size, experts: Size, chosen: Size,
-    scales: OptionalIn[np.float32] = NULL, block: Size = 128, bias: OptionalIn[np.float32] = NULL, *, tgemm: str,
+    scales: OptionalIn[np.float32] = NULL, block: Size = 128, bias: OptionalIn[np.float32] = NULL,
+    x_per_choice: bool = False, *, tgemm: str,
 ) -> Recipe:
     """y[i, j] = x[i] times the transpose of w[ids[i, j]], plus `bias`. `w` is [experts, n, k], and `ids` [m, chosen].
 
-    With one expert, `ids` may be null. Integer weights have a scale for each `block` of a row, as [experts, n, blocks].
+    With `x_per_choice`, x[i, j] takes the place of x[i]. With one expert, `ids` may be null.
+    Integer weights have a scale for each `block` of a row, as [experts, n, blocks].
     A uint8 holds two 4-bit weights, each plus 8, with the first in its low half, and each row starts a new byte.
-    The cost is that of rows spread evenly over the experts, whatever `ids` holds.
+    Whatever `ids` holds, the cost is that of even routing, in which each row is as likely to choose any expert.
     """
     require(ids or experts == 1, f"ids is null, but there are {experts} experts")
     require(bool(scales) == w.is_integer, "scales must be given with integer weights, and only with those")
-    is_packed, rows = w.type == "uint8", m * chosen
-    x.reads(m=m, k=k)
+    require(chosen <= experts, f"chosen is {chosen}, but there are {experts} experts")
+    is_packed, rows, reached = w.type == "uint8", m * chosen, experts_reached(m, chosen, experts)
+    x.reads(rows=rows if x_per_choice else m, k=k)
     w.reads(experts=experts, n=n, k=-(-k // 2) if is_packed else k)
     scales.reads(experts=experts, n=n, blocks=-(-k // block))
     y.writes(rows=rows, n=n)
     ids.reads(rows=rows).indexes("experts", experts)
-    if rows < experts:
-        w.only_rows(ids, 0)
-        scales.only_rows(ids, 0)
+    if reached < experts:
+        w.only_rows(ids, 0, distinct=reached)
+        scales.only_rows(ids, 0, distinct=reached)
     factors = [without_max(x)] if w.is_integer else [without_max(x), without_max(w)]
-    work = matrix_work(tgemm, _even_products(rows, n, k, experts), factors)
-    unpacking = min(rows, experts) * n * k * is_packed
+    work = matrix_work(tgemm, _even_products(rows, n, k, reached), factors)
+    unpacking = reached * n * k * is_packed
     return Recipe(replace(work, vector_ops=unpacking), _multiply, x, w, y, ids, scales, block, bias.reads(n=n))
 
 
@@ -64,6 +67,11 @@ def sum_experts(
     y.writes(m=m, n=n).may_coincide_with(shared.reads(m=m, n=n))
     work = vector_work(2 * (chosen + bool(shared)) * y.size)
     return Recipe(work, _sum, *inputs, y, shared, shared_gate.reads(m=m))
+
+
+def experts_reached(tokens: int, chosen: int, experts: int) -> int:
+    """How many get a token on average, if tokens choose independently and no expert is favoured."""
+    return max(chosen, round(experts * (1 - (1 - chosen / experts) ** tokens)))
 
 
 def _even_products(rows: int, n: int, k: int, experts: int) -> list[Product]:

@@ -68,9 +68,9 @@ def test_route_experts(ctx, normalise):
     assert_close(shares.numpy(), np.array([[4 / 7, 3 / 7], [0.5, 0.5]] if normalise else [[0.4, 0.3], [0.3, 0.3]]))
 
 
-@pytest.mark.parametrize("experts", [3, 11])
+@pytest.mark.parametrize(("experts", "reached"), [(3, 3), (11, 6)])
 @pytest.mark.parametrize("kind", ["float32", "int8", "int4"])
-def test_grouped_fc(sim, ctx, rng, kind, experts):
+def test_grouped_fc(sim, ctx, rng, kind, experts, reached):
     x, bias, ids = normal(rng, 4, 7), normal(rng, 5), rng.integers(0, experts, (4, 2), np.int32)
     integers, scales = rng.integers(-8, 8, (experts, 5, 8), np.int8), normal(rng, experts, 5, 2)
     weights = (integers * scales.repeat(4, axis=2))[..., :7]
@@ -81,8 +81,19 @@ def test_grouped_fc(sim, ctx, rng, kind, experts):
     assert_close(y.numpy(), np.einsum("ik,ijnk->ijn", x.astype(np.float64), weights[ids]) + bias)
     [launch] = sim.launches
     assert sum(each.m * each.count for each in launch.work.products) == 8
-    tables = (w.nbytes + (given.nbytes if given else 0)) * min(8, experts) // experts
+    tables = (w.nbytes + (given.nbytes if given else 0)) * reached // experts
     assert launch.bytes == tables + x.nbytes + y.nbytes + ids.nbytes + bias.nbytes
+
+
+@pytest.mark.parametrize("tokens", [1, 4, 16, 200])
+def test_grouped_fc_is_charged_for_the_experts_that_random_routing_reaches(rng, tokens):
+    draws = rng.random((200, tokens, 128)).argsort(axis=2)[..., :8]
+    with xpusim.simulate(timing_only=True, checks="off") as sim:
+        x, w, y = (xpusim.empty(shape) for shape in ((tokens, 64), (128, 64, 64), (tokens, 8, 64)))
+        ids = xpusim.empty((tokens, 8), np.int32)
+        ok(plugin.grouped_fc(xdnn.Context(), x, w, y, ids, tokens, 64, 64, 128, 8))
+    charged = (sim.launches[0].bytes - x.nbytes - y.nbytes - ids.nbytes) / (64 * 64 * 4)
+    assert charged == pytest.approx(np.mean([len(np.unique(draw)) for draw in draws]), abs=1)
 
 
 def test_grouped_fc_finds_an_expert_that_is_not_there(sim, ctx, rng):

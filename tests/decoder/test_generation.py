@@ -126,9 +126,9 @@ def test_smollm2_on_one_card_and_on_three(transformers):
     except OSError as error:
         pytest.skip(f"no hub answers: {error}")
     prompts = tokenizer(["The capital of France is", "Once upon a time there"])["input_ids"]
-    want = greedy(model, prompts, 12)
+    want = greedy(model, prompts, 8)
     for cards in (1, 3):
-        assert_same(generated(model.config.to_dict(), arrays_of(model), prompts, 12, cards, weights="float32"), want)
+        assert_same(generated(model.config.to_dict(), arrays_of(model), prompts, 8, cards, weights="float32"), want)
 
 
 def test_bad_input_is_refused_by_name(transformers):

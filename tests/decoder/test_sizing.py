@@ -50,7 +50,9 @@ def test_bytes_and_bounds_follow_the_published_parameter_counts(config, held, ac
 
 @pytest.mark.parametrize("cards", [1, 2])
 @pytest.mark.parametrize("window", [None, 150])
-def test_the_samples_give_the_time_of_a_run_of_every_token(cards, window, tmp_path):
+def test_the_samples_give_the_time_of_a_run_of_every_token(cards, window):
+    # Sizing gives each card a host of its own, where this run has one thread for all.
+    device = with_values(load_profile("p800"), {"host.dispatch_us": 0.0, "host.wait_us": 0.0}, "test")
     config = SHALLOW | dict(model_type="mistral", sliding_window=window, num_hidden_layers=1, tie_word_embeddings=True)
     config |= dict(hidden_size=256, intermediate_size=256, head_dim=32)
     shapes = {f"self_attn.{name}_proj": (256, 256) for name in "kv"}
@@ -61,12 +63,12 @@ def test_the_samples_give_the_time_of_a_run_of_every_token(cards, window, tmp_pa
     arrays = {f"model.{name}.weight": np.zeros(shape, np.float32) for name, shape in shapes.items()}
 
     def elapsed_ms(count):
-        with xpusim.simulate("p800", device_count=cards, timing_only=True, suppress="no-data") as sim:
+        with xpusim.simulate(device, device_count=cards, timing_only=True, suppress="no-data") as sim:
             decoder.generate(config, arrays, np.zeros((200, 100), int), count, cards=cards)
         assert sim.findings == []
         return (sim.elapsed_us - sim.launches[0].start_us) / 1e3
 
-    sizing, first_ms = size(config, batch=200, prompt=100, generate=101, cards=cards), elapsed_ms(1)
+    sizing, first_ms = size(config, device, batch=200, prompt=100, generate=101, cards=cards), elapsed_ms(1)
     assert sizing.first_token_ms == pytest.approx(first_ms, rel=0.05)
     assert sizing.token_ms == pytest.approx((elapsed_ms(101) - first_ms) / 100, rel=0.05)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from xpusim.device_api.dtypes import storage_type
+from xpusim.device_api.xdnn.experts import experts_reached
 from xpusim.frontends.decoder.shard import Load, Shard
 from xpusim.schema.profile import Profile
 from xpusim.timing.cost import peak_macs_per_us
@@ -42,10 +43,10 @@ def _bound(shard: Shard, profile: Profile, batch: int, positions: int, keys_seen
     moved = batch * keys_moved * 2 * shard.key_width * storage_type(shard.dtype).itemsize
     for name, linear in shard.linears.items():
         rows = batch if name == "head" else batch * positions
-        if linear.experts > 1:
-            rows *= shard.model.experts.chosen
-        macs += rows * linear.n * linear.k
-        moved += sum(block.nbytes for block in linear.blocks(name).values()) * min(rows / linear.experts, 1)
+        chosen = shard.model.experts.chosen if linear.experts > 1 else 1
+        macs += rows * chosen * linear.n * linear.k
+        share = experts_reached(rows, chosen, linear.experts) / linear.experts
+        moved += share * sum(block.nbytes for block in linear.blocks(name).values())
     # A profile whose fitted rate exceeds its datasheet's has that as its peak.
     macs_per_us = peak_macs_per_us(profile, shard.dtype) * max(profile.matrix.efficiency, 1)
     bytes_per_us = profile.memory.bandwidth_gbs * max(profile.memory.efficiency, 1) * 1e3

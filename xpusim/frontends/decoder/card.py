@@ -179,7 +179,7 @@ class Card:
         self._call(plugin.route_experts, routes, shares, ids, rows, experts.total, chosen, experts.normalise)
         self._multiply_grouped(f"{index}.experts_gate_up", self.hidden, projected, ids, rows, chosen)
         self._call(plugin.swiglu, projected, mixed, rows * chosen, self.shard.part(experts.width))
-        self._multiply_grouped(f"{index}.experts_down", mixed, results, ids, rows * chosen, 1)
+        self._multiply_grouped(f"{index}.experts_down", mixed, results, ids, rows, chosen, per_choice=True)
         shared: tuple[Tensor, ...] = ()
         if experts.shared_width:
             shared = self.hidden, self.tensors["shared_gates"]
@@ -200,12 +200,13 @@ class Card:
         )
 
     def _multiply_grouped(
-        self, name: str, x: Tensor | int, y: Tensor, ids: Tensor | None, rows: int, chosen: int
+        self, name: str, x: Tensor | int, y: Tensor, ids: Tensor | None, rows: int, chosen: int,
+        per_choice: bool = False,
     ) -> None:
         linear, tensors, w = self.shard.linears[name], self.tensors, self.tensors[name]
         self._call(
             plugin.grouped_fc[self.dtype, w.dtype, self.dtype], x, w, y, ids, rows, linear.n, linear.k, linear.experts,
-            chosen, tensors.get(f"{name}.scales"), linear.block, tensors.get(f"{name}.bias"),
+            chosen, tensors.get(f"{name}.scales"), linear.block, tensors.get(f"{name}.bias"), per_choice,
         )
 
     def _call(self, function: Any, *arguments: Any) -> None:
