@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -92,10 +92,11 @@ def _serving(shard: Shard, load: Load, arrays: Mapping[str, ArrayLike]) -> Itera
         ending.callback(runtime.xpu_set_device, runtime.xpu_current_device()[1] or 0)
         with span("load"):
             cards = [_loaded_card(shard, load, arrays, rank) for rank in range(shard.cards)]
-        communicators = []
+        communicators: list[Any] = []
         if shard.cards > 1:
-            code, communicators = bkcl.bkcl_comm_init_all(shard.cards, list(range(shard.cards)))
+            code, made = bkcl.bkcl_comm_init_all(shard.cards, list(range(shard.cards)))
             check(code)
+            communicators += made or []
         for communicator in communicators:
             ending.callback(bkcl.bkcl_destroy_context, communicator)
         yield Server(cards, communicators)

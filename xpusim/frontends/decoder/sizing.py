@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -158,7 +158,7 @@ def _fitting_load(shard: Shard, load: Load, profile: Profile) -> Load | None:
 
 def _sampled_times_ms(simulation: Simulation, shard: Shard, load: Load) -> tuple[float, float]:
     """Of all the prompts, and of the mean later step."""
-    communicators = []
+    communicators: list[Any] = []
     if shard.cards > 1:
         code, communicator = bkcl.init_rank_alone(0, shard.cards)
         check(code)
