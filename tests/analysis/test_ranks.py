@@ -170,6 +170,13 @@ def test_processes_share_no_thread_stream_event_buffer_or_span(written):
     assert [(use.device, use.peak) for use in report.memory] == [(0, 4096), (1, 4096)]
 
 
+def test_a_communicator_within_one_process_is_its_own_whatever_its_name(written):
+    local = [part(rank, communicator="local") for rank in (0, 1)]
+    paths = [written(f"{node}.jsonl", *local, *(alone(2 * node + own, 4, own) for own in (0, 1))) for node in (0, 1)]
+    report = analyse(read_traces(paths))
+    assert ([use.communication.rank for use in report.devices], report.elapsed_us) == ([0, 1, 2, 3], 2 + 15 + 24)
+
+
 def test_traces_that_are_absent_or_stop_early_hold_nobody_up(written):
     paths = [written("0.jsonl", alone(0, 4), alone(0, 4, sequence=1)), written("2.jsonl", alone(2, 4))]
     report = analyse(read_traces([*paths, written("other.jsonl", launch(5))]))

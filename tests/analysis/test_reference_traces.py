@@ -32,6 +32,7 @@ CONTENTS = {
         {},
     ),
     "two-threads": ({"add": 2}, MIB, MIB // 4, {"all": 1, "job": 2}),
+    "two-ranks": ({"add": 1}, MIB // 2 + 32, 3 * MIB // 8, {}),
 }
 SAVED = sorted((ROOT / "traces").glob("*.jsonl"))
 
@@ -137,6 +138,7 @@ def test_a_saved_fitted_profile_opens_whole_and_can_be_fitted_again():
         ("two_devices", "k200", "largest value is"),
         ("own_operators", "r200", "the sum is"),
         ("two_threads", "k200", "the sums are 131072 and 262144"),
+        ("two_ranks", "k200", "the ranks got 5 and 5"),
     ],
 )
 def test_the_examples_run_clean(name, device, said):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
+from sys import intern
 from typing import NamedTuple
 
 from msgspec.structs import force_setattr
@@ -13,7 +14,7 @@ from xpusim.analysis.loading import load_records
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import MAX_RANKS, Advance, Allocate, Collective, Copy, CostedRecord, Join, Record
-from xpusim.schema.text import printable
+from xpusim.schema.text import encodable, printable
 from xpusim.trace.file import MAX_TRACE_BYTES, Trace, read_trace
 
 MAX_TRACES = 1024
@@ -95,6 +96,11 @@ def merge(traces: Sequence[Trace], warn: Callable[[str], object]) -> Merged:
 def _load(trace: Trace, warn: Callable[[str], object]) -> _Process:
     records = load_records(trace, warn)
     collectives = [record for record in records if type(record) is Collective]
+    members = Counter(communicator for communicator, _ in {(part.communicator, part.rank) for part in collectives})
+    for part in collectives:
+        if members[part.communicator] == part.ranks:
+            # It lies wholly in this process, and another may have given one of its own the same name.
+            force_setattr(part, "communicator", intern(f"{part.communicator} of {encodable(str(trace.path))}"))
     return _Process(trace, records, collectives, world_ranks(collectives))
 
 
