@@ -98,7 +98,7 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
 
     faults = tuple(map(parse_fault, specs("faults")))
     profile = with_smaller_memory(load_profile(chosen.get("device", DEFAULT_DEVICE)), faults)
-    device_count = count("device_count", profile.api.devices_per_card, MAX_DEVICE_NUM)
+    device_count = count("device_count", max(profile.api.devices_per_card, _local_ranks()), MAX_DEVICE_NUM)
     timing_only, precision = (choice(name, "no", SWITCH) for name in ("timing_only", "precision"))
     if timing_only and precision:
         raise InvalidArgument("the precision report needs data, which a timing-only run does not hold")
@@ -116,6 +116,12 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
         trace=path_from_variable() if trace is None else path_from_argument(os.fspath(trace)),
         chosen=chosen,
     )
+
+
+def _local_ranks() -> int:
+    """How many processes torchrun started on this machine. Each expects a device with its own number."""
+    count = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return min(int(count), MAX_DEVICE_NUM) if count.isdecimal() else 1
 
 
 def _visible_devices(count: int) -> tuple[int, ...]:

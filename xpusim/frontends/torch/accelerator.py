@@ -1,14 +1,16 @@
 """`torch.xpusim`, and the same answers for `torch.accelerator`."""
 
 import contextlib
+import os
 from typing import Any, NamedTuple
 
 import torch
 
 from xpusim.device.session import current_simulation
-from xpusim.device.state import LOCK, current_state
-from xpusim.frontends.torch import streams
-from xpusim.frontends.torch.streams import check_index
+from xpusim.device.settings import resolve_settings
+from xpusim.device.state import LOCK, current_state, open_states
+from xpusim.frontends.torch import devices, randomness, storage, streams
+from xpusim.frontends.torch.devices import index_of
 from xpusim.schema.allocator import MemoryStats, PageAllocator
 
 
@@ -18,43 +20,46 @@ class DeviceProperties(NamedTuple):
 
 
 def _memory(device: Any) -> MemoryStats:
-    check_index(device)
-    return current_simulation().memory_stats()
+    return current_simulation().memory_stats(index_of(device))
 
 
 def _allocator(device: Any) -> PageAllocator:
-    check_index(device)
-    state = current_state()
-    return state.memory.allocators[state.thread.device, "main"]
+    return current_state().memory.allocators[index_of(device), "main"]
 
 
 class DeviceModule:
-    """What `torch.xpusim` is. Random numbers come from the CPU's generator, so the device has no state for them."""
+    """What `torch.xpusim` is."""
 
     Stream, Event = streams.Stream, streams.Event
     current_stream = staticmethod(streams.current_stream)
     default_stream = staticmethod(streams.default_stream)
     set_stream = staticmethod(streams.set_stream)
     synchronize = staticmethod(streams.synchronize)
-    set_device = staticmethod(check_index)
+    current_device = staticmethod(devices.current_index)
+    device = staticmethod(devices.using)
+    manual_seed_all = staticmethod(randomness.manual_seed_all)
+    get_rng_state = staticmethod(randomness.get_rng_state)
+    set_rng_state = staticmethod(randomness.set_rng_state)
+    _has_chosen = False
 
     def is_available(self) -> bool:
         return True
 
     def is_initialized(self) -> bool:
-        return True
+        """While it is not, `init_device_mesh` chooses the device `LOCAL_RANK`, as it does on CUDA."""
+        return "LOCAL_RANK" not in os.environ or self._has_chosen or storage.is_in_use()
 
     def _is_in_bad_fork(self) -> bool:
         return False
 
     def device_count(self) -> int:
-        return 1
+        """Asking starts no simulation, since torch asks in programs that never use the device."""
+        states = open_states()
+        return len((states[0].settings if states else resolve_settings({"trace": os.devnull}, None)).visible)
 
-    def current_device(self) -> int:
-        return 0
-
-    def device(self, device: Any) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
+    def set_device(self, device: Any) -> None:
+        devices.exchange_device(device)
+        self._has_chosen = True
 
     def stream(self, stream: streams.Stream | None) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext() if stream is None else stream
@@ -85,15 +90,6 @@ class DeviceModule:
         memory = _memory(device)
         return memory.free, memory.capacity
 
-    def manual_seed_all(self, seed: int) -> None:
-        pass
-
-    def get_rng_state(self, device: Any = None) -> torch.Tensor:
-        return torch.get_rng_state()
-
-    def set_rng_state(self, state: torch.Tensor, device: Any = None) -> None:
-        torch.set_rng_state(state)
-
     def get_amp_supported_dtype(self) -> list[torch.dtype]:
         return [torch.float16, torch.bfloat16]
 
@@ -110,13 +106,16 @@ for _name, _answer in {
     "synchronizeDevice": streams.synchronize,
     "getStream": streams.current_stream,
     "setStream": streams.set_stream,
-    "setDeviceIndex": check_index,
-    "isAllocatorInitialized": MODULE.is_initialized,
+    "getDeviceIndex": devices.current_index,
+    "setDeviceIndex": MODULE.set_device,
+    "exchangeDevice": devices.exchange_device,
+    "maybeExchangeDevice": devices.exchange_device,
+    "isAllocatorInitialized": MODULE.is_available,
     "emptyCache": MODULE.empty_cache,
     "emptyHostCache": MODULE.empty_cache,
     "getDeviceStats": _statistics,
     "resetPeakStats": MODULE.reset_peak_memory_stats,
-    "resetAccumulatedStats": check_index,  # It keeps no such totals.
+    "resetAccumulatedStats": index_of,  # It keeps no such totals.
     "getMemoryInfo": MODULE.mem_get_info,
 }.items():
     setattr(torch._C, f"_accelerator_{_name}", _answer)

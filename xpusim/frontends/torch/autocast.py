@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from xpusim.frontends.torch.devices import NAME
 from xpusim.frontends.torch.dispatch import overload
-from xpusim.frontends.torch.storage import NAME
 
 _NARROWED = """
     conv1d conv2d conv3d conv_tbc convolution _convolution conv_transpose1d conv_transpose2d.input

@@ -8,8 +8,8 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from xpusim.frontends.torch.accelerator import MODULE
-from xpusim.frontends.torch.storage import NAME, new_storage
-from xpusim.frontends.torch.streams import check_index
+from xpusim.frontends.torch.devices import NAME, using
+from xpusim.frontends.torch.storage import new_storage, resize_storage
 
 _hook_errors: list[BaseException] = []
 
@@ -40,11 +40,15 @@ def _new_storage(cls: type, *arguments: Any, _original: Any = torch.UntypedStora
     device = keywords.get("device")
     if device is None or torch.device(device).type != NAME:
         return _original(cls, *arguments, **keywords)
-    check_index(device)
-    if arguments and not isinstance(arguments[0], int):
-        on_host = _original(cls, *arguments)
-        return new_storage([on_host.nbytes()]).copy_(on_host)
-    return new_storage(arguments[:1] or [0])
+    with using(device):
+        if arguments and not isinstance(arguments[0], int):
+            on_host = _original(cls, *arguments)
+            return new_storage([on_host.nbytes()]).copy_(on_host)
+        return new_storage(arguments[:1] or [0])
+
+
+def _resize_storage(storage: torch.UntypedStorage, size: int, _original: Any = torch.UntypedStorage.resize_) -> Any:
+    return resize_storage(storage, size) if storage.device.type == NAME else _original(storage, size)
 
 
 def _format_values(tensor: torch.Tensor, indent: int, _original: Any = torch._tensor_str._tensor_str) -> str:
@@ -72,6 +76,7 @@ _setup_privateuseone_for_python_backend(NAME, backend_module=MODULE, device_guar
 for _owner, _name, _replacement in (
     (torch.autograd, "_engine_run_backward", _run_backward),
     (torch.UntypedStorage, "__new__", staticmethod(_new_storage)),
+    (torch.UntypedStorage, "resize_", _resize_storage),
     (torch._tensor_str, "_tensor_str", _format_values),
     (torch._TorchCompileInductorWrapper, "__call__", _compile_with_inductor),
 ):

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from xpusim.frontends.torch.storage import NAME
+from xpusim.frontends.torch.devices import NAME
 
 
 class _Uploading:

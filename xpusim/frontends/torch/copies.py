@@ -13,11 +13,11 @@ from xpusim.device.state import current_state
 from xpusim.frontends.lowering import indexing, strided
 from xpusim.frontends.lowering.movement import full
 from xpusim.frontends.torch import storage, transfers
+from xpusim.frontends.torch.devices import index_of, on_its_tensors_device, using
 from xpusim.frontends.torch.dispatch import exactly, overload
 from xpusim.frontends.torch.moving import fill_with_unknown
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense, direct, numpy_type, on_device, store
-from xpusim.frontends.torch.streams import check_index
 
 _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "set_.source_Tensor", "set_.source_Storage", "is_set_to")
 _RANDOM = (
@@ -26,16 +26,18 @@ _RANDOM = (
 )
 
 
-@exactly("empty_strided")
+@exactly("empty_strided", crosses_devices=True)
 def empty_strided(size: Sequence[int], stride: Sequence[int], dtype: Any = None, **options: Any) -> torch.Tensor:
-    check_index(options.get("device"))
+    if (index := index_of(options.get("device"))) != current_state().thread.device:
+        with using(index):
+            return empty_strided(size, stride, dtype)
     dtype = dtype or torch.get_default_dtype()
     extent = strided.extent(size, stride)
     memory = storage.new_storage(size if extent == math.prod(size) else [extent], dtype)
     return storage.tensor_on(memory, dtype, size, stride)
 
 
-@exactly("empty.memory_format")
+@exactly("empty.memory_format", crosses_devices=True)
 def empty(size: Sequence[int], memory_format: Any = None, **options: Any) -> torch.Tensor:
     return empty_strided(size, _strides(size, memory_format), **options)
 
@@ -51,9 +53,7 @@ def resize(x: torch.Tensor, size: Sequence[int], memory_format: Any = None) -> t
     strides, memory, offset = _strides(size, memory_format), x.untyped_storage(), int(x.storage_offset())
     needed = (offset + strided.extent(size, strides)) * x.itemsize
     if needed > memory.nbytes():
-        old, memory = memory, storage.new_storage([needed])
-        source, start = (storage.tensor_on(each, torch.uint8, [old.nbytes()]) for each in (old, memory))
-        start.copy_(source)
+        storage.resize_storage(memory, needed)
     return storage.set_storage(x, memory, offset, size, strides)
 
 
@@ -65,8 +65,25 @@ def set_storage(x: torch.Tensor, memory: Any, offset: int, size: Sequence[int], 
     return storage.set_storage(x, memory, offset, size, stride)
 
 
-@exactly("_copy_from")
+@exactly("_copy_from", crosses_devices=True)
 def copy_from(source: torch.Tensor, out: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
+    if on_device(source) and on_device(out) and source.device != out.device:
+        return _copy_to_peer(source, out)
+    return _copy_with_one_device(source, out, non_blocking)
+
+
+def _copy_to_peer(source: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+    if not out.numel():
+        return out
+    source = source.detach().resolve_neg().contiguous()
+    fits = (out.shape, out.dtype) == (source.shape, source.dtype) and out.is_contiguous() and not out.is_neg()
+    arrived = out if fits else torch.empty_like(source, device=out.device)
+    transfers.copy_to_peer(arrived, source)
+    return out if fits else copy_from(arrived, out)
+
+
+@on_its_tensors_device
+def _copy_with_one_device(source: torch.Tensor, out: torch.Tensor, non_blocking: bool) -> torch.Tensor:
     """Either side may be a view that is negated or conjugated only when it is read."""
     if not out.numel():
         return out
@@ -170,7 +187,7 @@ def randperm(count: int, *, generator: Any = None, out: torch.Tensor) -> torch.T
 
 
 for _name in _VIEWS:
-    exactly(_name)(functools.partial(overload(_name).redispatch, storage.METADATA_ONLY))
+    exactly(_name, crosses_devices=True)(functools.partial(overload(_name).redispatch, storage.METADATA_ONLY))
 for _name in _RANDOM:
     exactly(_name)(functools.partial(_draw, overload(_name)))
 # Or torch would resolve such a view by a copy, which comes here again.

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.dispatch import differentiable, overload
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import HALVES, adopt, dense, on_device
@@ -16,6 +17,7 @@ class _RowLosses(torch.autograd.Function):
     """It returns the softmax too, since a second derivative has to pass through that."""
 
     @staticmethod
+    @on_its_tensors_device
     def forward(context: Any, logits: torch.Tensor, labels: torch.Tensor, ignored: int) -> tuple[torch.Tensor, ...]:
         values = dense(logits)
         results = TARGET.empty(values.shape, values.dtype), TARGET.empty(labels.shape, values.dtype)
@@ -27,6 +29,7 @@ class _RowLosses(torch.autograd.Function):
         return losses, softmax
 
     @staticmethod
+    @on_its_tensors_device
     def backward(context: Any, *gradients: Any) -> tuple[Maybe, ...]:
         (of_losses, of_softmax), (softmax, labels) = gradients, context.saved_tensors
         if of_softmax is not None or of_losses is None or torch.is_grad_enabled():

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import torch
 
 from xpusim.device.tensor import Tensor
+from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.fallback import fall_back
 from xpusim.frontends.torch.options import Unsupported
 from xpusim.frontends.torch.storage import adopt, dense, store, torch_type
@@ -22,7 +23,7 @@ def overload(name: str) -> Any:
     return getattr(getattr(torch.ops.aten, packet), variant or "default")
 
 
-def register(operator: Any, function: Callable[..., Any]) -> None:
+def register(operator: Any, function: Callable[..., Any], *, crosses_devices: bool = False) -> None:
     def run(*arguments: Any, **keywords: Any) -> Any:
         try:
             return function(*arguments, **keywords)
@@ -30,15 +31,15 @@ def register(operator: Any, function: Callable[..., Any]) -> None:
             reason = f" with these arguments ({lacking})"
         return fall_back(operator, arguments, keywords, reason)
 
-    _ATEN.impl(operator, run, "PrivateUse1")
+    _ATEN.impl(operator, run if crosses_devices else on_its_tensors_device(run), "PrivateUse1")
 
 
-def exactly(*names: str) -> Callable[[Kernel], Kernel]:
+def exactly(*names: str, crosses_devices: bool = False) -> Callable[[Kernel], Kernel]:
     """Register a function for these overloads alone, with its result as it is."""
 
     def decorate(function: Kernel) -> Kernel:
         for name in names:
-            register(overload(name), function)
+            register(overload(name), function, crosses_devices=crosses_devices)
         return function
 
     return decorate

@@ -8,8 +8,9 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from xpusim.frontends.lowering.fallback import falling_back
 from xpusim.frontends.torch.decompositions import decompose, is_being_decomposed
+from xpusim.frontends.torch.devices import NAME, current_index, on_its_tensors_device
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.storage import NAME, on_device
+from xpusim.frontends.torch.storage import on_device
 
 _EVERY_OPERATOR = torch.library.Library("_", "IMPL")
 _CANNOT_RUN = f"the {NAME} device cannot run "
@@ -70,7 +71,7 @@ def _run_on_cpu(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, A
     def to_device(value: Any) -> Any:
         if id(value) in originals:
             return originals[id(value)]
-        return value.to(NAME) if isinstance(value, torch.Tensor) else value
+        return value.to(f"{NAME}:{current_index()}") if isinstance(value, torch.Tensor) else value
 
     return tree_map(to_device, result)
 
@@ -101,4 +102,4 @@ def _run_missing(operator: Any, *arguments: Any, **keywords: Any) -> Any:
     return fall_back(operator, arguments, keywords, reason)
 
 
-_EVERY_OPERATOR.fallback(_run_missing, "PrivateUse1")
+_EVERY_OPERATOR.fallback(on_its_tensors_device(_run_missing), "PrivateUse1")

@@ -6,8 +6,9 @@ import torch
 
 from xpusim.device.state import current_state
 from xpusim.frontends.torch import transfers
+from xpusim.frontends.torch.devices import NAME, using
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.storage import METADATA_ONLY, NAME, direct, numpy_type, on_device, store, tensor_on
+from xpusim.frontends.torch.storage import METADATA_ONLY, direct, numpy_type, on_device, store, tensor_on
 
 _IS_COMPATIBLE = torch.ops.aten._has_compatible_shallow_copy_type.default
 
@@ -31,7 +32,8 @@ def _copy_with_meta(out: torch.Tensor, source: torch.Tensor, non_blocking: bool 
         raise NotImplementedError(
             f"Cannot copy a meta tensor to {NAME}: it has no data, which only simulate(timing_only=True) can do without"
         )
-    return fill_with_unknown(out)
+    with using(out.device):
+        return fill_with_unknown(out)
 
 
 def fill_with_unknown(out: torch.Tensor) -> torch.Tensor:
@@ -56,7 +58,8 @@ def _to_empty(
             transfers.assume_written(values)
         return result
 
-    return module._apply(loaded, recurse=recurse)
+    with using(device):
+        return module._apply(loaded, recurse=recurse)
 
 
 _ATEN = torch.library.Library("aten", "IMPL")

@@ -1,5 +1,6 @@
 """torch's tensors in the emulated allocator, and their conversion to and from the dense tensors that xdnn takes."""
 
+import ctypes
 import functools
 import math
 import weakref
@@ -10,21 +11,25 @@ import numpy as np
 import torch
 
 from xpusim.device.memory.addresses import slot_of
+from xpusim.device.state import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.dtypes import ALL_TYPES, storage_type
 from xpusim.frontends.lowering import strided
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import expand, full
 from xpusim.frontends.lowering.target import broadcast_shapes
+from xpusim.frontends.torch.devices import NAME, using
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.schema.arguments import expect
 
-NAME = "xpusim"
 HALVES = (torch.float16, torch.bfloat16)
 METADATA_ONLY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 """The CPU's kernels for views touch no data, so they serve this device too."""
 
-_DEVICE = torch.device("privateuseone", 0)
+_DLPACK_EXTENSION, _DLPACK_DEVICE_OFFSET = 12, 8
+_CAPSULE_POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 _SET_STORAGE = torch.ops.aten.set_.source_Storage_storage_offset
 
 _blocks: dict[int, tuple[Tensor, object]] = {}
@@ -44,7 +49,11 @@ def torch_type(dtype: np.dtype) -> torch.dtype:
 
 
 def on_device(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.device == _DEVICE
+    return isinstance(value, torch.Tensor) and value.device.type == NAME
+
+
+def is_in_use() -> bool:
+    return bool(_blocks)
 
 
 def new_storage(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> torch.UntypedStorage:
@@ -52,18 +61,68 @@ def new_storage(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> torch
 
 
 def _storage_of(block: Tensor) -> torch.UntypedStorage:
-    storage: Any = torch._C._construct_storage_from_data_pointer(block.ptr, _DEVICE, block.nbytes)
+    storage = _pointing_to(block)
+    _hold(block, storage)
+    return storage
+
+
+def _pointing_to(block: Tensor) -> Any:
+    device = _device(current_state().thread.device)
+    return torch._C._construct_storage_from_data_pointer(block.ptr, device, block.nbytes)
+
+
+@functools.cache
+def _device(index: int) -> torch.device:
+    return torch.device(NAME, index)
+
+
+def _hold(block: Tensor, storage: torch.UntypedStorage) -> None:
     if block.ptr:
         # torch keeps the Python object for as long as any view or saved activation uses the storage.
         # The callback runs no Python code, in which a Ctrl-C would be swallowed.
         slot = slot_of(block.ptr)
         _blocks[slot] = block, weakref.ref(storage, functools.partial(_blocks.pop, slot))
+
+
+def resize_storage(storage: Any, size: int) -> Any:
+    """It keeps the bytes that fit, and every view follows it. FSDP frees parameters so, and brings them back."""
+    expect(size >= 0, f"a storage cannot have {size} bytes")
+    old_size, old_address = storage.nbytes(), storage.data_ptr()
+    if size == old_size:
+        return storage
+    with using(storage.device):
+        block = TARGET.empty([size], np.uint8)
+        if kept := min(size, old_size):
+            unary(TARGET, "copy", _block_at(old_address).view([kept], np.uint8), out=block.view([kept]))
+        for memory in (TARGET.empty([0], np.uint8), block):  # torch swaps unequal sizes only if one is 0.
+            storage._swap_data_ptr_(_pointing_to(memory))
+    _hold(block, storage)
+    if old_address:
+        del _blocks[slot_of(old_address)]
+    vars(storage).pop("_kept", None)
     return storage
+
+
+def _block_at(address: int) -> Tensor:
+    try:
+        return _blocks[slot_of(address)][0]
+    except KeyError:
+        raise RuntimeError("the tensor has no memory: its storage was resized to nothing") from None
 
 
 def tensor_on(storage: Any, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int] = ()) -> torch.Tensor:
     """With no strides it is contiguous."""
-    return set_storage(torch._C._acc.create_empty_tensor((0,), dtype), storage, 0, shape, strides)
+    index = storage.device.index
+    blank = _blank_on(index, dtype) if index else torch._C._acc.create_empty_tensor((0,), dtype)
+    return set_storage(blank, storage, 0, shape, strides)
+
+
+def _blank_on(index: int, dtype: torch.dtype) -> torch.Tensor:
+    """torch makes tensors only for device 0, but DLPack can say that an empty one is elsewhere."""
+    capsule = torch._C._to_dlpack(torch.empty(0, dtype=dtype, device="cpu"))
+    place = (ctypes.c_int32 * 2).from_address(_CAPSULE_POINTER(capsule, b"dltensor") + _DLPACK_DEVICE_OFFSET)
+    place[:] = _DLPACK_EXTENSION, index
+    return torch._C._from_dlpack(capsule)
 
 
 def set_storage(
@@ -120,7 +179,7 @@ def direct(tensor: torch.Tensor) -> Tensor | None:
     address, shape, dtype = tensor.data_ptr(), tensor.shape, numpy_type(tensor.dtype)
     if 0 in shape:
         return TARGET.empty(shape, dtype)
-    block, _ = _blocks[slot_of(address)]
+    block = _block_at(address)
     is_whole = block.ptr == address and block.shape == shape and block.dtype == dtype
     return block if is_whole else block.view(shape, dtype, address - block.ptr)
 
@@ -143,6 +202,6 @@ def store(values: Tensor, out: torch.Tensor) -> None:
 
 
 def _strided(tensor: torch.Tensor) -> strided.Strided:
-    block, _ = _blocks[slot_of(tensor.data_ptr())]
+    block = _block_at(tensor.data_ptr())
     memory = block.view([block.nbytes // tensor.itemsize], numpy_type(tensor.dtype))
     return strided.Strided(memory, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride())

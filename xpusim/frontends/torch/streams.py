@@ -1,5 +1,6 @@
 """Streams and events. torch's own know nothing of the device, so these subclasses stand in for them."""
 
+import contextlib
 import threading
 from typing import Any, Self
 
@@ -13,14 +14,16 @@ from xpusim.device.state import State, current_state
 from xpusim.device.streams import Event as DeviceEvent
 from xpusim.device_api.context import Context, default_context
 from xpusim.device_api.runtime import streams as runtime
+from xpusim.frontends.torch.devices import current_index, exchange_device, index_of, using
 
 _DEVICE_TYPE = torch._C._autograd.DeviceType.PrivateUse1.value
 
 
 class _Choice(threading.local):
     def __init__(self) -> None:
-        self.stream: Stream | None = None
-        self.enclosing: list[Stream | None] = []
+        self.streams: dict[int, Stream] = {}
+        """The current stream of each device on which one has been set."""
+        self.enclosing: list[contextlib.ExitStack] = []
 
 
 class _Streams:
@@ -43,39 +46,40 @@ def _created(outcome: tuple[int, int | None]) -> int:
     return handle
 
 
-def check_index(device: Any) -> None:
-    index = device if device is None or isinstance(device, int) else torch.device(device).index
-    if index and index > 0:
-        raise RuntimeError(f"there is no xpusim:{index}: torch sees one emulated device, xpusim:0")
+def _on(stream: torch.Stream | None, call: Any, *before: int, after: tuple[int, ...] = ()) -> None:
+    """Make a runtime call on the stream. A default stream has no handle, and goes by the current device."""
+    stream = stream or current_stream()
+    with using(stream.device_index):
+        check(call(*before, stream.stream_id, *after))
 
 
 class Stream(torch.Stream):
     """It lasts as long as its simulation. The device has no priorities."""
 
     def __new__(cls, device: Any = None, priority: int = 0) -> Self:
-        check_index(device)
-        handle, context = _created(runtime.xpu_stream_create()), Context()
+        with using(device):
+            handle, context = _created(runtime.xpu_stream_create()), Context()
         context.xpu_stream = handle
         _streams().contexts[handle] = context
-        return cls._of(handle)
+        return cls._of(handle, index_of(device))
 
     @classmethod
-    def _of(cls, handle: int) -> Self:
-        return super().__new__(cls, stream_id=handle, device_index=0, device_type=_DEVICE_TYPE)
+    def _of(cls, handle: int, index: int) -> Self:
+        return super().__new__(cls, stream_id=handle, device_index=index, device_type=_DEVICE_TYPE)
 
     def __enter__(self) -> Self:
-        choice = _streams().choice
-        enclosing = choice.stream
+        undo = contextlib.ExitStack()
+        undo.callback(exchange_device, current_index())
+        undo.callback(set_stream, current_stream(self.device_index))
         set_stream(self)
-        choice.enclosing.append(enclosing)
+        _streams().choice.enclosing.append(undo)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        choice = _streams().choice
-        choice.stream = choice.enclosing.pop()
+        _streams().choice.enclosing.pop().close()
 
     def synchronize(self) -> None:
-        check(runtime.xpu_wait(self.stream_id))
+        _on(self, runtime.xpu_wait)
 
     def query(self) -> bool:
         """It waits, because simulated time would stand still in a loop that polls."""
@@ -91,7 +95,7 @@ class Stream(torch.Stream):
         event.wait(self)
 
     def wait_stream(self, stream: torch.Stream) -> None:
-        self.wait_event(Stream._of(stream.stream_id).record_event())
+        self.wait_event(Stream._of(stream.stream_id, stream.device_index).record_event())
 
 
 class Event(torch.Event):
@@ -110,11 +114,11 @@ class Event(torch.Event):
             self._state, self._handle = current_state(), _created(runtime.xpu_event_create())
             self._ending = finalizer(drop, self._state, runtime.destroy, "event", self._handle, DeviceEvent)
             self._in_trace = self._state.handles.live[self._handle].id
-        check(runtime.xpu_event_record(self._handle, (stream or current_stream()).stream_id))
+        _on(stream, runtime.xpu_event_record, self._handle)
 
     def wait(self, stream: torch.Stream | None = None) -> None:
         if self._handle is not None:
-            check(runtime.xpu_stream_wait_event((stream or current_stream()).stream_id, self._handle))
+            _on(stream, runtime.xpu_stream_wait_event, after=(self._handle,))
 
     def synchronize(self) -> None:
         if self._handle is not None:
@@ -135,34 +139,35 @@ class Event(torch.Event):
 
 
 def default_stream(device: Any = None) -> Stream:
-    check_index(device)
-    return Stream._of(0)
+    return Stream._of(0, index_of(device))
 
 
 def current_stream(device: Any = None) -> Stream:
-    check_index(device)
-    return _streams().choice.stream or default_stream()
+    return _streams().choice.streams.get(index_of(device)) or default_stream(device)
 
 
 def set_stream(stream: torch.Stream) -> None:
-    streams, handle = _streams(), stream.stream_id
+    """Its device becomes the current one too."""
+    streams, handle, index = _streams(), stream.stream_id, stream.device_index
     if handle and handle not in streams.contexts:
         raise RuntimeError("the stream belongs to another simulation; make it inside the simulate() block that uses it")
-    streams.choice.stream = Stream._of(handle) if handle else None
+    exchange_device(index)
+    streams.choice.streams[current_index()] = Stream._of(handle, current_index())
 
 
 def current_context() -> Context:
-    streams = _streams()
-    stream = streams.choice.stream
-    return default_context() if stream is None else streams.contexts[stream.stream_id]
+    state = current_state()
+    streams = state.part(_Streams)
+    stream = streams.choice.streams.get(state.thread.device)
+    return streams.contexts[stream.stream_id] if stream and stream.stream_id else default_context()
 
 
 def synchronize(device: Any = None) -> None:
-    """Wait for every stream."""
-    check_index(device)
+    """Wait for every stream of the device."""
+    index = index_of(device)
     live: dict[int, Any] = current_state().handles.live
     for handle in [*_streams().contexts]:
         # Streams are never destroyed, and a wait for each idle one would take simulated time.
-        if live[handle].clock():
+        if live[handle].device == index and live[handle].clock():
             check(runtime.xpu_wait(handle))
-    check(runtime.xpu_wait())
+    default_stream(index).synchronize()

@@ -1,4 +1,4 @@
-"""Bytes between the host and the device, on the current stream, and the pinned memory that makes that quicker."""
+"""Bytes to and from a device, on the current stream, and the pinned memory that makes that quicker."""
 
 import weakref
 from typing import Any
@@ -13,8 +13,9 @@ from xpusim.device.memory import small_values
 from xpusim.device.memory.buffer import untouched_bytes
 from xpusim.device.streams import Stream
 from xpusim.device.tensor import Tensor
+from xpusim.device_api.runtime.copies import xpu_memcpy_peer
 from xpusim.device_api.runtime.streams import find_stream
-from xpusim.frontends.torch.streams import current_context
+from xpusim.frontends.torch.streams import current_context, current_stream
 
 # Not the runtime's list, since a pinned tensor may be made before a simulation and serve several.
 _pinned: "weakref.WeakSet[torch.UntypedStorage]" = weakref.WeakSet()
@@ -39,6 +40,14 @@ def upload(values: Tensor, host: torch.Tensor, non_blocking: bool = False) -> No
 def download(host: torch.Tensor, values: Tensor, non_blocking: bool = False) -> None:
     pinned = is_pinned(host)
     _copy(_download, values, copies.HostSide(_bytes_of(host), pinned), blocks=not (pinned and non_blocking))
+
+
+def copy_to_peer(out: torch.Tensor, source: torch.Tensor) -> None:
+    """Both are contiguous. The runtime's call blocks the host, and itself waits only for the default streams."""
+    for stream in (current_stream(out.device), current_stream(source.device)):
+        if stream.stream_id:
+            stream.synchronize()
+    check(xpu_memcpy_peer(out.device.index, out.data_ptr(), source.device.index, source.data_ptr(), out.nbytes))
 
 
 def upload_unknown(values: Tensor) -> None:
