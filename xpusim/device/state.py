@@ -219,6 +219,12 @@ def open_states() -> list[State]:
     return [*reversed(_blocks), *_implicit]
 
 
+def expected_settings() -> Settings:
+    """The current simulation's or, without starting one, those that the first call would get, but for the trace."""
+    states = open_states()
+    return states[0].settings if states else resolve_settings({"trace": os.devnull}, None)
+
+
 def close_all() -> None:
     for state in open_states():
         state.close()

@@ -15,6 +15,7 @@ with needing_extra("torch", "torch"):
         copies,
         cross_entropy,
         data_dependent,
+        distributed,
         dropout,
         indexing,
         layers,

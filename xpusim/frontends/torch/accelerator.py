@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from xpusim.device.session import current_simulation
-from xpusim.device.settings import resolve_settings
-from xpusim.device.state import LOCK, current_state, open_states
+from xpusim.device.state import LOCK, current_state, expected_settings
 from xpusim.frontends.torch import devices, randomness, storage, streams
 from xpusim.frontends.torch.devices import index_of
 from xpusim.schema.allocator import MemoryStats, PageAllocator
@@ -53,9 +52,7 @@ class DeviceModule:
         return False
 
     def device_count(self) -> int:
-        """Asking starts no simulation, since torch asks in programs that never use the device."""
-        states = open_states()
-        return len((states[0].settings if states else resolve_settings({"trace": os.devnull}, None)).visible)
+        return len(expected_settings().visible)
 
     def set_device(self, device: Any) -> None:
         devices.exchange_device(device)
