@@ -45,6 +45,10 @@ class Watch:
         self.ranks.add(rank)
         self.note_thread()
 
+    def overlook(self, threads: set[int]) -> None:
+        """They belong to a library that carries messages, and so are no ranks."""
+        self._bystanders |= threads
+
     def note_thread(self) -> None:
         self._bystanders.discard(threading.get_native_id())
 
