@@ -32,6 +32,7 @@ class Watch:
         self.ranks: set[Watched] = set()
         self._bystanders: set[int] = set()
         """Threads that are older than the communicators, and have used none."""
+        self._carriers: set[int] = set()
         self._blocked: dict[int, tuple[Future[Outcome], str]] = {}
         self._known: dict[int, Stall] = {}
         self._looking = threading.Lock()
@@ -46,8 +47,8 @@ class Watch:
         self.note_thread()
 
     def overlook(self, threads: set[int]) -> None:
-        """They belong to a library that carries messages, and so are no ranks."""
-        self._bystanders |= threads
+        """They belong to a library that carries messages, and so are no ranks, however busy."""
+        self._carriers |= threads
 
     def note_thread(self) -> None:
         self._bystanders.discard(threading.get_native_id())
@@ -92,7 +93,7 @@ class Watch:
         if not all(rank.roster.is_complete for rank in ranks) or any(each.done() for each, _ in blocked.values()):
             return None
         ours = [thread.native_id or 0 for thread in threading.enumerate() if isinstance(thread, LinkThread)]
-        return rest_state({*blocked, *ours}, self._bystanders)
+        return rest_state({*blocked, *ours, *self._carriers}, self._bystanders)
 
 
 def _common_waits(known: dict[int, Stall]) -> tuple[str, ...]:
