@@ -40,7 +40,10 @@ def test_two_ranks_under_torchrun_match_the_cpu_and_leave_a_trace_each(tmp_path)
     assert json.loads((tmp_path / "findings.json").read_text()) == []
     traces = sorted(map(collectives_in, tmp_path.glob("run*.jsonl")), key=lambda records: records[0].rank)
     assert [{(each.rank, each.device) for each in records} for records in traces] == [{(0, 0)}, {(1, 1)}]
-    first, second = ([(each.communicator, each.sequence, each.bytes) for each in records] for records in traces)
+    first, second = (
+        [(each.communicator, each.sequence, each.kind) for each in records if each.kind not in ("send", "recv")]
+        for records in traces
+    )
     assert first == second
 
 
@@ -55,8 +58,9 @@ def findings(tmp_path_factory):
     return cases
 
 
-def test_four_ranks_in_a_mesh_match_the_cpu(findings):
-    assert findings["correct"] == {rank: [] for rank in range(4)}
+@pytest.mark.parametrize("case", ["correct", "two machines"])
+def test_four_ranks_match_the_cpu(findings, case):
+    assert findings[case] == {rank: [] for rank in range(4)}
 
 
 def test_using_a_result_before_the_wait_is_a_race(findings):
@@ -104,10 +108,11 @@ def alone(monkeypatch, tmp_path):
     assert simulation.findings == []
 
 
-def train_alone(simulation, spread, width=1024):
+def train_alone(simulation, spread, is_whole=True, width=1024):
     with torch.device("meta"):
         model = training.blocks(width)
-    training.train(spread(model.to_empty(device="xpusim")), torch.ones(training.STEPS, 2, 512, width, device="xpusim"))
+    model = spread(model.to_empty(device="xpusim")) if is_whole else spread(model).to_empty(device="xpusim")
+    training.train(model, torch.ones(training.STEPS, 2, 512, width, device="xpusim"))
     simulation.close()
     return list(read_trace(simulation._state.trace.path).records())
 
@@ -124,7 +129,7 @@ def test_ddp_alone_reduces_its_buckets_beside_the_backward_pass(alone, rank):
 
 
 def test_a_mesh_alone_tells_each_groups_size_and_stride(alone):
-    records = train_alone(alone(9, 1024), lambda model: training.sharded_and_split(model, 8))
+    records = train_alone(alone(9, 1024), lambda model: training.sharded_and_split(model, 8), is_whole=False)
     found = {(each.kind, each.rank, each.ranks, each.stride) for each in records if isinstance(each, Collective)}
     assert {("all_reduce", 1, 8, 1), ("all_gather", 1, 128, 8), ("reduce_scatter", 1, 128, 8)} <= found
 

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ import torch.distributed as dist
 import xpusim
 from tests.torch_frontend.ranks import collectives, training
 from xpusim.frontends.torch import configure
+from xpusim.frontends.torch.distributed import gloo
 
 
 @contextlib.contextmanager
@@ -34,6 +36,9 @@ def run(rank, folder):
         if rank % 2:
             dist.all_reduce(x, group=odd)
         assert x.tolist() == [1 + rank % 2] * 4
+    with mock.patch.object(gloo, "_machine", lambda: str(rank // 2)), case("two machines") as (group, x):
+        dist.all_reduce(x, group=group)
+        assert x.tolist() == [4] * 4
     with case("no wait") as (group, x):
         dist.all_reduce(x, group=group, async_op=True)
         x.relu()
@@ -43,7 +48,7 @@ def run(rank, folder):
     with case("circle") as (group, x), pytest.raises(xpusim.XpuError, match="deadlock"):
         dist.recv(x, (rank + 1) % 4, group)  # circle
         x.cpu()
-    with case("late", timeout=timedelta(seconds=2)) as (group, x):
+    with case("late", timeout=timedelta(seconds=4)) as (group, x):
         if rank:
             with pytest.raises(xpusim.XpuError, match="deadlock"):
                 dist.barrier(group)

@@ -18,6 +18,11 @@ def compressed(model):
     return model
 
 
+def with_unused(model, **options):
+    model.unused = torch.nn.Parameter(torch.ones(2, device="xpusim"))
+    return training.data_parallel(model, **options)
+
+
 configure(tgemm="float32")
 rank = int(os.environ["LOCAL_RANK"])
 dist.init_process_group("bkcl", device_id=torch.device("xpusim", rank))
@@ -46,6 +51,8 @@ for name, spread, shares in (
 ):
     with xpusim.span(name):
         training.check_losses(spread, shares)
+training.check_losses(lambda model: with_unused(model, find_unused_parameters=True), 2)
+training.check_losses(lambda model: with_unused(model, static_graph=True), 2)
 training.check_losses(compressed, 2, tolerance=1e-3)
 
 with xpusim.simulate(timing_only=True, trace=os.devnull):

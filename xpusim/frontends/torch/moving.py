@@ -54,7 +54,8 @@ def _to_empty(
 
     def loaded(tensor: torch.Tensor) -> torch.Tensor:
         result = torch.empty_like(tensor, device=device)
-        if result.numel() and (values := direct(tensor_on(result.untyped_storage(), result.dtype, [result.numel()]))):
+        own = getattr(result, "_local_tensor", result)  # A DTensor has only this rank's part.
+        if own.numel() and (values := direct(tensor_on(own.untyped_storage(), own.dtype, [own.numel()]))):
             transfers.assume_written(values)
         return result
 

@@ -1,5 +1,7 @@
 """Bytes to and from a device, on the current stream, and the pinned memory that makes that quicker."""
 
+import functools
+import warnings
 import weakref
 from typing import Any
 
@@ -25,6 +27,22 @@ def pin(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
     copy = tensor.clone()
     _pinned.add(copy.untyped_storage())
     return copy
+
+
+@functools.cache
+def let_torch_allocate_pinned() -> None:
+    """For torch's C++, where it wants a pinned tensor like another. It slows the CPU's allocations, so it is asked for."""
+    operator = torch.ops.aten.empty_strided.default
+    original = torch.library.get_kernel(operator, "CPU")
+
+    def allocate(keys: Any, *arguments: Any, pin_memory: bool | None = None, **options: Any) -> torch.Tensor:
+        tensor = original.call_boxed(keys, *arguments, **options)
+        if pin_memory:
+            _pinned.add(tensor.untyped_storage())
+        return tensor
+
+    with warnings.catch_warnings(action="ignore"):  # torch warns of any kernel that replaces one of its own.
+        _ATEN.impl(operator, allocate, "CPU", with_keyset=True)
 
 
 def is_pinned(tensor: torch.Tensor, device: Any = None) -> bool:

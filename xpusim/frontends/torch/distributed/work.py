@@ -40,10 +40,11 @@ class Work(dist.Work):
         return self._result
 
     def get_future(self) -> "torch.futures.Future[Any]":
-        if self._finish:
+        """DDP waits for its futures in C++, which knows no stream, when the backward pass ends. So this waits too."""
+        is_in_backward = torch._C._current_graph_task_id() != -1
+        if self._finish or (is_in_backward and torch._C._current_autograd_node() is None):
             self.wait()
-        elif torch._C._current_graph_task_id() != -1:
-            # DDP waits for its futures in C++, which knows no stream. It does so in a later callback of this queue.
+        elif is_in_backward:
             torch.autograd.Variable._execution_engine.queue_callback(self.wait)
         return _Future(self)
 
