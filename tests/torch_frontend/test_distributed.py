@@ -138,7 +138,8 @@ def test_alone_every_rank_is_taken_to_do_the_same(alone):
     alone(0, 1024)
     dist.all_reduce(count := torch.tensor([3], device="xpusim"))
     dist.all_gather_object(names := [None] * 1024, "name" * 30)
-    assert count.item() == 3072 and names == ["name" * 30] * 1024
+    dist.all_gather(every := [torch.empty(16, dtype=torch.int64, device="xpusim") for _ in names], count.expand(16))
+    assert every[-1].tolist() == [3072] * 16 and count.item() == 3072 and names == ["name" * 30] * 1024
     with pytest.raises(RuntimeError, match="plays one rank alone"):
         dist.new_group(backend="gloo")
 

@@ -33,8 +33,8 @@ _OPERATIONS = {
 class Collectives:
     """One rank's calls on the current stream, which is `stream`. Make them inside `together`."""
 
-    def __init__(self, comm: int, rank: int, ranks: int, stream: Stream) -> None:
-        self._comm, self._rank, self._ranks = comm, rank, ranks
+    def __init__(self, comm: int, rank: int, ranks: int, stream: Stream, is_alone: bool) -> None:
+        self._comm, self._rank, self._ranks, self._is_alone = comm, rank, ranks, is_alone
         self._device, self._stream = stream.device, stream.stream_id
         self._held: list[torch.Tensor] = []
         self._calls: list[Callable[[], int]] = []
@@ -94,7 +94,8 @@ class Collectives:
                     self._call(bkcl.bkcl_broadcast, values, self._target(each), *_counted(each), root)
                 return
             whole = values.new_empty(self._ranks, x.numel())
-            self._spread(whole, out)
+            # Alone, the parts are all this rank's, and each may be small enough to keep though the whole is not.
+            self._spread(values.view(-1).expand_as(whole) if self._is_alone and on_device(x) else whole, out)
         count, kind = _counted(values)
         self._call(bkcl.bkcl_all_gather, values, count, whole, kind)
 

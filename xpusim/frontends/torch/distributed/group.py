@@ -163,7 +163,7 @@ class ProcessGroupBKCL(dist.ProcessGroup):
         if is_async:
             stream = communicator.stream(peer)
             stream.wait_stream(current)
-        collectives = Collectives(communicator.handle, self.rank(), self.size(), stream)
+        collectives = Collectives(communicator.handle, self.rank(), self.size(), stream, self._membership.is_alone)
         with stream, collectives.together():
             for step in steps:
                 for piece in _pieces(step, self.size()):
@@ -207,4 +207,6 @@ def _pieces(step: _Step, ranks: int) -> list[_Step]:
     return [piece(start) for start in range(0, max(len(tensors[0]), 1), length)]
 
 
-_CARRYING_OBJECTS = [getattr(Collectives, name) for name in ("broadcast", "all_gather", "gather", "scatter", "send", "recv")]
+_CARRYING_OBJECTS = [
+    getattr(Collectives, name) for name in ("broadcast", "all_gather", "gather", "scatter", "send", "recv")
+]

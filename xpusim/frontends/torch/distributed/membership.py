@@ -1,6 +1,5 @@
 """A process group's communicator in each simulation: with real ranks, or alone in a timing-only run."""
 
-import itertools
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -11,10 +10,10 @@ import torch.distributed as dist
 from torch.distributed.rendezvous import _rendezvous_handlers  # type: ignore[attr-defined, unused-ignore]
 
 from xpusim import bkcl
-from xpusim.device.calls import Call, check, perform
+from xpusim.device.calls import check, perform
 from xpusim.device.state import State, current_state, expected_settings
 from xpusim.device_api.bkcl.communicators import BKCL_CODES, add_communicator, find_communicator
-from xpusim.frontends.torch.devices import current_index, using
+from xpusim.frontends.torch.devices import current_index
 from xpusim.frontends.torch.distributed.gloo import GlooSeat
 from xpusim.frontends.torch.streams import Stream
 
