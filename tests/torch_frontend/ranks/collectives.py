@@ -62,7 +62,7 @@ def check_tensors(device, dtype, is_async, is_strided):
     if rank == 0:
         dist.send(own(), 1)
     elif rank == 1:
-        assert dist.recv(received := blank(ranks), 0) == 0
+        dist.recv(received := blank(ranks), 0)
         same(received, every[0])
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from xpusim.device.memory.addresses import slot_of
+from xpusim.device.settings import MAX_DEVICE_NUM
 from xpusim.device.state import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.dtypes import ALL_TYPES, storage_type
@@ -26,6 +27,8 @@ HALVES = (torch.float16, torch.bfloat16)
 METADATA_ONLY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 """The CPU's kernels for views touch no data, so they serve this device too."""
 
+_BY_INDEX = [torch.device("privateuseone", index) for index in range(MAX_DEVICE_NUM)]
+_DEVICES = frozenset(_BY_INDEX)
 _DLPACK_EXTENSION, _DLPACK_DEVICE_OFFSET = 12, 8
 _CAPSULE_POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -49,7 +52,7 @@ def torch_type(dtype: np.dtype) -> torch.dtype:
 
 
 def on_device(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.device.type == NAME
+    return isinstance(value, torch.Tensor) and value.device in _DEVICES
 
 
 def is_in_use() -> bool:
@@ -67,13 +70,8 @@ def _storage_of(block: Tensor) -> torch.UntypedStorage:
 
 
 def _pointing_to(block: Tensor) -> Any:
-    device = _device(current_state().thread.device)
+    device = _BY_INDEX[current_state().thread.device]
     return torch._C._construct_storage_from_data_pointer(block.ptr, device, block.nbytes)
-
-
-@functools.cache
-def _device(index: int) -> torch.device:
-    return torch.device(NAME, index)
 
 
 def _hold(block: Tensor, storage: torch.UntypedStorage) -> None:
@@ -121,7 +119,7 @@ def _blank_on(index: int, dtype: torch.dtype) -> torch.Tensor:
     """torch makes tensors only for device 0, but DLPack can say that an empty one is elsewhere."""
     capsule = torch._C._to_dlpack(torch.empty(0, dtype=dtype, device="cpu"))
     place = (ctypes.c_int32 * 2).from_address(_CAPSULE_POINTER(capsule, b"dltensor") + _DLPACK_DEVICE_OFFSET)
-    place[:] = _DLPACK_EXTENSION, index
+    place[0], place[1] = _DLPACK_EXTENSION, index
     return torch._C._from_dlpack(capsule)
 
 

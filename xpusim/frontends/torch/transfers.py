@@ -31,7 +31,7 @@ def pin(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
 
 @functools.cache
 def let_torch_allocate_pinned() -> None:
-    """For torch's C++, where it wants a pinned tensor like another. It slows the CPU's allocations, so it is asked for."""
+    """For torch's C++, where it wants a pinned tensor like another. From then on the CPU allocates more slowly."""
     operator = torch.ops.aten.empty_strided.default
     original = torch.library.get_kernel(operator, "CPU")
 

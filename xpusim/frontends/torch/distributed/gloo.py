@@ -94,7 +94,7 @@ class GlooSeat(Seat):
         if not _seats:  # After BKCL's own, which finishes the collectives in flight.
             multiprocessing.util.Finalize(None, _close_all, exitpriority=-1)
         _seats.append(self)
-        # Another machine's process ids and clock mean nothing here. Under an id that is none, it is never seen to stall.
+        # Another machine's process ids and clock mean nothing here. Under a negative id it is never seen to stall.
         process = os.getpid() if store.get("machine").decode() == _machine() else -rank
         self.send(Join(rank, ranks, process, "init_process_group or new_group"))
         if assembly := self.assembly():

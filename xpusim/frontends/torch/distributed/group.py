@@ -1,5 +1,8 @@
 """The methods that torch calls on a process group, and the stream that each goes on."""
 
+# The stubs also list shorthands, which torch itself never calls.
+# mypy: disable-error-code="override, assignment"
+
 import contextlib
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +25,7 @@ from xpusim.frontends.torch.storage import on_device
 from xpusim.frontends.torch.streams import current_stream, default_stream
 
 BACKEND = "bkcl"
+_CARRYING_OBJECTS = ("broadcast", "all_gather", "gather", "scatter", "send", "recv")
 
 
 class _Step(NamedTuple):
@@ -37,7 +41,7 @@ class ProcessGroupBKCL(dist.ProcessGroup):
     """As with NCCL, an asynchronous collective goes on the group's own stream, and any other on the current one."""
 
     def __init__(self, options: Any, backend_options: Any = None) -> None:
-        super().__init__(options.group_rank, options.group_size)  # type: ignore[call-overload, call-arg, unused-ignore]
+        super().__init__(options.group_rank, options.group_size)
         self._name = self._description = ""
         self._batch: list[_Step] | None = None
         self._membership = Membership(options)
@@ -185,7 +189,7 @@ def _plain(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _steers(x: torch.Tensor) -> bool:
-    """Small integers that this rank has worked out too, as DDP's plan of buckets. Alone, it takes them for the root's."""
+    """Small integers that this rank has worked out too, as DDP's buckets. Alone, it takes them for the root's."""
     if x.is_floating_point() or not on_device(x) or not 0 < x.nbytes <= MOST_KEPT_BYTES:
         return False
     buffer = current_state().memory.buffer_at(x.data_ptr())
@@ -194,7 +198,7 @@ def _steers(x: torch.Tensor) -> bool:
 
 def _pieces(step: _Step, ranks: int) -> list[_Step]:
     """A pickled object must arrive, so in a timing-only run it goes in pieces that are small enough to be kept."""
-    if not current_state().settings.timing_only or step.method not in _CARRYING_OBJECTS:
+    if not current_state().settings.timing_only or step.method.__name__ not in _CARRYING_OBJECTS:
         return [step]
     tensors = [each for each in tree_leaves(step.arguments) if isinstance(each, torch.Tensor)]
     if not all(each.is_cpu and each.dtype == torch.uint8 and each.shape == (tensors[0].numel(),) for each in tensors):
@@ -205,8 +209,3 @@ def _pieces(step: _Step, ranks: int) -> list[_Step]:
         return _Step(step.method, tree_map_only(torch.Tensor, lambda x: x[start : start + length], step.arguments))
 
     return [piece(start) for start in range(0, max(len(tensors[0]), 1), length)]
-
-
-_CARRYING_OBJECTS = [
-    getattr(Collectives, name) for name in ("broadcast", "all_gather", "gather", "scatter", "send", "recv")
-]

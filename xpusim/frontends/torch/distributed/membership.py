@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from urllib.parse import parse_qs, urlparse
 
 import torch.distributed as dist
-from torch.distributed.rendezvous import _rendezvous_handlers  # type: ignore[attr-defined, unused-ignore]
+from torch.distributed.rendezvous import _rendezvous_handlers
 
 from xpusim import bkcl
 from xpusim.device.calls import check, perform
@@ -27,7 +27,7 @@ class _NoOthers(dist.Store):
     def _refuse(self, *arguments: Any) -> NoReturn:
         raise RuntimeError('with no MASTER_ADDR, a timing-only run plays one rank alone, which only "bkcl" can do')
 
-    set = get = add = wait = check = compare_set = _refuse
+    set = get = add = wait = check = compare_set = _refuse  # type: ignore[assignment]
 
 
 _NO_OTHERS = _NoOthers()
@@ -99,6 +99,7 @@ class Membership:
             check((bkcl.bkcl_comm_abort if aborts else bkcl.bkcl_destroy_context)(kept.handle))
 
     def _create(self) -> int:
+        code: int
         if self.is_alone:
             code, handle = bkcl.init_rank_alone(self._options.group_rank, self._options.group_size, self._stride)
         else:

@@ -45,7 +45,7 @@ class Work(dist.Work):
         if self._finish or (is_in_backward and torch._C._current_autograd_node() is None):
             self.wait()
         elif is_in_backward:
-            torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+            torch.autograd.Variable._execution_engine.queue_callback(self.synchronize)
         return _Future(self)
 
 
