@@ -31,6 +31,7 @@ class Watch:
         self.ranks: set[Watched] = set()
         self._bystanders: set[int] = set()
         """Threads that are older than the communicators, and have used none."""
+        self._carriers: set[int] = set()
         self._blocked: dict[int, tuple[Future[Outcome], str]] = {}
         self._known: dict[int, Stall] = {}
         self._looking = threading.Lock()
@@ -43,6 +44,10 @@ class Watch:
             self._bystanders = all_threads()
         self.ranks.add(rank)
         self.note_thread()
+
+    def overlook(self, threads: set[int]) -> None:
+        """They belong to a library that carries messages, and so are no ranks, however busy."""
+        self._carriers |= threads
 
     def note_thread(self) -> None:
         self._bystanders.discard(threading.get_native_id())
@@ -86,7 +91,7 @@ class Watch:
         # A rank that has yet to join may be a process that has yet to start.
         if not all(rank.roster.is_complete for rank in ranks) or any(each.done() for each, _ in blocked.values()):
             return None
-        return rest_state({*blocked, *link_threads()}, self._bystanders)
+        return rest_state({*blocked, *link_threads(), *self._carriers}, self._bystanders)
 
 
 def _common_waits(known: dict[int, Stall]) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
-"""Bytes between the host and the device, on the current stream, and the pinned memory that makes that quicker."""
+"""Bytes to and from a device, on the current stream, and the pinned memory that makes that quicker."""
 
+import functools
+import warnings
 import weakref
 from typing import Any
 
@@ -13,8 +15,9 @@ from xpusim.device.memory import small_values
 from xpusim.device.memory.buffer import untouched_bytes
 from xpusim.device.streams import Stream
 from xpusim.device.tensor import Tensor
+from xpusim.device_api.runtime.copies import xpu_memcpy_peer
 from xpusim.device_api.runtime.streams import find_stream
-from xpusim.frontends.torch.streams import current_context
+from xpusim.frontends.torch.streams import current_context, current_stream
 
 # Not the runtime's list, since a pinned tensor may be made before a simulation and serve several.
 _pinned: "weakref.WeakSet[torch.UntypedStorage]" = weakref.WeakSet()
@@ -24,6 +27,22 @@ def pin(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
     copy = tensor.clone()
     _pinned.add(copy.untyped_storage())
     return copy
+
+
+@functools.cache
+def let_torch_allocate_pinned() -> None:
+    """For torch's C++, where it wants a pinned tensor like another. From then on the CPU allocates more slowly."""
+    operator = torch.ops.aten.empty_strided.default
+    original = torch.library.get_kernel(operator, "CPU")
+
+    def allocate(keys: Any, *arguments: Any, pin_memory: bool | None = None, **options: Any) -> torch.Tensor:
+        tensor = original.call_boxed(keys, *arguments, **options)
+        if pin_memory:
+            _pinned.add(tensor.untyped_storage())
+        return tensor
+
+    with warnings.catch_warnings(action="ignore"):  # torch warns of any kernel that replaces one of its own.
+        _ATEN.impl(operator, allocate, "CPU", with_keyset=True)
 
 
 def is_pinned(tensor: torch.Tensor, device: Any = None) -> bool:
@@ -39,6 +58,14 @@ def upload(values: Tensor, host: torch.Tensor, non_blocking: bool = False) -> No
 def download(host: torch.Tensor, values: Tensor, non_blocking: bool = False) -> None:
     pinned = is_pinned(host)
     _copy(_download, values, copies.HostSide(_bytes_of(host), pinned), blocks=not (pinned and non_blocking))
+
+
+def copy_to_peer(out: torch.Tensor, source: torch.Tensor) -> None:
+    """Both are contiguous. The runtime's call blocks the host, and itself waits only for the default streams."""
+    for stream in (current_stream(out.device), current_stream(source.device)):
+        if stream.stream_id:
+            stream.synchronize()
+    check(xpu_memcpy_peer(out.device.index, out.data_ptr(), source.device.index, source.data_ptr(), out.nbytes))
 
 
 def upload_unknown(values: Tensor) -> None:
