@@ -13,6 +13,7 @@ import torch.distributed as dist
 import xpusim
 from tests.support import command, python
 from tests.torch_frontend.ranks import training
+from xpusim.analysis.analyse import analyse
 from xpusim.schema.records import Collective, Launch
 from xpusim.trace.file import read_trace
 
@@ -37,6 +38,7 @@ def test_two_ranks_under_torchrun_match_the_cpu_and_leave_a_trace_each(tmp_path)
     outputs = "--trace", tmp_path / "run.jsonl", "--findings", tmp_path / "findings.json"
     result = command("run", *outputs, *torchrun, *program, env=environment(), **OPTIONS)
     assert (result.returncode, result.stdout.count("passed")) == (0, 2), result.stderr
+    assert "no device calls" not in result.stderr
     assert json.loads((tmp_path / "findings.json").read_text()) == []
     traces = sorted(map(collectives_in, tmp_path.glob("run*.jsonl")), key=lambda records: records[0].rank)
     assert [{(each.rank, each.device) for each in records} for records in traces] == [{(0, 0)}, {(1, 1)}]
@@ -126,6 +128,13 @@ def test_ddp_alone_reduces_its_buckets_beside_the_backward_pass(alone, rank):
     between = records[records.index(sums[-2]) : records.index(sums[-1])]
     products = [each for each in between if isinstance(each, Launch) and each.name.startswith("fc")]
     assert products and all(each.stream != sums[-1].stream for each in products)
+
+
+@pytest.mark.parametrize("spread", [training.data_parallel, training.sharded])
+def test_compute_hides_some_of_the_communication(alone, tmp_path, spread):
+    train_alone(alone(0, 8), spread)
+    communication = analyse(read_trace(tmp_path / "trace")).devices[0].communication
+    assert 0 < communication.exposed_us < 0.95 * communication.transfer_us
 
 
 def test_a_mesh_alone_tells_each_groups_size_and_stride(alone):

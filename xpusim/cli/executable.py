@@ -12,6 +12,10 @@ from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
 
 
+def _starts_torch_ranks(program: Path, arguments: list[str]) -> bool:
+    return program.name == "torchrun" or arguments[:2] == ["-m", "torch.distributed.run"]
+
+
 def run_executable(program: Path, arguments: list[str]) -> tuple[int, int]:
     """Its process id, and its status as a shell would give it."""
     with tempfile.TemporaryDirectory() as folder:
@@ -27,7 +31,7 @@ def run_executable(program: Path, arguments: list[str]) -> tuple[int, int]:
         status, has_called = child.wait(), mark.exists()
     if status < 0:
         print(printable(f"xpusim: {program} was ended by a signal: {signal.strsignal(-status)}"), file=sys.stderr)
-    elif not has_called:
+    elif not has_called and not _starts_torch_ranks(program, arguments):
         advice = "build it against `xpusim sdk`, or for Python name the script itself"
         print(printable(f"xpusim: {program} made no device calls from C or C++; {advice}"), file=sys.stderr)
     return child.pid, status if status >= 0 else 128 - status

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import math
 import multiprocessing.util
 import os
 import queue
+import threading
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -37,9 +39,12 @@ class _Link:
     def __init__(self, gloo: Any, peer: int) -> None:
         self._peer = peer
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._unsent = 0.0
+        self._progress = threading.Condition()
         self._threads = [LinkThread(self._write, gloo)]
 
     def send(self, message: object) -> None:
+        self._count_unsent(1)
         self._outgoing.put(msgspec.msgpack.encode(message))
 
     def listen(self, gloo: Any, incoming: Any, receive: Callable[[Any], None], at_end: Callable[[], None]) -> None:
@@ -48,6 +53,10 @@ class _Link:
     def finish(self) -> None:
         """The other end answers in kind."""
         self._outgoing.put(b"")
+
+    def flush(self) -> None:
+        with self._progress:
+            self._progress.wait_for(lambda: self._unsent <= 0, _FLUSH_SECONDS)
 
     def join(self) -> None:
         for thread in self._threads:
@@ -58,7 +67,14 @@ class _Link:
             for message in iter(self._outgoing.get, b""):
                 self._move(gloo.send, bytearray(len(message).to_bytes(8)))
                 self._move(gloo.send, bytearray(message))
+                self._count_unsent(-1)
             self._move(gloo.send, bytearray(8))
+        self._count_unsent(-math.inf)
+
+    def _count_unsent(self, change: float) -> None:
+        with self._progress:
+            self._unsent += change
+            self._progress.notify_all()
 
     def _read(self, gloo: Any, incoming: Any, receive: Callable[[Any], None], at_end: Callable[[], None]) -> None:
         decode = msgspec.msgpack.Decoder(incoming).decode
@@ -105,6 +121,12 @@ class GlooSeat(Seat):
         if not self._has_own_timeout:
             return super().timed_out()
         return f"a rank has not come after {self.timeout_seconds:g} s, which is the process group's timeout"
+
+    def leave(self, how: str) -> None:
+        """The results that other ranks are owed go first, in case this process then ends through `_exit`."""
+        super().leave(how)
+        for link in self._links if self in _seats else ():
+            link.flush()
 
     def close(self) -> None:
         if self._meeting:

@@ -41,7 +41,7 @@ class ProcessGroupBKCL(dist.ProcessGroup):
     """As with NCCL, an asynchronous collective goes on the group's own stream, and any other on the current one."""
 
     def __init__(self, options: Any, backend_options: Any = None) -> None:
-        super().__init__(options.group_rank, options.group_size)
+        super().__init__(options.group_rank, options.group_size)  # type: ignore[call-arg]
         self._name = self._description = ""
         self._batch: list[_Step] | None = None
         self._membership = Membership(options)
