@@ -143,7 +143,7 @@ def issue(call: Call, command: CollectiveCommand) -> None:
 def post_together(call: Call, commands: Sequence[CollectiveCommand], group: int = 0) -> None:
     """None of them waits for another. One that is refused does not hold up the rest."""
     for command in commands:
-        _await_assembly(call, command)
+        command.communicator.await_assembly(call, command.origin, f"waits in {command.post}")
         finish_before(call, command.stream)
     posted, refusals = [], []
     for command in commands:
@@ -162,14 +162,6 @@ def post_together(call: Call, commands: Sequence[CollectiveCommand], group: int 
         check_group([(command.origin, command.stream, command.touched) for _, command in posted])
     if refusals:
         raise refusals[0]
-
-
-def _await_assembly(call: Call, command: CollectiveCommand) -> None:
-    communicator = command.communicator
-    if assembly := communicator.exchange.assembly():
-        outcome = communicator.wait(call, assembly, f"waits in {command.post}")
-        if isinstance(outcome, Failure):
-            raise communicator.refusal(call, command.origin, outcome)
 
 
 def _is_live(call: Call, claim: Claim) -> bool:

@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing.util
 import os
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import Future
@@ -42,12 +43,31 @@ class Communicator:
     reported: Failure | None = None
     """A failure that ends the communicator comes to every later call, but is one finding."""
     has_left: bool = False
+    was_interrupted: bool = False
+    """Its latest wait ended in an exception, such as that of Ctrl-C."""
 
     def wait(self, call: Call, outcome: Future[Outcome], doing: str) -> Outcome:
+        self.was_interrupted = False
         if outcome.done():
             return outcome.result()
-        with unlocked(call.state):
-            return self.exchange.wait(outcome, doing)
+        try:
+            with unlocked(call.state):
+                return self.exchange.wait(outcome, doing)
+        except BaseException:
+            self.was_interrupted = True
+            raise
+
+    def await_assembly(self, waiting: Call, culprit: Call, doing: str) -> None:
+        """Until every rank has joined."""
+        if assembly := self.exchange.assembly():
+            outcome = self.wait(waiting, assembly, doing)
+            if isinstance(outcome, Failure):
+                raise self.refusal(waiting, culprit, outcome)
+
+    def leave_if_interrupted(self) -> None:
+        """Cleaning up after Ctrl-C must not wait for the other ranks all over again."""
+        if self.was_interrupted or isinstance(sys.exception(), KeyboardInterrupt):
+            self.leave("was interrupted")
 
     def refusal(self, waiting: Call, culprit: Call, failure: Failure) -> Refused:
         """The finding belongs to the collective, and the error code to the call that waited for it."""
@@ -90,6 +110,7 @@ class Library:
         communicators = [each for each in list(state.handles.live.values()) if isinstance(each, Communicator)]
         waiting = {each.owner for each in state.in_flight}
         for communicator in communicators:
+            communicator.leave_if_interrupted()
             if communicator not in waiting:
                 communicator.leave("has ended")
         finish_all(Call(state, "exit", "", BKCL_CODES))

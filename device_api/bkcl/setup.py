@@ -14,7 +14,6 @@ from xpusim.device_api.bkcl.communicators import Library, add_communicator, end_
 from xpusim.device_api.bkcl.constants import BKCL_UNIQUE_ID_BYTES, BKCLResult_t, BKCLUniqueId
 from xpusim.device_api.bkcl.entry import returns_code, returns_value
 from xpusim.device_api.bkcl.exchange import Alone
-from xpusim.device_api.bkcl.posts import Failure
 from xpusim.device_api.runtime.devices import valid_device
 from xpusim.schema.records import MAX_RANKS
 
@@ -43,13 +42,12 @@ def bkcl_init_rank(call: Call, rank: int, nranks: int, id: bytes) -> int:
     if seat.failure and seat.failure.kind == "collective-mismatch":
         call.refuse(seat.failure.kind, None, *seat.failure.details)
     comm = add_communicator(call, seat, device)
-    if not call.state.part(Library).group.depth and (assembly := seat.assembly()):
-        communicator = find_communicator(call, comm)
-        outcome = communicator.wait(call, assembly, f"waits in {call.name} at {call.site}")
-        if isinstance(outcome, Failure):
-            refusal = communicator.refusal(call, call, outcome)
+    if not call.state.part(Library).group.depth:
+        try:
+            find_communicator(call, comm).await_assembly(call, call, f"waits in {call.name} at {call.site}")
+        except BaseException:
             end_communicator(call, comm, "gave up")
-            raise refusal
+            raise
     return comm
 
 
@@ -82,7 +80,9 @@ def init_rank_alone(call: Call, rank: int, nranks: int, stride: int = 1) -> int:
 @returns_code
 def bkcl_destroy_context(call: Call, comm: int) -> None:
     """End a communicator, once the others have posted the collectives that it has. This orders nothing."""
-    refusal = finish_owned(call, find_communicator(call, comm))
+    communicator = find_communicator(call, comm)
+    communicator.leave_if_interrupted()
+    refusal = finish_owned(call, communicator)
     end_communicator(call, comm, "destroyed")
     with unlocked(call.state):
         joining.flush()

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import stat
+import threading
 import time
 from multiprocessing.connection import Client
 from pathlib import Path
@@ -118,3 +119,42 @@ def test_separate_programs_meet_and_real_waiting_takes_no_simulated_time(tmp_pat
     )
     done = command("run", "--clock", "simulated", "--suppress", "leak", script, timeout=120)
     assert (done.returncode, done.stdout) == (0, "[3.] True 0\n"), done.stderr
+
+
+@pytest.fixture
+def ctrl_c_soon(monkeypatch):
+    """The timer's thread lives on, so that the wait is no deadlock until its timeout."""
+    monkeypatch.setenv("BKCL_TIMEOUT", "5")
+    handler, ended = signal.signal(signal.SIGINT, signal.default_int_handler), threading.Event()
+
+    def press():
+        if not ended.wait(0.5):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            ended.wait(60)
+
+    yield threading.Thread(target=press).start
+    ended.set()
+    signal.signal(signal.SIGINT, handler)
+
+
+@pytest.mark.parametrize("destroys", [False, True])
+def test_cleaning_up_after_ctrl_c_does_not_wait_again(ctrl_c_soon, destroys):
+    with xpusim.simulate(device_count=2) as sim:
+        comms, x = value(bkcl.bkcl_comm_init_all(2)), ones(4)
+        ok(bkcl.bkcl_all_reduce(comms[0], x, x, 4, BKCL_FLOAT, BKCL_ADD))
+        ctrl_c_soon()
+        with pytest.raises(KeyboardInterrupt):
+            runtime.xpu_wait()
+        if destroys:
+            assert bkcl.bkcl_destroy_context(comms[0]) == bkcl.BKCL_RUNTIME_ERROR
+            assert "rank 0 was interrupted" in xpusim.last_error()
+    assert {finding.kind for finding in sim.findings} == {"leak"}
+
+
+def test_ctrl_c_while_joining_leaves_no_communicator(ctrl_c_soon):
+    with xpusim.simulate() as sim:
+        unique = value(bkcl.bkcl_get_unique_id())
+        ctrl_c_soon()
+        with pytest.raises(KeyboardInterrupt):
+            bkcl.bkcl_init_rank(0, 2, unique)
+    assert not sim.findings
