@@ -39,6 +39,8 @@ class CollectiveCommand(Command):
     outcome: Future[Outcome] | None = None
 
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
+        if self.group and self.communicator.has_left:
+            call.refuse("invalid-handle", "comm", "comm was destroyed before bkcl_group_end posted the call")
         for claim in self.touched:
             if not _is_live(call, claim):
                 what = f"{claim.extent.name} was freed before bkcl_group_end posted the call"

@@ -315,3 +315,15 @@ def test_a_free_that_was_put_off_does_not_block_the_rank_that_it_waits_for(pair)
 def test_a_bad_argument_is_named(pair, call, cause):
     assert call(pair[1][0]) == bkcl.BKCL_INVALID_ARGUMENT
     assert cause in xpusim.last_error()
+
+
+@pytest.mark.parametrize("too_early", [True, False])
+def test_a_communicator_must_outlast_its_group(too_early):
+    with xpusim.simulate() as sim:
+        (comm,) = bkcl.bkcl_comm_init_all(1)[1]
+        bkcl.bkcl_group_start()
+        bkcl.bkcl_barrier(comm)
+        steps = [bkcl.bkcl_group_end, lambda: bkcl.bkcl_destroy_context(comm)]
+        codes = [step() for step in (reversed(steps) if too_early else steps)]
+    assert codes == [0, bkcl.BKCL_INVALID_ARGUMENT if too_early else 0]
+    assert [finding.kind for finding in sim.findings] == ["invalid-handle"] * too_early
