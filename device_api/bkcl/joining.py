@@ -2,6 +2,7 @@
 
 import functools
 import os
+import secrets
 import weakref
 from multiprocessing.connection import Connection
 
@@ -20,7 +21,7 @@ _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
 
 
 def join(secret: bytes, rank: int, ranks: int, where: str) -> Seat:
-    seat = Seat(links.name_of(secret), rank, ranks)
+    seat = Seat(rank, ranks)
     try:
         if meeting := _assembling.get(secret) or _hold(secret, ranks):
             seat.sit_at(meeting)
@@ -36,7 +37,7 @@ def join(secret: bytes, rank: int, ranks: int, where: str) -> Seat:
 
 
 def join_all(key: str, ranks: int, where: str) -> list[Seat]:
-    meeting, seats = Meeting(ranks), [Seat(key, rank, ranks) for rank in range(ranks)]
+    meeting, seats = Meeting(key, ranks), [Seat(rank, ranks) for rank in range(ranks)]
     for seat in seats:
         seat.sit_at(meeting)
         seat.send(Join(seat.rank, ranks, os.getpid(), where))
@@ -67,7 +68,8 @@ def _hold(secret: bytes, ranks: int) -> Meeting | None:
         del _assembling[secret]
         door.close()
 
-    meeting = _assembling[secret] = Meeting(ranks, on_complete=close_door)
+    # The key cannot come from the id, which a program may use again for another communicator.
+    meeting = _assembling[secret] = Meeting(secrets.token_hex(8), ranks, on_complete=close_door)
     _held.add(meeting)
     door.admit(functools.partial(_serve, meeting))
     return meeting

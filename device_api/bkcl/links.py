@@ -143,11 +143,6 @@ def connect(secret: bytes) -> Connection | None:
     return None
 
 
-def name_of(secret: bytes) -> str:
-    """It can be shown, and does not give the secret away."""
-    return hashlib.sha256(secret).hexdigest()[:16]
-
-
 def _address(secret: bytes) -> Path:
     """Not under TMPDIR, which may differ between ranks, or be too long for a socket."""
     folder = Path(f"/tmp/xpusim-ranks-{os.getuid()}")
@@ -155,7 +150,7 @@ def _address(secret: bytes) -> Path:
     status = folder.lstat()
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
         raise PermissionError(f"{folder} must be a folder that only this user can open")
-    return folder / name_of(secret)
+    return folder / hashlib.sha256(secret).hexdigest()[:16]  # The name does not give the secret away.
 
 
 def _close_in_child() -> None:

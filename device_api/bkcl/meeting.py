@@ -24,7 +24,8 @@ class Member:
 
 
 class Meeting:
-    def __init__(self, ranks: int, on_complete: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, key: str, ranks: int, on_complete: Callable[[], None] = lambda: None) -> None:
+        self._key = key
         self._ranks = ranks
         self._on_complete = on_complete
         self._members: dict[int, Member] = {}
@@ -73,7 +74,7 @@ class Meeting:
 
     def _roster(self) -> Roster:
         processes = {rank: each.process for rank, each in self._members.items() if not each.left}
-        return Roster(processes, len(self._members) == self._ranks, os.getpid())
+        return Roster(processes, len(self._members) == self._ranks, os.getpid(), self._key)
 
     def _post(self, member: Member, post: Post) -> None:
         member.last_call = f"{post.call} at {post.site}"

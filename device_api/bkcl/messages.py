@@ -48,6 +48,8 @@ class Roster(Message, frozen=True):
     is_complete: bool
     host: int
     """The process that holds the meeting."""
+    key: str
+    """The communicator's name in traces."""
 
 
 class Done(Message, frozen=True):

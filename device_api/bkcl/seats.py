@@ -18,9 +18,9 @@ _ALL_BLOCKED = "every rank is blocked or has ended, so the call can never finish
 
 
 class Seat(Exchange):
-    def __init__(self, key: str, rank: int, ranks: int) -> None:
-        super().__init__(key, rank, ranks)
-        self.roster = Roster({}, is_complete=False, host=0)
+    def __init__(self, rank: int, ranks: int) -> None:
+        super().__init__("", rank, ranks)  # The meeting tells it the key.
+        self.roster = Roster({}, is_complete=False, host=0, key="")
         self.echoed_at = 0.0
         self.failure: Failure | None = None
         self.welcome: Future[Outcome] = Future()
@@ -102,7 +102,7 @@ class Seat(Exchange):
         is_news = roster.is_complete and not self.roster.is_complete
         if is_news:
             self.ranks_here = {rank for rank, process in roster.processes.items() if process == self._process}
-        self.roster = roster
+        self.key, self.roster = roster.key, roster
         if is_news:
             self._assembled.set_result(Result())
         if not self.welcome.done():

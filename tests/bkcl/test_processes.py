@@ -13,10 +13,12 @@ import numpy as np
 import pytest
 
 import xpusim
-from tests.bkcl.worlds import in_processes, value
+from tests.bkcl.worlds import as_rank, in_processes, value
 from tests.support import command, ok, ones, write_script
 from xpusim import bkcl, empty, runtime, to_device
 from xpusim.bkcl import BKCL_ADD, BKCL_FLOAT
+from xpusim.schema.records import Collective
+from xpusim.trace.file import read_trace
 
 
 def reduce_and_wait(comm, count=4):
@@ -158,3 +160,13 @@ def test_ctrl_c_while_joining_leaves_no_communicator(ctrl_c_soon):
         with pytest.raises(KeyboardInterrupt):
             bkcl.bkcl_init_rank(0, 2, unique)
     assert not sim.findings
+
+
+def test_communicators_made_from_one_id_are_apart_in_the_trace(tmp_path):
+    with xpusim.simulate(trace=tmp_path / "run.jsonl"):
+        unique = value(bkcl.bkcl_get_unique_id())
+        for _ in range(2):
+            ok(as_rank(lambda comm, rank: reduce_and_wait(comm), 0, 1, unique, 0))
+    records = read_trace(tmp_path / "run.jsonl").records(pytest.fail)
+    first, second = (each for each in records if isinstance(each, Collective))
+    assert first.meeting != second.meeting

@@ -77,7 +77,7 @@ class GlooSeat(Seat):
     """It is made when every rank has come."""
 
     def __init__(self, store: dist.Store, key: str, rank: int, ranks: int, stride: int, timeout: timedelta) -> None:
-        super().__init__(key, rank, ranks)
+        super().__init__(rank, ranks)
         self.stride, self._has_own_timeout = stride, timeout != dist.default_pg_timeout
         if self._has_own_timeout:
             self.timeout_seconds = timeout.total_seconds()
@@ -88,7 +88,7 @@ class GlooSeat(Seat):
         watch.overlook(all_threads() - earlier)
         if rank == 0:
             store.set("machine", _machine())
-            self._hold_meeting(gloo)
+            self._hold_meeting(key, gloo)
         else:
             self._reach_meeting(gloo)
         if not _seats:  # After BKCL's own, which finishes the collectives in flight.
@@ -114,8 +114,8 @@ class GlooSeat(Seat):
         for link in self._links:
             link.join()
 
-    def _hold_meeting(self, gloo: Any) -> None:
-        self._meeting = meeting = Meeting(self.ranks)
+    def _hold_meeting(self, key: str, gloo: Any) -> None:
+        self._meeting = meeting = Meeting(key, self.ranks)
         self.sit_at(meeting)
         self._links = [_Link(gloo, peer) for peer in range(1, self.ranks)]
         for link in self._links:
