@@ -15,7 +15,7 @@ from xpusim.device_api.bkcl.constants import BKCL_UNIQUE_ID_BYTES, BKCLResult_t,
 from xpusim.device_api.bkcl.entry import returns_code, returns_value
 from xpusim.device_api.bkcl.exchange import Alone
 from xpusim.device_api.runtime.devices import valid_device
-from xpusim.schema.records import MAX_RANKS
+from xpusim.schema.records import ALL_HERE, ALONE, MAX_RANKS
 
 MAX_REAL_RANKS = 1024
 _ID = re.compile(rb"xpusim-([0-9a-f]{64})")
@@ -59,7 +59,7 @@ def bkcl_comm_init_all(call: Call, count: int, devices: Sequence[int] | None = N
     require(len(listed) == count, f"count is {count}, but devices has {len(listed)}")
     chosen = [valid_device(call, "devices", device) for device in listed]
     require(len(set(chosen)) == count, f"devices is {list(listed)}, but each rank needs a device of its own")
-    seats = joining.join_all(f"all-{next(call.state.part(Library).numbers)}", count, f"{call.name} at {call.site}")
+    seats = joining.join_all(_private_key(call, ALL_HERE), count, f"{call.name} at {call.site}")
     return [add_communicator(call, seat, device) for seat, device in zip(seats, chosen)]
 
 
@@ -73,7 +73,7 @@ def init_rank_alone(call: Call, rank: int, nranks: int, stride: int = 1) -> int:
     stride = as_integer("stride", stride)
     require(1 <= stride <= MAX_RANKS, f"stride is {stride}; it must be from 1 to {MAX_RANKS}")
     require(call.state.settings.timing_only, "only a timing-only run can play one rank alone")
-    exchange = Alone(f"alone-{next(call.state.part(Library).numbers)}", rank, nranks, stride)
+    exchange = Alone(_private_key(call, ALONE), rank, nranks, stride)
     return add_communicator(call, exchange, current_device(call))
 
 
@@ -125,6 +125,10 @@ def bkcl_group_end(call: Call) -> None:
         commands, group.commands = group.commands, []
         library.unposted.difference_update(commands)
         post_together(call, commands, next(library.numbers))
+
+
+def _private_key(call: Call, prefix: str) -> str:
+    return f"{prefix}{next(call.state.part(Library).numbers)}"
 
 
 def _rank_in_world(rank: int, ranks: int, most: int, name: str = "nranks") -> tuple[int, int]:

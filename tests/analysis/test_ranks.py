@@ -9,9 +9,11 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from tests.support import command
+import xpusim
+from tests.support import command, ok
 from tests.timing.programs import by, communicating_program, random_profile
 from tests.timing.samples import ROUND, SITE, launch, part
+from xpusim import bkcl
 from xpusim.analysis import merging
 from xpusim.analysis.analyse import analyse
 from xpusim.analysis.diff import operator_changes
@@ -203,3 +205,36 @@ def test_traces_that_are_no_one_run_are_refused(two_ranks, written, tmp_path, mo
     assert "rank and peer must be at most 1" in refusal(written("bad.jsonl", alone(2)))
     monkeypatch.setattr(merging, "MAX_TRACE_BYTES", two_ranks[0].stat().st_size + 1)
     assert "together the traces exceed the limit" in refusal(*two_ranks)
+
+
+def _plays_alone(rank, delay):
+    _, comm = bkcl.init_rank_alone(rank, 4)
+    for _ in range(delay):
+        xpusim.to_device([1.0]).numpy()
+    ok(bkcl.bkcl_barrier(comm) or bkcl.bkcl_destroy_context(comm))
+
+
+def _leaves_a_rank_idle(rank, delay):
+    _, comms = bkcl.bkcl_comm_init_all(2)
+    x = xpusim.to_device([1.0] * (1 + delay))
+    ok(bkcl.bkcl_group_start() or bkcl.bkcl_send(comms[0], x, 1, 0, bkcl.BKCL_UINT8))
+    ok(bkcl.bkcl_recv(comms[0], xpusim.empty(1), 1, 0, bkcl.BKCL_UINT8) or bkcl.bkcl_group_end())
+    ok(bkcl.bkcl_destroy_context(comms[0]) or bkcl.bkcl_destroy_context(comms[1]))
+
+
+@pytest.mark.parametrize(("program", "second_rank"), [(_plays_alone, 0), (_plays_alone, 1), (_leaves_a_rank_idle, 0)])
+def test_communicators_that_no_process_can_share_never_meet(tmp_path, program, second_rank):
+    paths = [tmp_path / "first.jsonl", tmp_path / "second.jsonl"]
+    for path, rank, delay in zip(paths, (0, second_rank), (0, 3)):
+        with xpusim.simulate(device_count=2, timing_only=True, trace=path):
+            program(rank, delay)
+    together = analyse(read_traces(paths))
+    assert together.elapsed_us == max(analyse(read_traces([path])).elapsed_us for path in paths)
+    assert together.delays == []
+    assert ["no collective with another process" in warning for warning in together.warnings] == [True, True]
+
+
+def test_a_trace_that_shares_nothing_does_not_part_the_others(written):
+    own = written("own.jsonl", alone(0, communicator="alone-1"))
+    report = analyse(read_traces([own, written("0.jsonl", launch(10), alone(0)), written("1.jsonl", alone(1))]))
+    assert [(delay.device, delay.time_us) for delay in report.delays] == [(1, 10)]

@@ -13,7 +13,7 @@ from xpusim.analysis.communication import world_ranks
 from xpusim.analysis.loading import load_records
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import MAX_RANKS, Advance, Allocate, Collective, Copy, CostedRecord, Join, Record
+from xpusim.schema.records import ALL_HERE, ALONE, MAX_RANKS, Advance, Allocate, Collective, Copy, CostedRecord, Join, Record
 from xpusim.schema.text import encodable, printable
 from xpusim.trace.file import MAX_TRACE_BYTES, Trace, read_trace
 
@@ -48,6 +48,7 @@ class _Process(NamedTuple):
     trace: Trace
     records: list[Record]
     collectives: list[Collective]
+    """Those on communicators that other processes may share."""
     ranks: dict[int, int]
     """By device."""
 
@@ -97,11 +98,14 @@ def _load(trace: Trace, warn: Callable[[str], object]) -> _Process:
     records = load_records(trace, warn)
     collectives = [record for record in records if type(record) is Collective]
     members = Counter(communicator for communicator, _ in {(part.communicator, part.rank) for part in collectives})
+    shared = []
     for part in collectives:
-        if members[part.communicator] == part.ranks:
-            # It lies wholly in this process, and another may have given one of its own the same name.
+        if members[part.communicator] < part.ranks and not part.communicator.startswith((ALL_HERE, ALONE)):
+            shared.append(part)
+        else:
+            # Another process may have given one of its own the same name.
             force_setattr(part, "communicator", intern(f"{part.communicator} of {encodable(str(trace.path))}"))
-    return _Process(trace, records, collectives, world_ranks(collectives))
+    return _Process(trace, records, shared, world_ranks(collectives))
 
 
 def _holders_of_ranks(processes: Sequence[_Process]) -> dict[str, dict[int, int]]:
@@ -118,9 +122,10 @@ def _holders_of_ranks(processes: Sequence[_Process]) -> dict[str, dict[int, int]
 def _check_related(
     processes: Sequence[_Process], holders: dict[str, dict[int, int]], warn: Callable[[str], object]
 ) -> None:
-    """Shared communicators must lead from the first process to every other that has one."""
+    """Shared communicators must lead from any process that has one to every other that does."""
     unvisited = dict(holders)
-    reached, pending = {0}, [0] if processes else []
+    first = [place for place, process in enumerate(processes) if process.collectives][:1]
+    reached, pending = set(first), [*first]
     while pending:
         for part in processes[pending.pop()].collectives:
             new = set(unvisited.pop(part.communicator, {}).values()) - reached
@@ -129,9 +134,10 @@ def _check_related(
     for place, process in enumerate(processes):
         if process.collectives and place not in reached:
             cause = "no communicator joins them, so they are from different runs, or a trace between them is missing"
-            raise _refusal(processes[0].trace.path, process.trace.path, cause)
+            raise _refusal(processes[first[0]].trace.path, process.trace.path, cause)
         if not process.collectives and any(isinstance(record, CostedRecord) for record in process.records):
-            warn(printable(f"{process.trace.path} has no collective; assuming that it ran beside the other traces"))
+            lack = "has no collective with another process"
+            warn(printable(f"{process.trace.path} {lack}; assuming that it ran beside the other traces"))
 
 
 def _count_parts(

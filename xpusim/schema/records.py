@@ -18,6 +18,8 @@ CollectiveKind = Literal[
 LONGEST_ADVANCE_US = 1e18
 MAX_RANKS = 1 << 20
 RankCount = Annotated[int, msgspec.Meta(ge=1, le=MAX_RANKS)]
+ALL_HERE, ALONE = "all-", "alone-"
+"""How the name of a communicator begins if no other process can share it. A number follows."""
 Meeting = tuple[str, int, int | None, int | None]
 
 
