@@ -25,7 +25,7 @@ def join(secret: bytes, rank: int, ranks: int, where: str) -> Seat:
     try:
         if meeting := _assembling.get(secret) or _hold(secret, ranks):
             seat.sit_at(meeting)
-        elif connection := links.connect(secret):
+        elif connection := links.connect(secret, seat.timeout_seconds):
             _reach(seat, connection)
         else:
             seat.lose_meeting()

@@ -13,7 +13,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from multiprocessing import AuthenticationError
-from multiprocessing.connection import Client, Connection, answer_challenge, deliver_challenge
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +90,7 @@ class Link:
                 else:
                     message.release()
             with socket.socket(fileno=os.dup(self._connection.fileno())) as copy:
+                copy.setblocking(True)  # The reader shares this mode, and a default timeout changes it.
                 copy.shutdown(socket.SHUT_WR)
 
 
@@ -100,6 +101,7 @@ class Door:
         """Raises FileExistsError if another process has it."""
         self._secret, self._path = secret, _address(secret)
         self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.setblocking(True)
         try:
             self._socket.bind(str(self._path))
         except OSError as error:
@@ -121,7 +123,9 @@ class Door:
     def _accept_all(self, serve: Callable[[Connection], None]) -> None:
         with self._socket, contextlib.suppress(OSError):
             while True:
-                LinkThread(self._greet, Connection(self._socket.accept()[0].detach()), serve)
+                guest, _ = self._socket.accept()
+                guest.setblocking(True)  # Whatever default timeout the program has set.
+                LinkThread(self._greet, Connection(guest.detach()), serve)
 
     def _greet(self, connection: Connection, serve: Callable[[Connection], None]) -> None:
         try:
@@ -133,14 +137,30 @@ class Door:
             serve(connection)
 
 
-def connect(secret: bytes) -> Connection | None:
-    """None if the process that had the door has gone."""
+def connect(secret: bytes, seconds: float) -> Connection | None:
+    """None if the process that had the door has gone. Raises TimeoutError if it is silent for so many seconds."""
     deadline = time.monotonic() + _BIND_TO_LISTEN_SECONDS
     while time.monotonic() < deadline:
         with _without_sigpipe(), contextlib.suppress(ConnectionError, FileNotFoundError, EOFError):
-            return Client(str(_address(secret)), "AF_UNIX", authkey=secret)
+            return _knock(secret, seconds)
         time.sleep(0.02)
     return None
+
+
+def _knock(secret: bytes, seconds: float) -> Connection:
+    """As `multiprocessing.connection.Client`, which would wait for ever for a process that is stopped."""
+    with socket.socket(socket.AF_UNIX) as ours:
+        ours.settimeout(seconds)
+        ours.connect(str(_address(secret)))
+        try:
+            ours.recv(1, socket.MSG_PEEK)
+        except TimeoutError:
+            raise TimeoutError(f"no answer came after {seconds:g} s, which is BKCL_TIMEOUT") from None
+        ours.setblocking(True)
+        connection = Connection(ours.detach())
+    answer_challenge(connection, secret)
+    deliver_challenge(connection, secret)
+    return connection
 
 
 def _address(secret: bytes) -> Path:

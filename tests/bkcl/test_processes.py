@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import socket
 import stat
 import threading
 import time
@@ -170,3 +171,36 @@ def test_communicators_made_from_one_id_are_apart_in_the_trace(tmp_path):
     records = read_trace(tmp_path / "run.jsonl").records(pytest.fail)
     first, second = (each for each in records if isinstance(each, Collective))
     assert first.meeting != second.meeting
+
+
+def test_joining_a_stopped_process_gives_up_at_the_timeout(monkeypatch):
+    monkeypatch.setenv("BKCL_TIMEOUT", "0.3")
+    unique = value(bkcl.bkcl_get_unique_id())
+
+    def join_and_stop():
+        bkcl.bkcl_group_start()
+        bkcl.bkcl_init_rank(0, 2, unique)
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+    first = multiprocessing.get_context("fork").Process(target=join_and_stop)
+    first.start()
+    try:
+        os.waitpid(first.pid, os.WUNTRACED)
+        assert bkcl.bkcl_init_rank(1, 2, unique) == (bkcl.BKCL_SYSTEM_ERROR, None)
+        assert "no answer came after 0.3 s" in xpusim.last_error()
+    finally:
+        first.kill()
+        first.join()
+
+
+def test_a_default_timeout_for_sockets_does_not_part_the_ranks(monkeypatch):
+    def rank_main(comm, rank):
+        time.sleep(0.1)
+        return reduce_and_wait(comm)
+
+    monkeypatch.setenv("BKCL_TIMEOUT", "5")
+    socket.setdefaulttimeout(0.01)
+    try:
+        assert in_processes(rank_main, 3) == [(0, [])] * 3
+    finally:
+        socket.setdefaulttimeout(None)
