@@ -1,5 +1,7 @@
+import contextlib
 import threading
 import time
+import types
 
 import numpy as np
 import pytest
@@ -327,3 +329,10 @@ def test_a_communicator_must_outlast_its_group(too_early):
         codes = [step() for step in (reversed(steps) if too_early else steps)]
     assert codes == [0, bkcl.BKCL_INVALID_ARGUMENT if too_early else 0]
     assert [finding.kind for finding in sim.findings] == ["invalid-handle"] * too_early
+
+
+def test_a_finding_is_one_write_since_every_rank_prints_at_once():
+    writes = []
+    with contextlib.redirect_stderr(types.SimpleNamespace(write=writes.append)), xpusim.simulate() as sim:
+        bkcl.bkcl_comm_init_all(1)
+    assert list(filter(None, writes)) == [f"{finding}\n" for finding in sim.findings] != []

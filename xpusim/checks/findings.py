@@ -133,7 +133,7 @@ class FindingLog:
         else:
             entry = self._distinct[key] = _Entry(os.urandom(8).hex(), os.getpid(), finding)
             run_log.add(msgspec.to_builtins(entry))
-            print(finding, file=sys.stderr)
+            print(f"{finding}\n", end="", file=sys.stderr)  # One write, so that ranks' findings do not run together.
         return True
 
     def all(self) -> list[Finding]:
