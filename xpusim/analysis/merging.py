@@ -13,7 +13,18 @@ from xpusim.analysis.communication import world_ranks
 from xpusim.analysis.loading import load_records
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import ALL_HERE, ALONE, MAX_RANKS, Advance, Allocate, Collective, Copy, CostedRecord, Join, Record
+from xpusim.schema.records import (
+    ALL_HERE,
+    ALONE,
+    MAX_RANKS,
+    Advance,
+    Allocate,
+    Collective,
+    Copy,
+    CostedRecord,
+    Join,
+    Record,
+)
 from xpusim.schema.text import encodable, printable
 from xpusim.trace.file import MAX_TRACE_BYTES, Trace, read_trace
 
