@@ -3,7 +3,9 @@
 import multiprocessing
 import os
 import signal
+import socket
 import stat
+import threading
 import time
 from multiprocessing.connection import Client
 from pathlib import Path
@@ -12,10 +14,12 @@ import numpy as np
 import pytest
 
 import xpusim
-from tests.bkcl.worlds import in_processes, value
+from tests.bkcl.worlds import as_rank, in_processes, value
 from tests.support import command, ok, ones, write_script
 from xpusim import bkcl, empty, runtime, to_device
 from xpusim.bkcl import BKCL_ADD, BKCL_FLOAT
+from xpusim.schema.records import Collective
+from xpusim.trace.file import read_trace
 
 
 def reduce_and_wait(comm, count=4):
@@ -118,3 +122,85 @@ def test_separate_programs_meet_and_real_waiting_takes_no_simulated_time(tmp_pat
     )
     done = command("run", "--clock", "simulated", "--suppress", "leak", script, timeout=120)
     assert (done.returncode, done.stdout) == (0, "[3.] True 0\n"), done.stderr
+
+
+@pytest.fixture
+def ctrl_c_soon(monkeypatch):
+    """The timer's thread lives on, so that the wait is no deadlock until its timeout."""
+    monkeypatch.setenv("BKCL_TIMEOUT", "5")
+    handler, ended = signal.signal(signal.SIGINT, signal.default_int_handler), threading.Event()
+
+    def press():
+        if not ended.wait(0.5):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            ended.wait(60)
+
+    yield threading.Thread(target=press).start
+    ended.set()
+    signal.signal(signal.SIGINT, handler)
+
+
+@pytest.mark.parametrize("destroys", [False, True])
+def test_cleaning_up_after_ctrl_c_does_not_wait_again(ctrl_c_soon, destroys):
+    with xpusim.simulate(device_count=2) as sim:
+        comms, x = value(bkcl.bkcl_comm_init_all(2)), ones(4)
+        ok(bkcl.bkcl_all_reduce(comms[0], x, x, 4, BKCL_FLOAT, BKCL_ADD))
+        ctrl_c_soon()
+        with pytest.raises(KeyboardInterrupt):
+            runtime.xpu_wait()
+        if destroys:
+            assert bkcl.bkcl_destroy_context(comms[0]) == bkcl.BKCL_RUNTIME_ERROR
+            assert "rank 0 was interrupted" in xpusim.last_error()
+    assert {finding.kind for finding in sim.findings} == {"leak"}
+
+
+def test_ctrl_c_while_joining_leaves_no_communicator(ctrl_c_soon):
+    with xpusim.simulate() as sim:
+        unique = value(bkcl.bkcl_get_unique_id())
+        ctrl_c_soon()
+        with pytest.raises(KeyboardInterrupt):
+            bkcl.bkcl_init_rank(0, 2, unique)
+    assert not sim.findings
+
+
+def test_communicators_made_from_one_id_are_apart_in_the_trace(tmp_path):
+    with xpusim.simulate(trace=tmp_path / "run.jsonl"):
+        unique = value(bkcl.bkcl_get_unique_id())
+        for _ in range(2):
+            ok(as_rank(lambda comm, rank: reduce_and_wait(comm), 0, 1, unique, 0))
+    records = read_trace(tmp_path / "run.jsonl").records(pytest.fail)
+    first, second = (each for each in records if isinstance(each, Collective))
+    assert first.meeting != second.meeting
+
+
+def test_joining_a_stopped_process_gives_up_at_the_timeout(monkeypatch):
+    monkeypatch.setenv("BKCL_TIMEOUT", "0.3")
+    unique = value(bkcl.bkcl_get_unique_id())
+
+    def join_and_stop():
+        bkcl.bkcl_group_start()
+        bkcl.bkcl_init_rank(0, 2, unique)
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+    first = multiprocessing.get_context("fork").Process(target=join_and_stop)
+    first.start()
+    try:
+        os.waitpid(first.pid, os.WUNTRACED)
+        assert bkcl.bkcl_init_rank(1, 2, unique) == (bkcl.BKCL_SYSTEM_ERROR, None)
+        assert "no answer came after 0.3 s" in xpusim.last_error()
+    finally:
+        first.kill()
+        first.join()
+
+
+def test_a_default_timeout_for_sockets_does_not_part_the_ranks(monkeypatch):
+    def rank_main(comm, rank):
+        time.sleep(0.1)
+        return reduce_and_wait(comm)
+
+    monkeypatch.setenv("BKCL_TIMEOUT", "5")
+    socket.setdefaulttimeout(0.01)
+    try:
+        assert in_processes(rank_main, 3) == [(0, [])] * 3
+    finally:
+        socket.setdefaulttimeout(None)
