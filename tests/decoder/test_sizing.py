@@ -157,6 +157,8 @@ def test_a_missing_key_is_named(key):
     ("options", "message"),
     [
         (dict(cards=3), "over 3 cards; they can over 1, 2, 4, 8, 16, 32"),
+        (dict(cards=2.0), "cards is 2.0"),
+        (dict(cards="2"), "cards is '2'"),
         (dict(batch=0), "batch is 0"),
         (dict(prompt=10**30), "prompt is"),
         (dict(weights="fp8"), "fp8"),

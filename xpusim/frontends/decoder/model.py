@@ -172,7 +172,8 @@ def _biased(keys: Keys, family: str) -> frozenset[str]:
 
 
 def _experts(keys: Keys, family: str) -> Experts:
-    key, is_mixtral = keys.spelling(*_EXPERT_COUNTS[:: -1 if family == "mixtral" else 1]), family == "mixtral"
+    is_mixtral = family == "mixtral"
+    key = keys.spelling(*(reversed(_EXPERT_COUNTS) if is_mixtral else _EXPERT_COUNTS))
     if not (is_mixtral or family.endswith("_moe")):
         if keys.get(key, 0):
             raise keys.wrong(key, f"a model_type of {family} has no experts")

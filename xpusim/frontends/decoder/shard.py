@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import NamedTuple
 
 from xpusim.device_api.dtypes import FLOATS, storage_type
@@ -124,8 +125,8 @@ class Shard:
             for index, layer in enumerate(model.layers)
             for name, linear in self._layer_linears(layer).items()
         }
-        # Its bias keeps the padding from being chosen.
-        return linears | {"head": Linear(self.vocabulary, model.hidden, self.dtype, model.vocabulary % self.cards > 0)}
+        is_padded = model.vocabulary % self.cards > 0  # A bias then keeps the padding from being chosen.
+        return linears | {"head": Linear(self.vocabulary, model.hidden, self.dtype, has_bias=is_padded)}
 
     def _layer_linears(self, layer: Layer) -> dict[str, Linear]:
         model, experts, hidden = self.model, self.model.experts, self.model.hidden
@@ -148,7 +149,8 @@ class Shard:
         if not model.is_tied:
             blocks["embedding"] = blocks["head"]
         norms = dict.fromkeys(("attention_norm", "mlp_norm"), model.hidden)
-        norms |= dict.fromkeys(("q_norm", "k_norm") * model.norms_heads, model.dim)
+        if model.norms_heads:
+            norms |= dict.fromkeys(("q_norm", "k_norm"), model.dim)
         for index in range(len(model.layers)):
             blocks |= {f"{index}.{name}": Block((size,), self.dtype) for name, size in norms.items()}
         return blocks | {"norm": Block((model.hidden,), self.dtype)}
@@ -198,6 +200,8 @@ def card_counts(model: Model) -> list[int]:
 
 
 def shard_of(model: Model, profile: Profile, cards: int, weight_type: str | None) -> Shard:
+    if isinstance(cards, bool) or not isinstance(cards, Integral):
+        raise InvalidArgument(f"cards is {cards!r}; it must be a whole number")
     if cards not in (counts := card_counts(model)):
         raise InvalidArgument(
             printable(
@@ -213,4 +217,4 @@ def shard_of(model: Model, profile: Profile, cards: int, weight_type: str | None
     if dtype is None:
         lacked, rates = " or ".join(dict.fromkeys(wanted)), ", ".join(profile.matrix.rates)
         raise InvalidArgument(f"{profile.name} cannot multiply in {lacked}, as the decoder would; it has {rates}")
-    return Shard(model, cards, weight_type or dtype, dtype)
+    return Shard(model, int(cards), weight_type or dtype, dtype)

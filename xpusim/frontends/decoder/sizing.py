@@ -97,7 +97,7 @@ def estimate(
     sizing = Sizing(
         model_type=model.family,
         device=profile.name,
-        device_count=cards,
+        device_count=shard.cards,
         weights=shard.weight_type,
         activations=shard.dtype,
         batch=load.batch,
