@@ -134,6 +134,15 @@ def test_a_mesh_alone_tells_each_groups_size_and_stride(alone):
     assert {("all_reduce", 1, 8, 1), ("all_gather", 1, 128, 8), ("reduce_scatter", 1, 128, 8)} <= found
 
 
+def test_sync_batch_norm_alone_gathers_forwards_and_sums_backwards(alone, tmp_path):
+    alone(0, 64)
+    with xpusim.simulate(timing_only=True, trace=tmp_path / "norm") as simulation:
+        x = torch.ones(8, 16, 32, 32, device="xpusim", requires_grad=True)
+        torch.nn.SyncBatchNorm(16, device="xpusim")(x).sum().backward()
+    assert [each.kind for each in collectives_in(tmp_path / "norm")] == ["all_gather", "all_reduce"]
+    assert [each.kind for each in simulation.findings] == ["no-data"]  # torch asks which ranks had an empty batch.
+
+
 def test_alone_every_rank_is_taken_to_do_the_same(alone):
     alone(0, 1024)
     dist.all_reduce(count := torch.tensor([3], device="xpusim"))

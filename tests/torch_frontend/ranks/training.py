@@ -58,3 +58,26 @@ def check_losses(spread, shares, tolerance=1e-5):
     losses = train(spread(copy.deepcopy(model).to("xpusim")), own.to("xpusim"))
     dist.all_reduce(losses, dist.ReduceOp.AVG)
     torch.testing.assert_close(losses.cpu(), train(model, batches), rtol=tolerance, atol=0)
+
+
+def check_batch_norm(shape, rows, **options):
+    """The ranks have these numbers of `rows`. Together they must act as one CPU with the whole batch."""
+    torch.manual_seed(0)
+    x, gradient = torch.randn(2, sum(rows), *shape) * 3 + 1
+    whole = (nn.BatchNorm2d if len(shape) == 3 else nn.BatchNorm1d)(shape[0], **options)
+    for parameter in whole.parameters():
+        nn.init.normal_(parameter)
+    spread = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(whole)).to("xpusim")
+
+    def own(tensor):
+        return tensor.detach().split(rows)[dist.get_rank()]
+
+    own_x = own(x).to("xpusim").requires_grad_()
+    y, own_y = whole(x.requires_grad_()), spread(own_x)
+    y.backward(gradient)
+    own_y.backward(own(gradient).to("xpusim"))
+    for parameter in spread.parameters():
+        dist.all_reduce(parameter.grad)
+    got = [own_y, own_x.grad, *spread.buffers(), *(each.grad for each in spread.parameters())]
+    wanted = [own(y), own(x.grad), *whole.buffers(), *(each.grad for each in whole.parameters())]
+    torch.testing.assert_close([each.cpu() for each in got], wanted, rtol=1e-5, atol=1e-5)

@@ -54,6 +54,8 @@ for name, spread, shares in (
 training.check_losses(lambda model: with_unused(model, find_unused_parameters=True), 2)
 training.check_losses(lambda model: with_unused(model, static_graph=True), 2)
 training.check_losses(compressed, 2, tolerance=1e-3)
+training.check_batch_norm((3, 2, 4), [2, 5])
+training.check_batch_norm((3,), [4, 1], affine=False, track_running_stats=False)
 
 with xpusim.simulate(timing_only=True, trace=os.devnull):
     torch.xpusim.set_device(rank)

@@ -8,6 +8,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from xpusim.frontends.torch import transfers
 from xpusim.frontends.torch.devices import NAME
+from xpusim.frontends.torch.distributed import batch_norm  # noqa: F401
 from xpusim.frontends.torch.distributed.group import BACKEND, ProcessGroupBKCL
 
 
