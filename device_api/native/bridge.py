@@ -1,18 +1,15 @@
 """Where a call from C or C++ arrives. No exception goes back across."""
 
-import contextlib
 import functools
-import os
 import pkgutil
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from xpusim.device import sites, state
 from xpusim.device.calls import failure_count, last_error, set_last_error
 from xpusim.device.memory.addresses import owner_of, slot_of
-from xpusim.device_api.native import FIRST_CALL_MARK, clock_calls, prototypes, runtime_calls
+from xpusim.device_api.native import clock_calls, leave_first_call_mark, prototypes, runtime_calls
 from xpusim.device_api.native.outcome import Outcome
 from xpusim.device_api.native.runtime_calls import Handler
 from xpusim.device_api.native.symbols import forget_sites, site_of
@@ -27,9 +24,7 @@ _IN_HIGHER_LAYERS = {"launch": "xpusim.cluster.source.arrival:receive_launch"}
 
 def _begin() -> Outcome:
     """A program that crashes before its first finding must not leave an earlier run's in their file."""
-    if mark := os.environ.get(FIRST_CALL_MARK):
-        with contextlib.suppress(OSError):  # `xpusim run` has ended, and this process outlived it.
-            Path(mark).touch()
+    leave_first_call_mark()
     outcome = Outcome()
     outcome.save_findings()
     return outcome

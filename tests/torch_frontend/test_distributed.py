@@ -37,6 +37,7 @@ def test_two_ranks_under_torchrun_match_the_cpu_and_leave_a_trace_each(tmp_path)
     outputs = "--trace", tmp_path / "run.jsonl", "--findings", tmp_path / "findings.json"
     result = command("run", *outputs, *torchrun, *program, env=environment(), **OPTIONS)
     assert (result.returncode, result.stdout.count("passed")) == (0, 2), result.stderr
+    assert "made no device calls" not in result.stderr
     assert json.loads((tmp_path / "findings.json").read_text()) == []
     traces = sorted(map(collectives_in, tmp_path.glob("run*.jsonl")), key=lambda records: records[0].rank)
     assert [{(each.rank, each.device) for each in records} for records in traces] == [{(0, 0)}, {(1, 1)}]

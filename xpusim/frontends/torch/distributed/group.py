@@ -16,6 +16,7 @@ from xpusim import bkcl
 from xpusim.device.calls import check
 from xpusim.device.memory.small_values import MOST_KEPT_BYTES
 from xpusim.device.state import current_state
+from xpusim.device_api.native import leave_first_call_mark
 from xpusim.frontends.torch import randomness
 from xpusim.frontends.torch.devices import common_index
 from xpusim.frontends.torch.distributed.collectives import Collectives, Tensors
@@ -46,6 +47,7 @@ class ProcessGroupBKCL(dist.ProcessGroup):
         self._batch: list[_Step] | None = None
         self._membership = Membership(options)
         randomness.serve_dtensor()
+        leave_first_call_mark()  # To `xpusim run`, torchrun is an executable that would seem to have made no calls.
 
     def getBackendName(self) -> str:
         return BACKEND
