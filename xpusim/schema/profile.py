@@ -10,6 +10,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from xpusim.schema.checked import Checked
+
 TGEMMS = ("int8", "int16", "int32", "int_with_ll_t", "tfloat32", "float16", "bfloat16", "float32")
 MAX_TEXT_LENGTH = 255
 # Not `str.isprintable`, whose answer changes with Python's Unicode tables.
@@ -164,6 +166,8 @@ class Kernel(_Table, frozen=True):
 class Host(_Table, frozen=True):
     dispatch_us: Delay = 2.3
     """To put one command in a stream."""
+    framework_us: Delay = 0.0
+    """What a framework adds to that. Only the commands that the ONNX and PyTorch front ends make pay it."""
     wait_us: Delay = 7.0
     """To return from a wait, once the work is done."""
     queue_depth: Count = 1024
@@ -191,6 +195,7 @@ class Profile(_Table, frozen=True):
     calibration: Calibration = msgspec.field(default_factory=Calibration)
     description: Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)] = ""
     links: Links = Links()
+    checked: Checked | None = None
 
     def __post_init__(self) -> None:
         for key in ("name", "description"):

@@ -1,12 +1,29 @@
 """What a launch has to do, in terms that hold on any hardware."""
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
 # Ranges are checked as a trace is read, and keep every estimate finite.
 Whole = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
+
+Family = Literal[
+    "product",
+    "convolution",
+    "depthwise",
+    "attention",
+    "elementwise",
+    "reduction",
+    "softmax",
+    "norm",
+    "batch_norm",
+    "pooling",
+    "movement",
+    "indexing",
+]
+"""Operators that a library implements alike, so that timings of some of them speak for the others."""
+FAMILIES: tuple[Family, ...] = get_args(Family)
 
 
 class Product(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -80,3 +97,7 @@ class Work(msgspec.Struct, frozen=True, omit_defaults=True):
     """Multiply-adds on the matrix units, in `tgemm`, whose shape is unknown: a custom operator's."""
     cluster: ClusterWork | None = None
     """For a cluster kernel. It alone then gives the cores' time, and `vector_ops` only serves the roofline."""
+    family: Family | None = None
+    """None for a user's own kernel or operator, and for a library function that is like no other."""
+    chain: Whole = 0
+    """Steps that must follow one another for one result, such as the elements of a row that is summed."""
