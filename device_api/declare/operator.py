@@ -129,6 +129,7 @@ class Operator:
         self.templates = templates
         self.__name__ = name.rpartition(".")[2]
         self.declaration = declaration
+        self._family = declaration.__globals__.get("FAMILY")
         self._explicit_types: tuple[str, ...] = ()
         self._specialised: dict[Any, Operator] = {}
 
@@ -292,7 +293,9 @@ class Operator:
             if isinstance(each, ValueParameter) and each.kind.label in ("int", "vector") and not each.has_contents
         }
         dtypes = tuple(name for template, name in types.items() if template is not TGEMM and not name.isdecimal())
-        recipe.work = msgspec.structs.replace(recipe.work, dims={**dims, **recipe.work.dims}, dtypes=dtypes)
+        work = recipe.work
+        family = work.family or self._family
+        recipe.work = msgspec.structs.replace(work, dims={**dims, **work.dims}, dtypes=dtypes, family=family)
         return Plan(recipe, given, profile, {each.name: index for index, each in enumerate(self.parameters)})
 
     def _is_in_place(self, arguments: tuple[Any, ...]) -> bool:

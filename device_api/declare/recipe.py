@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from xpusim.schema.work import Work
+from xpusim.schema.work import Family, Work
 
 
 class Recipe:
@@ -19,5 +19,6 @@ class Tgemm(str):
     """The TGEMM, for a kernel that converts some factors itself. The precision report's exact run gets "float32"."""
 
 
-def vector_work(operations: int) -> Work:
-    return Work(vector_ops=operations)
+def vector_work(operations: int, family: Family | None = None, *, chain: int = 0) -> Work:
+    """`family` is for an operator that is not of its module's `FAMILY`."""
+    return Work(vector_ops=operations, family=family, chain=chain)

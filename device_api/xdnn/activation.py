@@ -20,6 +20,8 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, T
 from xpusim.kernels import elementwise
 
+FAMILY = "elementwise"
+
 # Defaults. A declaration gets a `Real` in their place.
 ONE: Any = 1.0
 LINEAR_FROM: Any = 20.0

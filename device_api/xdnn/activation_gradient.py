@@ -19,6 +19,8 @@ from xpusim.device_api.dtypes import FLOATS, NUMBERS, T
 from xpusim.device_api.xdnn.activation import LINEAR_FROM, ONE
 from xpusim.kernels import elementwise
 
+FAMILY = "elementwise"
+
 
 def _differentiate(name: str, steps: int, source: In[T], dy: In[T], dx: Out[T], len: int, *parameters: Real) -> Recipe:
     dx.writes(len=len).may_coincide_with(source.required().reads(len=len), dy.reads(len=len))

@@ -5,7 +5,7 @@ from typing import Any
 
 from xpusim.device_api.declare import MaxIn, MaxOut, Operand, require
 from xpusim.device_api.dtypes import FLOATS, QUANTISED_LIMITS, TGEMM, TGEMM_LIMITS, TGEMMS, TW, TX, TY
-from xpusim.schema.work import Product, Work
+from xpusim.schema.work import Family, Product, Work
 
 _DATA_TYPES = (*FLOATS, *QUANTISED_LIMITS)
 PRODUCT_TYPES = {TX: _DATA_TYPES, TW: _DATA_TYPES, TY: _DATA_TYPES, TGEMM: TGEMMS}
@@ -28,9 +28,11 @@ def without_max(operand: Operand[Any]) -> Factor:
     return operand, MaxIn("its max", "float32", null=True)
 
 
-def matrix_work(tgemm: str, products: Iterable[Product], factors: Iterable[Factor]) -> Work:
+def matrix_work(
+    tgemm: str, products: Iterable[Product], factors: Iterable[Factor], family: Family | None = None
+) -> Work:
     """The kernel gets each factor converted. An integer TGEMM has to scan each that comes without its max."""
-    scanned = []
+    names: tuple[str, ...] = ()
     for factor, maximum in factors:
         factor.factor_max = maximum
         if not maximum:
@@ -38,5 +40,6 @@ def matrix_work(tgemm: str, products: Iterable[Product], factors: Iterable[Facto
                 factor.type not in QUANTISED_LIMITS,
                 f"{factor.name} is {factor.type}, so {maximum.name} must give its scale",
             )
-            scanned += [factor.name] * (tgemm in TGEMM_LIMITS)
-    return Work(tgemm=tgemm, products=tuple(products), scanned=tuple(scanned))
+            names += (factor.name,)
+    scanned, unscaled = (names, ()) if tgemm in TGEMM_LIMITS else ((), names)
+    return Work(tgemm=tgemm, products=tuple(products), scanned=scanned, family=family, unscaled=unscaled)

@@ -30,6 +30,7 @@ from xpusim.device_api.xdnn.attention_layout import MIXING, SCORING, Layout, ref
 from xpusim.device_api.xdnn.attention_parameters import AttnMacMaxPtrType_t, DifSeqAttnParam, QKVAttnParam
 from xpusim.kernels import attention
 
+FAMILY = "attention"
 TQ = TypeVar("TQ")
 TK = TypeVar("TK")
 TV = TypeVar("TV")
@@ -182,7 +183,8 @@ def rope(
         x.reads(rows=total, head_num=head_num, head_dim=head_dim).strided(offset, head_dim, 1)
         y.writes(**x.dims).strided(offset, head_dim, 1)
     tables = (each.reads(length=longest, head_dim=head_dim) for each in (cos, sin))
-    return Recipe(vector_work(3 * x.size), attention.rotate, x, y.may_coincide_with(x), *tables, lengths)
+    work = vector_work(3 * x.size, "elementwise")
+    return Recipe(work, attention.rotate, x, y.may_coincide_with(x), *tables, lengths)
 
 
 @operator({T: FLOATS, TID: INDICES}, name="rope", overload="vector_param")

@@ -23,6 +23,7 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, INDICES, NUMBERS, T
 from xpusim.kernels import elementwise, reduction
 
+FAMILY = "elementwise"
 _FORMULAS = {
     "add": "x + y",
     "sub": "x - y",

@@ -8,6 +8,8 @@ from xpusim.device_api.declare import In, Late, Out, Real, Recipe, Size, Value, 
 from xpusim.device_api.dtypes import FLOATS, T
 from xpusim.kernels.elementwise import chance
 
+FAMILY = "elementwise"
+
 # An estimate of the vector operations that draw one number.
 _DRAW_STEPS = 8
 

@@ -10,6 +10,8 @@ from xpusim.device_api.xdnn.geometry import make_window, output_size
 from xpusim.kernels import windows
 from xpusim.kernels.base.window import Window
 
+FAMILY = "movement"
+
 # fmt: off
 
 

@@ -27,6 +27,7 @@ from xpusim.device_api.xdnn.broadcast import aligned
 from xpusim.device_api.xdnn.fusion import activation_kernel
 from xpusim.kernels import elementwise
 
+FAMILY = "elementwise"
 _FUSED_TYPES = dict.fromkeys((TX, TY, TZ), (*FLOATS, *QUANTISED_LIMITS))
 _SCALES = "The max of int8 or int16 data is its scale. That of a float `z` is written."
 _ACTIVATION_STEPS = 4

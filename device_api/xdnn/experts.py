@@ -9,6 +9,8 @@ from xpusim.device_api.xdnn.arithmetic import SOFTMAX_STEPS, matrix_work, withou
 from xpusim.kernels import elementwise, matrix, reduction
 from xpusim.schema.work import Product
 
+FAMILY = "product"
+
 _INT4_ZERO = 8
 
 # fmt: off
@@ -22,7 +24,8 @@ def route_experts(
     require(chosen <= experts, f"chosen is {chosen}, but there are {experts} experts")
     logits.reads(m=m, experts=experts)
     results = shares.writes(m=m, chosen=chosen), ids.writes(m=m, chosen=chosen)
-    return Recipe(vector_work((SOFTMAX_STEPS + chosen) * logits.size), _route, logits, *results, normalise)
+    work = vector_work((SOFTMAX_STEPS + chosen) * logits.size, "softmax", chain=logits.shape[-1])
+    return Recipe(work, _route, logits, *results, normalise)
 
 
 @operator({T: FLOATS, TW: (*FLOATS, "int8", "uint8"), TGEMM: FLOATS}, name="plugin.grouped_fc")
@@ -65,7 +68,7 @@ def sum_experts(
     require(bool(shared) == bool(shared_gate), "shared and shared_gate must both be given, or both be null")
     inputs = x.reads(m=m, chosen=chosen, n=n), shares.reads(m=m, chosen=chosen)
     y.writes(m=m, n=n).may_coincide_with(shared.reads(m=m, n=n))
-    work = vector_work(2 * (chosen + bool(shared)) * y.size)
+    work = vector_work(2 * (chosen + bool(shared)) * y.size, "elementwise")
     return Recipe(work, _sum, *inputs, y, shared, shared_gate.reads(m=m))
 
 

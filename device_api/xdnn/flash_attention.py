@@ -30,6 +30,7 @@ from xpusim.device_api.xdnn.arithmetic import Factor, gives, without_max
 from xpusim.device_api.xdnn.attention_layout import GRADIENTS, MIXING, SCORING, Layout, refuse_options
 from xpusim.kernels import attention
 
+FAMILY = "attention"
 _FLOAT_FIRST = ("float32", *(name for name in TGEMMS if name != "float32"))
 _XFA_TYPES = {T: FLOATS, TACC: FLOATS, TGEMM: _FLOAT_FIRST, TID: INDICES}
 _PLUGIN_TYPES = {T: FLOATS, TGEMM: _FLOAT_FIRST, TZ: FLOATS}

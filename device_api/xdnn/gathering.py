@@ -19,6 +19,7 @@ from xpusim.device_api.xdnn.geometry import with_size
 from xpusim.kernels import movement
 from xpusim.schema.work import Work
 
+FAMILY = "indexing"
 _MOVED = {T: WITH_DOUBLE, TID: INDICES}
 _SUMMED = {T: NUMBERS, TID: INDICES}
 _NO_ROW = -1

@@ -31,6 +31,7 @@ from xpusim.device_api.xdnn.fusion import activation_kernel, finish
 from xpusim.kernels import matrix
 from xpusim.schema.work import Product
 
+FAMILY = "product"
 _QUANTISED = ("int16", "int8")
 
 # fmt: off
@@ -96,19 +97,19 @@ def fc_batched(
 def findmax(x: In[T], maxptr: MaxOut, len: Size) -> Recipe:
     """Write the largest magnitude in `x` to a max pointer. NaN counts as infinity."""
     maxptr.required().describes(x.reads(len=len))
-    return Recipe(vector_work(len))
+    return Recipe(vector_work(len, "reduction"))
 
 
 @operator({TX: FLOATS, TY: _QUANTISED})
 def quantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Recipe:
     """Scale `x` so that the max becomes the limit of `TY`, clamp it, and round it to nearest even."""
-    return Recipe(vector_work(len), np.copyto, y.writes(len=len).scaled_by(maxptr), x.reads(len=len))
+    return Recipe(vector_work(len, "elementwise"), np.copyto, y.writes(len=len).scaled_by(maxptr), x.reads(len=len))
 
 
 @operator({TX: _QUANTISED, TY: FLOATS})
 def dequantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Recipe:
     """x * (max / the limit of `TX`)"""
-    return Recipe(vector_work(len), np.copyto, y.writes(len=len), x.reads(len=len).scaled_by(maxptr))
+    return Recipe(vector_work(len, "elementwise"), np.copyto, y.writes(len=len), x.reads(len=len).scaled_by(maxptr))
 
 
 def stored(transposed: bool, **dims: int) -> dict[str, int]:

@@ -17,7 +17,7 @@ from xpusim.device_api.xdnn.geometry import by, output_size, transposed_size
 from xpusim.kernels import matrix, windows
 from xpusim.kernels.base.window import Window
 from xpusim.kernels.matrix.quantisation import product_scale
-from xpusim.schema.work import Product
+from xpusim.schema.work import Product, Work
 
 _UNFUSED = Fusion()
 
@@ -79,9 +79,8 @@ class Layer:
                 factor[1].ignores()
         self._writes(source_grad, source_dims)
         self._writes(w_grad, self.w)
-        work = matrix_work(self.tgemm, products, factors)
         return Recipe(
-            work,
+            self._work(products, factors),
             _differentiate,
             self,
             transposed,
@@ -111,8 +110,12 @@ class Layer:
                 per_channel.reads(**channels)
         if fusion.branch:
             output.may_coincide_with(fusion.branch.reads(**dims).channels_last(self.channels_last))
-        work = matrix_work(self.tgemm, [product], [source[0], w])
+        work = self._work([product], [source[0], w])
         return Recipe(work, _convolve, self, kernel, source[0][0], w[0].as_weights(), output, *fusion)
+
+    def _work(self, products: list[Product], factors: list[Factor]) -> Work:
+        is_depthwise = self.group > 1 and self.group == list(self.x.values())[1]
+        return matrix_work(self.tgemm, products, factors, "depthwise" if is_depthwise else "convolution")
 
     def _reads(self, factor: Factor, dims: Dims) -> None:
         factor[0].reads(**dims).channels_last(self.channels_last)

@@ -31,7 +31,7 @@ _MAX_POOLS = (Pooling_t.MAX_WITH_INDEX, Pooling_t.MAX_WITHOUT_INDEX)
 def memset(p: Out[Void], value: int, bytes: Size) -> Recipe:
     """Fill `bytes` bytes with the low byte of `value`."""
     p.writes(bytes=bytes)
-    return Recipe(vector_work(0), elementwise.fill, p, value & 0xFF)
+    return Recipe(vector_work(0, "elementwise"), elementwise.fill, p, value & 0xFF)
 
 
 @operator()
@@ -39,7 +39,7 @@ def memcpy_device(dst: Out[Void], src: In[Void], bytes: Size) -> Recipe:
     """Copy within the device, in stream order. The target comes first, unlike that of `copy`."""
     src.moves(bytes=bytes)
     dst.writes(bytes=bytes).may_coincide_with(src)
-    return Recipe(vector_work(0), movement.strided_copy, src, dst)
+    return Recipe(vector_work(0, "movement"), movement.strided_copy, src, dst)
 
 
 @operator({TX: FLOATS, TY: FLOATS})
@@ -57,7 +57,7 @@ def pooling_forward(
     x.reads(c=c, in_h=in_h, in_w=in_w)
     y.writes(c=c, out_h=out_h, out_w=out_w)
     (y_index.writes if type == Pooling_t.MAX_WITH_INDEX else y_index.ignores)(**y.dims)
-    work = vector_work(y.size * math.prod(map(min, window.size, (in_h, in_w))))
+    work = vector_work(y.size * math.prod(map(min, window.size, (in_h, in_w))), "pooling")
     if type == Pooling_t.MAX_WITH_INDEX and y_index:
         require_indexable((in_h, in_w))
     if type in _MAX_POOLS:
@@ -82,13 +82,13 @@ def pooling_backward(
     x.ignores(**dx.dims)
     y.ignores(**dy.dims)
     y_index.ignores(**dy.dims)
-    work = vector_work(dy.size * math.prod(map(min, window.size, (in_h, in_w))))
+    work = vector_work(dy.size * math.prod(map(min, window.size, (in_h, in_w))), "pooling")
     if type not in _MAX_POOLS:
         return Recipe(work, windows.average_pool_backward, dy, dx, window, type == Pooling_t.AVG_WITH_PAD)
     require_indexable((in_h, in_w))
     if type == Pooling_t.MAX_WITH_INDEX and y_index:
         y_index.reads(**dy.dims).indexes("values of a plane", in_h * in_w, skipped=-1)
-        work = vector_work(dy.size)
+        work = vector_work(dy.size, "pooling")
     else:
         x.required().reads(**dx.dims)
         y.required().reads(**dy.dims)

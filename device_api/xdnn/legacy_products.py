@@ -17,6 +17,8 @@ from xpusim.device_api.xdnn.gemm import multiply, stored
 from xpusim.kernels import matrix
 from xpusim.schema.work import Product, Work
 
+FAMILY = "product"
+
 _INT16 = {TGEMM: ("int16",)}
 
 # fmt: off

@@ -8,6 +8,7 @@ from xpusim.device_api.declare import In, Out, Recipe, Shape, Shapes, Vector, op
 from xpusim.device_api.dtypes import INDICES, TID
 from xpusim.device_api.xdnn.broadcast import aligned
 
+FAMILY = "indexing"
 _STEPS_PER_INDEX = 4
 
 # fmt: off

@@ -11,6 +11,7 @@ from xpusim.device_api.dtypes import FLOATS, INDICES, TID, TY, T
 from xpusim.kernels import reduction
 from xpusim.kernels.reduction import losses
 
+FAMILY = "reduction"
 _HARD = {T: FLOATS, TID: INDICES}
 
 
@@ -44,14 +45,15 @@ def hard_softmax_with_cross_entropy(
     """The softmax of each row of logits, and its `hard_cross_entropy`. `softmax` may be `x`."""
     softmax.writes(m=m, n=n).may_coincide_with(x.reads(m=m, n=n))
     arrays = x, _classes(label, m, n, ignore_index), softmax, loss.writes(m=m)
-    return Recipe(vector_work(5 * m * n + 3 * m), losses.softmax_loss, *arrays, ignore_index)
+    return Recipe(vector_work(5 * m * n + 3 * m, "softmax", chain=n), losses.softmax_loss, *arrays, ignore_index)
 
 
 @operator({T: FLOATS})
 def soft_softmax_with_cross_entropy(x: In[T], label: In[T], softmax: Out[T], loss: Out[T], m: Size, n: Size) -> Recipe:
     """The softmax of each row of logits, and its `soft_cross_entropy`. `softmax` may be `x`."""
     softmax.writes(m=m, n=n).may_coincide_with(x.reads(m=m, n=n))
-    return Recipe(vector_work(8 * m * n), losses.softmax_loss, x, label.reads(m=m, n=n), softmax, loss.writes(m=m))
+    work = vector_work(8 * m * n, "softmax", chain=n)
+    return Recipe(work, losses.softmax_loss, x, label.reads(m=m, n=n), softmax, loss.writes(m=m))
 
 
 @operator(_HARD)

@@ -11,6 +11,7 @@ from xpusim.device_api.declare import NULL, In, OptionalOut, Out, Recipe, Shape,
 from xpusim.device_api.dtypes import ALL_TYPES, INDICES, TID, T
 from xpusim.kernels import movement
 
+FAMILY = "indexing"
 TMID = TypeVar("TMID")
 
 # fmt: off

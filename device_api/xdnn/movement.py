@@ -30,6 +30,7 @@ from xpusim.device_api.dtypes import WITH_DOUBLE, T
 from xpusim.device_api.xdnn.geometry import with_size
 from xpusim.kernels import movement
 
+FAMILY = "movement"
 _ANY_TYPE = {T: WITH_DOUBLE}
 _NO_ARITHMETIC = vector_work(0)
 _MOST_RUNS = 1 << 16

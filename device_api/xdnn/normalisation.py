@@ -21,6 +21,7 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, TW, T
 from xpusim.kernels import reduction
 
+FAMILY = "norm"
 _EPS: Any = 1e-5
 
 # fmt: off
@@ -42,9 +43,9 @@ def batch_norm(
     x.reads(**_around_channels(n, c, h, w, is_nchw))
     y.writes(**x.dims).may_coincide_with(x)
     return Recipe(
-        vector_work(5 * x.size), reduction.batch_norm, x, y, eps, momentum, scale.reads(c=c), bias.reads(c=c),
-        batch_mean.writes(c=c), batch_inv_std.writes(c=c), global_mean.updates(c=c), global_var.updates(c=c),
-        unbiased_global_var,
+        vector_work(5 * x.size, "batch_norm"), reduction.batch_norm, x, y, eps, momentum,
+        scale.reads(c=c), bias.reads(c=c), batch_mean.writes(c=c), batch_inv_std.writes(c=c),
+        global_mean.updates(c=c), global_var.updates(c=c), unbiased_global_var,
     )
 
 
@@ -58,7 +59,7 @@ def batch_norm_infer(
     x.reads(**_around_channels(n, c, h, w, is_nchw))
     y.writes(**x.dims).may_coincide_with(x)
     per_channel = [operand.reads(c=c) for operand in (scale, bias, mean, var)]
-    return Recipe(vector_work(2 * x.size), reduction.batch_norm_infer, x, y, eps, *per_channel)
+    return Recipe(vector_work(2 * x.size, "batch_norm"), reduction.batch_norm_infer, x, y, eps, *per_channel)
 
 
 @operator({T: FLOATS})
@@ -83,8 +84,8 @@ def batch_norm_grad(
         operand.ignores(c=c)
     statistics = [operand.required().reads(c=c) for operand in (running if frozen else batch)]
     return Recipe(
-        vector_work((5 if frozen else 8) * x.size), reduction.batch_norm_backward, x, dy, dx, eps, scale.reads(c=c),
-        *statistics, dscale.writes(c=c), dbias.writes(c=c), frozen,
+        vector_work((5 if frozen else 8) * x.size, "batch_norm"), reduction.batch_norm_backward, x, dy, dx, eps,
+        scale.reads(c=c), *statistics, dscale.writes(c=c), dbias.writes(c=c), frozen,
     )
 
 
@@ -100,7 +101,7 @@ def layer_norm(
     x.reads(m=m, n=n)
     y.writes(m=m, n=n).may_coincide_with(x)
     return Recipe(
-        vector_work(7 * x.size), reduction.layer_norm, x, y, eps, scale.reads(n=n), bias.reads(n=n),
+        vector_work(7 * x.size, chain=n), reduction.layer_norm, x, y, eps, scale.reads(n=n), bias.reads(n=n),
         mean.writes(m=m), var.writes(m=m), is_rstd,
     )
 
@@ -115,7 +116,7 @@ def layer_norm_grad(
     dy.reads(m=m, n=n)
     dx.writes(m=m, n=n).may_coincide_with(x, dy)
     return Recipe(
-        vector_work(12 * x.size), reduction.layer_norm_backward, x, dy, dx, eps, scale.reads(n=n),
+        vector_work(12 * x.size, chain=n), reduction.layer_norm_backward, x, dy, dx, eps, scale.reads(n=n),
         mean.reads(m=m), var.reads(m=m), dscale.writes(n=n), dbias.writes(n=n), is_rstd,
     )
 

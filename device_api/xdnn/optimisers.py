@@ -25,6 +25,8 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, INDICES, MT, TG, TID, TX, TY, T
 from xpusim.kernels.elementwise import optimisers
 
+FAMILY = "elementwise"
+
 FloatIn = In[np.float32]
 FloatOut = Out[np.float32]
 _ADAM_STEPS = 12

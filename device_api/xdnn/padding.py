@@ -6,6 +6,8 @@ from xpusim.device_api.declare import In, Out, Recipe, Size, Value, Vector, oper
 from xpusim.device_api.dtypes import ALL_TYPES, T
 from xpusim.kernels import movement
 
+FAMILY = "movement"
+
 Mode = Literal["constant", "edge", "reflect"]
 
 # fmt: off

@@ -7,6 +7,7 @@ from xpusim.device_api.dtypes import T
 from xpusim.device_api.xdnn.geometry import make_window, output_size
 from xpusim.kernels import windows
 
+FAMILY = "movement"
 _FLOAT_OR_DOUBLE = {T: ("float32", "float64")}
 
 # fmt: off
@@ -24,7 +25,8 @@ def depthwise_conv2d(
     x.reads(n=n, c=c, xh=xh, xw=xw).channels_last(not is_nchw)
     w.reads(f=f, ksize=window.size)
     y.writes(n=n, f=f, yh=yh, yw=yw).channels_last(not is_nchw)
-    return Recipe(vector_work(y.size * math.prod(window.size)), windows.depthwise, x, w, y, window, relu_input)
+    work = vector_work(y.size * math.prod(window.size), "depthwise")
+    return Recipe(work, windows.depthwise, x, w, y, window, relu_input)
 
 
 @operator(_FLOAT_OR_DOUBLE, name="plugin.unfold")

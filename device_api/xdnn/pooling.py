@@ -29,6 +29,7 @@ from xpusim.device_api.xdnn.geometry import make_window, output_size, require_in
 from xpusim.kernels import windows
 from xpusim.kernels.base.window import Window
 
+FAMILY = "pooling"
 _AVERAGE, _AVERAGE_GRADIENT = {T: (*FLOATS, "int8")}, {T: FLOATS}
 _MAX, _MAX_GRADIENT = {**_AVERAGE, TID: INDICES}, {**_AVERAGE_GRADIENT, TID: INDICES}
 
@@ -118,7 +119,9 @@ def _max_gradient(
 
 def _average(pool: _Pool, x: In[T], y: Out[T], x_max: MaxIn, y_max: MaxOut, include_padding: bool = False) -> Recipe:
     _declare_forward(pool, x, y, x_max, y_max)
-    return Recipe(vector_work(pool.taps), windows.batch_average_pool, x, y, pool.window, include_padding)
+    is_global = math.prod(pool.output) == 1
+    work = vector_work(pool.taps, "reduction", chain=math.prod(pool.image)) if is_global else vector_work(pool.taps)
+    return Recipe(work, windows.batch_average_pool, x, y, pool.window, include_padding)
 
 
 def _average_gradient(pool: _Pool, dy: In[T], dx: Out[T], include_padding: bool = False) -> Recipe:

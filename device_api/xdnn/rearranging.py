@@ -23,6 +23,7 @@ from xpusim.device_api.dtypes import NUMBERS, WITH_DOUBLE, T
 from xpusim.device_api.xdnn.geometry import around, with_size
 from xpusim.kernels import movement, sequences
 
+FAMILY = "movement"
 _ANY_TYPE = {T: WITH_DOUBLE}
 _NO_ARITHMETIC = vector_work(0)
 

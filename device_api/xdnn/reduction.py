@@ -22,7 +22,9 @@ from xpusim.device_api.dtypes import FLOATS, INDICES, NUMBERS, TID, TX, TY, T
 from xpusim.device_api.xdnn.arithmetic import SOFTMAX_STEPS
 from xpusim.device_api.xdnn.geometry import around
 from xpusim.kernels import reduction
+from xpusim.schema.work import Work
 
+FAMILY = "reduction"
 _TRUTHS = ("bool", "int8")
 
 
@@ -36,6 +38,10 @@ def _around(xshape: Vector, axis: int) -> Dims:
     return around(xshape, _axis_of(xshape, axis))
 
 
+def _softmax_work(steps: int, lines: In[T]) -> Work:
+    return vector_work(steps * lines.size, "softmax", chain=lines.shape[1])
+
+
 def _reduction(name: str, result: str, types: Sequence[str] = NUMBERS, operations: int = 1) -> Operator:
     doc = f"{result}\n\nIt reduces the axes `rdims`, which come in any order. With none, each element stands alone."
 
@@ -45,7 +51,7 @@ def _reduction(name: str, result: str, types: Sequence[str] = NUMBERS, operation
         require(len(axes) == len(rdims), f"rdims {list(rdims)} names an axis twice")
         x.reads(xshape=xshape)
         y.writes(yshape=tuple(1 if axis in axes else size for axis, size in enumerate(xshape)))
-        return Recipe(vector_work(operations * x.size), reduction.reduce, name, x, y)
+        return Recipe(vector_work(operations * x.size, chain=x.size // (y.size or 1)), reduction.reduce, name, x, y)
 
     return reduce
 
@@ -66,7 +72,7 @@ def argmax(x: In[TX], y: Out[TY], xshape: Shape, axis: int) -> Recipe:
     dims = _around(xshape, axis)
     x.reads(**dims)
     y.writes(outer=dims["outer"], inner=dims["inner"])
-    return Recipe(vector_work(2 * x.size), reduction.argmax, x, y)
+    return Recipe(vector_work(2 * x.size, chain=x.shape[1]), reduction.argmax, x, y)
 
 
 # fmt: off
@@ -85,7 +91,7 @@ def sorted_topk(
     x.reads(m=m, n=n)
     y.writes(m=m, k=k)
     index.writes(m=m, k=k)
-    return Recipe(vector_work(x.size * k.bit_length()), reduction.top_k, x, y, index, largest)
+    return Recipe(vector_work(x.size * k.bit_length(), chain=n), reduction.top_k, x, y, index, largest)
 # fmt: on
 
 
@@ -94,7 +100,7 @@ def softmax(x: In[T], y: Out[T], xshape: Shape, axis: int) -> Recipe:
     """exp(x) over its sum along `axis`. A line that holds +inf, or nothing but -inf, becomes NaN."""
     x.reads(**_around(xshape, axis))
     y.writes(**x.dims).may_coincide_with(x)
-    return Recipe(vector_work(SOFTMAX_STEPS * x.size), reduction.softmax, x, y)
+    return Recipe(_softmax_work(SOFTMAX_STEPS, x), reduction.softmax, x, y)
 
 
 @operator({T: FLOATS})
@@ -105,7 +111,7 @@ def softmax_grad(y: In[T], dy: In[T], dx: Out[T], xshape: Shape, axis: int, inpu
     dx.writes(**y.dims).may_coincide_with(y, dy)
     if input_scale != 1:
         raise not_implemented(f"input_scale is {input_scale}, and the meaning of any value but 1 is not known")
-    return Recipe(vector_work(4 * y.size), reduction.softmax_backward, y, dy, dx)
+    return Recipe(_softmax_work(4, y), reduction.softmax_backward, y, dy, dx)
 
 
 @operator({T: FLOATS})
@@ -113,7 +119,7 @@ def log_softmax(x: In[T], y: Out[T], xshape: Shape, axis: int) -> Recipe:
     """The logarithm of `softmax`, which stays finite where that would round to zero."""
     x.reads(**_around(xshape, axis))
     y.writes(**x.dims).may_coincide_with(x)
-    return Recipe(vector_work(SOFTMAX_STEPS * x.size), reduction.softmax, x, y, True)
+    return Recipe(_softmax_work(SOFTMAX_STEPS, x), reduction.softmax, x, y, True)
 
 
 @operator({T: FLOATS})
@@ -122,7 +128,7 @@ def log_softmax_grad(y: In[T], dy: In[T], dx: Out[T], xshape: Shape, axis: int) 
     y.reads(**_around(xshape, axis))
     dy.reads(**y.dims)
     dx.writes(**y.dims).may_coincide_with(y, dy)
-    return Recipe(vector_work(4 * y.size), reduction.log_softmax_backward, y, dy, dx)
+    return Recipe(_softmax_work(4, y), reduction.log_softmax_backward, y, dy, dx)
 
 
 @operator({T: FLOATS, TID: INDICES})
@@ -132,7 +138,7 @@ def sorted_softmax_topk(x: In[T], y: Out[T], index: Out[TID], xshape: Shape, axi
     require(k <= length, f"k is {k}, but the axis has only {length} values")
     y.writes(outer=outer, k=k, inner=inner)
     index.writes(**y.dims)
-    return Recipe(vector_work(x.size * (SOFTMAX_STEPS + k.bit_length())), reduction.softmax_top_k, x, y, index)
+    return Recipe(_softmax_work(SOFTMAX_STEPS + k.bit_length(), x), reduction.softmax_top_k, x, y, index)
 
 
 @operator({T: FLOATS})
@@ -140,4 +146,5 @@ def l2_norm(x: In[T], y: Out[T], norm: OptionalOut[T], xshape: Shape, axis: int,
     """x / norm, where norm is sqrt(eps + the sum of squares along `axis`)."""
     outer, _, inner = x.reads(**_around(xshape, axis)).shape
     y.writes(**x.dims).may_coincide_with(x)
-    return Recipe(vector_work(3 * x.size), reduction.l2_norm, x, y, norm.writes(outer=outer, kept=1, inner=inner), eps)
+    work = vector_work(3 * x.size, "norm", chain=x.shape[1])
+    return Recipe(work, reduction.l2_norm, x, y, norm.writes(outer=outer, kept=1, inner=inner), eps)

@@ -21,6 +21,8 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, TW, T
 from xpusim.kernels import reduction
 
+FAMILY = "norm"
+
 # fmt: off
 
 
@@ -35,7 +37,7 @@ def rms_layer_norm(
     """
     y.writes(m=m, n=n).may_coincide_with(x.reads(m=m, n=n))
     return Recipe(
-        vector_work(5 * x.size), reduction.layer_norm, x, y, eps, scale.reads(n=n), bias.reads(n=n),
+        vector_work(5 * x.size, chain=n), reduction.layer_norm, x, y, eps, scale.reads(n=n), bias.reads(n=n),
         None, var.writes(m=m), is_rstd, False,
     )
 
@@ -48,7 +50,7 @@ def rms_layer_norm_grad(
     """The gradients of `rms_layer_norm`, from the statistic that it saved with the same `is_rstd`."""
     dx.writes(m=m, n=n).may_coincide_with(x.reads(m=m, n=n), dy.reads(m=m, n=n))
     return Recipe(
-        vector_work(9 * x.size), reduction.layer_norm_backward, x, dy, dx, eps, scale.reads(n=n),
+        vector_work(9 * x.size, chain=n), reduction.layer_norm_backward, x, dy, dx, eps, scale.reads(n=n),
         None, var.reads(m=m), dscale.writes(n=n), dbias.writes(n=n), is_rstd,
     )
 
@@ -72,8 +74,8 @@ def _group_norm(name: str, doc: str, then_silu: bool) -> Operator:
         _transforms(y, [x], n, c, h, w, groups, is_nchw)
         statistics = (each.writes(**{"n*groups": n * groups}) for each in (mean, var))
         return Recipe(
-            vector_work((9 if then_silu else 5) * x.size), reduction.group_norm, x, y, groups, eps,
-            scale.reads(c=c), bias.reads(c=c), *statistics, is_rstd, then_silu,
+            vector_work((9 if then_silu else 5) * x.size, chain=c // groups * h * w), reduction.group_norm,
+            x, y, groups, eps, scale.reads(c=c), bias.reads(c=c), *statistics, is_rstd, then_silu,
         )
 
     return normalise
@@ -100,8 +102,8 @@ def group_norm_grad(
     bias.ignores(c=c)
     statistics = (each.reads(**{"n*groups": n * groups}) for each in (mean, var))
     return Recipe(
-        vector_work(9 * x.size), reduction.group_norm_backward, x, dy, dx, groups, eps, scale.reads(c=c),
-        *statistics, dscale.writes(c=c), dbias.writes(c=c), is_rstd,
+        vector_work(9 * x.size, chain=c // groups * h * w), reduction.group_norm_backward, x, dy, dx, groups, eps,
+        scale.reads(c=c), *statistics, dscale.writes(c=c), dbias.writes(c=c), is_rstd,
     )
 
 

@@ -31,6 +31,7 @@ from xpusim.kernels import indexed, movement
 from xpusim.kernels.indexed import Combination
 from xpusim.schema.work import Work
 
+FAMILY = "indexing"
 _TYPES = {T: ALL_TYPES, TID: INDICES}
 _REDUCTIONS: dict[int, Combination] = {0: "assign", 1: "add", 2: "multiply", 4: "max", 5: "min"}
 _MEAN = 3

@@ -48,7 +48,8 @@ def multi_embedding_fusion(
         index.indexes(f"rows of {table.name}", rows, skipped=padding)
         table.reads(rows=rows, dim=dim).only_rows(index, 0, skipped=padding)
     y.writes(ids=ids[0].size, dim=dim)
-    return Recipe(vector_work(2 * len(tables) * y.size), indexed.sum_lookups, y, scales, padding_ids, *tables, *ids)
+    work = vector_work(2 * len(tables) * y.size, "indexing")
+    return Recipe(work, indexed.sum_lookups, y, scales, padding_ids, *tables, *ids)
 
 
 @operator({TX: FLOATS, TW: FLOATS, TY: FLOATS, TID: INDICES, TGEMM: TGEMMS})
@@ -72,7 +73,7 @@ def fc_batched_vsl(
     largest = max(shapes, key=math.prod)
     names = {largest: ("x", "w", "y")}
     products = [Product(m, n, k, *names.get((m, n, k), ("", "", "")), count) for (m, n, k), count in shapes.items()]
-    work = matrix_work(tgemm, products, [without_max(x), without_max(w)])
+    work = matrix_work(tgemm, products, [without_max(x), without_max(w)], "product")
     work = replace(work, vector_ops=SOFTMAX_STEPS * y.size * need_softmax)
     return Recipe(work, _multiply_each, x, w, y, sizes, x_trans, w_trans, alpha, need_softmax)
 
@@ -84,7 +85,7 @@ def sequence_softmax(x: In[T], y: Out[T], xshape: Shape, axis: int, lod: Lod[TID
     require(0 < lod.total <= length, f"lod ends at {lod.total}; it must be from 1 to {length}, the size of axis {axis}")
     x.reads(outer=outer, length=lod.total, inner=inner).strided(length * inner, inner, 1)
     y.writes(**x.dims).strided(length * inner, inner, 1).may_coincide_with(x)
-    return Recipe(vector_work(SOFTMAX_STEPS * x.size), _softmax_each, x, y, lod)
+    return Recipe(vector_work(SOFTMAX_STEPS * x.size, "softmax"), _softmax_each, x, y, lod)
 
 
 @operator({T: FLOATS, TID: INDICES})

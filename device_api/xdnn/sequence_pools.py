@@ -20,6 +20,7 @@ from xpusim.device_api.dtypes import FLOATS, INDICES, TID, T
 from xpusim.device_api.xdnn.sequences import only_runs, require_batch, require_same_batch
 from xpusim.kernels import movement, sequences
 
+FAMILY = "reduction"
 _TYPES = {T: FLOATS, TID: INDICES}
 
 # fmt: off

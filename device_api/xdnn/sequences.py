@@ -25,6 +25,7 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import ALL_TYPES, FLOATS, INDICES, TID, TX, TY, T
 from xpusim.kernels import movement, sequences
 
+FAMILY = "movement"
 _MOVED = {T: ALL_TYPES, TID: INDICES}
 _MOST_RUNS = 1 << 20
 

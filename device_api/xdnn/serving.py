@@ -8,6 +8,7 @@ from xpusim.device_api.declare import In, Out, Real, Recipe, Size, operator, req
 from xpusim.device_api.dtypes import FLOATS, T
 from xpusim.kernels import elementwise, reduction
 
+FAMILY = "elementwise"
 _NORM_STEPS = 5
 _SWIGLU_STEPS = 5
 
@@ -19,7 +20,8 @@ def add_rms_norm(x: In[T], residual: Out[T], y: Out[T], m: Size, n: Size, eps: R
     """Add `x` to `residual`, and write the `rms_layer_norm` of that sum to `y`."""
     y.writes(m=m, n=n).may_coincide_with(x.reads(m=m, n=n))
     residual.updates(m=m, n=n)
-    return Recipe(vector_work((1 + _NORM_STEPS) * x.size), _add_and_norm, x, residual, y, eps, scale.reads(n=n))
+    work = vector_work((1 + _NORM_STEPS) * x.size, "norm", chain=n)
+    return Recipe(work, _add_and_norm, x, residual, y, eps, scale.reads(n=n))
 
 
 @operator({T: FLOATS}, name="plugin.qk_rms_norm")
@@ -32,7 +34,7 @@ def qk_rms_norm(
     require(pitch >= width, f"pitch is {pitch}, but a row has {width} values")
     qk.updates(rows=rows, heads=heads + key_heads, dim=dim).strided(pitch, dim, 1)
     scales = q_scale.reads(dim=dim), k_scale.reads(dim=dim)
-    return Recipe(vector_work(_NORM_STEPS * qk.size), _norm_heads, qk, heads, eps, *scales)
+    return Recipe(vector_work(_NORM_STEPS * qk.size, "norm", chain=dim), _norm_heads, qk, heads, eps, *scales)
 
 
 @operator({T: FLOATS}, name="plugin.store_kv")
@@ -49,7 +51,7 @@ def store_kv(
     for source, cache in ((k, k_cache), (v, v_cache)):
         source.moves(batch=batch, rows=rows, width=width).strided(sequence_pitch, row_pitch, 1)
         cache.writes(**source.dims).strided(cache_pitch, width, 1).as_bits()
-    return Recipe(vector_work(0), _copy_both, k, v, k_cache, v_cache)
+    return Recipe(vector_work(0, "movement"), _copy_both, k, v, k_cache, v_cache)
 
 
 @operator({T: FLOATS}, name="plugin.swiglu")

@@ -20,6 +20,7 @@ from xpusim.device_api.declare import (
 from xpusim.device_api.dtypes import FLOATS, HALVES, NUMBERS, TX, TY, WITH_DOUBLE, T
 from xpusim.kernels import elementwise
 
+FAMILY = "elementwise"
 _MOST_DECIMALS = int(np.log10(np.finfo(np.float32).max))
 
 

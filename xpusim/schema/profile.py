@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from xpusim.schema.checked import Checked
+from xpusim.schema.work import FAMILIES
 
 TGEMMS = ("int8", "int16", "int32", "int_with_ll_t", "tfloat32", "float16", "bfloat16", "float32")
 MAX_TEXT_LENGTH = 255
@@ -92,6 +93,10 @@ class Matrix(_Table, frozen=True):
     thin_us: Delay = 0.0
     """With `thin_cost` on its memory time, what a product pays where m, n or k is 1 and a slower routine runs it."""
     thin_cost: Factor = 1.0
+    scans_floats: bool = False
+    """Whether a float TGEMM needs its factors' maxima too, as it does where the arrays multiply only integers."""
+    tiles_each_tap: bool = False
+    """Whether each tap of a filter gets tiles of its own, so that a convolution of few channels leaves rows idle."""
 
     def __post_init__(self) -> None:
         for tgemm in self.rates:
@@ -133,6 +138,10 @@ class Dma(_Table, frozen=True):
     device_gbs: Bandwidth = 130.0
     """Within one device, counting each byte once."""
     setup_us: Delay = 2.0
+    peer_setup_us: Delay = 0.0
+    """What a copy between devices takes to start, beyond `setup_us`."""
+    device_tick_us: Delay = 0.0
+    """If the driver polls for the end of a copy within the device, the time between polls."""
 
 
 class Links(_Table, frozen=True):
@@ -161,6 +170,23 @@ class Kernel(_Table, frozen=True):
     """To run it with no work to do."""
     scan_floor_us: Delay = 0.0
     """To find the max of one operand whose max pointer is null, apart from reading it."""
+    scan_cycles: Delay = 0.0
+    """For one core to look at one element in that scan."""
+    chain_cycles: Delay = 0.0
+    """For each step of the longest chain that cannot be shared out: a row's elements, or a product's k."""
+    longest_chain: Count = 8192
+    """The library splits a longer chain among its units."""
+
+
+class FamilyCosts(_Table, frozen=True, omit_defaults=True):
+    """Where one family of operators differs from the rest."""
+
+    floor_us: Delay | None = None
+    """With `chain_cycles`, it takes the place of the kernel's."""
+    chain_cycles: Delay | None = None
+    compute_speed: Factor = 1.0
+    """A factor on the rate of its arithmetic, as `memory_speed` is on the bandwidth that it reaches."""
+    memory_speed: Factor = 1.0
 
 
 class Host(_Table, frozen=True):
@@ -196,8 +222,12 @@ class Profile(_Table, frozen=True):
     description: Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)] = ""
     links: Links = Links()
     checked: Checked | None = None
+    families: dict[str, FamilyCosts] = {}
 
     def __post_init__(self) -> None:
         for key in ("name", "description"):
             if _CONTROL_CHARACTER.search(getattr(self, key)):
                 raise ValueError(f"{key}: must be one line of printable text")
+        for family in self.families:
+            if family not in FAMILIES:
+                raise ValueError(f"families.{family}: unknown family; the names are {', '.join(FAMILIES)}")

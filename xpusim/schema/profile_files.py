@@ -66,6 +66,8 @@ def with_values(profile: Profile, values: Mapping[str, object], source: str) -> 
     for key, value in values.items():
         *path, last = key.split(".")
         inner = table
+        if len(path) == 2 and path[0] == "families":
+            table["families"].setdefault(path[1], {})
         for name in path:
             if not isinstance(inner := inner.get(name), dict):
                 raise _refusal(source, f"{key}: unknown key")

@@ -101,3 +101,12 @@ class Work(msgspec.Struct, frozen=True, omit_defaults=True):
     """None for a user's own kernel or operator, and for a library function that is like no other."""
     chain: Whole = 0
     """Steps that must follow one another for one result, such as the elements of a row that is summed."""
+    unscaled: tuple[str, ...] = ()
+    """Factors of a float TGEMM whose max pointer was null. A device that multiplies only integers scans them too."""
+
+
+def family_of(work: Work) -> Family | None:
+    """A trace of version 1 names no families, but its products show theirs."""
+    if work.family or not work.products:
+        return work.family
+    return "convolution" if any(product.gathered for product in work.products) else "product"

@@ -7,23 +7,26 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from xpusim.schema.profile import Matrix, Profile
+from xpusim.schema.profile import FamilyCosts, Matrix, Profile
 from xpusim.schema.records import Access, Copy, Memory
-from xpusim.schema.work import Product, Work
+from xpusim.schema.work import Product, Work, family_of
 from xpusim.timing.cores import core_time
 from xpusim.timing.traffic import Traffic, is_thin, reading_us
 
 Bound = Literal["matrix", "vector", "memory", "l3", "link", "dma", "launch", "scalar", "barrier"]
 
+_NO_DIFFERENCE = FamilyCosts()
+
 
 class Terms(msgspec.Struct, frozen=True, gc=False):
-    """The parts of an estimate. The first four follow one another; the rest overlap, so the longest counts.
+    """The parts of an estimate. The first four and `chain_us` follow one another; of the rest, the longest counts.
 
-    In a cluster kernel, `vector_us` and the last four follow one another too, and overlap the rest as one term.
+    In a cluster kernel, `vector_us` and the four from `scalar_us` follow one another, and count as one term.
     """
 
     launch_us: float
     floor_us: float = 0.0
+    """For a copy, its wait for the driver's next poll, if it began just at one."""
     scan_us: float = 0.0
     """The extra pass over each operand whose max pointer was null."""
     ramp_us: float = 0.0
@@ -38,6 +41,8 @@ class Terms(msgspec.Struct, frozen=True, gc=False):
     dma_wait_us: float = 0.0
     """The part of the DMAs' latency and bytes that the core's arithmetic does not hide."""
     barrier_us: float = 0.0
+    chain_us: float = 0.0
+    """The steps that must follow one another, however many units there are."""
 
 
 class Estimate(msgspec.Struct, frozen=True, gc=False):
@@ -62,6 +67,8 @@ class Estimate(msgspec.Struct, frozen=True, gc=False):
     """What a peer copy asks of the device that it reads."""
     algorithm: str = ""
     """For a collective: "ring", "tree", "direct" or "local"."""
+    tick_us: float = 0.0
+    """If not 0, it ends only at a multiple of this time."""
 
 
 def peak_macs_per_us(profile: Profile, tgemm: str | None) -> float:
@@ -83,10 +90,13 @@ def estimate_launch(
 ) -> Estimate:
     """`matrix_units` and `clusters` are the program's limits; one above what the device has means all of them."""
     matrix, kernel = profile.matrix, profile.kernel
-    traffic = Traffic(profile, operands, work.scanned)
-    floor_us = kernel.floor_us
-    scan_floors_us = kernel.scan_floor_us * len(work.scanned)
-    scan_us = scan_floors_us + traffic.scan_us
+    family = profile.families.get(family_of(work) or "", _NO_DIFFERENCE)
+    scanned = work.scanned + work.unscaled if matrix.scans_floats else work.scanned
+    traffic = Traffic(profile, operands, scanned)
+    floor_us = kernel.floor_us if family.floor_us is None else family.floor_us
+    chain_us = _chain_us(profile, family, work)
+    scan_floors_us = kernel.scan_floor_us * len(scanned)
+    scan_us = scan_floors_us + (_scan_us(profile, work, traffic, clusters) if scanned else 0.0)
 
     units_used = clusters_used = 0
     matrix_us = vector_us = 0.0
@@ -110,11 +120,14 @@ def estimate_launch(
         clusters_used = min(clusters or available.count, available.count)
         vector_us = work.vector_ops / (clusters_used * available.cores * available.ops_per_cycle * profile.clock_mhz)
 
-    memory_us, l3_us = traffic.time_us["main"], traffic.time_us["l3"]
+    matrix_us, vector_us = matrix_us / family.compute_speed, vector_us / family.compute_speed
+    memory_us, l3_us = traffic.time_us["main"] / family.memory_speed, traffic.time_us["l3"] / family.memory_speed
     ramp_us = _ramp_us(profile, matrix_us, max(memory_us, l3_us))
-    fixed_us = kernel.launch_us + floor_us
+    fixed_us = kernel.launch_us + floor_us + chain_us
     longest_us, bound = _longest(matrix_us, vector_us, memory_us, l3_us)
-    terms = Terms(kernel.launch_us, floor_us, scan_us, ramp_us, matrix_us, vector_us, memory_us, l3_us)
+    terms = Terms(
+        kernel.launch_us, floor_us, scan_us, ramp_us, matrix_us, vector_us, memory_us, l3_us, chain_us=chain_us
+    )
     if work.cluster:
         cores = core_time(profile, work.cluster, max(memory_us, l3_us))
         terms = replace(
@@ -153,20 +166,41 @@ def estimate_copy(profile: Profile, copy: Copy) -> Estimate:
     else:
         rate = dma.pinned_gbs if copy.pinned else dma.pageable_gbs
     transfer_us = copy.bytes / (rate * 1e3)
-    time_us = dma.setup_us + transfer_us
+    setup_us = dma.setup_us + dma.peer_setup_us * (copy.direction == "peer")
+    tick_us = dma.device_tick_us * (copy.direction == "device_to_device")
+    polling_us = until_tick_us(setup_us + transfer_us, tick_us)
+    time_us = setup_us + transfer_us + polling_us
     sides = [operand.memory for operand in copy.operands]
     estimate = Estimate(
         math.ceil(time_us * profile.clock_mhz),
         time_us,
         copy.bytes,
         bandwidth_gbs(copy.bytes, time_us),
-        "launch" if dma.setup_us > transfer_us else bound,
-        Terms(dma.setup_us, transfer_us=transfer_us),
+        "launch" if setup_us + polling_us > transfer_us else bound,
+        Terms(setup_us, polling_us, transfer_us=transfer_us),
+        tick_us=tick_us,
     )
     if copy.direction != "peer":
         return _with_traffic(estimate, sides)
     at_source = replace(_with_traffic(estimate, sides[1:]), sending_us=transfer_us)
     return replace(_with_traffic(estimate, sides[:1]), receiving_us=transfer_us, at_source=at_source)
+
+
+def until_tick_us(now_us: float, tick_us: float) -> float:
+    return -now_us % tick_us if tick_us else 0.0
+
+
+def end_alone_us(start_us: float, estimate: Estimate) -> float:
+    """When a launch or a copy ends, if it has the device to itself."""
+    if not estimate.tick_us:
+        return start_us + estimate.time_us
+    done_us = start_us + before_polling(estimate).time_us
+    return done_us + until_tick_us(done_us, estimate.tick_us)
+
+
+def before_polling(estimate: Estimate) -> Estimate:
+    """The part in which a command does its work."""
+    return replace(estimate, time_us=estimate.time_us - estimate.terms.floor_us) if estimate.tick_us else estimate
 
 
 def _with_traffic(copy: Estimate, sides: list[Memory]) -> Estimate:
@@ -177,7 +211,9 @@ def array_cycles(matrix: Matrix, product: Product, rate: float, units: int, over
     """Cycles for `product` on weight-stationary arrays. A partial tile costs as much as a whole one."""
     # Small products, such as the groups of a depthwise layer, share a tile along its diagonal.
     packed = max(1, min(matrix.rows // (product.k or 1), matrix.columns // (product.n or 1)))
-    tiles = _ceil_div(product.count, packed) * _ceil_div(product.k, matrix.rows) * _ceil_div(product.n, matrix.columns)
+    taps = product.taps if matrix.tiles_each_tap and product.k % product.taps == 0 else 1
+    deep = taps * _ceil_div(product.k // taps, matrix.rows)
+    tiles = _ceil_div(product.count, packed) * deep * _ceil_div(product.n, matrix.columns)
     load = matrix.rows / matrix.load_rate
     fill_and_drain = load + matrix.rows + matrix.columns - 2
     if not overlap_folds:
@@ -196,6 +232,21 @@ def bandwidth_gbs(size: int, time_us: float) -> float:
 def _rate(matrix: Matrix, tgemm: str | None) -> float:
     # A trace from other hardware may use a TGEMM that this one lacks.
     return matrix.rates.get(tgemm or "") or min(matrix.rates.values())
+
+
+def _chain_us(profile: Profile, family: FamilyCosts, work: Work) -> float:
+    cycles = profile.kernel.chain_cycles if family.chain_cycles is None else family.chain_cycles
+    if not cycles:
+        return 0.0
+    steps = max([product.k for product in work.products], default=work.chain)
+    return min(steps, profile.kernel.longest_chain) * cycles / profile.clock_mhz
+
+
+def _scan_us(profile: Profile, work: Work, traffic: Traffic, clusters: int | None) -> float:
+    """Reading the operands once more, or looking at each of their elements if that is slower."""
+    elements = traffic.scanned_bytes / (2 if {"float16", "bfloat16"}.intersection(work.dtypes[:1]) else 4)
+    cores = min(clusters or profile.clusters.count, profile.clusters.count) * profile.clusters.cores
+    return max(traffic.scan_us, elements * profile.kernel.scan_cycles / (cores * profile.clock_mhz))
 
 
 def _ramp_us(profile: Profile, matrix_us: float, traffic_us: float) -> float:
