@@ -46,7 +46,8 @@ def fc(
     x.reads(**stored(x_trans, m=m, k=k))
     w.reads(**stored(w_trans, k=k, n=n))
     gives((y.writes(m=m, n=n), y_max))
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w.as_weights(), w_max)])
+    product = Product(m, n, k, "x", "w", "y", untransposed=not w_trans)
+    work = matrix_work(tgemm, [product], [(x, x_max), (w.as_weights(), w_max)])
     return Recipe(work, multiply, x, w, y, x_trans, w_trans)
 
 
@@ -67,9 +68,10 @@ def fc_fusion(
     _rows_apart(w.reads(**stored(w_trans, k=k, n=n)), "ldw", ldw)
     _rows_apart((y.updates if beta else y.writes)(m=m, n=n), "ldy", ldy)
     gives((y, y_max))
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w.as_weights(), w_max)])
-    product = (x, w, y, x_trans, w_trans, alpha, beta)
-    return Recipe(work, multiply, *product, scale.reads(n=n), bias.reads(n=n), *activation_kernel(act))
+    product = Product(m, n, k, "x", "w", "y", untransposed=not w_trans)
+    work = matrix_work(tgemm, [product], [(x, x_max), (w.as_weights(), w_max)])
+    factors = (x, w, y, x_trans, w_trans, alpha, beta)
+    return Recipe(work, multiply, *factors, scale.reads(n=n), bias.reads(n=n), *activation_kernel(act))
 
 
 @operator({**PRODUCT_TYPES, MAX_PTR_TYPE: ("0", "1", "2")})
@@ -89,7 +91,8 @@ def fc_batched(
     x.reads(batch=batch if stride_x else 1, **stored(x_trans, m=m, k=k)).strided(stride_x, x.shape[2], 1)
     w.reads(batch=batch if stride_w else 1, **stored(w_trans, k=k, n=n)).strided(stride_w, w.shape[2], 1)
     (y.updates if beta else y.writes)(batch=batch, m=m, n=n).strided(stride_y, n, 1)
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y", batch)], [(x, x_max), (w.as_weights(), w_max)])
+    product = Product(m, n, k, "x", "w", "y", batch, untransposed=not w_trans)
+    work = matrix_work(tgemm, [product], [(x, x_max), (w.as_weights(), w_max)])
     return Recipe(work, multiply, x, w, y, x_trans, w_trans, alpha, beta)
 
 

@@ -77,7 +77,7 @@ def _product(
     b.reads(**stored(b_trans, k=k, n=n))
     (c.updates if adds_to_c else c.writes)(m=m, n=n)
     floats = [without_max(factor) for factor in (a, b) if factor.type != tgemm]
-    return matrix_work(tgemm, [Product(m, n, k, "a", "b", "c")], floats)
+    return matrix_work(tgemm, [Product(m, n, k, "a", "b", "c", untransposed=not b_trans)], floats)
 
 
 def _multiply_integers(

@@ -93,6 +93,9 @@ class Matrix(_Table, frozen=True):
     thin_us: Delay = 0.0
     """With `thin_cost` on its memory time, what a product pays where m, n or k is 1 and a slower routine runs it."""
     thin_cost: Factor = 1.0
+    deep_k: Count = 2560
+    """With `deep_cost`, how much longer a product takes if its weights are untransposed and its k is above this."""
+    deep_cost: Factor = 1.0
     scans_floats: bool = False
     """Whether a float TGEMM needs its factors' maxima too, as it does where the arrays multiply only integers."""
     tiles_each_tap: bool = False

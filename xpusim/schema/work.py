@@ -45,6 +45,8 @@ class Product(msgspec.Struct, frozen=True, omit_defaults=True):
     """For a convolution, the window's element count."""
     gathered: bool = False
     """Whether the left matrix is gathered from an image, as it is even for a window of one element."""
+    untransposed: bool = False
+    """Whether the right operand is stored as [k, n], so that the library has to turn each tile."""
 
 
 class CoreWork(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -11,7 +11,7 @@ from xpusim.schema.profile import FamilyCosts, Matrix, Profile
 from xpusim.schema.records import Access, Copy, Memory
 from xpusim.schema.work import Product, Work, family_of
 from xpusim.timing.cores import core_time
-from xpusim.timing.traffic import Traffic, is_thin, reading_us
+from xpusim.timing.traffic import Traffic, is_deep, is_thin, reading_us
 
 Bound = Literal["matrix", "vector", "memory", "l3", "link", "dma", "launch", "scalar", "barrier"]
 
@@ -111,6 +111,8 @@ def estimate_launch(
                 cycles += unrolled_bytes * matrix.unroll_cycles / units_used
             elif is_thin(product):
                 floor_us += matrix.thin_us
+            if is_deep(matrix, product):
+                cycles *= matrix.deep_cost
             matrix_us += cycles / (matrix.efficiency * profile.clock_mhz)
             traffic.add_product(product, units_used)
     available = profile.clusters

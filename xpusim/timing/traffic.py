@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from xpusim.schema.profile import MemoryPool, Profile
+from xpusim.schema.profile import Matrix, MemoryPool, Profile
 from xpusim.schema.records import Access
 from xpusim.schema.work import Product
 
@@ -59,7 +59,7 @@ class Traffic:
             return
         matrix = self._profile.matrix
         (left, left_us), (right, right_us) = self._operands[product.left], self._operands[product.right]
-        cost = matrix.thin_cost if is_thin(product) else 1.0
+        cost = matrix.thin_cost if is_thin(product) else matrix.deep_cost if is_deep(matrix, product) else 1.0
         left_cost = matrix.gather_cost if product.gathered else cost
 
         # Each of a batch's products has the whole buffer in its turn.
@@ -88,6 +88,10 @@ class Traffic:
 
 def is_thin(product: Product) -> bool:
     return not product.gathered and 1 in (product.m, product.n, product.k)
+
+
+def is_deep(matrix: Matrix, product: Product) -> bool:
+    return product.untransposed and product.k > matrix.deep_k
 
 
 def reading_us(pool: MemoryPool, size: float) -> float:
