@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile_files import load_profile
 from xpusim.timing import calibration
-from xpusim.timing.layer_list import read_layers
 
 TIMINGS = Path(__file__).resolve().parents[2] / "shared" / "data" / "timings"
 DEVICES = ("tpu-v6e", "tpu-v4", "gemmini", "k200")

@@ -24,6 +24,7 @@ from xpusim.schema.work import Work
 if TYPE_CHECKING:
     from xpusim.device_api.declare.command import OperatorCommand
     from xpusim.device_api.declare.operator import Operator
+    from xpusim.device_api.declare.plan import Plan
 
 
 class _Typed(msgspec.Struct):
@@ -42,18 +43,27 @@ class Composition(Recipe):
 
     def __init__(self) -> None:
         super().__init__(Work())
-        self._scratch: list[Operand[Any]] = []
+        self.scratches: list[Operand[Any]] = []
         self._parts: list[tuple[Operator, Sequence[Any]]] = []
         self._is_accepted = False
 
     def scratch(self, type_name: str, count: int) -> Operand[Any]:
         """Room for `count` elements in the context's workspace, in L3 if that has room."""
-        self._scratch.append(Out("scratch", type_name, null=False).writes(count=count))
-        return self._scratch[-1]
+        self.scratches.append(Out("scratch", type_name, null=False).writes(count=count))
+        return self.scratches[-1]
 
     def add(self, function: "Operator", *arguments: Any) -> None:
         """Call it next. Among its arguments, all that the declaration was given stands for the caller's own."""
         self._parts.append((function, arguments))
+
+    def calls(
+        self, plan: "Plan", addresses: Mapping[Operand[Any], int], arguments: Sequence[Any]
+    ) -> list[tuple["Operator", Any]]:
+        """Each part with its arguments, given the address of each operand and scratch."""
+        return [
+            (function, _resolved(given, addresses, lambda late: plan.value_of(late, arguments)))
+            for function, given in self._parts
+        ]
 
     def launch(self, call: Call, ctx: Context, whole: "OperatorCommand", arguments: Sequence[Any]) -> None:
         plan = whole.plan
@@ -61,14 +71,11 @@ class Composition(Recipe):
             check_written(call, claim)
         addresses = {each: claim.buffer.address + claim.offset for each, claim in zip(plan.operands, whole.claims)}
         with ctx_guard(ctx) as guard:
-            for scratch in self._scratch:
+            for scratch in self.scratches:
                 if (address := guard.alloc_l3_or_gm[scratch.type](scratch.size)) is None:
                     raise Refused(last_error(), Error_t.NO_ENOUGH_WORKSPACE)
                 addresses[scratch] = address
-            calls = [
-                (function, _resolved(given, addresses, lambda late: plan.value_of(late, arguments)))
-                for function, given in self._parts
-            ]
+            calls = self.calls(plan, addresses, arguments)
             for function, given in () if self._is_accepted else calls:
                 try:
                     function.check_arguments(given, call.state.profile)

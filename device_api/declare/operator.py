@@ -273,6 +273,10 @@ class Operator:
         arguments = self._with_defaults((None, *arguments))
         self._plan(arguments, profile).late_values(arguments)
 
+    def plan(self, arguments: tuple[Any, ...], profile: Profile) -> Plan:
+        """What a call with these arguments after its context would do. It needs no simulation."""
+        return self._plan(self._with_defaults((None, *arguments)), profile)
+
     def _plan(self, arguments: tuple[Any, ...], profile: Profile) -> Plan:
         types = self.deduce_types(arguments)
         values: dict[str, Any] = {p.name: p.convert(argument, types) for p, argument in zip(self.parameters, arguments)}

@@ -12,11 +12,11 @@ import pytest
 
 from tests.support import command
 from xpusim.analysis.analyse import analyse
+from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Copy, Launch, Record
 from xpusim.schema.work import ClusterWork, CoreWork, Product, Work
 from xpusim.timing import calibration
-from xpusim.timing.layer_list import read_layers
 from xpusim.trace.file import FORMAT_VERSION, Header, read_trace
 
 ROOT = Path(__file__).resolve().parents[2]

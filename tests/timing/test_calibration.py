@@ -3,14 +3,14 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from tests.timing.products import fc_shape, layer_of
 from tests.timing.samples import ROUND
+from xpusim.frontends.layers import read_layers
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Calibration
 from xpusim.schema.profile_files import load_profile
 from xpusim.timing import calibration
 from xpusim.timing.calibration import Measurement, cross_validate, default_parameters, errors, fit
-from xpusim.timing.layer_list import read_layers
-from xpusim.timing.layers import Layer, describe_launch, fc_shape
 
 KEYS = ["kernel.floor_us", "matrix.efficiency", "memory.efficiency"]
 TRUTH = replace(
@@ -24,7 +24,7 @@ TRUTH = replace(
 def timed_on(profile, count=40):
     rng = random.Random(0)
     shapes = (fc_shape(*(int(2 ** rng.uniform(1, 11)) for _ in range(3))) for _ in range(count))
-    layers = [Layer("", "fc", *describe_launch(shape, "int8", "int8", max_pointers=False)) for shape in shapes]
+    layers = [layer_of(shape) for shape in shapes]
     return [Measurement(layer.time_us, layer.time_us(profile)) for layer in layers]
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from tests.timing.products import conv2d_shape, describe_launch, fc_shape
 from tests.timing.samples import ROUND, copy, gemm
 from xpusim.schema.profile import Dma, Kernel, Matrix
 from xpusim.schema.profile_files import builtin_profiles, load_profile
 from xpusim.schema.records import Access
 from xpusim.schema.work import Product, Work
 from xpusim.timing.cost import array_cycles, estimate_copy, estimate_launch
-from xpusim.timing.layers import conv2d_shape, describe_launch, fc_shape
 
 
 def matrix_cycles(work, units=None, profile=ROUND):

@@ -7,9 +7,8 @@ from xpusim.analysis.render.formatting import MEMORY_NAMES, byte_size
 from xpusim.analysis.report import MemoryUse
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Launch, Record
-from xpusim.timing.layers import ELEMENT_BYTES
 
-_ELEMENT_BYTES = ELEMENT_BYTES | {"bool": 1, "uint8": 1}
+_ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "int16": 2, "int32": 4, "bool": 1, "uint8": 1}
 _WIDEST_ELEMENT = 8
 
 

@@ -26,9 +26,9 @@ def calibrate(
 ) -> None:
     """Fit a few physical parameters of a profile to measured times, and print the cross-validated error."""
     from xpusim.analysis.render.formatting import table
+    from xpusim.frontends.layers import read_layers
     from xpusim.schema.output import write_whole
     from xpusim.timing import calibration
-    from xpusim.timing.layer_list import read_layers
 
     profile = timed_profile(device, timing)
     layers = read_layers(timings, profile, dtype=dtype, max_pointers=max_pointers, measured=True)

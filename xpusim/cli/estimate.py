@@ -14,9 +14,10 @@ from xpusim.device.settings import DEFAULT_DEVICE
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import load_profile
+from xpusim.schema.work import Work
 
 if TYPE_CHECKING:
-    from xpusim.timing.layers import Layer
+    from xpusim.frontends.layers import Layer
 
 
 class TimingKind(enum.Enum):
@@ -36,6 +37,8 @@ MaxPointers = Annotated[
 
 _LOAD = {"batch": 1, "prompt": 1024, "generate": 128}
 _LAYER_LIST_SUFFIXES = (".csv", ".tsv")
+_FIXED_TERMS = ("host_us", "launch_us", "floor_us")
+_USUAL_TERMS = ("scan_us", "ramp_us", "matrix_us", "memory_us")
 
 
 def _count(name: str, meaning: str) -> Any:
@@ -74,11 +77,16 @@ def estimate(
         options = _LOAD | load | _given(cards=device_count, weights=weights)
         _size_model(file, profile, options, trace, as_json)
     else:
-        from xpusim.timing.layer_list import read_layers
+        from xpusim.frontends.layers import read_layers
 
         _refuse_flags(for_model, "a model's config.json", "a layer list")
-        rows = [_row(profile, layer) for layer in read_layers(file, profile, dtype=dtype, max_pointers=max_pointers)]
-        print(json.dumps(rows, indent=2) if as_json else "\n".join(_text(profile, rows)))
+        layers = read_layers(file, profile, dtype=dtype, max_pointers=max_pointers, warn=print_warning)
+        rows = [_row(profile, layer) for layer in layers]
+        print(json.dumps(rows, indent=2) if as_json else "\n".join(_text(profile, layers, rows)))
+
+
+def print_warning(warning: str) -> None:
+    print_warnings([warning])
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -109,36 +117,39 @@ def timed_profile(device: str | None, timing: TimingKind | None) -> Profile:
 
 
 def _row(profile: Profile, layer: "Layer") -> dict[str, Any]:
-    from xpusim.timing.layers import host_us
-
-    launch = layer.estimate(profile)
-    row = {
+    parts = layer.estimates(profile)
+    device_us = [part.time_us for part in parts]
+    longest = device_us.index(max(device_us))
+    work = getattr(layer.records[longest], "work", Work())
+    terms = {name: sum(getattr(part.terms, name) for part in parts) for name in parts[0].terms.__struct_fields__}
+    row: dict[str, Any] = {
         "name": layer.name,
         "op": layer.op,
-        "dtype": layer.work.dtypes[0],
-        "tgemm": layer.work.tgemm,
-        "time_us": launch.time_us + host_us(profile),
-        "device_us": launch.time_us,
-        "cycles": launch.cycles,
-        "bytes": launch.bytes,
-        "bound": launch.bound,
-        "terms": msgspec.to_builtins(launch.terms) | {"host_us": host_us(profile)},
+        "dtype": next(iter(work.dtypes), None),
+        "tgemm": work.tgemm,
+        "time_us": layer.time_us(profile),
+        "device_us": sum(device_us),
+        "cycles": sum(part.cycles for part in parts),
+        "bytes": sum(part.bytes for part in parts),
+        "bound": parts[longest].bound,
+        "terms": terms | {"host_us": layer.host_us(profile, device_us)},
     }
     if layer.measured_us is not None:
         row |= {"measured_us": layer.measured_us, "error": row["time_us"] / layer.measured_us - 1}
     return row
 
 
-def _text(profile: Profile, rows: list[dict[str, Any]]) -> list[str]:
+def _text(profile: Profile, layers: list["Layer"], rows: list[dict[str, Any]]) -> list[str]:
     from xpusim.analysis.render.formatting import table
 
     errors = [abs(row["error"]) for row in rows if "error" in row]
-    headings = ["Layer", "Time", "Bound", "Fixed", "Scan", "Ramp", "Matrix", "Memory"]
+    others = [name for name in rows[0]["terms"] if name not in (*_FIXED_TERMS, *_USUAL_TERMS)]
+    shown = [*_USUAL_TERMS, *(name for name in others if any(row["terms"][name] for row in rows))]
+    headings = ["Layer", "Time", "Bound", "Fixed", *(name.removesuffix("_us").capitalize() for name in shown)]
     body = []
     for row in rows:
         terms = row["terms"]
-        fixed_us = terms["host_us"] + terms["launch_us"] + terms["floor_us"]
-        parts = fixed_us, terms["scan_us"], terms["ramp_us"], terms["matrix_us"], terms["memory_us"]
+        parts = sum(terms[name] for name in _FIXED_TERMS), *(terms[name] for name in shown)
         cells = [row["name"], f"{row['time_us']:.2f}", row["bound"], *(f"{part:.2f}" for part in parts)]
         if errors:
             cells += [f"{row['measured_us']:.2f}", f"{row['error']:+.0%}"] if "error" in row else ["", ""]
@@ -147,7 +158,12 @@ def _text(profile: Profile, rows: list[dict[str, Any]]) -> list[str]:
         headings += ["Measured", "Error"]
     footer = ["Total", f"{sum(row['time_us'] for row in rows):.2f}"] + [""] * (len(headings) - 2)
 
-    covers = "a call and a wait for it" if profile.calibration.timing == "call" else "device time"
+    kinds = {(layer.timing or profile.calibration.timing, layer.repeats > 1) for layer in layers}
+    covers = "each row as it was timed"
+    if kinds == {("call", False)}:
+        covers = "a call and a wait for it"
+    elif all(timing == "device" for timing, _ in kinds):
+        covers = "device time"
     fitted = "fitted" if profile.calibration.unfitted else "uncalibrated"
     lines = [f"Estimates in us on {profile.name} ({fitted}): {covers}", "", *table(headings, body, footer, left=[2])]
     if errors:

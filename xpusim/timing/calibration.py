@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares  # type: ignore[import-untyped]
@@ -12,7 +12,9 @@ from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import with_values
 from xpusim.schema.text import printable
-from xpusim.timing.layers import Layer
+
+if TYPE_CHECKING:
+    from xpusim.frontends.layers import Layer
 
 MAX_PARAMETERS = 10
 FOLDS = 5
@@ -67,7 +69,7 @@ _RESTARTS: tuple[dict[str, float], ...] = (
 )
 
 
-def layer_measurements(layers: Sequence[Layer]) -> list[Measurement]:
+def layer_measurements(layers: Sequence["Layer"]) -> list[Measurement]:
     return [Measurement(layer.time_us, layer.measured_us) for layer in layers if layer.measured_us is not None]
 
 

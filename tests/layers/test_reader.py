@@ -3,10 +3,10 @@ import pytest
 
 import xpusim
 from xpusim import xdnn
+from xpusim.frontends.layers import read_layers
+from xpusim.frontends.layers.sheets import MAX_SHEET_BYTES
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile_files import load_profile
-from xpusim.timing.layer_list import read_layers
-from xpusim.timing.sheets import MAX_SHEET_BYTES
 
 R200 = load_profile("r200")
 PLAIN = "name,op,dtype,m,n,k,time_us\na,fc,float16,1024,64,32,2.125\nb,fc,float32,8,16,4,1500.5\n"
@@ -23,15 +23,20 @@ def read(tmp_path):
 
 
 def product(layer):
-    [only] = layer.work.products
+    [only] = layer.records[0].work.products
     return only.m, only.n, only.k, only.count
+
+
+def arithmetic(layer):
+    [launch] = layer.records
+    return launch.work.tgemm, launch.work.scanned
 
 
 def test_a_plain_list(read):
     first, second = read(PLAIN)
     assert (first.name, product(first), first.measured_us) == ("a", (1024, 64, 32, 1), 2.125)
-    assert [operand.bytes for operand in first.operands] == [65536, 4096, 131072]
-    assert (second.work.tgemm, second.work.scanned, second.measured_us) == ("int16", ("x", "w"), 1500.5)
+    assert [operand.bytes for operand in first.records[0].operands] == [65536, 4096, 131072]
+    assert (*arithmetic(second), second.measured_us) == ("int16", ("x", "w"), 1500.5)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +67,7 @@ def test_lists_as_spreadsheets_save_them(read, content):
         ("Layer,IFMAP Height,IFMAP Width,Filter Height,Channels,Filters,Strides,\na,9,9,1,1,1,1,", "not a layer list"),
         ("op,m,n,k\n", "line 1: there are no layers"),
         ("op,m,M,k\nfc,1,1,1", "line 1: there are two columns named m"),
-        ("op,m,n,k\n\nrelu,1,1,1", "line 3: op is 'relu', which is not one of fc, conv2d"),
+        ("op,m,n,k\n\nrleu,1,1,1", "line 3: op is 'rleu', which is no xdnn function, copy or collective; the nearest"),
         ("name,op,m,n,k\nTotal,,1,1,1", "line 2: op is missing"),
         ("op,m,n\nfc,1,1", "line 2: k is missing"),
         *((f"op,m,n,k\nfc,{m},1,1", f"line 2: m is '{m}', which is not a whole") for m in (0, -1, 1.5, "nan", "1e999")),
@@ -72,8 +77,8 @@ def test_lists_as_spreadsheets_save_them(read, content):
         ("op;m;n;k;time_us\nfc;1;1;1;2,125", "line 2: time_us is '2,125', which may mean 2.125 or 2125"),
         ("op,m,n,k,dtype\nfc,1,1,1,int4", "line 2: dtype is 'int4'"),
         ("op,m,n,k,tgemm\nfc,1,1,1,int4", "line 2: the TGEMM on r200 is 'int4'"),
-        ("op,c,h,w,f,kh,kw\nconv2d,1,2,2,1,3,3", "line 2: the 3x3 window does not fit"),
-        ("op,c,h,w,f,kh,kw,groups\nconv2d,4,2,2,3,1,1,2", "line 2: 2 groups do not divide"),
+        ("op,c,h,w,f,kh,kw\nconv2d,1,2,2,1,3,3", "line 2: conv2d: the 3x3 window does not fit"),
+        ("op,c,h,w,f,kh,kw,groups\nconv2d,4,2,2,3,1,1,2", "line 2: conv2d: f is 3, which 2 groups do not divide"),
         ("op,Batch,c,h,w,f,kh,kw\nconv2d,8,1,2,2,1,1,1", "line 2: n is missing, and the column 'batch' does not"),
         ("op,c,h,w,f,kh,kw,stride h\nconv2d,1,2,2,1,1,1,2", "line 2: stride is missing, and the column 'stride_h'"),
         ('op,m,n,k,note\nfc,1,1,1,"best\nfc,2,2,2,', "line 2: not valid CSV: a quote is never closed"),
@@ -92,7 +97,7 @@ def test_scale_sim_topologies(read):
     conv, depthwise = read(header + ",,,\nConv1 ,12 ,10 ,3 ,3 ,4 ,8 ,2 ,,,5\nConv2_DP,9,9,3,3,32,1,1,\n")
     assert (product(conv), product(depthwise)) == ((5 * 4, 8, 36, 1), (49, 1, 9, 32))
     [gemm] = read("Layer,M,N,K,\r\nQKT,3,4,5,", load_profile("gemmini"))
-    assert (gemm.name, product(gemm), gemm.work.tgemm, gemm.work.scanned) == ("QKT", (3, 4, 5, 1), "int8", ())
+    assert (gemm.name, product(gemm), *arithmetic(gemm)) == ("QKT", (3, 4, 5, 1), "int8", ())
 
 
 @pytest.mark.parametrize(("name", "count"), [("alexnet", 5), ("gpt2", 6), ("Resnet50", 54)])
@@ -117,6 +122,6 @@ def test_a_row_costs_what_the_api_records_for_the_call(read, tmp_path, device, t
         xdnn.fc[types](ctx, x, w, y, 3000, 2000, 2500, False, False, *nulls)
         xdnn.conv2d[types](ctx, x, w, y, 2, 12, 30, 20, 8, [3, 2], [2, 2], [1, 1], [2, 2], 4, *nulls, True)
         xdnn.conv2d[types](ctx, x, w, y, 1, 6, 9, 9, 5, [1, 1], [2, 2], [0, 0], [1, 1], 1, *nulls, True)
-    estimates = [layer.estimate(load_profile(path)) for layer in layers]
+    estimates = [layer.estimates(load_profile(path))[0] for layer in layers]
     assert [launch.bytes for launch in sim.launches] == [estimate.bytes for estimate in estimates]
     assert [launch.time_us for launch in sim.launches] == pytest.approx([estimate.time_us for estimate in estimates])
