@@ -1,17 +1,21 @@
 """What a set of measurements can determine. Their measured times play no part in it."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from xpusim.schema.profile import Profile
+from xpusim.schema.records import Launch
+from xpusim.schema.work import family_of
 from xpusim.timing.measurements import Measurement, predictions, sample
 from xpusim.timing.parameters import Parameter, parameters_of, unfitted, value_of, with_trial
 
 _ROWS_PER_PARAMETER = 2.5
 _NOTICEABLE_CHANGE = 0.01
 _WIDE_STEP, _NARROW_STEP = 8.0, 1.25
+# It describes one library's habit, which rows of a single layout would mistake for an effect of size.
+_ONLY_BY_NAME = ["matrix.deep_cost"]
 _ALIKE = 0.9995
 """The cosine between two parameters' effects, above which a change of one can pass for a change of the other."""
 
@@ -23,7 +27,8 @@ def default_parameters(profile: Profile, measurements: Sequence[Measurement], *,
     """
     rows, known, earlier = sample(measurements), parameters_of(profile), profile.calibration.unfitted
     base = unfitted(profile)
-    candidates = [*earlier, *(key for key in known if key not in earlier and (widen or not earlier))]
+    left_out = {*earlier, *_redundant(known, rows), *_ONLY_BY_NAME}
+    candidates = [*earlier, *(key for key in known if key not in left_out and (widen or not earlier))]
     common = [key for key in candidates if not known[key].family]
     start = with_trial(base, {key: value_of(base, key) or known[key].start for key in common})
     predicted = predictions(start, rows)
@@ -69,6 +74,13 @@ def beyond_datasheet(profile: Profile) -> list[str]:
         for rate, share in shares.items()
         if share > 1
     ]
+
+
+def _redundant(known: Iterable[str], rows: Sequence[Measurement]) -> list[str]:
+    """With one TGEMM or one family in the rows, the common keys say all that there is to say of it."""
+    works = [record.work for row in rows for record in row.records if type(record) is Launch]
+    kinds = {"matrix.rates.": {work.tgemm for work in works}, "families.": {*map(family_of, works)}}
+    return [key for table, seen in kinds.items() if len(seen - {None}) < 2 for key in known if key.startswith(table)]
 
 
 def _effect(profile: Profile, key: str, parameter: Parameter, rows: Sequence[Measurement], step: float) -> np.ndarray:
