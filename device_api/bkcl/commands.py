@@ -11,6 +11,7 @@ from xpusim.checks.races import check_group
 from xpusim.checks.unwritten import Holes, labelled_holes, mark_holes, unwritten_runs
 from xpusim.device.calls import Call, Refused
 from xpusim.device.in_flight import InFlight, finish_before
+from xpusim.device.issuer import issuer
 from xpusim.device.memory import small_values
 from xpusim.device.memory.addresses import slot_of
 from xpusim.device.memory.claim import Claim
@@ -93,6 +94,7 @@ class CollectiveCommand(Command):
                 group=self.group,
                 stride=exchange.stride,
                 dtype="" if post.kind == "barrier" else DTYPE_NAMES[post.type],
+                frontend=issuer.frontend,
                 host=call.state.thread.host,
             )
         )

@@ -7,6 +7,7 @@ from xpusim.checks.overlap import check_overlap
 from xpusim.checks.pointers import claim
 from xpusim.checks.unwritten import Holes
 from xpusim.device.calls import Call
+from xpusim.device.issuer import issuer
 from xpusim.device.memory.claim import Claim
 from xpusim.device.streams import Stream
 from xpusim.device.submit import Command
@@ -48,8 +49,8 @@ class OperatorCommand(Command):
     def record(self, call: Call, stream: Stream) -> bytes:
         state, price = call.state, self.price
         state.last_kernel_cycles[stream.device] = price.cycles
-        ends = price.line_ends.get((call.site, stream.id, state.thread.host)) or price.new_line_ends(call, stream)
-        return self.encoded_accesses.join(ends)
+        ends = price.line_ends.get((call.site, stream.id, state.thread.host, issuer.frontend))
+        return self.encoded_accesses.join(ends or price.new_line_ends(call, stream))
 
 
 def prepare(call: Call, plan: Plan, addresses: Sequence[int], context: ContextState, key: Any) -> OperatorCommand:

@@ -4,7 +4,9 @@ import pytest
 
 import xpusim
 from xpusim.analysis.analyse import analyse
+from xpusim.device.state import current_state
 from xpusim.frontends.onnx import prepare
+from xpusim.schema.records import CostedRecord
 from xpusim.trace.file import read_trace
 
 HEADER = '<ir_version: 8, opset_import: ["": 17]>'
@@ -28,3 +30,11 @@ def test_a_timing_only_run_keeps_small_constants():
     with xpusim.simulate(timing_only=True) as simulation:
         (y,) = prepare(onnx.parser.parse_model(HEADER + graph)).run({"x": np.int64([1, 2])})
     assert y.tolist() == [11, 22] and simulation.findings == []
+
+
+def test_a_models_commands_are_marked_and_the_programs_own_are_not(sim):
+    graph = "g (float[4, 4] x) => (float[4, 4] y) { y = Relu(x) }"
+    (y,) = prepare(onnx.parser.parse_model(HEADER + graph)).run({"x": np.ones((4, 4), np.float32)})
+    xpusim.to_device(y)
+    commands = [each for each in current_state().trace.records() if isinstance(each, CostedRecord)]
+    assert [each.frontend for each in commands] == ["onnx", "onnx", "onnx", ""]

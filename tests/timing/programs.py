@@ -12,6 +12,7 @@ def by(host, *records):
 
 def random_profile(rng):
     costs = dict(dispatch_us=rng.choice([0.0, 0.7, 1.0, 1.0]), wait_us=rng.choice([0.0, 5.0, 5.0]))
+    costs["framework_us"] = rng.choice([0.0, 2.0, 3.5])
     return replace(ROUND, host=replace(ROUND.host, queue_depth=rng.choice([1, 3, 64]), **costs))
 
 
@@ -20,8 +21,10 @@ def random_call(rng, stream, device, event):
     kernel = launch(rng.randint(3, 9), stream, device, work=work, clusters=rng.randint(1, 4))
     transfer = copy(rng.choice([0, 4000]), rng.choice(["host_to_device", "peer"]), stream, rng.random() < 0.2)
     weighted = [
-        (kernel, 14),
-        (replace(transfer, device=device), 3),
+        (kernel, 10),
+        (replace(kernel, frontend="torch"), 4),
+        (replace(transfer, device=device), 2),
+        (replace(transfer, device=device, frontend="onnx"), 1),
         (EventRecord(event, stream, SITE), 3),
         (EventWait(event, stream, SITE), 3),
         (EventWait(event, None, SITE), 1),

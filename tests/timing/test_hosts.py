@@ -75,7 +75,8 @@ def returns_and_ends_by_the_rules(activities, costs):
             end = now = max(now, events[record.event]) + costs.wait_us
         elif hasattr(record, "stream"):
             queued = ends[record.stream]
-            now = max([now, *queued[: max(len(queued) - costs.queue_depth + 1, 0)]]) + costs.dispatch_us
+            dispatch_us = costs.dispatch_us + (costs.framework_us if getattr(record, "frontend", "") else 0)
+            now = max([now, *queued[: max(len(queued) - costs.queue_depth + 1, 0)]]) + dispatch_us
             end = max([now, *queued]) + (activity.estimate.time_us if activity.estimate else 0)
             if isinstance(record, EventRecord):
                 events[record.event] = end

@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 import torch
 
 import xpusim
 from xpusim.analysis.analyse import analyse
+from xpusim.device.state import current_state
 from xpusim.frontends.torch import configure
+from xpusim.schema.records import CostedRecord
 from xpusim.trace.file import read_trace
 
 
@@ -32,3 +35,12 @@ def test_a_hint_can_be_followed_in_pytorch(tmp_path, kind, words):
     hints = {hint.kind: hint for hint in reversed(analyse(read_trace(tmp_path / "run.jsonl")).hints)}
     assert hints.keys() == {"tgemm", "autocast", "pinned", "drop-wait"} and words in hints[kind].advice
     assert hints[kind].saving_us == pytest.approx(before.elapsed_us - after.elapsed_us, rel=0.05)
+
+
+def test_torchs_commands_are_marked_and_the_programs_own_are_not():
+    x = torch.ones(1, 1, 4, 4).to("xpusim").requires_grad_()
+    torch.nn.functional.interpolate(x, scale_factor=1.5, mode="bicubic").relu().sum().backward()
+    x.grad.cpu()
+    assert xpusim.xdnn.relu[np.float32](xpusim.xdnn.Context(), x.data_ptr(), x.grad.data_ptr(), 16) == 0
+    *torchs, own = (each.frontend for each in current_state().trace.records() if isinstance(each, CostedRecord))
+    assert set(torchs) == {"torch"} and own == ""

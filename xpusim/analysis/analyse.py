@@ -6,7 +6,7 @@ from sys import intern
 from xpusim.analysis.changes import Run
 from xpusim.analysis.cluster_kernels import cluster_kernels
 from xpusim.analysis.communication import delays, parts_of, troubles
-from xpusim.analysis.critical_path import critical_path, is_host_wait
+from xpusim.analysis.critical_path import FRAMEWORK, critical_path, is_host_wait
 from xpusim.analysis.hints import find_hints
 from xpusim.analysis.hosts import host_uses
 from xpusim.analysis.memory import memory_uses
@@ -59,13 +59,14 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
     except ValueError as error:
         raise InvalidArgument(printable(f"cannot analyse {traces[0].path}: {error}")) from None
     path, on_path = critical_path(by_index, profile.host)
-    waits = list(_host_waits(timed, profile))
+    waits = list(_host_waits(timed))
     memory = memory_uses(records, by_index, profile)
     parts = parts_of(timed)
     warnings += map(printable, troubles(parts))
     if profile != recorded:
         warnings += map(printable, obstacles(records, memory, recorded, profile))
-    run = Run(profile, device_count, records, timed, on_path, elapsed_us)
+    framework_us = sum(part.time_us for part in path if part.on_host and part.name == FRAMEWORK)
+    run = Run(profile, device_count, records, timed, on_path, elapsed_us, framework_us)
     commands = list(_commands(timed, on_path))
     return Report(
         trace=encodable(str(traces[0].path)),
@@ -83,7 +84,7 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
         spans=span_totals(spans),
         devices=device_uses(timed, waits, profile, elapsed_us, paths),
         delays=delays(parts),
-        hosts=host_uses(activities, waits, profile.host),
+        hosts=host_uses(activities, waits),
         critical_path=path,
         memory=memory,
         hints=find_hints(run) if hints else [],
@@ -157,10 +158,11 @@ def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Tim
             critical=activity.index in on_path,
             host=record.host,
             collective=part,
+            dispatch_us=activity.dispatch_us,
         )
 
 
-def _host_waits(activities: Iterable[Activity], profile: Profile) -> Iterator[HostWait]:
+def _host_waits(activities: Iterable[Activity]) -> Iterator[HostWait]:
     for activity in activities:
         index, record = activity.index, activity.record
         if not isinstance(record, (Launch, Copy, Collective, Wait, EventRecord, EventWait)):
@@ -171,7 +173,7 @@ def _host_waits(activities: Iterable[Activity], profile: Profile) -> Iterator[Ho
             yield HostWait(index, name, site, stream, activity.called_us, activity.end_us, host)
         elif activity.stalled_by is not None:
             name = _EVENT_CALLS[type(record)] if isinstance(record, (EventRecord, EventWait)) else record.name
-            room_us = activity.issued_us - profile.host.dispatch_us
+            room_us = activity.issued_us - activity.dispatch_us
             yield HostWait(index, f"{name} (stream full)", site, stream, activity.called_us, room_us, host)
         if type(record) is Copy and record.blocking:
             yield HostWait(index, record.name, site, stream, activity.issued_us, activity.returned_us, host)

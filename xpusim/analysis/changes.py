@@ -20,6 +20,8 @@ class Run(NamedTuple):
     """Of the records that take time or start a host, in program order."""
     critical: set[int]
     elapsed_us: float
+    framework_us: float = 0.0
+    """What frameworks add to the critical path."""
 
     def critical_commands(self) -> Iterator[tuple[Launch | Copy, Estimate]]:
         """Making any other launch or copy shorter saves nothing."""

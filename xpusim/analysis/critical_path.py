@@ -11,6 +11,7 @@ from xpusim.schema.records import Advance, Copy, CostedRecord, EventWait, Record
 from xpusim.timing.timeline import Activity, stream_of
 
 _DISPATCH = "host dispatch"
+FRAMEWORK = "host in the framework"
 _WAKING = "host returning from waits"
 _SLEEPING = "host sleeping or reading clocks"
 _MISSING = "waiting for a rank that cannot come"
@@ -63,6 +64,8 @@ def _steps(activities: Sequence[Activity | None], host: Host) -> Iterator[tuple[
             held_by = activity.held_by
         if held_by is None and stream_of(record) is not None:
             yield _DISPATCH, host.dispatch_us, None
+            if activity.dispatch_us > host.dispatch_us:
+                yield FRAMEWORK, host.framework_us, None
             held_by = activity.stalled_by
         elif is_host_wait(record):
             yield _WAKING, host.wait_us, None

@@ -1,16 +1,19 @@
 """Hints for users of PyTorch and ONNX, who choose types and settings but write no xdnn call."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 
 from msgspec.structs import replace
 
 from xpusim.analysis.changes import Candidate, Change, Run
+from xpusim.analysis.render.formatting import duration
 from xpusim.schema.records import Allocate, CostedRecord, Launch
 
 _FLOATS = ("float32", "float16", "bfloat16")
 _SETTINGS = {"torch": 'configure(tgemm="{}")', "onnx": "--tgemm {}"}
+_HOST_BOUND_SHARE = 0.2
+"""Every run waits for the host now and then. It is bound by it if the framework takes this share of its time."""
 
 
 def frontend_sites(run: Run) -> dict[str, str]:
@@ -41,6 +44,27 @@ def frontend_candidates(run: Run, sites: Mapping[str, str]) -> Iterator[Candidat
         yield Candidate(guess_us, site, partial(_change_tgemm, frontend, launches))
         if frontend == "torch":
             yield Candidate(guess_us, site, partial(_halve, launches))
+
+
+def host_bound_candidates(run: Run) -> Iterator[Candidate]:
+    """One change to all of a framework's calls, named after the line that makes most of them."""
+    if run.framework_us > _HOST_BOUND_SHARE * run.elapsed_us:
+        issued = {
+            activity.index: record
+            for activity in run.activities
+            if isinstance(record := activity.record, CostedRecord) and record.frontend
+        }
+        ((site, _),) = Counter(record.site for record in issued.values()).most_common(1)
+        yield Candidate(run.framework_us, site, partial(_call_directly, issued))
+
+
+def _call_directly(issued: Mapping[int, CostedRecord], run: Run, site: str) -> Change:
+    advice = (
+        f"The device waits for the host, where the framework adds {duration(run.profile.host.framework_us)} to each "
+        "call. Run a larger batch, which takes no more calls, or fuse operators. The saving shown is what the same "
+        "calls would gain if a program made them directly."
+    )
+    return Change("host-bound", advice, len(issued), {key: replace(each, frontend="") for key, each in issued.items()})
 
 
 def _change_tgemm(frontend: str, launches: Mapping[int, Launch], run: Run, site: str) -> Change | None:

@@ -11,7 +11,7 @@ from xpusim.analysis.changes import Candidate, Change, Run
 from xpusim.analysis.cluster_hints import cluster_candidates
 from xpusim.analysis.collective_hints import collective_candidates
 from xpusim.analysis.dependencies import droppable_waits
-from xpusim.analysis.frontend_hints import frontend_candidates, frontend_sites
+from xpusim.analysis.frontend_hints import frontend_candidates, frontend_sites, host_bound_candidates
 from xpusim.analysis.memory import first_misfit
 from xpusim.analysis.render.formatting import byte_size
 from xpusim.analysis.report import Hint
@@ -47,6 +47,7 @@ def find_hints(run: Run) -> list[Hint]:
         cluster_candidates(run),
         collective_candidates(run),
         frontend_candidates(run, frontends),
+        host_bound_candidates(run),
     )
     is_serial = _is_serial(run)
     hints = []

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
+from math import fsum
 
 from xpusim.analysis.report import HostUse, HostWait
-from xpusim.schema.profile import Host
 from xpusim.schema.records import Advance
-from xpusim.timing.timeline import Activity, stream_of
+from xpusim.timing.timeline import Activity
 
 
-def host_uses(activities: Iterable[Activity], waits: Iterable[HostWait], costs: Host) -> list[HostUse]:
+def host_uses(activities: Iterable[Activity], waits: Iterable[HostWait]) -> list[HostUse]:
     """`activities` are in program order."""
     calls = defaultdict(list)
     for activity in activities:
@@ -18,16 +18,16 @@ def host_uses(activities: Iterable[Activity], waits: Iterable[HostWait], costs: 
     waiting_us: defaultdict[int, float] = defaultdict(float)
     for wait in waits:
         waiting_us[wait.host] += wait.end_us - wait.start_us
-    return [_host_use(host, calls[host], waiting_us[host], costs) for host in sorted(calls)]
+    return [_host_use(host, calls[host], waiting_us[host]) for host in sorted(calls)]
 
 
-def _host_use(host: int, calls: list[Activity], waiting_us: float, costs: Host) -> HostUse:
+def _host_use(host: int, calls: list[Activity], waiting_us: float) -> HostUse:
     return HostUse(
         host=host,
         commands=sum(call.estimate is not None for call in calls),
         start_us=calls[0].called_us,
         end_us=calls[-1].returned_us,
-        dispatch_us=costs.dispatch_us * sum(stream_of(call.record) is not None for call in calls),
+        dispatch_us=fsum([call.dispatch_us for call in calls]),
         waiting_us=waiting_us,
         sleeping_us=sum([call.record.time_us for call in calls if type(call.record) is Advance], 0.0),
         following_us=sum([call.called_us - before.returned_us for before, call in pairwise(calls)], 0.0),

@@ -24,6 +24,7 @@ HintKind = Literal[
     "vectorise",
     "tgemm",
     "autocast",
+    "host-bound",
     "merge-collectives",
     "narrow-collectives",
 ]
@@ -62,7 +63,7 @@ class TimedCommand(_Data, frozen=True):
     stream: int
     site: str
     issued_us: float
-    """When the host had put it in its stream, which took the profile's `host.dispatch_us`."""
+    """When the host had put it in its stream, which took it `dispatch_us`."""
     start_us: float
     end_us: float
     time_us: float
@@ -81,6 +82,8 @@ class TimedCommand(_Data, frozen=True):
     """Whether it is on the critical path."""
     host: int = 0
     collective: Part | None = None
+    dispatch_us: float = 0.0
+    """The profile's `host.dispatch_us`, with `host.framework_us` if a front end issued it."""
 
 
 class HostWait(_Data, frozen=True):
@@ -287,7 +290,7 @@ class Hint(_Data, frozen=True):
     kind: HintKind
     site: str
     advice: str
-    """One sentence, without the site or the saving."""
+    """Plain sentences, without the site or the saving."""
     count: int
     """The calls or buffers that it changes."""
     saving_us: float

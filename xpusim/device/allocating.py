@@ -1,32 +1,11 @@
 """Allocating and releasing device memory on behalf of a call, with a record of each."""
 
-import contextlib
-import threading
-from collections.abc import Iterator
-
 from xpusim.device.calls import Call, failure
 from xpusim.device.choice import current_device
+from xpusim.device.issuer import issuer
 from xpusim.device.memory.buffer import Buffer
 from xpusim.schema.codes import XPUError_t
 from xpusim.schema.records import Allocate, Free, Memory
-
-
-class _Owner(threading.local):
-    frontend = ""
-
-
-_owner = _Owner()
-
-
-@contextlib.contextmanager
-def allocating_for(frontend: str) -> Iterator[None]:
-    """The trace marks what this thread allocates in the block as a front end's."""
-    outer = _owner.frontend
-    try:
-        _owner.frontend = frontend
-        yield
-    finally:
-        _owner.frontend = outer
 
 
 def allocate(
@@ -35,7 +14,7 @@ def allocate(
     state = call.state
     if buffer := state.memory.allocate(size, device, memory, call.site, what, crosses_regions):
         place = buffer.id, device, memory, size, buffer.reserved
-        state.trace.append(Allocate(*place, call.site, crosses_regions, _owner.frontend, host=state.thread.host))
+        state.trace.append(Allocate(*place, call.site, crosses_regions, issuer.frontend, host=state.thread.host))
         buffer.may_leak = may_leak  # If Ctrl-C came before this, the program never had it to free.
     return buffer
 

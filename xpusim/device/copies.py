@@ -10,6 +10,7 @@ from xpusim.checks.pointers import claim
 from xpusim.checks.races import check_host_buffer
 from xpusim.checks.unwritten import Holes, describe_unwritten, origins_of, unwritten_runs
 from xpusim.device.calls import Call
+from xpusim.device.issuer import issuer
 from xpusim.device.memory import small_values
 from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
@@ -42,8 +43,8 @@ class CopyCommand(Command):
         place = call.name, stream.device, stream.id, call.site
         size, accesses = self.touched[0].extent.span, tuple(map(Claim.access, self.touched))
         source = self.touched[1].buffer.device if self.direction == "peer" else None
-        host = call.state.thread.host
-        return Copy(*place, self.direction, size, accesses, self.blocks_host, self.is_pinned, source, host=host)
+        manner = self.blocks_host, self.is_pinned, source, issuer.frontend
+        return Copy(*place, self.direction, size, accesses, *manner, host=call.state.thread.host)
 
 
 def claim_target(call: Call, address: int, size: int, stream: Stream) -> Claim:

@@ -76,6 +76,8 @@ class Launch(_Record, frozen=True):
     matrix_units: Positive | None = None
     """With `clusters`, a limit that the program set on its context."""
     clusters: Positive | None = None
+    frontend: str = ""
+    """The front end that issued it, torch or onnx, if any. The host then pays `host.framework_us` for it."""
 
 
 class Copy(_Record, frozen=True):
@@ -92,6 +94,7 @@ class Copy(_Record, frozen=True):
     pinned: bool = False
     source_device: Whole | None = None
     """The device that a peer copy reads."""
+    frontend: str = ""
 
 
 class Collective(_Record, frozen=True):
@@ -123,6 +126,7 @@ class Collective(_Record, frozen=True):
     stride: RankCount = 1
     """How many cards apart its ranks are, which says how many nodes it spans."""
     dtype: str = ""
+    frontend: str = ""
 
     @property
     def meeting(self) -> Meeting:

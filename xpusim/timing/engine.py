@@ -172,7 +172,7 @@ class Engine:
             self._return(node)
 
     def _dispatch(self, node: Node) -> None:
-        self._agenda.add(self._host.dispatch_us, self._issue, node, _rank(node) if node.among_hosts else NORMAL)
+        self._agenda.add(node.dispatch_us, self._issue, node, _rank(node) if node.among_hosts else NORMAL)
 
     def _issue(self, node: Node) -> None:
         assert node.stream is not None

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 
 import msgspec
 
+from xpusim.schema.profile import Host
 from xpusim.schema.records import (
     Advance,
     Allocate,
@@ -42,6 +43,8 @@ class Node(msgspec.Struct, eq=False):
     estimate: Estimate | None = None
     stream: int | None = None
     """The stream that runs it, or None if it involves only the host."""
+    dispatch_us: float = 0.0
+    """The host's time to put it in that stream."""
     device: int = 0
     direction: Direction | None = None
     source_device: int | None = None
@@ -79,11 +82,17 @@ class Node(msgspec.Struct, eq=False):
     """When its collective ended. It leaves its stream at `end_us`, once those ahead in its group have ended too."""
 
 
+def dispatch_times_us(host: Host) -> tuple[float, float]:
+    """The host's time to put one command in a stream: a program's own, and a front end's."""
+    return host.dispatch_us, host.dispatch_us + host.framework_us
+
+
 class Graph:
-    def __init__(self, queue_depth: int) -> None:
+    def __init__(self, host: Host) -> None:
         self.latest = {0: Node(-1, Join, 0, (), [])}
         """Each host's last call. Host 0 begins with a stand-in that returns at time 0."""
-        self._queue_depth = queue_depth
+        self._queue_depth = queue_depth = host.queue_depth
+        self._lean_us, self._framework_us = dispatch_times_us(host)
         self._queues: defaultdict[int, deque[Node]] = defaultdict(lambda: deque(maxlen=queue_depth))
         self._recorded: dict[int, Node] = {}
         self._event_of: dict[Node, int] = {}
@@ -106,7 +115,7 @@ class Graph:
         latest[host] = node
         if type(record) is Launch:
             node.device = record.device
-            self._enqueue(node, record.stream)
+            self._enqueue(node, record.stream, record.frontend)
         elif type(record) not in BOOKKEEPING:
             self._describe(node, record)
         if len(latest) > 1:
@@ -128,12 +137,12 @@ class Graph:
         if type(record) is Copy:
             node.device, node.direction, node.blocks = record.device, record.direction, record.blocking
             node.source_device = record.source_device if record.direction == "peer" else None
-            self._enqueue(node, record.stream)
+            self._enqueue(node, record.stream, record.frontend)
         elif type(record) is Collective:
             node.device, node.meeting, node.parts = record.device, record.meeting, record.parts_here
             node.receives = record.kind == "recv"
             node.group = (record.host, record.group) if record.group else None
-            self._enqueue(node, record.stream)
+            self._enqueue(node, record.stream, record.frontend)
         elif type(record) is Wait:
             queue = self._queues.get(record.stream)
             node.blocks, node.awaited = True, queue[-1] if queue else None
@@ -149,8 +158,9 @@ class Graph:
         elif type(record) is Advance:
             node.advance_us = record.time_us
 
-    def _enqueue(self, node: Node, stream: int) -> None:
+    def _enqueue(self, node: Node, stream: int, frontend: str = "") -> None:
         node.stream = stream
+        node.dispatch_us = self._framework_us if frontend else self._lean_us
         if queue := self._queues[stream]:
             node.ahead = ahead = queue[-1]
             ahead.behind = node

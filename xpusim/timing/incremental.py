@@ -17,7 +17,7 @@ class Timeline:
 
     def __init__(self, profile: Profile, on_timed: Callable[[Node], object] = lambda node: None) -> None:
         self._on_timed = on_timed
-        self._graph = Graph(profile.host.queue_depth)
+        self._graph = Graph(profile.host)
         self._engine = Engine(self._graph, profile)
         self._uncontended = Uncontended(profile.host)
         self._nodes = 0

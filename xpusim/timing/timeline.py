@@ -15,7 +15,7 @@ from xpusim.schema.records import Copy, CostedRecord, EventRecord, EventWait, Re
 from xpusim.timing.cost import Estimate
 from xpusim.timing.engine import Engine
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.graph import Graph, Node
+from xpusim.timing.graph import Graph, Node, dispatch_times_us
 
 Step = tuple[int, Record, Estimate | None]
 """A record's place in the trace, the record and, for a launch, a copy or a collective, its estimate."""
@@ -49,6 +49,8 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     """The record at whose return it was called: the host's own last one, or another host's that came later."""
     last_part: int | None = None
     """For a collective, the part that was ready last, which may be this one."""
+    dispatch_us: float = 0.0
+    """The host's time to put it in its stream, a framework's included."""
 
 
 def replay(records: Iterable[Record], profile: Profile) -> Iterator[Activity]:
@@ -63,7 +65,7 @@ def estimated(numbered: Iterable[tuple[int, Record]], estimator: Estimator) -> I
 
 def replay_steps(steps: Iterable[Step], profile: Profile) -> Iterator[Activity]:
     """`replay` for records whose estimates are known. Bookkeeping may be left out, but for a host's first record."""
-    graph = Graph(profile.host.queue_depth)
+    graph = Graph(profile.host)
     engine = Engine(graph, profile)
     unfinished: dict[Node, Record] = {}
     rest = iter(steps)
@@ -94,6 +96,7 @@ def _activity(node: Node, record: Record) -> Activity:
         node.estimate,
         follows.index if follows.index >= 0 else None,
         node.last_part,
+        node.dispatch_us,
     )
 
 
@@ -106,12 +109,13 @@ def finish_us(activities: Iterable[Activity]) -> float:
 def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
     """`finish_us` for the launches, copies and waits of one stream. Nothing competes, so it needs no events."""
     host_us = stream_us = 0.0
+    lean_us, framework_us = dispatch_times_us(host)
     latest_ends: deque[float] = deque(maxlen=host.queue_depth)
     for _, record, estimate in steps:
         if estimate is not None:
             if len(latest_ends) == host.queue_depth and latest_ends[0] > host_us:
                 host_us = latest_ends[0]
-            host_us += host.dispatch_us
+            host_us += framework_us if record.frontend else lean_us  # type: ignore[union-attr]
             stream_us = (host_us if host_us > stream_us else stream_us) + estimate.time_us
             latest_ends.append(stream_us)
         if type(record) is Wait or (type(record) is Copy and record.blocking):

@@ -34,7 +34,7 @@ class Uncontended:
             node.end_us = max(now, awaited_us) + self._host.wait_us if node.blocks else now + node.advance_us
             node.returned_us = node.end_us
             return True
-        issued_us = max(now, node.makes_room.end_us if node.makes_room else 0.0) + self._host.dispatch_us
+        issued_us = max(now, node.makes_room.end_us if node.makes_room else 0.0) + node.dispatch_us
         node.start_us = max(issued_us, node.ahead.end_us if node.ahead else 0.0)
         if node.estimate is None:
             node.end_us = max(node.start_us, awaited_us)

@@ -54,7 +54,7 @@ def _events(report: Report) -> Iterator[Event]:
         start_us = command.collective.ready_us if command.collective else command.start_us
         start_us = max(start_us, drawn_to_us.get(command.stream, 0.0))
         end_us = drawn_to_us[command.stream] = max(start_us, command.end_us)
-        yield from _command_events(command, start_us, end_us, hosts, report.profile.host.dispatch_us)
+        yield from _command_events(command, start_us, end_us, hosts)
     for wait in report.host_waits:
         arguments: Event = {"call": wait.name, "site": wait.site}
         thread = _calls_row(wait.host)
@@ -71,9 +71,7 @@ def _events(report: Report) -> Iterator[Event]:
             yield {"ph": "C", "name": name, "pid": memory.device, "ts": _whole(time_us), "args": {"bytes": used}}
 
 
-def _command_events(
-    command: TimedCommand, start_us: float, end_us: float, hosts: int, dispatch_us: float
-) -> Iterator[Event]:
+def _command_events(command: TimedCommand, start_us: float, end_us: float, hosts: int) -> Iterator[Event]:
     link = command.index + 1
     arguments: Event = {"stream": command.stream, "device": command.device, "correlation": link}
     arguments |= {"bytes": command.bytes, "cycles": command.cycles, "bound": command.bound, "site": command.site}
@@ -87,7 +85,7 @@ def _command_events(
     else:
         category, name, call = "kernel", command.name, "cudaLaunchKernel"
         arguments["dims"] = command.work and command.work.dims
-    called_us = max(command.issued_us - dispatch_us, 0)
+    called_us = max(command.issued_us - command.dispatch_us, 0)
     thread, call_arguments = _calls_row(command.host), {"correlation": link, "call": command.name}
     host = _slice("cuda_runtime", call, hosts, thread, called_us, command.issued_us, call_arguments)
     device = _slice(category, name, command.device, command.stream, start_us, end_us, arguments)

@@ -16,6 +16,7 @@ from xpusim.cluster.machine.description import KernelDescription
 from xpusim.cluster.machine.diagnosis import STEPS_VARIABLE, diagnose, whereabouts
 from xpusim.cluster.machine.machine import MAX_LOADED_POINTERS, GlobalMemory, Machine, Shape
 from xpusim.device.calls import Call, Refused, require
+from xpusim.device.issuer import issuer
 from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
 from xpusim.device.streams import Stream
@@ -166,7 +167,7 @@ class _ClusterCommand(Command):
         cost = estimate.cycles, round(estimate.bandwidth_gbs, 3)
         place = call.name, stream.device, stream.id, call.site
         call.state.last_kernel_cycles[stream.device] = estimate.cycles
-        return encode(Launch(*place, work, self.accesses, *cost, host=call.state.thread.host))
+        return encode(Launch(*place, work, self.accesses, *cost, frontend=issuer.frontend, host=call.state.thread.host))
 
 
 class _CallInKernel(Call, gc=False):

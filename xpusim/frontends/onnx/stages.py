@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device.allocating import allocating_for
+from xpusim.device.issuer import issued_by
 from xpusim.device.session import span
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.fallback import falling_back
@@ -25,7 +25,7 @@ class Stages:
         self._whole = Remainder(contributing(graph.nodes, graph.outputs), graph.initializers, graph.outputs)
         self._planned: list[Stage] = []
 
-    @allocating_for("onnx")
+    @issued_by("onnx")
     def run(self, feeds: Mapping[str, np.ndarray], observe: Observer | None) -> list[np.ndarray]:
         values: dict[str, Any] = dict(feeds)
         work, index = self._whole, 0

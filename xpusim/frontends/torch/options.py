@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from xpusim.device.allocating import allocating_for
+from xpusim.device.issuer import issued_by, issuer
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.context import Context
 from xpusim.frontends.lowering.target import Target, tgemm_of
@@ -32,7 +32,7 @@ class TorchTarget(Target):
 
     def empty(self, shape: Sequence[int], dtype: Any) -> Tensor:
         try:
-            with allocating_for("torch"):
+            with issued_by("torch"):
                 return super().empty(shape, dtype)
         except XpuError as error:
             if error.code == -XPUError_t.XPUERR_NOMEM:
@@ -43,10 +43,14 @@ class TorchTarget(Target):
         return current_context()
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
+        outer = issuer.frontend  # `issued_by` would add a microsecond to every operator.
         try:
+            issuer.frontend = "torch"
             super().launch(name, *arguments, types=types)
         except TypeError as error:
             raise Unsupported(str(error)) from None
+        finally:
+            issuer.frontend = outer
 
 
 TARGET = TorchTarget()

@@ -12,6 +12,7 @@ from torch.distributed import ReduceOp
 
 from xpusim import bkcl
 from xpusim.device.calls import check
+from xpusim.device.issuer import issued_by
 from xpusim.device_api.bkcl.constants import DTYPE_NAMES, BKCLDataType, BKCLOp
 from xpusim.frontends.torch.storage import on_device
 from xpusim.frontends.torch.streams import Stream
@@ -46,6 +47,12 @@ class Collectives:
     def together(self) -> Iterator[None]:
         """Nothing is posted until every call's arguments have passed."""
         yield
+        self._post()
+        for step in self._afterwards:
+            step()
+
+    @issued_by("torch")
+    def _post(self) -> None:
         is_group = len(self._calls) > 1
         if is_group:
             check(bkcl.bkcl_group_start())
@@ -55,8 +62,6 @@ class Collectives:
         finally:
             if is_group:
                 check(bkcl.bkcl_group_end())
-        for step in self._afterwards:
-            step()
 
     def all_reduce(self, x: torch.Tensor, op: Any) -> None:
         values = self._target(x, keeps=True)

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from xpusim import bkcl
 from xpusim.device.calls import check
+from xpusim.device.issuer import issued_by
 from xpusim.device.memory.small_values import MOST_KEPT_BYTES
 from xpusim.device.state import current_state
 from xpusim.device_api.native import leave_first_call_mark
@@ -132,6 +133,7 @@ class ProcessGroupBKCL(dist.ProcessGroup):
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> NoReturn:
         raise NotImplementedError("BKCL cannot receive from any rank: give src")
 
+    @issued_by("torch")
     def barrier(self, opts: Any = None) -> Work:
         """The library's barrier is on the default stream. In a group it leaves the host free until the wait."""
         communicator = self._membership.communicator()
