@@ -170,8 +170,8 @@ def estimate_copy(profile: Profile, copy: Copy) -> Estimate:
     transfer_us = copy.bytes / (rate * 1e3)
     setup_us = dma.setup_us + dma.peer_setup_us * (copy.direction == "peer")
     tick_us = dma.device_tick_us * (copy.direction == "device_to_device")
-    polling_us = until_tick_us(setup_us + transfer_us, tick_us)
-    time_us = setup_us + transfer_us + polling_us
+    time_us = next_tick_us(setup_us + transfer_us, tick_us)
+    polling_us = time_us - (setup_us + transfer_us)
     sides = [operand.memory for operand in copy.operands]
     estimate = Estimate(
         math.ceil(time_us * profile.clock_mhz),
@@ -188,16 +188,15 @@ def estimate_copy(profile: Profile, copy: Copy) -> Estimate:
     return replace(_with_traffic(estimate, sides[:1]), receiving_us=transfer_us, at_source=at_source)
 
 
-def until_tick_us(now_us: float, tick_us: float) -> float:
-    return -now_us % tick_us if tick_us else 0.0
+def next_tick_us(now_us: float, tick_us: float) -> float:
+    return math.ceil(now_us / tick_us) * tick_us if tick_us else now_us
 
 
 def end_alone_us(start_us: float, estimate: Estimate) -> float:
     """When a launch or a copy ends, if it has the device to itself."""
     if not estimate.tick_us:
         return start_us + estimate.time_us
-    done_us = start_us + before_polling(estimate).time_us
-    return done_us + until_tick_us(done_us, estimate.tick_us)
+    return next_tick_us(start_us + before_polling(estimate).time_us, estimate.tick_us)
 
 
 def before_polling(estimate: Estimate) -> Estimate:

@@ -14,6 +14,7 @@ from simpy.events import NORMAL, URGENT, EventPriority
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import EventRecord, Wait
 from xpusim.timing.agenda import Agenda, SavedAgenda
+from xpusim.timing.cost import before_polling, next_tick_us
 from xpusim.timing.graph import Graph, Node
 from xpusim.timing.transfers import Transfers, TransferState
 from xpusim.timing.units import DeviceUnits, claims
@@ -261,7 +262,7 @@ class Engine:
         if node.source_device is not None:
             self._transfers.copy_from_peer(node)
             return
-        for other in device.bandwidth.join(stream.id, node.estimate, self._agenda.now):
+        for other in device.bandwidth.join(stream.id, before_polling(node.estimate), self._agenda.now):
             if other != stream.id:
                 self._agenda.add(0.0, self._set_timer, other, URGENT)
         self._set_timer(stream.id)
@@ -288,7 +289,14 @@ class Engine:
             return
         for other in self._devices[stream.head.device].bandwidth.leave(number, self._agenda.now):
             self._agenda.add(0.0, self._set_timer, other, URGENT)
-        self._release(stream)
+        now, estimate = self._agenda.now, stream.head.estimate
+        if estimate is not None and estimate.tick_us:
+            self._agenda.add(next_tick_us(now, estimate.tick_us) - now, self._poll, number)
+        else:
+            self._release(stream)
+
+    def _poll(self, number: int) -> None:
+        self._release(self._streams[number])
 
     def _release(self, stream: _Stream) -> None:
         """Ends the head, and gives back its units."""

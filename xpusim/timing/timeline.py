@@ -12,7 +12,7 @@ import msgspec
 
 from xpusim.schema.profile import Host, Profile
 from xpusim.schema.records import Copy, CostedRecord, EventRecord, EventWait, Record, Wait
-from xpusim.timing.cost import Estimate
+from xpusim.timing.cost import Estimate, end_alone_us
 from xpusim.timing.engine import Engine
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.graph import Graph, Node, dispatch_times_us
@@ -116,7 +116,7 @@ def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
             if len(latest_ends) == host.queue_depth and latest_ends[0] > host_us:
                 host_us = latest_ends[0]
             host_us += framework_us if record.frontend else lean_us  # type: ignore[union-attr]
-            stream_us = (host_us if host_us > stream_us else stream_us) + estimate.time_us
+            stream_us = end_alone_us(host_us if host_us > stream_us else stream_us, estimate)
             latest_ends.append(stream_us)
         if type(record) is Wait or (type(record) is Copy and record.blocking):
             host_us = max(host_us, stream_us) + host.wait_us

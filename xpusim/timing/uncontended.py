@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xpusim.schema.profile import Host
 from xpusim.timing.collectives import fixed_and_moving_us
+from xpusim.timing.cost import end_alone_us
 from xpusim.timing.graph import Node
 
 
@@ -43,7 +44,7 @@ class Uncontended:
             if node.start_us <= (use.others_us if use.last_stream == node.stream else use.all_us):
                 return False
             if node.meeting is None:
-                node.end_us = node.start_us + node.estimate.time_us
+                node.end_us = end_alone_us(node.start_us, node.estimate)
             else:
                 fixed_us, moving_us = fixed_and_moving_us(node.estimate)
                 node.end_us = node.start_us + fixed_us + moving_us

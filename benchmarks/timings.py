@@ -1,0 +1,91 @@
+"""The published timings that the built-in profiles are fitted to, each with the way to estimate it."""
+
+import csv
+import json
+import runpy
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from msgspec.structs import replace
+
+import xpusim
+from xpusim.device.state import current_state
+from xpusim.frontends import decoder
+from xpusim.frontends.layers import read_layers
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import CostedRecord, Record, SpanBegin
+from xpusim.timing.measurements import Measurement, layer_measurements
+from xpusim.timing.timeline import finish_us, replay
+from xpusim.trace.file import read_trace
+
+TIMINGS = Path(__file__).resolve().parents[2] / "shared" / "data" / "timings"
+SERVING_LOAD = {"batch": 16, "prompt": 2048, "generate": 2048}
+
+Named = dict[str, Measurement]
+
+
+def layers(name: str, profile: Profile) -> list[Measurement]:
+    return layer_measurements(read_layers(TIMINGS / f"{name}.csv", profile, measured=True))
+
+
+def k200_workloads() -> Named:
+    """A name starts with its group, such as `copy` or `mlp`."""
+    script, found = runpy.run_path(str(TIMINGS / "k200_workloads.py")), {}
+    for name, (time_us, _, issue) in script["WORKLOADS"].items():
+        records = _recorded("k200", issue, device_count=2, checks="off")
+        predict = partial(_whole_run_us, records, script["CLOCK_MHZ"].get(name))
+        found[name] = Measurement(predict, time_us, _commands(records))
+    return found
+
+
+def r200_models(host: str) -> Named:
+    """`host` is x86 or arm."""
+    with (TIMINGS / "r200-models.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    return {row["model"]: light_model(row["model"], float(row[f"{host}_host_ms"]) * 1e3) for row in rows}
+
+
+def light_model(name: str, time_us: float) -> Measurement:
+    """One inference of a model from ONNX's own tests."""
+    import onnx
+
+    from xpusim.frontends.onnx import prepare
+    from xpusim.frontends.onnx.schedule import INFERENCE, inference_us
+
+    model = onnx.load(Path(onnx.__file__).parent / f"backend/test/data/light/light_{name}.onnx")
+    records = _recorded("r200", lambda: prepare(model).run(np.zeros((1, 3, 224, 224), np.float32)), suppress="no-data")
+    begins = next(index for index, each in enumerate(records) if type(each) is SpanBegin and each.name == INFERENCE)
+    return Measurement(partial(inference_us, records), time_us, _commands(records[begins:]))
+
+
+def p800_serving() -> Named:
+    """The time of a token, prompts' tokens included."""
+    found = {}
+    for row in json.loads((TIMINGS / "p800-serving.json").read_text()):
+        size = partial(decoder.estimate, row["config"], cards=row["devices"], **SERVING_LOAD)
+        with TemporaryDirectory() as folder:
+            size("p800", trace=(trace := Path(folder, "trace.jsonl")))
+            commands = _commands(list(read_trace(trace).records()))
+        found[row["model"]] = Measurement(partial(_token_us, size), 1e6 / row["total_tokens_per_s"], commands)
+    return found
+
+
+def _recorded(device: str, issue: Callable[[], object], **settings: object) -> list[Record]:
+    with xpusim.simulate(device, timing_only=True, **settings):
+        issue()
+        return list(current_state().trace.records())
+
+
+def _commands(records: list[Record]) -> list[CostedRecord]:
+    return [record for record in records if isinstance(record, CostedRecord)]
+
+
+def _whole_run_us(records: list[Record], clock_mhz: float | None, profile: Profile) -> float:
+    return finish_us(replay(records, replace(profile, clock_mhz=clock_mhz or profile.clock_mhz)))
+
+
+def _token_us(size: Callable[[Profile], decoder.Sizing], profile: Profile) -> float:
+    return 1e6 / size(profile).total_tokens_per_s
