@@ -3,6 +3,7 @@
 import csv
 import json
 import runpy
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,13 +17,15 @@ from xpusim.device.state import current_state
 from xpusim.frontends import decoder
 from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile import Profile
+from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import CostedRecord, Record, SpanBegin
+from xpusim.timing.estimator import Estimator
 from xpusim.timing.measurements import Measurement, layer_measurements
 from xpusim.timing.timeline import finish_us, replay
 from xpusim.trace.file import read_trace
 
 TIMINGS = Path(__file__).resolve().parents[2] / "shared" / "data" / "timings"
-SERVING_LOAD = {"batch": 16, "prompt": 2048, "generate": 2048}
+BATCH, TOKENS = 16, 2048
 
 Named = dict[str, Measurement]
 
@@ -63,14 +66,36 @@ def light_model(name: str, time_us: float) -> Measurement:
 
 def p800_serving() -> Named:
     """The time of a token, prompts' tokens included."""
-    found = {}
-    for row in json.loads((TIMINGS / "p800-serving.json").read_text()):
-        size = partial(decoder.estimate, row["config"], cards=row["devices"], **SERVING_LOAD)
-        with TemporaryDirectory() as folder:
-            size("p800", trace=(trace := Path(folder, "trace.jsonl")))
-            commands = _commands(list(read_trace(trace).records()))
-        found[row["model"]] = Measurement(partial(_token_us, size), 1e6 / row["total_tokens_per_s"], commands)
-    return found
+    rows = json.loads((TIMINGS / "p800-serving.json").read_text())
+    return {row["model"]: _serving(row["config"], row["devices"], 1e6 / row["total_tokens_per_s"]) for row in rows}
+
+
+def _serving(config: dict[str, object], cards: int, token_us: float) -> Measurement:
+    """Sizing anew is too slow for a fit. So each phase's time is scaled as the sum of its sampled commands is."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "trace.jsonl")
+        sizing = decoder.estimate(config, "p800", cards=cards, batch=BATCH, prompt=TOKENS, generate=TOKENS, trace=path)
+        records = list(read_trace(path).records())
+    split = next(index for index, each in enumerate(records) if type(each) is SpanBegin and each.name == "decode")
+    phases = [_tally(_commands(part)) for part in (records[:split], records[split:])]
+
+    def device_us(profile: Profile) -> np.ndarray:
+        estimate = Estimator(profile).estimate
+        return np.array([sum(estimate(each).time_us * count for each, count in phase) for phase in phases])
+
+    phases_us = np.array([sizing.first_token_ms, sizing.token_ms * (TOKENS - 1)]) * 1e3
+    weights = phases_us / device_us(load_profile("p800")) / (BATCH * 2 * TOKENS)
+    commands = [command for phase in phases for command, _ in phase]
+    return Measurement(lambda profile: float(weights @ device_us(profile)), token_us, commands)
+
+
+def _tally(commands: list[CostedRecord]) -> list[tuple[CostedRecord, int]]:
+    """One of each set of commands that cost the same, and the set's size."""
+    estimate = Estimator(load_profile("p800")).estimate
+    alike = defaultdict(list)
+    for command in commands:
+        alike[command.name, estimate(command)].append(command)
+    return [(same[0], len(same)) for same in alike.values()]
 
 
 def _recorded(device: str, issue: Callable[[], object], **settings: object) -> list[Record]:
@@ -85,7 +110,3 @@ def _commands(records: list[Record]) -> list[CostedRecord]:
 
 def _whole_run_us(records: list[Record], clock_mhz: float | None, profile: Profile) -> float:
     return finish_us(replay(records, replace(profile, clock_mhz=clock_mhz or profile.clock_mhz)))
-
-
-def _token_us(size: Callable[[Profile], decoder.Sizing], profile: Profile) -> float:
-    return 1e6 / size(profile).total_tokens_per_s

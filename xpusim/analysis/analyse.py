@@ -17,7 +17,7 @@ from xpusim.analysis.report import HostWait, Part, Report, TimedCommand
 from xpusim.analysis.spans import span_instances, span_totals
 from xpusim.analysis.utilisation import device_uses
 from xpusim.schema.errors import InvalidArgument
-from xpusim.schema.profile import Profile
+from xpusim.schema.profile import Host, Profile
 from xpusim.schema.records import (
     Allocate,
     Collective,
@@ -32,7 +32,7 @@ from xpusim.schema.records import (
 )
 from xpusim.schema.text import encodable, printable
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.graph import BOOKKEEPING
+from xpusim.timing.graph import BOOKKEEPING, is_in_step
 from xpusim.timing.timeline import Activity, estimated, finish_us, replay_steps
 from xpusim.trace.file import Trace
 
@@ -59,7 +59,7 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
     except ValueError as error:
         raise InvalidArgument(printable(f"cannot analyse {traces[0].path}: {error}")) from None
     path, on_path = critical_path(by_index, profile.host)
-    waits = list(_host_waits(timed))
+    waits = list(_host_waits(timed, profile.host))
     memory = memory_uses(records, by_index, profile)
     parts = parts_of(timed)
     warnings += map(printable, troubles(parts))
@@ -162,7 +162,7 @@ def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Tim
         )
 
 
-def _host_waits(activities: Iterable[Activity]) -> Iterator[HostWait]:
+def _host_waits(activities: Iterable[Activity], costs: Host) -> Iterator[HostWait]:
     for activity in activities:
         index, record = activity.index, activity.record
         if not isinstance(record, (Launch, Copy, Collective, Wait, EventRecord, EventWait)):
@@ -174,6 +174,7 @@ def _host_waits(activities: Iterable[Activity]) -> Iterator[HostWait]:
         elif activity.stalled_by is not None:
             name = _EVENT_CALLS[type(record)] if isinstance(record, (EventRecord, EventWait)) else record.name
             room_us = activity.issued_us - activity.dispatch_us
-            yield HostWait(index, f"{name} (stream full)", site, stream, activity.called_us, room_us, host)
+            reason = "the runtime waits for the launch before" if is_in_step(costs, record) else "stream full"
+            yield HostWait(index, f"{name} ({reason})", site, stream, activity.called_us, room_us, host)
         if type(record) is Copy and record.blocking:
             yield HostWait(index, record.name, site, stream, activity.issued_us, activity.returned_us, host)

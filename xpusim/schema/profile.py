@@ -201,6 +201,8 @@ class Host(_Table, frozen=True):
     """To return from a wait, once the work is done."""
     queue_depth: Count = 1024
     """The unfinished commands that a stream holds before the host has to wait for room."""
+    onnx_in_step: bool = False
+    """Whether an ONNX model's runtime prepares each launch only once its stream is empty, so that the two add up."""
 
 
 class Calibration(_Table, frozen=True):

@@ -155,7 +155,7 @@ class Engine:
         node.held_by = node.stalled_by = None
         if node.stream is not None:
             stream = self._streams.get(node.stream)
-            if stream is not None and stream.length >= self._host.queue_depth:
+            if stream is not None and stream.length >= node.queue_depth:
                 stream.stalled = node
             else:
                 self._dispatch(node)
@@ -358,7 +358,7 @@ class Engine:
         node = stream.head
         self.finish_us = node.end_us = self._agenda.now
         self._ended.append(node)
-        if (stalled := stream.stalled) is not None:
+        if (stalled := stream.stalled) is not None and stream.length <= stalled.queue_depth:
             stalled.stalled_by, stream.stalled = cause.index, None
             self._agenda.add(0.0, self._dispatch, stalled)
         stream.length -= 1

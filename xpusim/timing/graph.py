@@ -45,6 +45,8 @@ class Node(msgspec.Struct, eq=False):
     """The stream that runs it, or None if it involves only the host."""
     dispatch_us: float = 0.0
     """The host's time to put it in that stream."""
+    queue_depth: int = 0
+    """The host waits until the stream holds fewer commands than this."""
     device: int = 0
     direction: Direction | None = None
     source_device: int | None = None
@@ -87,13 +89,18 @@ def dispatch_times_us(host: Host) -> tuple[float, float]:
     return host.dispatch_us, host.dispatch_us + host.framework_us
 
 
+def is_in_step(host: Host, record: Record) -> bool:
+    """Whether the host waits for an empty stream before it begins on this call."""
+    return host.onnx_in_step and type(record) is Launch and record.frontend == "onnx"
+
+
 class Graph:
     def __init__(self, host: Host) -> None:
         self.latest = {0: Node(-1, Join, 0, (), [])}
         """Each host's last call. Host 0 begins with a stand-in that returns at time 0."""
-        self._queue_depth = queue_depth = host.queue_depth
+        self._host = host
         self._lean_us, self._framework_us = dispatch_times_us(host)
-        self._queues: defaultdict[int, deque[Node]] = defaultdict(lambda: deque(maxlen=queue_depth))
+        self._queues: defaultdict[int, deque[Node]] = defaultdict(lambda: deque(maxlen=host.queue_depth))
         self._recorded: dict[int, Node] = {}
         self._event_of: dict[Node, int] = {}
         # A second host starts after all the calls so far, so these three stay empty until there is one.
@@ -115,7 +122,7 @@ class Graph:
         latest[host] = node
         if type(record) is Launch:
             node.device = record.device
-            self._enqueue(node, record.stream, record.frontend)
+            self._enqueue(node, record.stream, record.frontend, is_in_step(self._host, record))
         elif type(record) not in BOOKKEEPING:
             self._describe(node, record)
         if len(latest) > 1:
@@ -158,14 +165,15 @@ class Graph:
         elif type(record) is Advance:
             node.advance_us = record.time_us
 
-    def _enqueue(self, node: Node, stream: int, frontend: str = "") -> None:
+    def _enqueue(self, node: Node, stream: int, frontend: str = "", in_step: bool = False) -> None:
         node.stream = stream
         node.dispatch_us = self._framework_us if frontend else self._lean_us
+        node.queue_depth = depth = 1 if in_step else self._host.queue_depth
         if queue := self._queues[stream]:
             node.ahead = ahead = queue[-1]
             ahead.behind = node
-            if len(queue) == self._queue_depth:
-                node.makes_room = queue[0]
+            if len(queue) >= depth:
+                node.makes_room = queue[-depth]
         queue.append(node)
 
     def _follow_other_hosts(self, node: Node, record: Record) -> None:

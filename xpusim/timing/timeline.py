@@ -15,7 +15,7 @@ from xpusim.schema.records import Copy, CostedRecord, EventRecord, EventWait, Re
 from xpusim.timing.cost import Estimate, end_alone_us
 from xpusim.timing.engine import Engine
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.graph import Graph, Node, dispatch_times_us
+from xpusim.timing.graph import Graph, Node, dispatch_times_us, is_in_step
 
 Step = tuple[int, Record, Estimate | None]
 """A record's place in the trace, the record and, for a launch, a copy or a collective, its estimate."""
@@ -113,7 +113,9 @@ def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
     latest_ends: deque[float] = deque(maxlen=host.queue_depth)
     for _, record, estimate in steps:
         if estimate is not None:
-            if len(latest_ends) == host.queue_depth and latest_ends[0] > host_us:
+            if is_in_step(host, record):
+                host_us = max(host_us, stream_us)
+            elif len(latest_ends) == host.queue_depth and latest_ends[0] > host_us:
                 host_us = latest_ends[0]
             host_us += framework_us if record.frontend else lean_us  # type: ignore[union-attr]
             stream_us = end_alone_us(host_us if host_us > stream_us else stream_us, estimate)
