@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 import xpusim
 from tests.support import malloc, max_pointer, ok
-from tests.timing.samples import SITE, copy, launch
+from tests.timing.samples import ROUND, SITE, copy, gemm, launch
 from xpusim import runtime, xdnn
 from xpusim.analysis.analyse import analyse
 from xpusim.schema.records import Access, Allocate, EventRecord, EventWait, Free, Wait
@@ -104,3 +104,10 @@ def allocation(buffer, memory="main", site=SITE):
 def test_a_buffer_goes_to_l3_only_if_it_fits_for_its_whole_life(analysed, records, words):
     hints = analysed(*records).hints
     assert [(words in hint.advice, hint.saving_us) for hint in hints] == ([(True, 7 - 7 / 4)] if words else [])
+
+
+def test_a_float_product_wants_max_pointers_only_where_the_device_scans_floats(analysed):
+    product = launch(103, name="fc", work=replace(gemm(1, 1, 1), unscaled=("x",)))
+    assert analysed(product).hints == []
+    (hint,) = analysed(product, on=replace(ROUND, matrix=replace(ROUND.matrix, scans_floats=True))).hints
+    assert "a max pointer for x" in hint.advice and hint.saving_us == pytest.approx(100)

@@ -34,6 +34,7 @@ def test_the_table():
         "------------------------------------------------------------------------------------",
         "total                       3  2,000,000    2.00 ms  100.0%  149.90 MB  74.9",
         "Estimated elapsed time: 2.01 ms, with host overhead and any overlap between streams",
+        "This profile was checked on nothing, so its error is unknown.",
     ]
 
 
@@ -41,7 +42,7 @@ def test_the_table():
 def test_long_names_and_huge_figures_fit_100_columns(name):
     records = [launch(10**15, name=name, work=gemm(2**60, 2**60, 2**60))]
     text = summary(records, replace(ROUND, name=name))
-    assert name[:10] in text.splitlines()[-4]
+    assert name[:10] in text.splitlines()[-5]
     assert max(map(cell_len, text.splitlines())) <= 100
 
 

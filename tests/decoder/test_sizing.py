@@ -4,10 +4,14 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import xpusim
 from tests.support import command, python
+from xpusim.cli.sizing import sizing_text
 from xpusim.frontends import decoder
+from xpusim.schema.checked import KINDS, Checked, Coverage
+from xpusim.schema.profile import TGEMMS
 from xpusim.schema.profile_files import load_profile, with_values
 
 LLAMA_8B = dict(
@@ -215,3 +219,15 @@ def test_the_command_when_it_does_not_fit_or_is_misused(tmp_path):
     ]:
         result = command("estimate", *arguments, cwd=tmp_path)
         assert result.returncode == 2 and message in result.stderr
+
+
+def test_the_share_outside_the_check_weighs_each_phase_by_its_whole_time():
+    sizes = dict.fromkeys(KINDS, (0, 2**50))
+    covered = Coverage(tgemms=TGEMMS, bytes=sizes, macs_per_byte={"product": (20.0, 1e6)})
+    device = replace(load_profile("p800"), checked=Checked(on="x", measurements=3, mean_error=0.07, covered=covered))
+    # Only generation and the last token's logits have thin products, so their share grows with the tokens generated.
+    short, long = (size(device=device, prompt=2048, generate=count) for count in (2, 2000))
+    assert short.trust.outside_share < 0.1 and long.trust.outside_share > 0.6
+    text = " ".join(sizing_text(long, device))
+    assert "is 7.0%" in text and "matrix products of other shapes" in text
+    assert "checked on nothing" in size(device=replace(device, checked=None)).trust.text

@@ -42,6 +42,7 @@ def test_two_ranks_under_torchrun_match_the_cpu_and_leave_a_trace_each(tmp_path)
     assert json.loads((tmp_path / "findings.json").read_text()) == []
     traces = sorted(map(collectives_in, tmp_path.glob("run*.jsonl")), key=lambda records: records[0].rank)
     assert [{(each.rank, each.device) for each in records} for records in traces] == [{(0, 0)}, {(1, 1)}]
+    assert {each.frontend for records in traces for each in records} == {"torch"}
     first, second = (
         [(each.communicator, each.sequence, each.kind) for each in records if each.kind not in ("send", "recv")]
         for records in traces

@@ -15,6 +15,7 @@ from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_na
 from xpusim.analysis.portability import obstacles
 from xpusim.analysis.report import HostWait, Part, Report, TimedCommand
 from xpusim.analysis.spans import span_instances, span_totals
+from xpusim.analysis.trust import TrustTotals
 from xpusim.analysis.utilisation import device_uses
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
@@ -50,10 +51,11 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
     activities = [activity for activity in by_index if activity is not None]
     timed = list(_timed(activities))
     elapsed_us = finish_us(timed)
-    totals = OperatorTotals(profile)
+    totals, trust = OperatorTotals(profile), TrustTotals(profile.checked)
     for activity in timed:
         if activity.estimate is not None and isinstance(activity.record, CostedRecord):
             totals.add(activity.record, activity.estimate)
+            trust.add(activity.record, activity.estimate)
     try:
         spans = span_instances(activities, elapsed_us, first_hosts)
     except ValueError as error:
@@ -74,6 +76,7 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
         profile=profile,
         recorded_on=recorded.name,
         caveat=caveat(profile),
+        trust=trust.trust(),
         device_count=device_count,
         elapsed_us=elapsed_us,
         commands=commands,
@@ -93,7 +96,7 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
 
 
 def caveat(profile: Profile) -> str:
-    state = "calibrated to a few measurements" if profile.calibration.unfitted else "not calibrated"
+    state = "calibrated" if profile.calibration.unfitted else "not calibrated"
     return f"All times are estimates, not measurements. The profile {profile.name} is {state}."
 
 

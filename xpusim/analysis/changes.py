@@ -37,6 +37,8 @@ class Change(NamedTuple):
     """How many calls or buffers."""
     edits: Mapping[int, CostedRecord | None]
     """By index, what takes a record's place."""
+    profile: Profile | None = None
+    """What prices the edited records, if the run's own does not."""
 
 
 class Candidate(NamedTuple):

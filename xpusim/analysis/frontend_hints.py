@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from xpusim.analysis.changes import Candidate, Change, Run
 from xpusim.analysis.render.formatting import duration
 from xpusim.schema.records import Allocate, CostedRecord, Launch
+from xpusim.schema.work import Work
 
 _FLOATS = ("float32", "float16", "bfloat16")
 _SETTINGS = {"torch": 'configure(tgemm="{}")', "onnx": "--tgemm {}"}
@@ -76,15 +77,20 @@ def _change_tgemm(frontend: str, launches: Mapping[int, Launch], run: Run, site:
     # bfloat16 data may lie outside the range of float16.
     tgemm = "bfloat16" if any("bfloat16" in launch.work.dtypes for launch in products.values()) else "float16"
     edits = {
-        index: replace(launch, work=replace(launch.work, tgemm=tgemm, scanned=()))
+        index: replace(launch, work=_in_floats(launch.work, tgemm))
         for index, launch in products.items()
         if launch.work.tgemm != tgemm
     }
     if not edits or tgemm not in run.profile.matrix.rates:
         return None
     setting = _SETTINGS[frontend].format(tgemm)
-    advice = f"Run the model's products with {setting}, which needs no pass to find a max, and check its accuracy."
+    gain = "" if run.profile.matrix.scans_floats else " which needs no pass to find a max,"
+    advice = f"Run the model's products with {setting},{gain} and check its accuracy."
     return Change("tgemm", advice, len(edits), edits)
+
+
+def _in_floats(work: Work, tgemm: str) -> Work:
+    return replace(work, tgemm=tgemm, scanned=(), unscaled=work.scanned + work.unscaled)
 
 
 def _halve(launches: Mapping[int, Launch], run: Run, site: str) -> Change | None:

@@ -13,9 +13,11 @@ from xpusim.analysis.collective_hints import collective_candidates
 from xpusim.analysis.dependencies import droppable_waits
 from xpusim.analysis.frontend_hints import frontend_candidates, frontend_sites, host_bound_candidates
 from xpusim.analysis.memory import first_misfit
+from xpusim.analysis.polling_hint import without_polling
 from xpusim.analysis.render.formatting import byte_size
 from xpusim.analysis.report import Hint
 from xpusim.schema.records import Allocate, Copy, CostedRecord, Launch, Wait
+from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.timeline import Step, finish_us, replay_steps, serial_finish_us
 
@@ -58,7 +60,12 @@ def find_hints(run: Run) -> list[Hint]:
         replays_left -= _REFUSAL_COST if change is None else 1
         if change is not None and (saving_us := run.elapsed_us - _elapsed_with(run, change, is_serial)) > least_us:
             hints.append(Hint(change.kind, site, change.advice, change.size, saving_us))
-    return sorted(hints, key=lambda hint: -hint.saving_us)[:_MOST_HINTS]
+    hints = sorted(hints, key=lambda hint: -hint.saving_us)[:_MOST_HINTS]
+    if polling := without_polling(run):  # It is given however little it saves, since nobody would expect the ticks.
+        site, change = polling
+        saving_us = max(run.elapsed_us - _elapsed_with(run, change, is_serial), 0.0)
+        hints.append(Hint(change.kind, site, change.advice, change.size, saving_us))
+    return sorted(hints, key=lambda hint: -hint.saving_us)
 
 
 def _affordable_replays(run: Run) -> int:
@@ -80,7 +87,7 @@ def _elapsed_with(run: Run, change: Change, is_serial: bool) -> float:
 
 
 def _changed_steps(run: Run, change: Change) -> Iterator[Step]:
-    estimator = Estimator(run.profile, warn=lambda already_given: None)
+    estimator = Estimator(change.profile or run.profile, warn=lambda already_given: None)
     for activity in run.activities:
         if activity.index not in change.edits:
             yield activity.index, activity.record, activity.estimate
@@ -103,16 +110,19 @@ def _command_candidates(run: Run, frontends: Mapping[str, str]) -> Iterator[Cand
 
 
 def _pass_max_pointers(run: Run, site: str) -> Change:
+    def scanned(work: Work) -> tuple[str, ...]:
+        return work.scanned + work.unscaled if run.profile.matrix.scans_floats else work.scanned
+
     scanning = {
         activity.index: record
         for activity in run.activities
-        if type(record := activity.record) is Launch and record.site == site and record.work.scanned
+        if type(record := activity.record) is Launch and record.site == site and scanned(record.work)
     }
     works = {id(launch.work): launch.work for launch in scanning.values()}
-    operands = " and ".join(dict.fromkeys(name for work in works.values() for name in work.scanned))
+    operands = " and ".join(dict.fromkeys(name for work in works.values() for name in scanned(work)))
     calls = ", ".join(dict.fromkeys(launch.name for launch in scanning.values()))
     advice = f"Pass {calls} a max pointer for {operands}. A null one costs an extra pass to find the max."
-    unscanned = {key: replace(work, scanned=()) for key, work in works.items()}
+    unscanned = {key: replace(work, scanned=(), unscaled=()) for key, work in works.items()}
     edits = {index: replace(launch, work=unscanned[id(launch.work)]) for index, launch in scanning.items()}
     return Change("max-pointer", advice, len(edits), edits)
 

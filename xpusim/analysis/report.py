@@ -25,6 +25,7 @@ HintKind = Literal[
     "tgemm",
     "autocast",
     "host-bound",
+    "polled-copy",
     "merge-collectives",
     "narrow-collectives",
 ]
@@ -297,6 +298,19 @@ class Hint(_Data, frozen=True):
     """Of elapsed time, from a replay with this one change. Savings of several hints do not add up."""
 
 
+class Trust(_Data, frozen=True):
+    """How far to trust a run's times. `Profile.checked` has the details of the check."""
+
+    mean_error: float | None
+    """The profile's, where it was checked. None if it was checked on nothing."""
+    outside_share: float
+    """Of the time of all launches, copies and collectives: that of those unlike any that were measured."""
+    outside: dict[str, float]
+    """That share by the words for each kind, largest first. It is empty if the profile was checked on nothing."""
+    text: str
+    """The same in one or two printable sentences."""
+
+
 class Report(_Data, frozen=True):
     trace: str
     """The file's path, or the first of several."""
@@ -307,6 +321,7 @@ class Report(_Data, frozen=True):
     """The name of the profile in the trace."""
     caveat: str
     """A sentence for every output to show: that times are estimates, and whether the profile is calibrated."""
+    trust: Trust
     device_count: int
     elapsed_us: float
     commands: list[TimedCommand]

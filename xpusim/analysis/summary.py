@@ -1,14 +1,15 @@
 """What a simulation reports about its time: the launches, the elapsed time and the per-operator table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Self
 
 from xpusim.analysis.events import EventLog
 from xpusim.analysis.launches import LaunchLog, TimedLaunch
 from xpusim.analysis.operators import OperatorTotals
-from xpusim.analysis.render.formatting import WIDTH, byte_size, duration, percent, shortened, table
+from xpusim.analysis.render.formatting import WIDTH, byte_size, duration, percent, shortened, table, wrapped
 from xpusim.analysis.report import Operator
+from xpusim.analysis.trust import TrustTotals
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import CostedRecord, EventRecord, Launch, Record
 from xpusim.timing.cost import bandwidth_gbs
@@ -30,7 +31,7 @@ class TimedRun:
         *,
         keeps_launches: bool = False,
         keeps_events: bool = False,
-        totals: OperatorTotals | None = None,
+        totals: Sequence[OperatorTotals | TrustTotals] = (),
     ) -> None:
         self._estimator = Estimator(profile)
         self._log = LaunchLog() if keeps_launches else None
@@ -45,8 +46,8 @@ class TimedRun:
             if estimate is not None and isinstance(record, CostedRecord):
                 if self._log and type(record) is Launch:
                     self._log.add(index, record, estimate)
-                if self._totals:
-                    self._totals.add(record, estimate)
+                for totals in self._totals:
+                    totals.add(record, estimate)
             elif self._events and type(record) is EventRecord:
                 self._events.add(index, record)
             self.timeline.add(index, record, estimate)
@@ -81,13 +82,14 @@ def elapsed_us(records: Iterable[Record], profile: Profile) -> float:
 
 def summary(records: Iterable[Record], profile: Profile) -> str:
     """A plain-text table with a row for each operator, collective and kind of copy, longest first."""
-    totals = OperatorTotals(profile)
-    end_us = TimedRun(profile, totals=totals).extend(records).timeline.elapsed_us()
+    totals, trust = OperatorTotals(profile), TrustTotals(profile.checked)
+    end_us = TimedRun(profile, totals=(totals, trust)).extend(records).timeline.elapsed_us()
     return "\n".join(
         [
             _TITLE.format(shortened(profile.name, WIDTH - len(_TITLE))),
             *operator_table(totals.operators()),
             f"Estimated elapsed time: {duration(end_us)}, with host overhead and any overlap between streams",
+            *wrapped(trust.trust().text),
         ]
     )
 

@@ -1,6 +1,6 @@
 """What `xpusim estimate` prints for a language model."""
 
-from xpusim.analysis.render.formatting import byte_size, duration, percent, table
+from xpusim.analysis.render.formatting import byte_size, duration, percent, table, wrapped
 from xpusim.frontends.decoder import Sizing
 from xpusim.schema.profile import Profile
 
@@ -28,7 +28,8 @@ def sizing_text(sizing: Sizing, profile: Profile) -> list[str]:
     ]
     if sizing.fits:
         rows = [_row(sizing, key) for key in _FIGURES]
-        return [*lines, "", *table(["Figure", "Estimate", "Hardware bound", "Reached", "Bound by"], rows, left=[4])]
+        lines += ["", *table(["Figure", "Estimate", "Hardware bound", "Reached", "Bound by"], rows, left=[4])]
+        return [*lines, "", *wrapped(sizing.trust.text if sizing.trust else "")]
     if sizing.peak_bytes <= sizing.capacity_bytes:
         lines.append("There are enough bytes, but each tensor must lie inside one of the memory's regions")
     if sizing.fewest_cards:

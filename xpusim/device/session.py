@@ -100,7 +100,7 @@ class Simulation:
             return self._state.part(Times).elapsed_us()
 
     def summary(self) -> str:
-        """The table of cycles, time and bandwidth by operator."""
+        """The table of cycles, time and bandwidth by operator, and how far to trust it."""
         from xpusim.analysis.summary import summary  # It brings in SimPy, which most runs never need.
 
         with LOCK:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from xpusim.schema.errors import InvalidArgument
-from xpusim.schema.profile import Profile, Rate
+from xpusim.schema.profile import TGEMMS, Profile, Rate
 from xpusim.schema.text import printable
 
 MAX_PROFILE_BYTES = 64 * 1024
@@ -21,6 +22,8 @@ MAX_LINE_BYTES = 2000
 PROFILE_OF_GENERATION = {1: "k200", 2: "r200", 3: "p800"}
 
 _BUILTIN_FOLDER = Path(__file__).with_name("profiles")
+_NOT_ABOUT_TIME = ("name", "description", "api", "calibration", "checked")
+_PAIR_ON_FOUR_LINES = re.compile(r"= \[\n +([^,\n]+),\n +([^,\n]+),\n\]$", re.MULTILINE)
 
 Device = str | os.PathLike[str] | Profile
 _Table = dict[str, Any]
@@ -41,27 +44,23 @@ def load_profile(device: Device) -> Profile:
     path = _builtin_path(device) or Path(device)
     source = f"profile {path}"
     table = _read_table(path, source)
-    if "base" in table:
-        base = table.pop("base")
-        base_path = _builtin_path(base)
-        if base_path is None:
-            raise _refusal(source, f"base: {reprlib.repr(base)} is not one of {', '.join(builtin_profiles())}")
-        # A changed device must not pass for the built-in one in reports.
-        inherited = _read_table(base_path, source) | {"description": f"Based on {base_path.stem}"}
-        del inherited["name"]
-        table = _merged(inherited, table)
-    return check_profile({"name": printable(path.stem)} | table, source)
+    table.setdefault("name", printable(path.stem))
+    return _on_its_base(table, source) if "base" in table else check_profile(table, source)
 
 
 def profile_toml(device: Device) -> str:
     """The whole profile as TOML that loads back. A built-in one keeps its comments, which give the sources."""
     if path := _builtin_path(device):
         return path.read_text(encoding="utf-8")
-    return msgspec.toml.encode(load_profile(device)).decode()
+    table = {key: value for key, value in msgspec.to_builtins(load_profile(device)).items() if value is not None}
+    return _PAIR_ON_FOUR_LINES.sub(r"= [\1, \2]", msgspec.toml.encode(table).decode())
 
 
 def with_values(profile: Profile, values: Mapping[str, object], source: str) -> Profile:
-    """The checked profile with new values for some dotted keys, such as `matrix.rates.int16`."""
+    """The checked profile with new values for some dotted keys, such as `matrix.rates.int16`.
+
+    If they change any time, it no longer says what it was checked on.
+    """
     table = msgspec.to_builtins(profile)
     for key, value in values.items():
         *path, last = key.split(".")
@@ -72,15 +71,40 @@ def with_values(profile: Profile, values: Mapping[str, object], source: str) -> 
             if not isinstance(inner := inner.get(name), dict):
                 raise _refusal(source, f"{key}: unknown key")
         inner[last] = value
-    return check_profile(table, source)
+    changed = check_profile(table, source)
+    return changed if changed.checked is None or _times_alike(changed, profile) else replace(changed, checked=None)
 
 
 def check_profile(table: object, source: str) -> Profile:
     """Turns plain data into a profile, or refuses it in one line that names `source` and the key."""
     try:
-        return msgspec.convert(table, Profile)
+        profile = msgspec.convert(table, Profile)
     except msgspec.ValidationError as error:
         raise _refusal(source, _explain(error, table)) from None
+    if profile.checked and not set(profile.checked.covered.tgemms).issubset(TGEMMS):
+        raise _refusal(source, f"checked.covered.tgemms: unknown TGEMM; the names are {', '.join(TGEMMS)}")
+    return profile
+
+
+def _on_its_base(table: _Table, source: str) -> Profile:
+    name = table.pop("base")
+    if (path := _builtin_path(name)) is None:
+        raise _refusal(source, f"base: {reprlib.repr(name)} is not one of {', '.join(builtin_profiles())}")
+    inherited = _read_table(path, source)
+    base = check_profile(inherited, source)
+    # A changed device must not pass for the built-in one in reports.
+    inherited |= {"description": f"Based on {path.stem}", "checked": None}
+    profile = check_profile(_merged(inherited, table), source)
+    return replace(profile, checked=base.checked) if not profile.checked and _times_alike(profile, base) else profile
+
+
+def _times_alike(one: Profile, other: Profile) -> bool:
+    """Whether they differ only in what a command's time does not depend on, such as a name or a memory's size."""
+    rest = {key: getattr(other, key) for key in _NOT_ABOUT_TIME}
+    for key in ("memory", "l3"):
+        pool = getattr(other, key)
+        rest[key] = replace(getattr(one, key), regions=pool.regions, page_bytes=pool.page_bytes)
+    return replace(one, **rest) == other
 
 
 def _builtin_path(device: object) -> Path | None:

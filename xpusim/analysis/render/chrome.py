@@ -28,7 +28,7 @@ def chrome_events(report: Report) -> Iterator[bytes]:
     header = {
         "schemaVersion": 1,
         "distributedInfo": {"rank": 0},
-        "otherData": {"profile": report.profile.name, "note": report.caveat},
+        "otherData": {"profile": report.profile.name, "note": f"{report.caveat} {report.trust.text}"},
     }
     yield msgspec.json.encode(header)[:-1] + b',"traceEvents":[\n'
     lines, separator = map(msgspec.json.encode, _events(report)), b""

@@ -1,5 +1,6 @@
 """Figures and tables as text, for terminals and spreadsheets."""
 
+import textwrap
 from collections.abc import Collection, Iterable, Sequence, Sized
 from itertools import groupby
 
@@ -42,6 +43,12 @@ def table(
         lines.insert(-1, rule)
     lines.insert(1, rule)
     return lines
+
+
+def wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        printable(text), WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
 
 
 def shortened(text: str, width: int) -> str:

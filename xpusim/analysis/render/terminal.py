@@ -1,12 +1,10 @@
 """A report as plain text, at most 100 columns wide."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
 from xpusim.analysis.render.formatting import (
     MEMORY_NAMES,
-    WIDTH,
     and_more,
     byte_size,
     duration,
@@ -16,10 +14,10 @@ from xpusim.analysis.render.formatting import (
     short_site,
     shortened,
     table,
+    wrapped,
 )
 from xpusim.analysis.report import DeviceUse, Idle, MemoryUse, Report
 from xpusim.analysis.summary import operator_table
-from xpusim.schema.text import printable
 
 _MOST_ROWS = 12
 _MOST_CAUSES = 5
@@ -61,8 +59,9 @@ def _heading(report: Report) -> list[str]:
         kinds.append(_counted(parts, "collective call", "collective calls"))
     counts, run = f"{', '.join(kinds[:-1])} and {kinds[-1]}", short_site(report.trace) + and_more(report.traces)
     return [
-        *_wrapped(f"{run}: an estimated {duration(report.elapsed_us)} on {where}, for {counts}"),
-        *_wrapped(report.caveat),
+        *wrapped(f"{run}: an estimated {duration(report.elapsed_us)} on {where}, for {counts}"),
+        *wrapped(report.caveat),
+        *wrapped(report.trust.text),
     ]
 
 
@@ -230,7 +229,7 @@ def _hints(report: Report) -> list[str]:
     for rank, hint in enumerate(report.hints, 1):
         saving = f"{duration(hint.saving_us)} ({percent(hint.saving_us, report.elapsed_us)})"
         calls = f", in {hint.count:,} calls" if hint.count > 1 and hint.kind != "l3" else ""
-        lines += [f"{rank}. Save {saving} at {short_site(hint.site)}{calls}", *_wrapped(hint.advice, "   ")]
+        lines += [f"{rank}. Save {saving} at {short_site(hint.site)}{calls}", *wrapped(hint.advice, "   ")]
     return lines
 
 
@@ -256,7 +255,3 @@ def _rate(gops: float) -> str:
 
 def _counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
-
-
-def _wrapped(text: str, indent: str = "") -> list[str]:
-    return textwrap.wrap(printable(text), WIDTH, initial_indent=indent, subsequent_indent=indent)

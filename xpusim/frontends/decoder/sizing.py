@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from xpusim import bkcl, runtime
+from xpusim.analysis.report import Trust
 from xpusim.device import sites
 from xpusim.device.calls import check
 from xpusim.device.session import Simulation, simulate, span
@@ -19,6 +20,7 @@ from xpusim.frontends.decoder.keys import Config
 from xpusim.frontends.decoder.model import Model, read_model
 from xpusim.frontends.decoder.server import PASS_TOKENS, Server, checked_load, prompt_pass
 from xpusim.frontends.decoder.shard import Block, Load, Shard, card_counts, shard_of
+from xpusim.frontends.decoder.trust import serving_trust
 from xpusim.schema.codes import XPUError_t
 from xpusim.schema.errors import XpuError
 from xpusim.schema.profile import Profile
@@ -70,6 +72,8 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True):
     bound_by: dict[str, str] = {}
     """For the two times, which peak rate that is: `matrix` or `memory`."""
     warnings: tuple[str, ...] = ()
+    trust: Trust | None = None
+    """How far to trust the times, if there are any."""
 
 
 def estimate(
@@ -119,6 +123,7 @@ def estimate(
     with _timing_only(profile, trace) as simulation, sites.standing_for(model.source):
         speed = _speed(load, *_sampled_times_ms(simulation, shard, load))
         peak_bytes = simulation.memory_stats().peak
+        trust = serving_trust({"prefill": speed.first_token_ms, "decode": (load.generate - 1) * speed.token_ms})
     first, later = first_token_bound(shard, load, profile), token_bound(shard, load, profile)
     return msgspec.structs.replace(
         sizing,
@@ -126,6 +131,7 @@ def estimate(
         **speed._asdict(),
         bounds=_speed(load, first.time_ms, later.time_ms)._asdict(),
         bound_by={"first_token_ms": first.cause, "token_ms": later.cause},
+        trust=trust,
     )
 
 
