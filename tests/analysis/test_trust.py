@@ -92,12 +92,11 @@ def test_many_kinds_and_odd_names_still_make_one_short_sentence(analysed):
     assert text.isprintable() and len(text) < 350 and "100.0% lies outside what was checked, mainly unnamed" in text
 
 
-@pytest.mark.parametrize("after_us, saving_us", [(0, 2000 - 23), (10**7, 2000 - 23)])
-def test_copies_that_end_on_a_tick_get_a_hint_however_little_is_at_stake(analysed, after_us, saving_us):
+@pytest.mark.parametrize("after_us", [0, 10**7])
+def test_copies_that_end_on_a_tick_get_a_hint_however_little_is_at_stake(analysed, after_us):
     polled = replace(ROUND, dma=replace(ROUND.dma, device_tick_us=1000.0))
     records = [copy(100_000, "device_to_device")] * 2 + [launch(after_us)] * bool(after_us)
     (hint,) = analysed(*records, on=polled).hints
     assert (hint.kind, hint.count) == ("polled-copy", 2) and "1.00 ms tick" in hint.advice
-    # Whether the ticks count from the copy's start or from the run's, which is 1 us earlier.
-    assert hint.saving_us == pytest.approx(saving_us, abs=1)
+    assert hint.saving_us == pytest.approx(2000 - 23)
     assert analysed(*records).hints == analysed(copy(100, pinned=True), on=polled).hints == []
