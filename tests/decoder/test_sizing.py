@@ -215,3 +215,18 @@ def test_the_command_when_it_does_not_fit_or_is_misused(tmp_path):
     ]:
         result = command("estimate", *arguments, cwd=tmp_path)
         assert result.returncode == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize("listed", ["4,5", "", "all"])
+def test_the_machines_visible_devices_have_no_bearing(listed, monkeypatch):
+    want = size(cards=2)
+    monkeypatch.setenv("XPU_VISIBLE_DEVICES", listed)
+    assert size(cards=2) == want
+
+
+def test_the_trace_variable_gets_the_sampled_passes_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("XPUSIM_TRACE", str(tmp_path / "run.jsonl"))
+    (tmp_path / "config.json").write_text(json.dumps(SHALLOW))
+    assert command("estimate", "config.json", cwd=tmp_path).returncode == 0
+    assert [path.name for path in tmp_path.glob("*.jsonl")] == ["run.jsonl"]
+    assert "prefill" in (tmp_path / "run.jsonl").read_text()

@@ -69,7 +69,7 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
     """An argument that is None takes the enclosing simulation's setting, then its variable, then the default."""
     clock_is_simulated()  # A bad value is refused with the others.
     chosen = {name: value for name, value in arguments.items() if value is not None}
-    trace = chosen.pop("trace", None)
+    trace, visible = chosen.pop("trace", None), chosen.pop("visible", None)
     chosen = {**(enclosing.chosen if enclosing else {}), **chosen}
     labels = {name: name for name in _INHERITED}
     for name in _INHERITED:
@@ -105,7 +105,7 @@ def resolve_settings(arguments: Mapping[str, Any], enclosing: Settings | None) -
     return Settings(
         profile=profile,
         device_count=device_count,
-        visible=_visible_devices(device_count),
+        visible=visible or _visible_devices(device_count),
         faults=faults,
         suppress=tuple(map(Pattern.parse, specs("suppress"))),
         checks=choice("checks", "strict", _CHECKS),

@@ -11,8 +11,9 @@ import numpy as np
 from xpusim import bkcl, runtime
 from xpusim.device import sites
 from xpusim.device.calls import check
-from xpusim.device.session import Simulation, simulate, span
+from xpusim.device.session import Simulation, span
 from xpusim.device.settings import DEFAULT_DEVICE
+from xpusim.device.state import start_block
 from xpusim.frontends.decoder.bounds import first_token_bound, token_bound
 from xpusim.frontends.decoder.card import Card, Pass
 from xpusim.frontends.decoder.keys import Config
@@ -129,9 +130,13 @@ def estimate(
     )
 
 
-def _timing_only(profile: Profile, trace: str | os.PathLike[str] | None = None) -> Simulation:
-    """Nothing writes the weights, or the keys of the steps between samples, so the checks are off."""
-    return simulate(profile, device_count=1, timing_only=True, checks="off", trace=trace, faults=(), precision=False)
+def _timing_only(profile: Profile, trace: str | os.PathLike[str] | None) -> Simulation:
+    """Nothing writes the weights, or the keys of the steps between samples, so the checks are off.
+
+    The card is none of this machine's, so `XPU_VISIBLE_DEVICES` must not hide it.
+    """
+    card = dict(device=profile, device_count=1, visible=(0,), faults=())
+    return Simulation(start_block(dict(card, timing_only=True, checks="off", trace=trace, precision=False)))
 
 
 def _paged(blocks: Mapping[str, Block], profile: Profile) -> int:
@@ -146,7 +151,7 @@ def _fitting_load(shard: Shard, load: Load, profile: Profile) -> Load | None:
         tried = load._replace(pass_tokens=tokens)
         if _paged(shard.activations(tried, profile), profile) > room:
             continue
-        with _timing_only(profile):
+        with _timing_only(profile, os.devnull):  # With no trace, it would take that of XPUSIM_TRACE.
             try:
                 Card(shard, tried, profile, 0)
                 return tried
