@@ -131,6 +131,20 @@ def test_a_compiled_model_has_the_eager_gradients(autocast):
     torch.testing.assert_close(got, want)
 
 
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_the_compiler_leaves_the_kernels_between_its_graphs_alone():
+    model, x = nn.Linear(4, 4), torch.randn(3, 4)
+
+    def gradient(x):
+        model.zero_grad()
+        model(x).square().sum().backward()  # It ends a graph.
+        return model.weight.grad.to("cpu", copy=True)
+
+    want = gradient(x)
+    model.to("xpusim")
+    torch.testing.assert_close(torch.compile(gradient, backend="aot_eager")(x.to("xpusim")), want, rtol=1e-3, atol=1e-3)
+
+
 def test_inductor_is_refused_with_the_backend_that_works():
     with pytest.raises(Exception, match='backend="aot_eager"'):
         torch.compile(lambda x: x + 1)(torch.ones(2, device="xpusim"))

@@ -7,6 +7,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
@@ -58,6 +59,23 @@ def check_losses(spread, shares, tolerance=1e-5):
     losses = train(spread(copy.deepcopy(model).to("xpusim")), own.to("xpusim"))
     dist.all_reduce(losses, dist.ReduceOp.AVG)
     torch.testing.assert_close(losses.cpu(), train(model, batches), rtol=tolerance, atol=0)
+
+
+def check_pipeline():
+    """Each of two ranks has one block, and must get one CPU's gradients for it."""
+    torch.manual_seed(0)
+    model, (x, y), rank = blocks(8), torch.randn(2, 4, 8), dist.get_rank()
+    own, device = copy.deepcopy(model[rank]).to("xpusim"), torch.device("xpusim", rank)
+    given, returned = (torch.zeros(2, 8, requires_grad=needs) for needs in (rank > 0, True))
+    stage = PipelineStage(own, rank, 2, device, input_args=given, output_args=returned)
+    schedule = Schedule1F1B(stage, 2, loss_fn=nn.functional.mse_loss)
+    if rank == 0:
+        schedule.step(x.to(device))
+    else:
+        schedule.step(target=y.to(device))
+    nn.functional.mse_loss(model(x), y).backward()
+    got, wanted = ([each.grad.cpu() for each in block.parameters()] for block in (own, model[rank]))
+    torch.testing.assert_close(got, wanted)
 
 
 def check_batch_norm(shape, rows, **options):

@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.device_mesh import init_device_mesh
+from torch.nn.parallel import DistributedDataParallel
 
 import xpusim
 from tests.torch_frontend.ranks import collectives, training
@@ -16,6 +17,17 @@ def compressed(model):
     model = training.data_parallel(model, gradient_as_bucket_view=True)
     model.register_comm_hook(None, fp16_compress_hook)
     return model
+
+
+class OwnForward(torch.nn.Sequential):
+    """Under DDP, torch compiles none of its own modules' code."""
+
+    def forward(self, x):
+        return self[1](self[0](x))
+
+
+def compiled(spread):
+    return lambda model: torch.compile(spread(OwnForward(*model)), backend="aot_eager")
 
 
 def with_unused(model, **options):
@@ -51,6 +63,9 @@ for name, spread, shares in (
 ):
     with xpusim.span(name):
         training.check_losses(spread, shares)
+for spread, shares in ((DistributedDataParallel, 2), (training.tensor_parallel, 1), (training.sharded, 2)):
+    training.check_losses(compiled(spread), shares)
+training.check_pipeline()
 training.check_losses(lambda model: with_unused(model, find_unused_parameters=True), 2)
 training.check_losses(lambda model: with_unused(model, static_graph=True), 2)
 training.check_losses(compressed, 2, tolerance=1e-3)

@@ -32,7 +32,10 @@ with needing_extra("torch", "torch"):
         sampling,
         scans,
     )
+    from xpusim.frontends.torch.compiling import hide_from_compiler
     from xpusim.frontends.torch.options import configure
     from xpusim.frontends.torch.spans import module_spans
+
+hide_from_compiler()
 
 __all__ = ["configure", "module_spans"]
