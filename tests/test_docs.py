@@ -33,11 +33,15 @@ def write_sources(request, sample, folder):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_a_sample_runs(name, tmp_path, request):
+def test_a_sample_runs(name, tmp_path, request, monkeypatch):
     write_sources(request, name, tmp_path)
     for extra in re.findall(r"^import (onnx|torch)\b", SAMPLES[name], re.MULTILINE):
         if not importlib.util.find_spec(extra):
             pytest.skip(f"needs the {extra} extra")
+    if "init_process_group" in SAMPLES[name]:  # It plays one rank alone, as its page shows.
+        monkeypatch.delenv("MASTER_ADDR", raising=False)
+        monkeypatch.setenv("WORLD_SIZE", "1024")
+        monkeypatch.setenv("XPUSIM_TIMING_ONLY", "1")
     script = tmp_path / "sample.py"
     script.write_text(SAMPLES[name])
     result = python(*(["-m", "pytest"] if "def test_" in SAMPLES[name] else []), script, cwd=tmp_path)
