@@ -12,16 +12,6 @@ R200 = load_profile("r200")
 PLAIN = "name,op,dtype,m,n,k,time_us\na,fc,float16,1024,64,32,2.125\nb,fc,float32,8,16,4,1500.5\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, profile=R200, **options):
-        path = tmp_path / "layers.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_layers(path, profile, **options)
-
-    return read
-
-
 def product(layer):
     [only] = layer.records[0].work.products
     return only.m, only.n, only.k, only.count
@@ -65,6 +55,7 @@ def test_lists_as_spreadsheets_save_them(read, content):
         ("", "line 1: not a layer list"),
         (b"op,m\n\xff\xfe", "line 2: not UTF-8"),
         ("Layer,IFMAP Height,IFMAP Width,Filter Height,Channels,Filters,Strides,\na,9,9,1,1,1,1,", "not a layer list"),
+        ("Layer name" + ", IFMAP Height Intraline Factor" * 7 + "\na,1,1,1,1,1,1,1", "SCALE-Sim's layout files"),
         ("op,m,n,k\n", "line 1: there are no layers"),
         ("op,m,M,k\nfc,1,1,1", "line 1: there are two columns named m"),
         ("op,m,n,k\n\nrleu,1,1,1", "line 3: op is 'rleu', which is no xdnn function, copy or collective; the nearest"),
@@ -98,6 +89,15 @@ def test_scale_sim_topologies(read):
     assert (product(conv), product(depthwise)) == ((5 * 4, 8, 36, 1), (49, 1, 9, 32))
     [gemm] = read("Layer,M,N,K,\r\nQKT,3,4,5,", load_profile("gemmini"))
     assert (gemm.name, product(gemm), *arithmetic(gemm)) == ("QKT", (3, 4, 5, 1), "int8", ())
+
+
+def test_scale_sim_batches_groups_and_sparsity(read):
+    header = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, Strides,"
+    [conv] = read(f"{header} Batch Size,\nEncoder,\nConv1,5,5,3,3,4,8,1,16,\n")
+    assert (conv.name, product(conv)) == ("Conv1", (16 * 9, 8, 36, 1))
+    warnings = []
+    read(f"{header}\nConv1,5,5,3,3,4,8,1,2:4,\n", warn=warnings.append)
+    assert len(warnings) == 1 and "the column 'sparsity' is ignored" in warnings[0]
 
 
 @pytest.mark.parametrize(("name", "count"), [("alexnet", 5), ("gpt2", 6), ("Resnet50", 54)])

@@ -12,6 +12,7 @@ from xpusim.cli.devices import devices
 from xpusim.cli.diff import diff
 from xpusim.cli.estimate import estimate
 from xpusim.cli.model import RunCommand
+from xpusim.cli.probe import probe
 from xpusim.cli.report import report
 from xpusim.cli.run import run
 from xpusim.cli.sdk import sdk
@@ -26,6 +27,7 @@ app.command(short_help="Compare two traces.")(diff)
 app.command()(sweep)
 app.command(short_help="Estimate the time of a list of layers, or size a language model.")(estimate)
 app.command(short_help="Fit a profile to measured times.")(calibrate)
+app.command(short_help="Write a C++ program that times a real card.")(probe)
 app.command(short_help="List the built-in profiles, or print one.")(devices)
 app.command(short_help="Build the headers and libraries for C and C++.")(sdk)
 

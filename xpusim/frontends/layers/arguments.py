@@ -106,7 +106,8 @@ class _Builder:
                 sized = [row.whole(name, 0, MAX_POINTERS)]
             return list(itertools.islice(self._addresses, sized[0] if sized else 0))
         if issubclass(role, MaxIn | MaxOut):
-            is_given = row.flag(name, self._max_pointers or name == "maxptr")
+            is_unused = (self._function.name, name) == ("qkv_attention", "max_qk")
+            is_given = row.flag(name, name == "maxptr" or (self._max_pointers and not is_unused))
         elif role.nullable:
             is_given = row.flag(name, not role.const and _has_only_optional_outputs(self._function))
         else:

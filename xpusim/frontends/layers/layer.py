@@ -47,7 +47,9 @@ class Layer(NamedTuple):
         if timing == "dispatch":
             return dispatches_us
         if self.blocks:
-            return dispatches_us + host.wait_us
+            # A peer copy first waits for the device that it reads.
+            is_peer = getattr(self.records[-1], "direction", None) == "peer"
+            return dispatches_us + host.wait_us * (1 + is_peer)
         # The device idles for as long as the host ever lags it: within one call, and more with each further call.
         lag_us = idle_us = 0.0
         for time_us in device_us:
