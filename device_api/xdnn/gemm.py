@@ -31,6 +31,7 @@ from xpusim.device_api.xdnn.fusion import activation_kernel, finish
 from xpusim.kernels import matrix
 from xpusim.schema.work import Product
 
+FAMILY = "product"
 _QUANTISED = ("int16", "int8")
 
 # fmt: off
@@ -45,7 +46,8 @@ def fc(
     x.reads(**stored(x_trans, m=m, k=k))
     w.reads(**stored(w_trans, k=k, n=n))
     gives((y.writes(m=m, n=n), y_max))
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w.as_weights(), w_max)])
+    product = Product(m, n, k, "x", "w", "y", untransposed=not w_trans)
+    work = matrix_work(tgemm, [product], [(x, x_max), (w.as_weights(), w_max)])
     return Recipe(work, multiply, x, w, y, x_trans, w_trans)
 
 
@@ -66,9 +68,10 @@ def fc_fusion(
     _rows_apart(w.reads(**stored(w_trans, k=k, n=n)), "ldw", ldw)
     _rows_apart((y.updates if beta else y.writes)(m=m, n=n), "ldy", ldy)
     gives((y, y_max))
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y")], [(x, x_max), (w.as_weights(), w_max)])
-    product = (x, w, y, x_trans, w_trans, alpha, beta)
-    return Recipe(work, multiply, *product, scale.reads(n=n), bias.reads(n=n), *activation_kernel(act))
+    product = Product(m, n, k, "x", "w", "y", untransposed=not w_trans)
+    work = matrix_work(tgemm, [product], [(x, x_max), (w.as_weights(), w_max)])
+    factors = (x, w, y, x_trans, w_trans, alpha, beta)
+    return Recipe(work, multiply, *factors, scale.reads(n=n), bias.reads(n=n), *activation_kernel(act))
 
 
 @operator({**PRODUCT_TYPES, MAX_PTR_TYPE: ("0", "1", "2")})
@@ -88,7 +91,8 @@ def fc_batched(
     x.reads(batch=batch if stride_x else 1, **stored(x_trans, m=m, k=k)).strided(stride_x, x.shape[2], 1)
     w.reads(batch=batch if stride_w else 1, **stored(w_trans, k=k, n=n)).strided(stride_w, w.shape[2], 1)
     (y.updates if beta else y.writes)(batch=batch, m=m, n=n).strided(stride_y, n, 1)
-    work = matrix_work(tgemm, [Product(m, n, k, "x", "w", "y", batch)], [(x, x_max), (w.as_weights(), w_max)])
+    product = Product(m, n, k, "x", "w", "y", batch, untransposed=not w_trans)
+    work = matrix_work(tgemm, [product], [(x, x_max), (w.as_weights(), w_max)])
     return Recipe(work, multiply, x, w, y, x_trans, w_trans, alpha, beta)
 
 
@@ -96,19 +100,19 @@ def fc_batched(
 def findmax(x: In[T], maxptr: MaxOut, len: Size) -> Recipe:
     """Write the largest magnitude in `x` to a max pointer. NaN counts as infinity."""
     maxptr.required().describes(x.reads(len=len))
-    return Recipe(vector_work(len))
+    return Recipe(vector_work(len, "reduction"))
 
 
 @operator({TX: FLOATS, TY: _QUANTISED})
 def quantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Recipe:
     """Scale `x` so that the max becomes the limit of `TY`, clamp it, and round it to nearest even."""
-    return Recipe(vector_work(len), np.copyto, y.writes(len=len).scaled_by(maxptr), x.reads(len=len))
+    return Recipe(vector_work(len, "elementwise"), np.copyto, y.writes(len=len).scaled_by(maxptr), x.reads(len=len))
 
 
 @operator({TX: _QUANTISED, TY: FLOATS})
 def dequantization(x: In[TX], y: Out[TY], len: Size, maxptr: MaxIn) -> Recipe:
     """x * (max / the limit of `TX`)"""
-    return Recipe(vector_work(len), np.copyto, y.writes(len=len), x.reads(len=len).scaled_by(maxptr))
+    return Recipe(vector_work(len, "elementwise"), np.copyto, y.writes(len=len), x.reads(len=len).scaled_by(maxptr))
 
 
 def stored(transposed: bool, **dims: int) -> dict[str, int]:

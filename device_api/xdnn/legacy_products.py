@@ -17,6 +17,8 @@ from xpusim.device_api.xdnn.gemm import multiply, stored
 from xpusim.kernels import matrix
 from xpusim.schema.work import Product, Work
 
+FAMILY = "product"
+
 _INT16 = {TGEMM: ("int16",)}
 
 # fmt: off
@@ -75,7 +77,7 @@ def _product(
     b.reads(**stored(b_trans, k=k, n=n))
     (c.updates if adds_to_c else c.writes)(m=m, n=n)
     floats = [without_max(factor) for factor in (a, b) if factor.type != tgemm]
-    return matrix_work(tgemm, [Product(m, n, k, "a", "b", "c")], floats)
+    return matrix_work(tgemm, [Product(m, n, k, "a", "b", "c", untransposed=not b_trans)], floats)
 
 
 def _multiply_integers(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from xpusim.schema.profile import MemoryPool, Profile
+from xpusim.schema.profile import Matrix, MemoryPool, Profile
 from xpusim.schema.records import Access
 from xpusim.schema.work import Product
 
@@ -13,7 +13,16 @@ _PARTIAL_SUM_BYTES = 4
 class Traffic:
     """Starts as one pass over each operand; products then add their re-reads."""
 
-    __slots__ = ("_multiplied", "_operands", "_profile", "moved", "operand_bytes", "scan_us", "time_us")
+    __slots__ = (
+        "_multiplied",
+        "_operands",
+        "_profile",
+        "moved",
+        "operand_bytes",
+        "scan_us",
+        "scanned_bytes",
+        "time_us",
+    )
 
     def __init__(self, profile: Profile, operands: Iterable[Access], scanned: tuple[str, ...]) -> None:
         self._profile = profile
@@ -25,6 +34,7 @@ class Traffic:
         self.time_us = {"main": 0.0, "l3": 0.0}
         """Scans are left out, as they overlap nothing."""
         self.scan_us = 0.0
+        self.scanned_bytes = 0
         for operand in operands:
             pool = profile.l3 if operand.memory == "l3" else profile.memory
             read_us = reading_us(pool, operand.bytes)
@@ -36,6 +46,7 @@ class Traffic:
             self.time_us[operand.memory] += pass_us
             if operand.name in scanned:
                 self.scan_us += read_us
+                self.scanned_bytes += operand.bytes
                 size += operand.bytes
             self.moved[operand.memory] += size
 
@@ -48,7 +59,7 @@ class Traffic:
             return
         matrix = self._profile.matrix
         (left, left_us), (right, right_us) = self._operands[product.left], self._operands[product.right]
-        cost = matrix.thin_cost if is_thin(product) else 1.0
+        cost = matrix.thin_cost if is_thin(product) else matrix.deep_cost if is_deep(matrix, product) else 1.0
         left_cost = matrix.gather_cost if product.gathered else cost
 
         # Each of a batch's products has the whole buffer in its turn.
@@ -77,6 +88,10 @@ class Traffic:
 
 def is_thin(product: Product) -> bool:
     return not product.gathered and 1 in (product.m, product.n, product.k)
+
+
+def is_deep(matrix: Matrix, product: Product) -> bool:
+    return product.untransposed and product.k > matrix.deep_k
 
 
 def reading_us(pool: MemoryPool, size: float) -> float:
