@@ -76,7 +76,7 @@ def cost_of(record):
 def recorded(tmp_path, program, device=DEVICE):
     with xpusim.simulate(device, timing_only=True, checks="off", trace=tmp_path / "run.jsonl"):
         program(xdnn.Context())
-    return [cost_of(each) for each in read_trace(tmp_path / "run.jsonl").records if isinstance(each, Launch | Copy)]
+    return [cost_of(each) for each in read_trace(tmp_path / "run.jsonl").records() if isinstance(each, Launch | Copy)]
 
 
 def pointer():

@@ -6,6 +6,7 @@ import itertools
 import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,6 @@ ADDRESS_STEP = 2**40
 
 _REQUIRED = inspect.Parameter.empty
 _SIZE = kind_of(Size)
-_ACTIVATIONS = {name.lower(): member for name, member in act_enum.__members__.items()}
 _WINDOW_DEFAULTS = {"stride": [1], "pad": [0], "dilation": [1], "group": 1}
 _PLAIN_VALUES = {"beta": 0.0, "padding_idx": -1, "ignore_index": -100, "decimals": 0, "diagonal": 0}
 _PLAIN_BY_KIND = {"bool": False, "float": 0.5, "number": 1, "Activation_t": act_enum.LINEAR, "any": None}
@@ -141,8 +141,7 @@ def _read(parameter: Parameter, row: Row) -> Any:
         return row.number(name, math.isfinite, "a number")
     kind = parameter.kind
     if kind.enumeration:
-        members = {each.lower(): member for each, member in kind.enumeration.__members__.items()}
-        return row.integers(name) if kind.is_data else members[row.choice(name, members)]
+        return row.integers(name) if kind.is_data else _member(kind.enumeration, name, row)
     match kind.label:
         case "int":
             most = MAX_LENGTH if name in ("len", "bytes") else MAX_DIMENSION
@@ -158,8 +157,16 @@ def _read(parameter: Parameter, row: Row) -> Any:
         case "str":
             return row.text(name).lower()
         case "Activation_t":
-            return _ACTIVATIONS[row.choice(name, _ACTIVATIONS)]
+            return _member(act_enum, name, row)
     return row.number(name, math.isfinite, "a number")
+
+
+def _member(enumeration: type[IntEnum], name: str, row: Row) -> IntEnum:
+    """By its name or its number."""
+    by_number = {str(member.value): member for member in enumeration}
+    if (cell := row.text(name)) in by_number:
+        return by_number[cell]
+    return enumeration[row.choice(name, [member.name.lower() for member in enumeration]).upper()]
 
 
 def _host_arrays(parameter: HostArrayParameter, row: Row) -> Any:

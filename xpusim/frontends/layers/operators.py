@@ -24,7 +24,6 @@ from xpusim.timing.cost import estimate_launch
 DTYPES = WITH_DOUBLE
 
 _DEFAULT_TGEMM = "int16"
-_DEPENDS_ON_VALUES = "its work depends on the values in its data"
 _ON_ANY_ARRAY = ("fc", "conv2d")
 """Their rows also describe arrays that have no xdnn: the data may be int32, and max pointers add no bytes."""
 
@@ -99,7 +98,7 @@ def _obstacle(function: Operator) -> str:
     if not function.is_supported:
         return function.reason  # type: ignore[attr-defined]
     returns_values = any(isinstance(each, HostOutParameter | HostListParameter) for each in function.parameters)
-    return _DEPENDS_ON_VALUES if returns_values else ""
+    return "its work depends on the values in its data" if returns_values else ""
 
 
 def _types(function: Operator, row: Row, profile: Profile, dtype: str | None) -> dict[Any, str]:
@@ -128,7 +127,7 @@ def _default_dtype(profile: Profile) -> str:
 
 
 def _tgemm(row: Row, profile: Profile, allowed: Any, dtype: str) -> str:
-    usual = _DEFAULT_TGEMM if "float" in dtype and _DEFAULT_TGEMM in profile.matrix.rates else dtype
+    usual = allowed[0] if "float" in dtype and _DEFAULT_TGEMM in profile.matrix.rates else dtype
     cell = row.text("tgemm") if "tgemm" in row else usual if usual in allowed else allowed[0]
     return choose(f"the TGEMM on {profile.name}", cell, profile.matrix.rates)
 
@@ -144,17 +143,15 @@ def _without_limits(profile: Profile) -> Profile:
     return replace(profile, api=replace(profile.api, max_elements=2**256), matrix=replace(profile.matrix, rates=rates))
 
 
-def _launches(function: Operator, arguments: tuple[Any, ...], profile: Profile) -> Iterator[Launch]:
+def _launches(function: Operator, arguments: tuple[Any, ...], profile: Profile, is_part: bool = False) -> Iterator[Launch]:
     plan = function.plan(arguments, profile)
     if plan.composition:
         operands = (*plan.operands, *plan.composition.scratches)
         addresses = dict(zip(operands, itertools.count(ADDRESS_STEP, ADDRESS_STEP)))
         for part, given in plan.composition.calls(plan, addresses, arguments):
-            yield from _launches(part, given, profile)
+            yield from _launches(part, given, profile, is_part=True)
         return
-    if plan.counted:
-        raise ValueError(f"a row cannot describe {function.name}: {_DEPENDS_ON_VALUES}")
-    uncounted = (MaxIn, MaxOut) if function.name in _ON_ANY_ARRAY else ()
+    uncounted = (MaxIn, MaxOut) if function.name in _ON_ANY_ARRAY and not is_part else ()
     accesses = tuple(
         Access(each.operand.name, buffer, each.bytes, each.mode, span=each.span)
         for buffer, each in enumerate(plan.traffic)
