@@ -34,7 +34,9 @@ def spelled(value):
         case list() | tuple() | np.ndarray() if len(value) and not np.isscalar(value[0]):
             return "+".join(map(spelled, value))
         case list() | tuple() | np.ndarray():
-            return str([each if isinstance(each, float | np.floating) else int(each) for each in np.array(value).tolist()])
+            return str(
+                [each if isinstance(each, float | np.floating) else int(each) for each in np.array(value).tolist()]
+            )
     return "" if value is None else str(value)
 
 
@@ -156,7 +158,9 @@ def test_copies_record_what_the_runtime_does(read, tmp_path):
 
 
 def test_a_collective_is_priced_by_its_bytes_and_ranks(read):
-    profile = with_values(load_profile("r200"), {"links.setup_us": 9, "links.latency_us": 1, "links.bandwidth_gbs": 20}, "")
+    profile = with_values(
+        load_profile("r200"), {"links.setup_us": 9, "links.latency_us": 1, "links.bandwidth_gbs": 20}, ""
+    )
     layers = read("op,bytes,ranks\nall_reduce,8e7,4\nbkcl_all_gather,8e7,4\nbroadcast,8e7,2\nsend,8e7,", profile)
     # Rings pass three quarters of the bytes over three hops, and an all-reduce does so twice.
     assert [layer.time_us(profile) for layer in layers] == pytest.approx([9 + 6 + 6000, 9 + 3 + 3000, 4010, 4010])

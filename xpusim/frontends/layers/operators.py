@@ -143,7 +143,9 @@ def _without_limits(profile: Profile) -> Profile:
     return replace(profile, api=replace(profile.api, max_elements=2**256), matrix=replace(profile.matrix, rates=rates))
 
 
-def _launches(function: Operator, arguments: tuple[Any, ...], profile: Profile, is_part: bool = False) -> Iterator[Launch]:
+def _launches(
+    function: Operator, arguments: tuple[Any, ...], profile: Profile, is_part: bool = False
+) -> Iterator[Launch]:
     plan = function.plan(arguments, profile)
     if plan.composition:
         operands = (*plan.operands, *plan.composition.scratches)
