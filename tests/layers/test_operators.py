@@ -126,6 +126,7 @@ def test_short_forms_and_defaults(read, tmp_path):
             dict(op="concat", xshapes="2x3 + [2, 5]", axis=1),
             dict(op="group_norm", n=2, c=8, h=3, w=3, groups=4),
             dict(op="cast", tx="int64", ty="float32", len="3e6"),
+            dict(op="relu_grad", len=9),
         )
     )
 
@@ -142,6 +143,7 @@ def test_short_forms_and_defaults(read, tmp_path):
         xdnn.concat(ctx, [x, w], y, [[2, 3], [2, 5]], 1)
         xdnn.group_norm(ctx, x, y, 2, 8, 3, 3, 4, 1e-5, None, None, None, None, False)
         xdnn.cast[np.int64, float](ctx, x, y, 3_000_000)
+        xdnn.relu_grad(ctx, None, x, w, y, 9)
 
     assert [cost_of(layer.records[0]) for layer in layers] == recorded(tmp_path, program)
 

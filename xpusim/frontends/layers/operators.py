@@ -53,13 +53,12 @@ def launches_of(
     types = _types(function, row, profile, dtype)
     is_quantised = any(each in QUANTISED_LIMITS for template, each in types.items() if template is not TGEMM)
     max_pointers = row.flag("max_pointers", defaults.max_pointers) or is_quantised or _is_int32(name, dtype)
-    arguments = arguments_of(function, row, max_pointers)
     typed = function[tuple(int(each) if each.isdecimal() else each for each in types.values())]
     try:
         try:
-            launches = tuple(_launches(typed, arguments, profile))
+            launches = _with_needed_pointers(typed, row, max_pointers, profile)
         except Refused as refusal:
-            launches = tuple(_launches(typed, arguments, _without_limits(profile)))
+            launches = _with_needed_pointers(typed, row, max_pointers, _without_limits(profile))
             warn(f"the device would refuse this {name}: {refusal}")
     except (Refused, TypeError) as error:
         raise ValueError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
@@ -141,6 +140,18 @@ def _without_limits(profile: Profile) -> Profile:
     """It takes bfloat16 data, and operands of any size."""
     rates = {"bfloat16": 1.0, **profile.matrix.rates}
     return replace(profile, api=replace(profile.api, max_elements=2**256), matrix=replace(profile.matrix, rates=rates))
+
+
+def _with_needed_pointers(function: Operator, row: Row, max_pointers: bool, profile: Profile) -> tuple[Launch, ...]:
+    """Only the declaration knows which of the pointers that may be null it needs, as `relu_grad` needs `y`."""
+    while True:
+        try:
+            return tuple(_launches(function, arguments_of(function, row, max_pointers), profile))
+        except Refused as refusal:
+            names = (each.name for each in function.parameters if each.name not in row)
+            if not (needed := next((name for name in names if str(refusal) == f"{name} is null"), None)):
+                raise
+            row.cells[needed] = "yes"
 
 
 def _launches(
