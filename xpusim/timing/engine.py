@@ -14,6 +14,7 @@ from simpy.events import NORMAL, URGENT, EventPriority
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import EventRecord, Wait
 from xpusim.timing.agenda import Agenda, SavedAgenda
+from xpusim.timing.cost import before_polling, next_tick_us
 from xpusim.timing.graph import Graph, Node
 from xpusim.timing.transfers import Transfers, TransferState
 from xpusim.timing.units import DeviceUnits, claims
@@ -154,7 +155,7 @@ class Engine:
         node.held_by = node.stalled_by = None
         if node.stream is not None:
             stream = self._streams.get(node.stream)
-            if stream is not None and stream.length >= self._host.queue_depth:
+            if stream is not None and stream.length >= node.queue_depth:
                 stream.stalled = node
             else:
                 self._dispatch(node)
@@ -261,7 +262,7 @@ class Engine:
         if node.source_device is not None:
             self._transfers.copy_from_peer(node)
             return
-        for other in device.bandwidth.join(stream.id, node.estimate, self._agenda.now):
+        for other in device.bandwidth.join(stream.id, before_polling(node.estimate), self._agenda.now):
             if other != stream.id:
                 self._agenda.add(0.0, self._set_timer, other, URGENT)
         self._set_timer(stream.id)
@@ -288,7 +289,14 @@ class Engine:
             return
         for other in self._devices[stream.head.device].bandwidth.leave(number, self._agenda.now):
             self._agenda.add(0.0, self._set_timer, other, URGENT)
-        self._release(stream)
+        now, estimate = self._agenda.now, stream.head.estimate
+        if estimate is not None and estimate.tick_us:
+            self._agenda.add(next_tick_us(now, estimate.tick_us) - now, self._poll, number)
+        else:
+            self._release(stream)
+
+    def _poll(self, number: int) -> None:
+        self._release(self._streams[number])
 
     def _release(self, stream: _Stream) -> None:
         """Ends the head, and gives back its units."""
@@ -350,7 +358,7 @@ class Engine:
         node = stream.head
         self.finish_us = node.end_us = self._agenda.now
         self._ended.append(node)
-        if (stalled := stream.stalled) is not None:
+        if (stalled := stream.stalled) is not None and stream.length <= stalled.queue_depth:
             stalled.stalled_by, stream.stalled = cause.index, None
             self._agenda.add(0.0, self._dispatch, stalled)
         stream.length -= 1
