@@ -17,36 +17,38 @@ from xpusim.device.state import current_state
 from xpusim.frontends import decoder
 from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile import Profile
-from xpusim.schema.profile_files import load_profile
+from xpusim.schema.profile_files import Device, load_profile
 from xpusim.schema.records import CostedRecord, Record, SpanBegin
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.measurements import Measurement, layer_measurements
 from xpusim.timing.timeline import finish_us, replay
 from xpusim.trace.file import read_trace
 
-TIMINGS = Path(__file__).resolve().parents[2] / "shared" / "data" / "timings"
+FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data" / "timings"
+H100 = FOLDER / "h100-datasheet.toml"
 BATCH, TOKENS = 16, 2048
 
 Named = dict[str, Measurement]
+"""The first word of a name is its group, such as `copy` or `softmax`."""
 
 
-def layers(name: str, profile: Profile) -> list[Measurement]:
-    return layer_measurements(read_layers(TIMINGS / f"{name}.csv", profile, measured=True))
+def layers(name: str, device: Device) -> Named:
+    rows = read_layers(FOLDER / f"{name}.csv", load_profile(device), measured=True)
+    return {f"{row.op} {row.name}": measurement for row, measurement in zip(rows, layer_measurements(rows))}
 
 
 def k200_workloads() -> Named:
-    """A name starts with its group, such as `copy` or `mlp`."""
-    script, found = runpy.run_path(str(TIMINGS / "k200_workloads.py")), {}
+    script, found = runpy.run_path(str(FOLDER / "k200_workloads.py")), {}
     for name, (time_us, _, issue) in script["WORKLOADS"].items():
         records = _recorded("k200", issue, device_count=2, checks="off")
         predict = partial(_whole_run_us, records, script["CLOCK_MHZ"].get(name))
-        found[name] = Measurement(predict, time_us, _commands(records))
+        found[name.replace("_", " ")] = Measurement(predict, time_us, _commands(records))
     return found
 
 
 def r200_models(host: str) -> Named:
     """`host` is x86 or arm."""
-    with (TIMINGS / "r200-models.csv").open() as file:
+    with (FOLDER / "r200-models.csv").open() as file:
         rows = list(csv.DictReader(file))
     return {row["model"]: light_model(row["model"], float(row[f"{host}_host_ms"]) * 1e3) for row in rows}
 
@@ -66,7 +68,7 @@ def light_model(name: str, time_us: float) -> Measurement:
 
 def p800_serving() -> Named:
     """The time of a token, prompts' tokens included."""
-    rows = json.loads((TIMINGS / "p800-serving.json").read_text())
+    rows = json.loads((FOLDER / "p800-serving.json").read_text())
     return {row["model"]: _serving(row["config"], row["devices"], 1e6 / row["total_tokens_per_s"]) for row in rows}
 
 

@@ -4,19 +4,16 @@ Traces embed a profile, so a new field needs a default. The ranges are far wider
 a figure in the wrong unit, and keep every estimate finite.
 """
 
-import re
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
 from xpusim.schema.checked import Checked
+from xpusim.schema.text import MAX_TEXT_LENGTH, require_one_line
 from xpusim.schema.work import FAMILIES
 
 TGEMMS = ("int8", "int16", "int32", "int_with_ll_t", "tfloat32", "float16", "bfloat16", "float32")
-MAX_TEXT_LENGTH = 255
-# Not `str.isprintable`, whose answer changes with Python's Unicode tables.
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Count = Annotated[int, Meta(ge=1, le=65536)]
 Size = Annotated[int, Meta(ge=1, le=2**42)]
@@ -231,8 +228,7 @@ class Profile(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         for key in ("name", "description"):
-            if _CONTROL_CHARACTER.search(getattr(self, key)):
-                raise ValueError(f"{key}: must be one line of printable text")
+            require_one_line(key, getattr(self, key))
         for family in self.families:
             if family not in FAMILIES:
                 raise ValueError(f"families.{family}: unknown family; the names are {', '.join(FAMILIES)}")

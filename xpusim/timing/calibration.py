@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares  # type: ignore[import-untyped]
 
+from xpusim.schema.checked import Checked
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
+from xpusim.schema.text import MAX_TEXT_LENGTH, printable
 from xpusim.timing.measurements import Measurement, errors, predictions, sample
 from xpusim.timing.parameters import parameters_of, require_known, unfitted, value_of, with_trial
+from xpusim.timing.trust import coverage
 
 FOLDS = 5
 
@@ -88,10 +91,21 @@ def fit(profile: Profile, keys: Sequence[str], measurements: Sequence[Measuremen
 
 def cross_validate(profile: Profile, keys: Sequence[str], measurements: Sequence[Measurement]) -> np.ndarray | None:
     """Each row's error under a fit that left out its fold, with row i in fold i mod 5. None if there are too few."""
-    if len(measurements) < FOLDS or len(measurements) - len(measurements[::FOLDS]) < len(keys):
+    if len(measurements) - len(measurements[::FOLDS]) < len(keys):
         return None
     held_out = np.empty(len(measurements))
-    for fold in range(FOLDS):
+    for fold in range(min(FOLDS, len(measurements))):
         training = [each for index, each in enumerate(measurements) if index % FOLDS != fold]
         held_out[fold::FOLDS] = errors(fit(profile, keys, training), measurements[fold::FOLDS])
     return held_out
+
+
+def checked_on(phrase: str, measurements: Sequence[Measurement], found: np.ndarray, *, held_out: bool) -> Checked:
+    """What a profile keeps of its check, in which the measurements had the errors `found`."""
+    return Checked(
+        on=printable(phrase)[:MAX_TEXT_LENGTH],
+        measurements=len(measurements),
+        mean_error=float(f"{found.mean():.3g}"),
+        cross_validated=held_out,
+        covered=coverage(record for each in measurements for record in each.records),
+    )

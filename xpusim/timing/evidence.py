@@ -10,6 +10,7 @@ from xpusim.schema.records import Launch
 from xpusim.schema.work import family_of
 from xpusim.timing.measurements import Measurement, predictions, sample
 from xpusim.timing.parameters import Parameter, parameters_of, unfitted, value_of, with_trial
+from xpusim.timing.trust import kind_of
 
 _ROWS_PER_PARAMETER = 2.5
 _NOTICEABLE_CHANGE = 0.01
@@ -20,15 +21,13 @@ _ALIKE = 0.9995
 """The cosine between two parameters' effects, above which a change of one can pass for a change of the other."""
 
 
-def default_parameters(profile: Profile, measurements: Sequence[Measurement], *, widen: bool = True) -> list[str]:
-    """The keys that enough rows depend on, each in a way of its own. Those of an earlier fit come first.
-
-    Without `widen`, a profile that was fitted before gets no further keys.
-    """
+def default_parameters(profile: Profile, measurements: Sequence[Measurement]) -> list[str]:
+    """The keys that enough rows depend on, each in a way of its own. Those of an earlier fit come first."""
     rows, known, earlier = sample(measurements), parameters_of(profile), profile.calibration.unfitted
     base = unfitted(profile)
     left_out = {*earlier, *_redundant(known, rows), *_ONLY_BY_NAME}
-    candidates = [*earlier, *(key for key in known if key not in left_out and (widen or not earlier))]
+    further = [key for key in known if key not in left_out] if _shows_more(profile, measurements) else []
+    candidates = [*earlier, *further]
     common = [key for key in candidates if not known[key].family]
     start = with_trial(base, {key: value_of(base, key) or known[key].start for key in common})
     predicted = predictions(start, rows)
@@ -76,11 +75,20 @@ def beyond_datasheet(profile: Profile) -> list[str]:
     ]
 
 
+def _shows_more(profile: Profile, measurements: Sequence[Measurement]) -> bool:
+    """Whether they may support keys that the profile's own measurements did not: they are more, or of other kinds."""
+    if profile.checked is None or not profile.calibration.unfitted:
+        return True
+    kinds = {kind_of(record) for each in measurements for record in each.records} - {None}
+    return len(measurements) > profile.checked.measurements or not kinds.issubset(profile.checked.covered.bytes)
+
+
 def _redundant(known: Iterable[str], rows: Sequence[Measurement]) -> list[str]:
     """With one TGEMM or one family in the rows, the common keys say all that there is to say of it."""
     works = [record.work for row in rows for record in row.records if type(record) is Launch]
-    kinds = {"matrix.rates.": {work.tgemm for work in works}, "families.": {*map(family_of, works)}}
-    return [key for table, seen in kinds.items() if len(seen - {None}) < 2 for key in known if key.startswith(table)]
+    tgemms, families = {work.tgemm for work in works}, {*map(family_of, works)}
+    counts = {"matrix.rates.": len(tgemms - {None}), "families.": len(families - {None})}
+    return [key for table, count in counts.items() if count < 2 for key in known if key.startswith(table)]
 
 
 def _effect(profile: Profile, key: str, parameter: Parameter, rows: Sequence[Measurement], step: float) -> np.ndarray:

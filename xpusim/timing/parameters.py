@@ -105,6 +105,8 @@ def unfitted(profile: Profile, keys: list[str] | None = None) -> Profile:
     for key, value in earlier.items():
         if key not in known or not 0 <= value <= known[key].high:
             raise InvalidArgument(printable(f"{source}: cannot use {key} = {value}"))
-    undone = {key: value for key, value in earlier.items() if keys is None or key in keys}
+    undone = {
+        key: None if known[key].common else value for key, value in earlier.items() if keys is None or key in keys
+    }
     kept = {key: value for key, value in earlier.items() if key not in undone}
     return with_values(profile, {**undone, "calibration.unfitted": kept}, source)

@@ -31,7 +31,14 @@ ADDRESS_STEP = 2**40
 _REQUIRED = inspect.Parameter.empty
 _SIZE = kind_of(Size)
 _WINDOW_DEFAULTS = {"stride": [1], "pad": [0], "dilation": [1], "group": 1}
-_PLAIN_VALUES = {"beta": 0.0, "weight_decay": 0.0, "padding_idx": -1, "ignore_index": -100, "decimals": 0, "diagonal": 0}
+_PLAIN_VALUES = {
+    "beta": 0.0,
+    "weight_decay": 0.0,
+    "padding_idx": -1,
+    "ignore_index": -100,
+    "decimals": 0,
+    "diagonal": 0,
+}
 _PLAIN_BY_KIND = {"bool": False, "float": 0.5, "number": 1, "Activation_t": act_enum.LINEAR, "any": None}
 # Each operand is dense, unless the row says how far apart its rows or matrices lie.
 _PITCHES: dict[str, Callable[[Mapping[str, Any]], int]] = {
