@@ -170,8 +170,6 @@ class Kernel(_Table, frozen=True):
     """To run it with no work to do."""
     scan_floor_us: Delay = 0.0
     """To find the max of one operand whose max pointer is null, apart from reading it."""
-    scan_cycles: Delay = 0.0
-    """For one core to look at one element in that scan."""
     chain_cycles: Delay = 0.0
     """For each step of the longest chain that cannot be shared out: a row's elements, or a product's k."""
     longest_chain: Count = 8192

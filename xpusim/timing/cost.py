@@ -96,7 +96,7 @@ def estimate_launch(
     floor_us = kernel.floor_us if family.floor_us is None else family.floor_us
     chain_us = _chain_us(profile, family, work)
     scan_floors_us = kernel.scan_floor_us * len(scanned)
-    scan_us = scan_floors_us + (_scan_us(profile, work, traffic, clusters) if scanned else 0.0)
+    scan_us = scan_floors_us + traffic.scan_us
 
     units_used = clusters_used = 0
     matrix_us = vector_us = 0.0
@@ -241,13 +241,6 @@ def _chain_us(profile: Profile, family: FamilyCosts, work: Work) -> float:
         return 0.0
     steps = max([product.k for product in work.products], default=work.chain)
     return min(steps, profile.kernel.longest_chain) * cycles / profile.clock_mhz
-
-
-def _scan_us(profile: Profile, work: Work, traffic: Traffic, clusters: int | None) -> float:
-    """Reading the operands once more, or looking at each of their elements if that is slower."""
-    elements = traffic.scanned_bytes / (2 if {"float16", "bfloat16"}.intersection(work.dtypes[:1]) else 4)
-    cores = min(clusters or profile.clusters.count, profile.clusters.count) * profile.clusters.cores
-    return max(traffic.scan_us, elements * profile.kernel.scan_cycles / (cores * profile.clock_mhz))
 
 
 def _ramp_us(profile: Profile, matrix_us: float, traffic_us: float) -> float:

@@ -44,7 +44,6 @@ COMMON = {
     "matrix.thin_cost": Parameter(1e-1, 100),
     "matrix.deep_cost": Parameter(1e-1, 100),
     "kernel.chain_cycles": _CHAIN,
-    "kernel.scan_cycles": Parameter(1e-3, 1e3),
     "matrix.buffer_bytes": Parameter(1024, 2**36),
     "matrix.accumulator_bytes": Parameter(1024, 2**36),
     "l3.efficiency": Parameter(1e-2, 100),

@@ -13,16 +13,7 @@ _PARTIAL_SUM_BYTES = 4
 class Traffic:
     """Starts as one pass over each operand; products then add their re-reads."""
 
-    __slots__ = (
-        "_multiplied",
-        "_operands",
-        "_profile",
-        "moved",
-        "operand_bytes",
-        "scan_us",
-        "scanned_bytes",
-        "time_us",
-    )
+    __slots__ = ("_multiplied", "_operands", "_profile", "moved", "operand_bytes", "scan_us", "time_us")
 
     def __init__(self, profile: Profile, operands: Iterable[Access], scanned: tuple[str, ...]) -> None:
         self._profile = profile
@@ -34,7 +25,6 @@ class Traffic:
         self.time_us = {"main": 0.0, "l3": 0.0}
         """Scans are left out, as they overlap nothing."""
         self.scan_us = 0.0
-        self.scanned_bytes = 0
         for operand in operands:
             pool = profile.l3 if operand.memory == "l3" else profile.memory
             read_us = reading_us(pool, operand.bytes)
@@ -46,7 +36,6 @@ class Traffic:
             self.time_us[operand.memory] += pass_us
             if operand.name in scanned:
                 self.scan_us += read_us
-                self.scanned_bytes += operand.bytes
                 size += operand.bytes
             self.moved[operand.memory] += size
 
