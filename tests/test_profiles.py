@@ -34,7 +34,7 @@ def test_the_built_in_profiles_have_the_cards_memory_and_types():
 
 @pytest.mark.parametrize("name", builtin_profiles())
 def test_every_figure_has_a_source_or_is_assumed(name):
-    text = profile_toml(name)
+    text = profile_toml(name).partition("[checked]")[0]
     sources = re.findall(r"^# (\[\w+\])", text, re.MULTILINE)
     figures = re.findall(r"^\w+ = [\d\[].*", text, re.MULTILINE)
     assert len(figures) > 25
@@ -58,6 +58,7 @@ def test_a_file_can_change_a_few_keys_of_a_built_in_profile(path):
         r200,
         name="mine",
         description="Based on r200",
+        checked=None,
         memory=replace(r200.memory, bandwidth_gbs=900),
         matrix=replace(r200.matrix, rates=r200.matrix.rates | {"int16": 1}),
     )

@@ -16,7 +16,9 @@ from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Copy, Launch, Record
 from xpusim.schema.work import ClusterWork, CoreWork, Product, Work
-from xpusim.timing import calibration
+from xpusim.timing.evidence import default_parameters
+from xpusim.timing.measurements import layer_measurements
+from xpusim.timing.parameters import unfitted
 from xpusim.trace.file import FORMAT_VERSION, Header, read_trace
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -124,11 +126,11 @@ def test_a_saved_fitted_profile_opens_whole_and_can_be_fitted_again():
     path = ROOT / "traces" / "fitted.v1.toml"
     profile = load_profile(path)
     assert holds(profile, tomllib.loads(path.read_text()))
-    assert calibration.unfitted(profile).memory.efficiency == 1.0
+    assert unfitted(profile).memory.efficiency == 1.0
     layers = read_layers(ROOT / "traces" / "timings.v1.csv", profile, measured=True)
     assert [layer.measured_us for layer in layers] == [21.5, 33.25, 142, 1650.5, 52.75, 48.5, 96, 310.25]
-    keys = calibration.default_parameters(profile, calibration.layer_measurements(layers))
-    assert keys == ["kernel.floor_us", "memory.efficiency"]
+    keys = default_parameters(profile, layer_measurements(layers))
+    assert keys == ["kernel.floor_us", "memory.efficiency", "matrix.efficiency"]
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,10 @@ from tests.api.calls import CALLS, EXTENTS
 from tests.api.extents import DEVICE, mapped
 from tests.support import kinds, ok, upload
 from xpusim import xdnn
+from xpusim.device.state import current_state
 from xpusim.device_api.declare import Struct
 from xpusim.device_api.library import declarations
+from xpusim.schema.records import Launch
 
 pytestmark = pytest.mark.filterwarnings("error")
 PAGE = 32 << 10
@@ -38,6 +40,35 @@ def test_every_operator_has_a_call():
 def test_a_function_of_unknown_meaning_says_so(sim, ctx, name):
     assert function_named(name)(ctx, *with_pointers(CALLS[name], itertools.repeat(None))) == xdnn.NOT_IMPLEMENT
     assert "declared only for its callers to compile" in xpusim.last_error() and not sim.launches
+
+
+FAMILIES = {
+    "fc_batched": "product",
+    "findmax": "reduction",
+    "conv2d_grad": "depthwise",  # Its sample has a group for each channel.
+    "conv3d": "convolution",
+    "conv2d_transpose": "convolution",
+    "plugin.depthwise_conv2d": "depthwise",
+    "qkv_attention": "attention",
+    "rope": "elementwise",
+    "gelu": "elementwise",
+    "log_softmax": "softmax",
+    "instance_norm": "norm",
+    "batch_norm_infer": "batch_norm",
+    "max_pool2d": "pooling",
+    "pooling_forward": "pooling",
+    "transpose": "movement",
+    "embedding": "indexing",
+    "sorted_nms": None,
+}
+
+
+@pytest.mark.parametrize(("name", "family"), FAMILIES.items())
+def test_a_launch_is_recorded_with_its_family(name, family):
+    with xpusim.simulate(DEVICE, timing_only=True):
+        pointers = (upload(np.zeros(PAGE), np.uint8) for _ in itertools.count())
+        ok(function_named(name)(xdnn.Context(), *with_pointers(CALLS[name], pointers)))
+        assert [each.work.family for each in current_state().trace.records() if type(each) is Launch] == [family]
 
 
 @every_operator

@@ -3,19 +3,27 @@ import json
 import pytest
 
 from tests.support import command
+from xpusim.schema.profile_files import load_profile
 
 SIZES = [128 * step for step in (1, 2, 4, 8, 16, 24, 32, 48)]
 # Twice the 3.69 million multiply-adds that a k200 does in a microsecond, after 40 us.
 TIMINGS = "op,tgemm,m,n,k,time_us\n" + "".join(f"fc,float32,{n},{n},{n},{40 + n**3 / 7.37e6}\n" for n in SIZES)
 
 
-def calibrate(tmp_path, content, *flags):
+def calibrate(tmp_path, content, *flags, device="k200"):
     (tmp_path / "times.csv").write_text(content)
-    return command("calibrate", "times.csv", "--device", "k200", *flags, cwd=tmp_path)
+    return command("calibrate", "times.csv", "--device", device, *flags, cwd=tmp_path)
 
 
 def test_the_fitted_profile_reproduces_the_measurements(tmp_path):
-    result = calibrate(tmp_path, TIMINGS, "-o", "mine.toml", "--fit", "kernel.floor_us,matrix.efficiency")
+    plain = 'base = "k200"\nmemory.efficiency = 1\n[matrix]\ndeep_cost = 1\nscans_floats = false\npipeline_bytes = 0'
+    (tmp_path / "plain.toml").write_text(plain)
+    flags = "-o", "mine.toml", "--fit", "kernel.floor_us,matrix.efficiency,host.wait_us"
+    result = calibrate(tmp_path, TIMINGS, *flags, device="plain.toml")
+    assert "cannot tell kernel.floor_us from host.wait_us" in result.stderr
+    checked = load_profile(tmp_path / "mine.toml").checked
+    assert (checked.on, checked.measurements, checked.cross_validated) == ("times.csv", 8, True)
+    assert checked.mean_error < 0.03 and checked.covered.bytes == {"product": (12 * 128**2, 12 * SIZES[-1] ** 2)}
     assert "Cross-validated in 5 folds: mean error" in result.stdout
     assert "matrix rate exceeds the datasheet" in result.stderr
     rows = json.loads(command("estimate", "times.csv", "--device", "mine.toml", "--json", cwd=tmp_path).stdout)

@@ -13,7 +13,8 @@ def by(host, *records):
 def random_profile(rng):
     costs = dict(dispatch_us=rng.choice([0.0, 0.7, 1.0, 1.0]), wait_us=rng.choice([0.0, 5.0, 5.0]))
     costs["framework_us"] = rng.choice([0.0, 2.0, 3.5])
-    return replace(ROUND, host=replace(ROUND.host, queue_depth=rng.choice([1, 3, 64]), **costs))
+    host = replace(ROUND.host, queue_depth=rng.choice([1, 3, 64]), onnx_in_step=rng.random() < 0.5, **costs)
+    return replace(ROUND, host=host, dma=replace(ROUND.dma, device_tick_us=rng.choice([0.0, 16.0])))
 
 
 def random_call(rng, stream, device, event):
@@ -22,7 +23,8 @@ def random_call(rng, stream, device, event):
     transfer = copy(rng.choice([0, 4000]), rng.choice(["host_to_device", "peer"]), stream, rng.random() < 0.2)
     weighted = [
         (kernel, 10),
-        (replace(kernel, frontend="torch"), 4),
+        (replace(kernel, frontend=rng.choice(["torch", "onnx"])), 4),
+        (replace(transfer, device=device, direction="device_to_device", bytes=40_000), 1),
         (replace(transfer, device=device), 2),
         (replace(transfer, device=device, frontend="onnx"), 1),
         (EventRecord(event, stream, SITE), 3),

@@ -6,13 +6,14 @@ from xpusim.schema.profile import Clusters, Dma, Host, Kernel, Links, Matrix, Me
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Collective, Copy, Launch
 from xpusim.schema.work import ClusterWork, CoreWork, Product, Work
-from xpusim.timing.calibration import unfitted
+from xpusim.timing.parameters import unfitted
 
 SITE = "model.py:7"
 
 ROUND = replace(
     unfitted(load_profile("r200")),
     name="round",
+    checked=None,
     clock_mhz=1000.0,
     memory=MemoryPool(regions=(1 << 30,), page_bytes=4096, bandwidth_gbs=100.0),
     l3=MemoryPool(regions=(1 << 20,), page_bytes=4096, bandwidth_gbs=400.0),

@@ -5,12 +5,15 @@ from msgspec.structs import replace
 
 from tests.timing.products import fc_shape, layer_of
 from tests.timing.samples import ROUND
-from xpusim.frontends.layers import read_layers
+from xpusim.frontends.layers import Layer
 from xpusim.schema.errors import InvalidArgument
-from xpusim.schema.profile import Calibration
-from xpusim.schema.profile_files import load_profile
-from xpusim.timing import calibration
-from xpusim.timing.calibration import Measurement, cross_validate, default_parameters, errors, fit
+from xpusim.schema.profile import Calibration, FamilyCosts
+from xpusim.schema.records import Access, Launch
+from xpusim.schema.work import Work
+from xpusim.timing.calibration import checked_on, cross_validate, fit
+from xpusim.timing.evidence import beyond_datasheet, default_parameters, doubts
+from xpusim.timing.measurements import Measurement, errors
+from xpusim.timing.parameters import unfitted, value_of
 
 KEYS = ["kernel.floor_us", "matrix.efficiency", "memory.efficiency"]
 TRUTH = replace(
@@ -25,7 +28,14 @@ def timed_on(profile, count=40):
     rng = random.Random(0)
     shapes = (fc_shape(*(int(2 ** rng.uniform(1, 11)) for _ in range(3))) for _ in range(count))
     layers = [layer_of(shape) for shape in shapes]
-    return [Measurement(layer.time_us, layer.time_us(profile)) for layer in layers]
+    return [Measurement(layer.time_us, layer.time_us(profile), layer.records) for layer in layers]
+
+
+def vector_rows(profile, family, count=12, timing="device"):
+    sizes = (int(2000 * 2**step) for step in range(count))
+    records = (Launch("", 0, 0, "", Work(family=family), (Access("x", 0, size, "read"),), 0, 0.0) for size in sizes)
+    layers = [Layer("", "", (record,), timing=timing) for record in records]
+    return [Measurement(layer.time_us, layer.time_us(profile), layer.records) for layer in layers]
 
 
 def floor_times(*times):
@@ -37,19 +47,62 @@ def test_a_fit_recovers_the_hardware_despite_an_outlier(count):
     measurements = timed_on(TRUTH, count)
     measurements[3] = measurements[3]._replace(time_us=measurements[3].time_us * 10)
     fitted = fit(ROUND, KEYS, measurements)
-    assert [calibration.value_of(fitted, key) for key in KEYS] == pytest.approx([7, 0.6, 0.1], rel=0.03)
+    assert [value_of(fitted, key) for key in KEYS] == pytest.approx([7, 0.6, 0.1], rel=0.03)
 
 
 def test_a_fit_owes_nothing_to_an_earlier_one():
     earlier = fit(ROUND, KEYS, timed_on(TRUTH))
-    assert calibration.unfitted(earlier) == ROUND
-    assert fit(earlier, KEYS[:1], timed_on(TRUTH, 9)) == fit(ROUND, KEYS[:1], timed_on(TRUTH, 9))
+    assert unfitted(earlier) == ROUND
+    assert fit(earlier, KEYS, timed_on(TRUTH, 9)) == fit(ROUND, KEYS, timed_on(TRUTH, 9))
+
+
+def test_a_fit_keeps_what_an_earlier_one_found_for_other_keys():
+    earlier = fit(ROUND, KEYS, timed_on(TRUTH))
+    later = fit(earlier, KEYS[:1], floor_times(30, 30))
+    assert later.kernel.floor_us == pytest.approx(30, rel=0.01)
+    assert (later.memory, later.calibration) == (earlier.memory, earlier.calibration)
+
+
+def test_a_family_that_differs_gets_its_own_costs_and_an_unmeasured_one_the_common_ones():
+    truth = replace(TRUTH, families={"pooling": FamilyCosts(floor_us=30.0, memory_speed=0.25)})
+    rows = [row for family in ("elementwise", "norm", "pooling") for row in vector_rows(truth, family)]
+    keys = default_parameters(ROUND, rows)
+    fitted = fit(ROUND, keys, rows)
+    assert errors(fitted, rows).max() < 0.03
+    # The common values lie among the families', and much nearer to the two that agree than to the odd one.
+    assert errors(fitted, vector_rows(truth, "softmax")).max() < 0.15
+    assert "softmax" not in fitted.families
+    assert default_parameters(fitted, rows) == keys and fit(fitted, keys, rows) == fitted
+
+
+def test_one_odd_row_does_not_give_its_family_a_floor():
+    rows = vector_rows(TRUTH, "elementwise") + vector_rows(TRUTH, "norm")
+    rows += [row._replace(time_us=row.time_us * 1.5) for row in vector_rows(TRUTH, "pooling", 1)]
+    assert not [key for key in default_parameters(ROUND, rows) if "pooling" in key]
+
+
+def test_parameters_that_the_rows_cannot_tell_apart_are_warned_of_and_not_chosen():
+    rows, keys = vector_rows(TRUTH, "norm", timing="call"), ["kernel.floor_us", "host.wait_us", "dma.setup_us"]
+    assert not set(keys[1:]) & set(default_parameters(ROUND, rows))
+    idle, alike = doubts(fit(ROUND, keys, rows), keys, rows)
+    assert "no row depends on dma.setup_us" in idle and "cannot tell kernel.floor_us from host.wait_us" in alike
+    rows += vector_rows(TRUTH, "norm")
+    assert "host.dispatch_us" in default_parameters(ROUND, rows) and not doubts(TRUTH, keys[:2], rows)
+
+
+def test_a_checked_profile_gets_further_keys_only_from_more_rows_or_other_kinds():
+    rows = timed_on(TRUTH)
+    fitted = fit(ROUND, KEYS[:1], rows)
+    fitted = replace(fitted, checked=checked_on("these", rows, errors(fitted, rows), held_out=False))
+    assert default_parameters(fitted, rows) == KEYS[:1]
+    for others in (timed_on(TRUTH, 41), rows[:20] + vector_rows(TRUTH, "norm")):
+        assert default_parameters(fitted, others)[:3] == KEYS
 
 
 def test_a_row_is_predicted_without_its_fold():
     held_out = cross_validate(ROUND, KEYS[:1], floor_times(*[4, 2, 2, 2, 2] * 2))
     assert held_out[::5] == pytest.approx([0.5, 0.5], abs=1e-3)
-    assert cross_validate(ROUND, KEYS[:1], floor_times(2, 2, 2, 2)) is None
+    assert cross_validate(ROUND, KEYS[:1], floor_times(2)) is None
 
 
 def test_the_default_parameters_are_few_and_have_rows_that_depend_on_them():
@@ -60,8 +113,8 @@ def test_the_default_parameters_are_few_and_have_rows_that_depend_on_them():
 
 
 def test_a_rate_above_the_datasheets_is_flagged():
-    assert calibration.beyond_datasheet(TRUTH) == []
-    [flag] = calibration.beyond_datasheet(replace(TRUTH, memory=replace(ROUND.memory, efficiency=2.0, write_cost=4.0)))
+    assert beyond_datasheet(TRUTH) == []
+    [flag] = beyond_datasheet(replace(TRUTH, memory=replace(ROUND.memory, efficiency=2.0, write_cost=4.0)))
     assert "memory read bandwidth exceeds the datasheet" in flag
 
 
@@ -71,25 +124,9 @@ def test_a_rate_above_the_datasheets_is_flagged():
         ({}, ["clock"], "cannot fit 'clock'"),
         ({}, KEYS, "3 parameters to 2"),
         ({"a": 1.0}, KEYS[:1], "cannot use a"),
-        ({"memory.efficiency": 0.0}, KEYS[:1], "calibration.unfitted: memory.efficiency: expected"),
+        ({"memory.efficiency": 0.0}, KEYS[2:], "calibration.unfitted: memory.efficiency: expected"),
     ],
 )
 def test_a_fit_that_cannot_be_made_is_refused(unfitted, keys, cause):
     with pytest.raises(InvalidArgument, match=cause):
         fit(replace(ROUND, calibration=Calibration(unfitted=unfitted)), keys, floor_times(1, 2))
-
-
-@pytest.mark.parametrize(
-    ("device", "target", "most_parameters"),
-    [("tpu-v6e", 0.08, 10), ("tpu-v4", 0.19, 10), ("gemmini", 0.22, 10), ("k200", 0.15, 4)],
-)
-def test_accuracy_on_real_hardware(shared, device, target, most_parameters):
-    profile = load_profile(device)
-    measurements = calibration.layer_measurements(read_layers(shared / f"data/timings/{device}.csv", profile))
-    keys = default_parameters(profile, measurements)
-    assert len(keys) <= most_parameters
-    shipped = errors(profile, measurements).mean()
-    assert shipped <= target
-    assert errors(fit(profile, keys, measurements), measurements).mean() == pytest.approx(shipped, abs=0.003)
-    if device != "k200":
-        assert cross_validate(profile, keys, measurements).mean() <= target

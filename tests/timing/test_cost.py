@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tests.timing.products import conv2d_shape, describe_launch, fc_shape
 from tests.timing.samples import ROUND, copy, gemm
-from xpusim.schema.profile import Dma, Kernel, Matrix
+from xpusim.schema.profile import Dma, FamilyCosts, Kernel, Matrix
 from xpusim.schema.profile_files import builtin_profiles, load_profile
 from xpusim.schema.records import Access
 from xpusim.schema.work import Product, Work
@@ -106,8 +106,8 @@ PUBLISHED_RATES = [
     ("r200", "float16", 65408, 128),
     ("p800", "float16", 65408, 345),
 ]
-# `k200` is fitted to square products, and docs/cost-model.md says how much too slow it is on tall ones.
-SHORTFALLS = {("k200", "int8"): 0.33, ("k200", "int16"): 0.27}
+# With all three operands in main memory, as they were not on the card, this one is bound by that.
+SHORTFALLS = {("k200", "int8"): 0.2}
 
 
 def tops(m, time_us):
@@ -127,6 +127,63 @@ def test_large_products_approach_the_published_rates(device, dtype, m, published
 def test_with_nothing_to_move_the_matrix_units_have_the_published_rates(device, tgemm, m, published_tops):
     estimate = estimate_launch(load_profile(device), gemm(m, 512, 4096, tgemm), ())
     assert tops(m, estimate.time_us) == pytest.approx(published_tops, rel=0.05)
+
+
+def test_a_family_has_its_own_floor_and_speeds_and_the_others_keep_the_common_ones():
+    profile = replace(ROUND, families={"softmax": FamilyCosts(floor_us=9.0, compute_speed=0.5, memory_speed=2.0)})
+    operands = [Access("x", 1, 600_000, "read")]
+    own, other = (
+        estimate_launch(profile, Work(vector_ops=160_000, family=family), operands).terms
+        for family in ("softmax", "norm")
+    )
+    assert (own.floor_us, own.vector_us, own.memory_us) == (9, 8, 3)
+    assert (other.floor_us, other.vector_us, other.memory_us) == (2, 4, 6)
+
+
+def test_a_product_that_names_no_family_still_has_that_of_products():
+    profile = replace(ROUND, families={"product": FamilyCosts(floor_us=9.0)})
+    assert estimate_launch(profile, gemm(8, 8, 8), ()).terms.floor_us == 9
+
+
+@pytest.mark.parametrize(
+    ("work", "chain_us"),
+    [(Work(chain=500), 1), (Work(chain=10**9), 4), (gemm(1, 1, 1500), 3), (Work(chain=500, family="norm"), 5)],
+)
+def test_a_chain_of_steps_adds_to_the_time_until_it_is_long_enough_to_be_split(work, chain_us):
+    kernel = replace(ROUND.kernel, chain_cycles=2.0, longest_chain=2000)
+    profile = replace(ROUND, kernel=kernel, families={"norm": FamilyCosts(chain_cycles=10.0)})
+    assert estimate_launch(profile, work, ()).time_us - estimate_launch(ROUND, work, ()).time_us == pytest.approx(
+        chain_us
+    )
+
+
+@pytest.mark.parametrize(("k", "untransposed", "factor"), [(65, True, 3), (64, True, 1), (65, False, 1)])
+def test_only_deep_untransposed_weights_cost_more(k, untransposed, factor):
+    profile = replace(ROUND, matrix=replace(ROUND.matrix, deep_k=64, deep_cost=3.0))
+    work, operands = describe_launch(fc_shape(32, 32, k), "int8", "int8", False)
+    work = replace(work, products=(replace(work.products[0], untransposed=untransposed),))
+    slow, usual = (estimate_launch(each, work, operands).terms for each in (profile, ROUND))
+    assert (slow.matrix_us, slow.memory_us) == pytest.approx((factor * usual.matrix_us, factor * usual.memory_us))
+
+
+@pytest.mark.parametrize(("scans_floats", "scan_us"), [(False, 0), (True, 5)])
+def test_a_float_tgemm_scans_only_where_the_device_does(scans_floats, scan_us):
+    profile = replace(ROUND, matrix=replace(ROUND.matrix, scans_floats=scans_floats))
+    estimate = estimate_launch(profile, Work(unscaled=("x",)), [Access("x", 1, 500_000, "read")])
+    assert estimate.terms.scan_us == scan_us
+
+
+@pytest.mark.parametrize(("tiles_each_tap", "tiles"), [(False, 2), (True, 9)])
+def test_a_convolution_of_few_channels_wastes_rows_if_each_tap_has_its_own_tiles(tiles_each_tap, tiles):
+    matrix = replace(ROUND.matrix, tiles_each_tap=tiles_each_tap)
+    product = Product(1000, 8, 27, "x", "w", "y", taps=9, gathered=True)
+    assert array_cycles(matrix, product, 1.0, 1) == tiles * 1000 + 16 + 16 + 8 - 2
+
+
+def test_a_peer_copy_has_a_set_up_of_its_own_and_a_polled_one_takes_whole_ticks():
+    profile = replace(ROUND, dma=replace(ROUND.dma, peer_setup_us=60.0, device_tick_us=100.0))
+    copies = copy(4000, "peer"), copy(4000), copy(4000, "device_to_device"), copy(10**6, "device_to_device")
+    assert [estimate_copy(profile, each).time_us for each in copies] == [62, 5, 100, 200]
 
 
 def test_enormous_work_has_a_finite_estimate():

@@ -1,3 +1,4 @@
+import math
 import random
 from collections import defaultdict
 
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 from tests.timing.programs import by, entangled_program, random_call, random_profile
 from tests.timing.samples import ROUND, SITE, launch
 from tests.timing.test_timeline import in_program_order
-from xpusim.schema.records import Access, Advance, Allocate, EventRecord, EventWait, Join, Wait
+from xpusim.schema.records import Access, Advance, Allocate, EventRecord, EventWait, Join, Launch, Wait
 from xpusim.timing.timeline import finish_us, replay
 
 
@@ -53,7 +54,7 @@ def test_a_host_that_is_recorded_later_gets_the_units_first_if_its_clock_is_behi
     assert [(each.start_us, each.end_us) for each in (behind, ahead)] == [(1, 11), (11, 21)]
 
 
-def returns_and_ends_by_the_rules(activities, costs):
+def returns_and_ends_by_the_rules(activities, profile):
     """For streams that each have a device to themselves. It looks back over every earlier call, byte by byte."""
 
     def met(record):
@@ -64,6 +65,7 @@ def returns_and_ends_by_the_rules(activities, costs):
         operands = [each for each in getattr(record, "operands", ()) if each.buffer == 2 and each.mode in modes]
         return {byte for each in operands for byte in range(each.offset, each.offset + each.bytes)}
 
+    costs, tick_us = profile.host, profile.dma.device_tick_us
     clocks, ends, events, calls = {0: 0.0}, defaultdict(list), defaultdict(float), []
     for activity in activities:
         record = activity.record
@@ -76,8 +78,13 @@ def returns_and_ends_by_the_rules(activities, costs):
         elif hasattr(record, "stream"):
             queued = ends[record.stream]
             dispatch_us = costs.dispatch_us + (costs.framework_us if getattr(record, "frontend", "") else 0)
-            now = max([now, *queued[: max(len(queued) - costs.queue_depth + 1, 0)]]) + dispatch_us
+            is_in_step = costs.onnx_in_step and isinstance(record, Launch) and record.frontend == "onnx"
+            depth = 1 if is_in_step else costs.queue_depth
+            now = max([now, *queued[: max(len(queued) - depth + 1, 0)]]) + dispatch_us
             end = max([now, *queued]) + (activity.estimate.time_us if activity.estimate else 0)
+            if tick_us and getattr(record, "direction", None) == "device_to_device":
+                # The programs' 40,000 bytes take 5 us with their set-up.
+                end = math.ceil((max([now, *queued]) + 5) / tick_us) * tick_us
             if isinstance(record, EventRecord):
                 events[record.event] = end
             elif isinstance(record, EventWait):
@@ -97,7 +104,7 @@ def test_hosts_on_separate_devices_match_the_rules(seed):
     profile = random_profile(rng)
     activities = in_program_order(entangled_program(rng, 300, hosts=4, streams=4, devices=4), profile)
     assert len(activities) == 300
-    expected = list(returns_and_ends_by_the_rules(activities, profile.host))
+    expected = list(returns_and_ends_by_the_rules(activities, profile))
     assert [(each.returned_us, each.end_us) for each in activities] == expected
 
 

@@ -12,6 +12,8 @@ from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.timeline import estimated, finish_us, replay, serial_finish_us
 
+POLLED = replace(ROUND, dma=replace(ROUND.dma, device_tick_us=128.0))
+
 
 def in_program_order(records, profile=ROUND):
     return sorted(replay(records, profile), key=lambda activity: activity.index)
@@ -58,12 +60,32 @@ def test_streams_overlap_only_where_the_units_allow(first, second, second_start)
 @pytest.mark.parametrize("queue_depth", [1, 3, 64])
 def test_one_stream_finishes_at_the_same_time_without_events(queue_depth):
     rng = random.Random(queue_depth)
-    profile = replace(ROUND, host=replace(ROUND.host, dispatch_us=7.3, queue_depth=queue_depth))
+    host = replace(ROUND.host, dispatch_us=7.3, queue_depth=queue_depth, onnx_in_step=True)
+    profile = replace(POLLED, host=host)
     kinds = [launch(3), launch(4), launch(40), copy(777), copy(9001, blocking=True), Wait("xpu_wait", 0, SITE)]
+    kinds += [replace(launch(9), frontend="onnx"), copy(5000, "device_to_device")]
     for length in range(60):
-        records = rng.choices(kinds, [6, 6, 3, 3, 1, 1], k=length)
+        records = rng.choices(kinds, [6, 6, 3, 3, 1, 1, 3, 1], k=length)
         steps = estimated(enumerate(records), Estimator(profile))
         assert serial_finish_us(steps, profile.host) == finish_us(replay(records, profile))
+
+
+def test_a_polled_copy_ends_on_the_next_tick_whenever_it_began():
+    short, long = copy(10_000, "device_to_device"), copy(1_300_000, "device_to_device")
+    found = intervals(short, launch(100), short, long, copy(1000), profile=POLLED)
+    assert found == [(1, 128), (128, 228), (228, 256), (256, 512), (512, 514)]
+
+
+@pytest.mark.parametrize(("frontend", "starts"), [("onnx", [3, 16, 29]), ("torch", [3, 13, 23]), ("", [1, 11, 21])])
+def test_an_onnx_runtime_in_step_adds_its_time_to_the_devices(frontend, starts):
+    profile = replace(ROUND, host=replace(ROUND.host, framework_us=2.0, onnx_in_step=True))
+    found = intervals(*[replace(launch(10), frontend=frontend)] * 3, profile=profile)
+    assert [start for start, _ in found] == starts
+
+
+def test_a_runtime_in_step_waits_for_all_that_is_queued():
+    profile = replace(ROUND, host=replace(ROUND.host, onnx_in_step=True))
+    assert intervals(launch(10), launch(10), replace(launch(5), frontend="onnx"), profile=profile)[-1] == (22, 27)
 
 
 def test_copies_queue_for_the_dma_engines():
