@@ -141,6 +141,5 @@ def test_the_fitted_profile_predicts_the_cards_models(measured):
         np.array([latency_us(device, *case) for case in cases])
         for device in (measured / "card.toml", measured / "fitted.toml", "r200")
     )
-    print(result.stdout, result.stderr, fitted / card - 1, before / card - 1)
     assert np.abs(before / card - 1).min() > 0.1
     assert fitted == pytest.approx(card, rel=0.05)

@@ -39,7 +39,7 @@ namespace {
 const char* const kColumns[] = {
     "op", "dtype", "tgemm", "tw", "max_pointers", "batch", "m", "n", "k", "w_trans", "len", "c", "h", "w", "f", "ksize",
     "stride", "pad", "group", "is_nchw", "scale", "bias", "xshape", "yshape", "permute", "rdims", "axis", "index_len",
-    "max_seqlen", "head_num", "head_dim", "direction", "bytes", "pinned", "timing", "repeats"};
+    "max_seqlen", "head_num", "head_dim", "direction", "bytes", "pinned", "in_l3", "timing", "repeats"};
 
 typedef std::vector<int> Ints;
 
@@ -75,6 +75,7 @@ void skip(const Row& row, const char* reason, int code) {
 // Memory.
 
 xdnn::Context* ctx;
+XPUMemoryKind placement = XPU_MEM_MAIN;
 
 // What one case allocates. It is all filled with ordinary numbers, whichever type they are read as.
 class Memory {
@@ -89,7 +90,7 @@ class Memory {
   template <typename T> T* get(int64_t count) {
     const int64_t floats = (count * sizeof(T) + 3) / 4;
     void* buffer = nullptr;
-    if (error || (error = xpu_malloc(&buffer, floats * 4))) return nullptr;
+    if (error || (error = xpu_malloc(&buffer, floats * 4, placement))) return nullptr;
     buffers_.push_back(buffer);
     error = xdnn::constant<float>(ctx, static_cast<float*>(buffer), floats, 0.7f);
     return static_cast<T*>(buffer);
@@ -126,6 +127,7 @@ const Method kDispatch = {"dispatch", 8, 51};
 
 void measure(Row row, const Method& method, int setup_error, const std::function<int()>& call) {
   typedef std::chrono::steady_clock Clock;
+  if (placement == XPU_MEM_L3) row["in_l3"] = true;
   if (setup_error) return skip(row, "cannot prepare its memory", setup_error);
   const bool is_dispatch = method.timing == kDispatch.timing;
   const bool call_waits = row.count("direction") != 0;
@@ -447,6 +449,28 @@ void time_movement() {
   gather(32000, 4096, 4096);
 }
 
+// Frameworks keep activations in L3, where arithmetic bounds what memory would otherwise. These fit in 16 MiB.
+void time_in_l3() {
+  placement = XPU_MEM_L3;
+  const int convolutions[][6] = {{1, 3, 224, 64, 7, 2},   {2, 64, 56, 64, 3, 1},    {2, 256, 56, 64, 1, 1},
+                                 {2, 128, 28, 512, 1, 1}, {1, 256, 14, 256, 3, 1},  {4, 1024, 14, 256, 1, 1},
+                                 {1, 512, 7, 2048, 1, 1}, {2, 256, 56, 512, 1, 2}};
+  for (const auto& s : convolutions) conv2d<float>(s[0], s[1], s[2], s[3], s[4], s[5], 1, true);
+  conv2d<float>(4, 96, 56, 96, 3, 1, 96, true);
+  fc<float, int16_t>(1, 1024, 2048, true);
+  fc<float, int16_t>(128, 768, 768, true);
+  fc<float, int16_t>(1024, 1024, 1024, false);
+  fc<float16, int16_t>(16384, 64, 256, false);
+  elementwise<float>(1000000);
+  elementwise<float16>(2000000);
+  along_rows<float>(2048, 768);
+  along_rows<float16>(24576, 128);
+  batch_norm(2, 256, 56);
+  pool<float>(true, 2, 64, 112, 3, 2, 1);
+  transpose<float>({16, 128, 12, 64}, {0, 2, 1, 3});
+  placement = XPU_MEM_MAIN;
+}
+
 }  // namespace
 
 int main() {
@@ -464,6 +488,7 @@ int main() {
   time_vectors();
   time_images();
   time_movement();
+  time_in_l3();
   for (int bytes : {256, 262144, 4194304, 33554432}) copies(bytes);
   xdnn::destroy_context(ctx);
   return 0;

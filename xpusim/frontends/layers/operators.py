@@ -18,7 +18,7 @@ from xpusim.device_api.library import operators
 from xpusim.frontends.layers.arguments import ADDRESS_STEP, arguments_of
 from xpusim.frontends.layers.row import MissingCell, Row, choose
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Access, Launch
+from xpusim.schema.records import Access, Launch, Memory
 from xpusim.timing.cost import estimate_launch
 
 DTYPES = WITH_DOUBLE
@@ -63,8 +63,9 @@ def launches_of(
     except (Refused, TypeError) as error:
         raise ValueError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
     if _is_int32(name, dtype):
-        return tuple(replace(each, work=replace(each.work, dtypes=("int32",) * 3)) for each in launches)
-    return launches
+        launches = tuple(replace(each, work=replace(each.work, dtypes=("int32",) * 3)) for each in launches)
+    memory: Memory = "l3" if row.flag("in_l3") else "main"
+    return tuple(_placed(each, memory, profile) for each in launches)
 
 
 @functools.cache
@@ -170,5 +171,11 @@ def _launches(
         for buffer, each in enumerate(plan.traffic)
         if each.is_touched and not isinstance(each.operand, uncounted)
     )
-    estimate = estimate_launch(profile, plan.work, accesses)
-    yield Launch(function.name, 0, 0, "", plan.work, accesses, estimate.cycles, round(estimate.bandwidth_gbs, 3))
+    yield Launch(function.name, 0, 0, "", plan.work, accesses, cycles=0, bandwidth_gbs=0.0)
+
+
+def _placed(launch: Launch, memory: Memory, profile: Profile) -> Launch:
+    """With its operands in that memory, and the figures that follow."""
+    operands = tuple(replace(each, memory=memory) for each in launch.operands)
+    estimate = estimate_launch(profile, launch.work, operands)
+    return replace(launch, operands=operands, cycles=estimate.cycles, bandwidth_gbs=round(estimate.bandwidth_gbs, 3))
