@@ -102,7 +102,7 @@ def test_scale_sim_batches_groups_and_sparsity(read):
 
 @pytest.mark.parametrize(("name", "count"), [("alexnet", 5), ("gpt2", 6), ("Resnet50", 54)])
 def test_published_topologies_open_as_they_are(shared, name, count):
-    assert len(read_layers(shared / f"data/topologies/{name}.csv", R200)) == count
+    assert len(read_layers(shared / f"data/topologies/{name}.csv", R200, warn=print)) == count
 
 
 @pytest.mark.parametrize("device", ["k200", "r200", "gemmini"])

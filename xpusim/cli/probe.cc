@@ -255,22 +255,25 @@ template <typename T> void along_rows(int m, int n) {
 
 void batch_norm(int n, int c, int side) {
   Operands<float> on(elements({n, c, side, side}), c);
+  const float* z = on.z;
   on.time("batch_norm_infer",
           {{"n", n}, {"c", c}, {"h", side}, {"w", side}, {"scale", true}, {"bias", true}, {"is_nchw", true}}, [&] {
-            return xdnn::batch_norm_infer<float>(ctx, on.x, on.y, n, c, side, side, 1e-5f, on.z, on.z, on.z, on.z, true);
+            return xdnn::batch_norm_infer<float>(ctx, on.x, on.y, n, c, side, side, 1e-5f, z, z, z, z, true);
           });
 }
 
 template <typename T> void pool(bool is_max, int n, int c, int side, int window, int stride, int pad) {
   const Ints windows(2, window), strides(2, stride), pads(2, pad);
-  int* const no_indices = nullptr;
+  int* const indices = nullptr;
   Operands<T> on(elements({n, c, side, side}));
   on.time(is_max ? "max_pool2d" : "avg_pool2d",
           {{"n", n}, {"c", c}, {"h", side}, {"w", side}, {"ksize", window}, {"stride", stride}, {"pad", pad},
            {"is_nchw", true}},
           [&] {
-            return is_max ? xdnn::max_pool2d<T>(ctx, on.x, on.y, no_indices, n, c, side, side, windows, strides, pads, true)
-                          : xdnn::avg_pool2d<T>(ctx, on.x, on.y, n, c, side, side, windows, strides, pads, false, true);
+            if (is_max) {
+              return xdnn::max_pool2d<T>(ctx, on.x, on.y, indices, n, c, side, side, windows, strides, pads, true);
+            }
+            return xdnn::avg_pool2d<T>(ctx, on.x, on.y, n, c, side, side, windows, strides, pads, false, true);
           });
 }
 
