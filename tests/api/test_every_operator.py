@@ -46,7 +46,6 @@ FAMILIES = {
     "fc_batched": "product",
     "findmax": "reduction",
     "conv2d_grad": "depthwise",  # Its sample has a group for each channel.
-    "conv3d": "convolution",
     "conv2d_transpose": "convolution",
     "plugin.depthwise_conv2d": "depthwise",
     "qkv_attention": "attention",

@@ -7,7 +7,7 @@ import typer
 from msgspec.structs import replace
 
 from xpusim.cli.estimate import Dtype, MaxPointers, Timing, timed_profile
-from xpusim.cli.options import Device, print_warnings, writable
+from xpusim.cli.options import Device, print_warning, print_warnings, writable
 from xpusim.schema.profile_files import profile_toml
 from xpusim.schema.text import MAX_TEXT_LENGTH, printable
 
@@ -33,7 +33,7 @@ def calibrate(
     from xpusim.timing.parameters import value_of
 
     profile = timed_profile(device, timing)
-    layers = read_layers(timings, profile, dtype=dtype, max_pointers=max_pointers, measured=True)
+    layers = read_layers(timings, profile, dtype=dtype, max_pointers=max_pointers, measured=True, warn=print_warning)
     writable("profile", output, input=timings)
     measurements = layer_measurements(layers)
     chosen = (key.strip() for keys in fit or () for key in keys.split(","))

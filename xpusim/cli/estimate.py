@@ -9,7 +9,7 @@ import msgspec
 import typer
 from msgspec.structs import replace
 
-from xpusim.cli.options import AsJson, Device, TraceOutput, print_warnings, writable
+from xpusim.cli.options import AsJson, Device, TraceOutput, print_warning, print_warnings, writable
 from xpusim.device.settings import DEFAULT_DEVICE
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
@@ -83,10 +83,6 @@ def estimate(
         layers = read_layers(file, profile, dtype=dtype, max_pointers=max_pointers, warn=print_warning)
         rows = [_row(profile, layer) for layer in layers]
         print(json.dumps(rows, indent=2) if as_json else "\n".join(_text(profile, layers, rows)))
-
-
-def print_warning(warning: str) -> None:
-    print_warnings([warning])
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -47,6 +47,10 @@ def _is_same_file(path: Path, other: Path) -> bool:
     return os.path.realpath(path) == os.path.realpath(other)
 
 
+def print_warning(warning: str) -> None:
+    print(f"xpusim: warning: {warning}", file=sys.stderr)
+
+
 def print_warnings(warnings: Iterable[str]) -> None:
     for warning in dict.fromkeys(warnings):
-        print(f"xpusim: warning: {warning}", file=sys.stderr)
+        print_warning(warning)
