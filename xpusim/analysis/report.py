@@ -178,6 +178,15 @@ class Operator(_Data, frozen=True):
     is_collective: bool = False
 
 
+class KernelLine(_Data, frozen=True):
+    """What one line of a cluster kernel's own source adds to that kernel's time."""
+
+    site: str
+    time_us: float
+    split_us: dict[str, float]
+    """`time_us` by cause, as for the whole kernel."""
+
+
 class ClusterKernel(_Data, frozen=True):
     """All the launches of one cluster kernel in one shape."""
 
@@ -199,6 +208,8 @@ class ClusterKernel(_Data, frozen=True):
     """`time_us` by cause: "fixed", "scalar", "vector", "dma_issue", "dma_wait" and "barrier"."""
     bound: Bound
     """What bounds the calls that take most of the time."""
+    lines: tuple[KernelLine, ...] = ()
+    """Longest first. With the fixed costs they add up to `time_us`. A trace of version 1 has none."""
 
 
 class Idle(_Data, frozen=True):
@@ -311,6 +322,26 @@ class Trust(_Data, frozen=True):
     """The same in one or two printable sentences."""
 
 
+class RunFinding(_Data, frozen=True):
+    """A finding of the run that wrote the trace."""
+
+    kind: str
+    severity: str
+    call: str
+    site: str
+    message: str
+    count: int
+
+
+class Outcome(_Data, frozen=True):
+    """How the program that wrote the trace fared."""
+
+    failures: tuple[str, ...] = ()
+    """A printable sentence for each sign that it failed or was cut off, so that the trace may be incomplete."""
+    findings: tuple[RunFinding, ...] = ()
+    """Errors first."""
+
+
 class Report(_Data, frozen=True):
     trace: str
     """The file's path, or the first of several."""
@@ -344,3 +375,6 @@ class Report(_Data, frozen=True):
     """Largest saving first."""
     warnings: list[str]
     """Each is one printable line."""
+    outcome: Outcome = Outcome()
+    only_span: str | None = None
+    """If the report is of one span alone, its name."""
