@@ -10,11 +10,11 @@ from xpusim.trace.writer import TraceWriter
 def analysed(tmp_path):
     """The report on some records, as if recorded on four devices with round figures."""
 
-    def report_on(*records, on=None, recorded=ROUND):
+    def report_on(*records, on=None, recorded=ROUND, span=None):
         writer = TraceWriter(tmp_path / "run.jsonl", recorded, 4)
         for record in records:
             writer.append(record)
         writer.close()
-        return analyse(read_trace(writer.path), on)
+        return analyse(read_trace(writer.path), on, span=span)
 
     return report_on

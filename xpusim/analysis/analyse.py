@@ -7,6 +7,7 @@ from xpusim.analysis.changes import Run
 from xpusim.analysis.cluster_kernels import cluster_kernels
 from xpusim.analysis.communication import delays, parts_of, troubles
 from xpusim.analysis.critical_path import FRAMEWORK, critical_path, is_host_wait
+from xpusim.analysis.focus import Focus
 from xpusim.analysis.hints import find_hints
 from xpusim.analysis.hosts import host_uses
 from xpusim.analysis.memory import memory_uses
@@ -14,7 +15,7 @@ from xpusim.analysis.merging import merge, recorded_profile
 from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_name
 from xpusim.analysis.portability import obstacles
 from xpusim.analysis.report import HostWait, Part, Report, TimedCommand
-from xpusim.analysis.spans import span_instances, span_totals
+from xpusim.analysis.spans import span_passes, span_totals
 from xpusim.analysis.trust import TrustTotals
 from xpusim.analysis.utilisation import device_uses
 from xpusim.schema.errors import InvalidArgument
@@ -40,8 +41,13 @@ from xpusim.trace.file import Trace
 _EVENT_CALLS = {EventRecord: "xpu_event_record", EventWait: "xpu_stream_wait_event"}
 
 
-def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, hints: bool = True) -> Report:
-    """On `profile`, or else the recorded one. Several traces are taken as one run. Each hint costs one more replay."""
+def analyse(
+    trace: Trace | Sequence[Trace], profile: Profile | None = None, *, hints: bool = True, span: str | None = None
+) -> Report:
+    """On `profile`, or else the recorded one. Several traces are taken as one run. Each hint costs one more replay.
+
+    With `span`, it is of the work issued inside the passes of that span alone.
+    """
     traces = [trace] if isinstance(trace, Trace) else trace
     profile = profile or recorded_profile(traces)
     recorded = next((each.header.profile for each in traces if each.header.profile != profile), profile)
@@ -49,26 +55,35 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
     records, device_count, paths, first_hosts = merge(traces, warnings.append)
     by_index = _activities_by_index(records, profile, warnings.append)
     activities = [activity for activity in by_index if activity is not None]
-    timed = list(_timed(activities))
-    elapsed_us = finish_us(timed)
+    elapsed_us = covered_us = finish_us(activities)
+    try:
+        passes = span_passes(activities, elapsed_us, first_hosts)
+    except ValueError as error:
+        raise InvalidArgument(printable(f"cannot analyse {traces[0].path}: {error}")) from None
+    focus = None if span is None else Focus(span, passes, activities, first_hosts)
+    parts = parts_of(activities)
+    warnings += map(printable, troubles(parts))
+    memory = memory_uses(records, by_index, profile)
+    if profile != recorded:
+        warnings += map(printable, obstacles(records, memory, recorded, profile))
+    if focus:
+        warnings += focus.warnings()
+        replayed, activities = activities, focus.activities(activities)
+        elapsed_us, covered_us, spans = focus.elapsed_us, focus.covered_us, focus.spans
+        memory = memory_uses(records, by_index, profile, focus)
+        timed = list(_timed(activities))
+    else:
+        replayed = timed = list(_timed(activities))
+        spans = [each.span for each in passes]
     totals, trust = OperatorTotals(profile), TrustTotals(profile.checked)
     for activity in timed:
         if activity.estimate is not None and isinstance(activity.record, CostedRecord):
             totals.add(activity.record, activity.estimate)
             trust.add(activity.record, activity.estimate)
-    try:
-        spans = span_instances(activities, elapsed_us, first_hosts)
-    except ValueError as error:
-        raise InvalidArgument(printable(f"cannot analyse {traces[0].path}: {error}")) from None
-    path, on_path = critical_path(by_index, profile.host)
+    path, on_path = critical_path(by_index, profile.host, focus)
     waits = list(_host_waits(timed, profile.host))
-    memory = memory_uses(records, by_index, profile)
-    parts = parts_of(timed)
-    warnings += map(printable, troubles(parts))
-    if profile != recorded:
-        warnings += map(printable, obstacles(records, memory, recorded, profile))
     framework_us = sum(part.time_us for part in path if part.on_host and part.name == FRAMEWORK)
-    run = Run(profile, device_count, records, timed, on_path, elapsed_us, framework_us)
+    run = Run(profile, device_count, records, timed, replayed, focus, on_path, elapsed_us, framework_us)
     commands = list(_commands(timed, on_path))
     return Report(
         trace=encodable(str(traces[0].path)),
@@ -81,17 +96,18 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
         elapsed_us=elapsed_us,
         commands=commands,
         host_waits=waits,
-        span_instances=spans,
+        span_instances=focus.span_instances() if focus else spans,
         operators=totals.operators(),
         cluster_kernels=cluster_kernels(commands, profile),
         spans=span_totals(spans),
-        devices=device_uses(timed, waits, profile, elapsed_us, paths),
-        delays=delays(parts),
+        devices=device_uses(timed, waits, profile, covered_us, paths),
+        delays=delays(parts, focus.inside if focus else parts),
         hosts=host_uses(activities, waits),
         critical_path=path,
         memory=memory,
         hints=find_hints(run) if hints else [],
         warnings=warnings,
+        only_span=span,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from xpusim.analysis.focus import Focus
 from xpusim.analysis.report import HintKind
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Copy, CostedRecord, Launch, Record
@@ -17,7 +18,10 @@ class Run(NamedTuple):
     device_count: int
     records: list[Record]
     activities: list[Activity]
-    """Of the records that take time or start a host, in program order."""
+    """Of the calls that may be changed, in program order: the span's, or else the whole run's."""
+    replayed: list[Activity]
+    """Of all the records that a replay needs to give `elapsed_us`."""
+    focus: Focus | None
     critical: set[int]
     elapsed_us: float
     framework_us: float = 0.0

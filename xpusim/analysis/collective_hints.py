@@ -28,7 +28,8 @@ def collective_candidates(run: Run) -> Iterator[Candidate]:
 def _meetings_at(run: Run, site: str) -> dict[Meeting, _Parts]:
     """With all their parts, on whatever line the other ranks make them."""
     parts = {index: record for index, record in enumerate(run.records) if type(record) is Collective}
-    meetings: dict[Meeting, _Parts] = {part.meeting: {} for part in parts.values() if part.site == site}
+    own = (parts[activity.index] for activity in run.activities if activity.index in parts)
+    meetings: dict[Meeting, _Parts] = {part.meeting: {} for part in own if part.site == site}
     for index, part in parts.items():
         if part.meeting in meetings:
             meetings[part.meeting][index] = part

@@ -1,7 +1,7 @@
 """What happened between ranks: who kept whom waiting, and which collectives went wrong."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from xpusim.analysis.report import Delay
 from xpusim.schema.records import Collective
@@ -30,12 +30,12 @@ def _with_last(parts: Parts) -> Iterator[tuple[Collective, Activity, Collective,
         yield part, times, *parts[times.last_part]
 
 
-def delays(parts: Parts) -> list[Delay]:
-    """Longest first. The rank that comes last is charged with the whole wait of each of the others."""
+def delays(parts: Parts, inside: Container[int]) -> list[Delay]:
+    """Longest first. The rank that comes last is charged with the whole wait of each of the others `inside`."""
     waits: defaultdict[tuple[int, str], defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
     occasions: defaultdict[tuple[int, str], set[int]] = defaultdict(set)
     for part, times, last, last_times in _with_last(parts):
-        if part.device != last.device and last_times.ready_us > times.ready_us:
+        if times.index in inside and part.device != last.device and last_times.ready_us > times.ready_us:
             waits[last.device, last.site][part.device] += last_times.ready_us - times.ready_us
             occasions[last.device, last.site].add(last_times.index)
     found = [

@@ -1,9 +1,10 @@
 """The chain of calls, each held up by the one before, that decides when a run ends."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
+from xpusim.analysis.focus import Focus
 from xpusim.analysis.operators import operator_name
 from xpusim.analysis.report import PathPart
 from xpusim.schema.profile import Host
@@ -15,20 +16,29 @@ FRAMEWORK = "host in the framework"
 _WAKING = "host returning from waits"
 _SLEEPING = "host sleeping or reading clocks"
 _MISSING = "waiting for a rank that cannot come"
+_OUTSIDE = "work from outside the span"
+_ROUNDING = 1e-12
+
+_Step = tuple[str, float, int | None]
+"""Its name, its time and, unless it is the host's, its index."""
+_Place = tuple[int, bool]
+"""A record, and whether it is where the call returns to the host, or else where its stream is done with it."""
 
 
 def is_host_wait(record: Record) -> bool:
     return type(record) is Wait or (type(record) is EventWait and record.stream is None)
 
 
-def critical_path(activities: Sequence[Activity | None], host: Host) -> tuple[list[PathPart], set[int]]:
+def critical_path(
+    activities: Sequence[Activity | None], host: Host, focus: Focus | None
+) -> tuple[list[PathPart], set[int]]:
     """Its parts, longest first, and the indexes of the launches, copies and collectives on it.
 
     `activities` go by index, and may be None for a record that takes no time.
     """
     times: defaultdict[tuple[str, bool], list[float]] = defaultdict(list)
     on_path = set()
-    for name, time_us, index in _steps(activities, host):
+    for name, time_us, index in _span_steps(activities, host, focus) if focus else _run_steps(activities, host):
         times[name, index is None].append(time_us)
         if index is not None:
             on_path.add(index)
@@ -36,15 +46,32 @@ def critical_path(activities: Sequence[Activity | None], host: Host) -> tuple[li
     return sorted(parts, key=lambda part: (-part.time_us, part.name)), on_path
 
 
-def _steps(activities: Sequence[Activity | None], host: Host) -> Iterator[tuple[str, float, int | None]]:
-    """From the end of the run back to its start: each step's name, time and, unless it is the host's, index."""
+def _run_steps(activities: Sequence[Activity | None], host: Host) -> Iterable[_Step]:
     if not (timed := [activity for activity in activities if activity is not None]):
-        return
+        return ()
     last = max(timed, key=attrgetter("end_us"))
     last_return = max(reversed(timed), key=attrgetter("returned_us"))
-    # The walk stands at a record: where its call returns to the host, or else where its stream is done with it.
     on_host = last_return.returned_us >= last.end_us
-    index: int | None = last_return.index if on_host else last.index
+    return _steps(activities, host, last_return.index if on_host else last.index, on_host)
+
+
+def _span_steps(activities: Sequence[Activity | None], host: Host, focus: Focus) -> Iterator[_Step]:
+    """Each stretch of the span's time has a chain of its own, which is cut off where the stretch begins."""
+    places: dict[float, _Place] = {}
+    # Of several that end at one time, the span's own is taken.
+    for activity in sorted(filter(None, activities), key=lambda activity: activity.index in focus.inside):
+        places[activity.end_us] = activity.index, False
+        places[activity.returned_us] = activity.index, True
+    for start_us, end_us in focus.stretches:
+        left_us = end_us - start_us
+        for name, time_us, index in _steps(activities, host, *places[end_us]):
+            yield name if index is None or index in focus.inside else _OUTSIDE, min(time_us, left_us), index
+            if (left_us := left_us - time_us) <= _ROUNDING * end_us:
+                break
+
+
+def _steps(activities: Sequence[Activity | None], host: Host, index: int | None, on_host: bool) -> Iterator[_Step]:
+    """From a `_Place` back to the start of the run."""
     while index is not None:
         activity = activities[index]
         assert activity is not None

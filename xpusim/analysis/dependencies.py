@@ -5,7 +5,7 @@ Where the records do not say enough, the answer is no.
 
 import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import msgspec
 
@@ -24,8 +24,8 @@ class _Use(msgspec.Struct, gc=False):
     stream: int
 
 
-def droppable_waits(records: Sequence[Record], site: str, device_count: int) -> tuple[set[int], set[int]]:
-    """The indexes of the `xpu_wait` calls at `site` that can go, and of those that stay. Both are empty if unsafe.
+def droppable_waits(records: Sequence[Record], waits: Container[int], device_count: int) -> tuple[set[int], set[int]]:
+    """Of the indexes of some `waits`, those that can go and those that stay. Both are empty if unsafe.
 
     A stream's last one stays if no later wait covers that stream's work.
     """
@@ -33,7 +33,7 @@ def droppable_waits(records: Sequence[Record], site: str, device_count: int) -> 
     dropped = set()
     last_dropped: dict[int, tuple[int, Lane, int]] = {}
     for index, record in enumerate(records):
-        if type(record) is Wait and record.site == site and record.name == "xpu_wait":
+        if type(record) is Wait and index in waits:
             if order.guards_host_memory(record.stream):
                 return set(), set()
             dropped.add(index)

@@ -37,9 +37,9 @@ def frontend_candidates(run: Run, sites: Mapping[str, str]) -> Iterator[Candidat
             spent[sites[command.site]][command.site] += estimate.time_us
     for frontend, by_site in spent.items():
         launches = {
-            index: record
-            for index, record in enumerate(run.records)
-            if type(record) is Launch and sites.get(record.site) == frontend
+            activity.index: record
+            for activity in run.activities
+            if type(record := activity.record) is Launch and sites.get(record.site) == frontend
         }
         guess_us, site = sum(by_site.values()), max(by_site, key=by_site.__getitem__)
         yield Candidate(guess_us, site, partial(_change_tgemm, frontend, launches))
@@ -55,8 +55,8 @@ def host_bound_candidates(run: Run) -> Iterator[Candidate]:
             for activity in run.activities
             if isinstance(record := activity.record, CostedRecord) and record.frontend
         }
-        ((site, _),) = Counter(record.site for record in issued.values()).most_common(1)
-        yield Candidate(run.framework_us, site, partial(_call_directly, issued))
+        for site, _ in Counter(record.site for record in issued.values()).most_common(1):
+            yield Candidate(run.framework_us, site, partial(_call_directly, issued))
 
 
 def _call_directly(issued: Mapping[int, CostedRecord], run: Run, site: str) -> Change:

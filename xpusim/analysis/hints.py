@@ -69,8 +69,8 @@ def find_hints(run: Run) -> list[Hint]:
 
 
 def _affordable_replays(run: Run) -> int:
-    shapes = len({id(activity.estimate) for activity in run.activities})
-    calls = len(run.activities) + _CALLS_PER_ESTIMATE * shapes
+    shapes = len({id(activity.estimate) for activity in run.replayed})
+    calls = len(run.replayed) + _CALLS_PER_ESTIMATE * shapes
     return min(max(_CALLS_TO_REPLAY // (calls or 1), 1), _MOST_REPLAYS)
 
 
@@ -83,12 +83,14 @@ def _is_serial(run: Run) -> bool:
 
 def _elapsed_with(run: Run, change: Change, is_serial: bool) -> float:
     steps = _changed_steps(run, change)
+    if run.focus:
+        return run.focus.elapsed_in(replay_steps(steps, run.profile))
     return serial_finish_us(steps, run.profile.host) if is_serial else finish_us(replay_steps(steps, run.profile))
 
 
 def _changed_steps(run: Run, change: Change) -> Iterator[Step]:
     estimator = Estimator(change.profile or run.profile, warn=lambda already_given: None)
-    for activity in run.activities:
+    for activity in run.replayed:
         if activity.index not in change.edits:
             yield activity.index, activity.record, activity.estimate
         elif (edited := change.edits[activity.index]) is not None:
@@ -133,9 +135,9 @@ def _is_pageable(copy: Copy) -> bool:
 
 def _pin(advice: str, run: Run, site: str) -> Change:
     edits = {
-        index: replace(record, pinned=True)
-        for index, record in enumerate(run.records)
-        if type(record) is Copy and record.site == site and _is_pageable(record)
+        activity.index: replace(record, pinned=True)
+        for activity in run.activities
+        if type(record := activity.record) is Copy and record.site == site and _is_pageable(record)
     }
     return Change("pinned", advice, len(edits), edits)
 
@@ -154,7 +156,12 @@ def _wait_candidates(run: Run, frontends: Mapping[str, str]) -> Iterator[Candida
 
 
 def _drop_waits(call: str, run: Run, site: str) -> Change | None:
-    dropped, kept = droppable_waits(run.records, site, run.device_count)
+    waits = {
+        activity.index
+        for activity in run.activities
+        if type(wait := activity.record) is Wait and wait.site == site and wait.name == "xpu_wait"
+    }
+    dropped, kept = droppable_waits(run.records, waits, run.device_count)
     if not dropped:
         return None
     advice = f"Drop this {call}: no other stream and no copy to or from the host depends on it."

@@ -1,29 +1,35 @@
 """The use of each memory over time, and whether a run's buffers fit in it."""
 
+from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
+from xpusim.analysis.focus import Focus
 from xpusim.analysis.report import Buffer, MemoryUse
+from xpusim.analysis.spans import Pass
 from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.profile import MemoryPool, Profile
 from xpusim.schema.records import Allocate, Free, Memory, Record
 from xpusim.timing.timeline import Activity
 
-_Changes = tuple[list[float], list[Allocate], list[int]]
-"""For each allocation and free in one memory: its time, its buffer, and 1 or -1."""
+_Changes = tuple[list[float], list[Allocate], list[int], "array[int]"]
+"""For each allocation and free in one memory: its time, its buffer, 1 or -1, and its index."""
 
 
 def pool_of(profile: Profile, memory: Memory) -> MemoryPool:
     return profile.l3 if memory == "l3" else profile.memory
 
 
-def memory_uses(records: Sequence[Record], activities: Sequence[Activity | None], profile: Profile) -> list[MemoryUse]:
+def memory_uses(
+    records: Sequence[Record], activities: Sequence[Activity | None], profile: Profile, focus: Focus | None = None
+) -> list[MemoryUse]:
     """`activities` go by index. An allocation or a free needs none: it happens when its host's last call returns."""
-    changes: defaultdict[tuple[int, Memory], _Changes] = defaultdict(lambda: ([], [], []))
+    changes: defaultdict[tuple[int, Memory], _Changes] = defaultdict(lambda: ([], [], [], array("q")))
     live: dict[int, Allocate] = {}
     clocks: defaultdict[int, float] = defaultdict(float)
-    for record, activity in zip(records, activities):
+    for index, (record, activity) in enumerate(zip(records, activities)):
         if activity is not None:
             clocks[record.host] = activity.returned_us
         if type(record) is Allocate:
@@ -32,22 +38,35 @@ def memory_uses(records: Sequence[Record], activities: Sequence[Activity | None]
             allocation = live.pop(record.buffer)
         else:
             continue
-        times_us, allocations, signs = changes[allocation.device, allocation.memory]
+        times_us, allocations, signs, indexes = changes[allocation.device, allocation.memory]
         # The curve keeps the order that the allocator saw, even where a host's clock is behind another's.
         times_us.append(max(clocks[record.host], times_us[-1] if times_us else 0.0))
         allocations.append(allocation)
         signs.append(1 if allocation is record else -1)
+        indexes.append(index)
     order = sorted(changes, key=lambda key: (key[0], key[1] == "l3"))
-    return [_memory_use(device, memory, changes[device, memory], pool_of(profile, memory)) for device, memory in order]
+    uses = (_memory_use(*key, changes[key], pool_of(profile, key[1]), focus) for key in order)
+    return [use for use in uses if use]
 
 
-def _memory_use(device: int, memory: Memory, changes: _Changes, pool: MemoryPool) -> MemoryUse:
-    times_us, allocations, signs = changes
+def _memory_use(
+    device: int, memory: Memory, changes: _Changes, pool: MemoryPool, focus: Focus | None
+) -> MemoryUse | None:
+    """None if nothing had been allocated in it by the end of the span."""
+    times_us, allocations, signs, indexes = changes
     reserved = {size: -(-size // pool.page_bytes) * pool.page_bytes for size in {each.bytes for each in allocations}}
     used = list(accumulate(sign * reserved[allocation.bytes] for allocation, sign in zip(allocations, signs)))
+    places: Sequence[int] = range(len(used))
+    if focus:
+        moments = sorted(_moments(focus.passes_beside(allocations[0].host), indexes, times_us))
+        if not moments:
+            return None
+        places = [place for place, _ in moments]
+        used = [used[place] for place in places]
+        times_us = [*accumulate(focus.clock([time_us for _, time_us in moments]).tolist(), max)]
     peak_at = used.index(max(used))
     live = {}
-    for allocation, sign in zip(allocations, signs[: peak_at + 1]):
+    for allocation, sign in zip(allocations, signs[: places[peak_at] + 1]):
         if sign > 0:
             live[allocation.buffer] = allocation
         else:
@@ -55,6 +74,15 @@ def _memory_use(device: int, memory: Memory, changes: _Changes, pool: MemoryPool
     buffers = [Buffer(each.buffer, each.site, each.bytes, reserved[each.bytes]) for each in live.values()]
     buffers.sort(key=lambda buffer: -buffer.bytes)
     return MemoryUse(device, memory, sum(pool.regions), times_us, used, used[peak_at], times_us[peak_at], buffers)
+
+
+def _moments(passes: Iterable[Pass], indexes: Sequence[int], times_us: list[float]) -> set[tuple[int, float]]:
+    """The place and time of each change in a pass, and of the last one before it, which gives what is live by then."""
+    return {
+        (place, max(times_us[place], each.span.host_start_us))
+        for each in passes
+        for place in range(max(bisect_left(indexes, each.begin) - 1, 0), bisect_left(indexes, each.end))
+    }
 
 
 def first_misfit(records: Iterable[Record], memory: Memory, pool: MemoryPool) -> Allocate | None:

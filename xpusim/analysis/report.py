@@ -377,4 +377,4 @@ class Report(_Data, frozen=True):
     """Each is one printable line."""
     outcome: Outcome = Outcome()
     only_span: str | None = None
-    """If the report is of one span alone, its name."""
+    """If the report is of one span alone, its name. Times are then on a clock that runs only in that span's time."""

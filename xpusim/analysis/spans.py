@@ -1,5 +1,6 @@
 """The time of each `xpusim.span`. The host runs ahead, so it comes from the work issued inside, not from the calls."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +10,16 @@ from xpusim.schema.records import CostedRecord, Launch, SpanBegin, SpanEnd
 from xpusim.timing.timeline import Activity
 
 MAX_OPEN_SPANS = 1000
+Stretch = tuple[float, float]
+
+
+class Pass(NamedTuple):
+    span: Span
+    begin: int
+    """With `end`, the indexes of its two records. One that is never closed ends past the last."""
+    end: int
+    stretches: list[Stretch]
+    """The times that make up its `elapsed_us`."""
 
 
 class _OpenSpan(NamedTuple):
@@ -36,20 +47,22 @@ class _Command(NamedTuple):
     """The names of its own host's open spans."""
 
 
-def span_instances(
-    activities: Sequence[Activity], elapsed_us: float, first_hosts: Mapping[int, int] = {}
-) -> list[Span]:
+def span_instances(activities: Sequence[Activity], elapsed_us: float) -> list[Span]:
+    return [each.span for each in span_passes(activities, elapsed_us, {})]
+
+
+def span_passes(activities: Sequence[Activity], elapsed_us: float, first_hosts: Mapping[int, int]) -> list[Pass]:
     """In the order in which they begin. One that is never closed ends with the run."""
-    spans: dict[int, Span] = {}
+    spans: dict[int, Pass] = {}
     open_spans: dict[int, _OpenSpan] = {}
     commands: list[_Command] = []
     names: dict[int, tuple[str, ...]] = {}
     host_ends: defaultdict[int, float] = defaultdict(float)
     stream_ends: defaultdict[int, float] = defaultdict(float)
 
-    def close(span: _OpenSpan, host_end_us: float) -> None:
+    def close(span: _OpenSpan, end: int, host_end_us: float) -> None:
         held = [command for command in commands[span.commands_before :] if _holds(span, command)]
-        spans[span.number] = _measured(span, max(host_end_us, span.host_start_us), held)
+        spans[span.number] = _measured(span, end, max(host_end_us, span.host_start_us), held)
         own = names[span.host]
         place = own.index(span.name)
         names[span.host] = own[:place] + own[place + 1 :]
@@ -64,7 +77,7 @@ def span_instances(
             host_ends[host], stream_ends[stream] = max(host_ends[host], activity.end_us), activity.end_us
         elif type(record) is SpanBegin or type(record) is SpanEnd:
             if record.span in open_spans:
-                close(open_spans.pop(record.span), now)
+                close(open_spans.pop(record.span), activity.index, now)
             if isinstance(record, SpanBegin):
                 if len(open_spans) >= MAX_OPEN_SPANS:
                     raise ValueError(f"more than {MAX_OPEN_SPANS} spans are open at once")
@@ -74,7 +87,7 @@ def span_instances(
                     activity.index, record.name, host, len(outer), now, max(now, host_ends[host]), len(commands)
                 )
     for span in open_spans.values():
-        close(span, elapsed_us)
+        close(span, sys.maxsize, elapsed_us)
     return [spans[number] for number in sorted(spans)]
 
 
@@ -83,23 +96,24 @@ def _holds(span: _OpenSpan, command: _Command) -> bool:
     return command.host == span.host or (span.host == command.first_host and span.name not in command.inside)
 
 
-def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command]) -> Span:
+def _measured(span: _OpenSpan, last: int, host_end_us: float, commands: list[_Command]) -> Pass:
     runs = [(command.start_us, command.end_us) for command in commands]
     queued_before = {command.stream: command.ahead_us for command in reversed(commands)}
     clear_us = max([span.clear_us, *queued_before.values()])
     end_us = max(host_end_us, max((end for _, end in runs), default=0.0))
     start_us = min(clear_us, end_us, min(runs)[0] if runs else end_us)
     elapsed_us = max(end_us - clear_us, 0.0)
+    stretches = [(clear_us, end_us)] if elapsed_us else []
     # While earlier work is still going on, only the time in which the span's own runs beside it counts.
     counted_to_us = start_us
     for start, end in sorted(run for run in runs if run[0] < clear_us):
         if (until_us := min(end, clear_us)) > counted_to_us:
             elapsed_us += until_us - max(start, counted_to_us)
+            stretches.append((max(start, counted_to_us), end))
             counted_to_us = until_us
     launches = sum(command.is_launch for command in commands)
-    return Span(
-        span.name, span.depth, span.host_start_us, host_end_us, start_us, end_us, elapsed_us, launches, span.host
-    )
+    times = span.host_start_us, host_end_us, start_us, end_us, elapsed_us
+    return Pass(Span(span.name, span.depth, *times, launches, span.host), span.number, last, stretches)
 
 
 def span_totals(spans: list[Span]) -> dict[str, SpanTotal]:

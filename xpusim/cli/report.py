@@ -14,6 +14,7 @@ from xpusim.schema.profile_files import load_profile
 def report(
     traces: Traces,
     device: Device = None,
+    span: Annotated[str | None, typer.Option(metavar="NAME", help="Report on the work inside this span alone.")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the whole analysis as JSON.")] = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print a row for each launch, copy and collective.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")] = None,
@@ -32,7 +33,8 @@ def report(
     if output := html or chrome:
         for trace in traces:
             writable("report", output, trace=trace)
-    found = analyse(opened, None if device is None else load_profile(device), hints=not (csv or chrome))
+    profile = None if device is None else load_profile(device)
+    found = analyse(opened, profile, hints=not (csv or chrome), span=span)
     print_warnings(found.warnings)
     if html:
         from xpusim.analysis.render.html import render_html

@@ -58,6 +58,8 @@ def _heading(report: Report) -> list[str]:
     if parts:
         kinds.append(_counted(parts, "collective call", "collective calls"))
     counts, run = f"{', '.join(kinds[:-1])} and {kinds[-1]}", short_site(report.trace) + and_more(report.traces)
+    if report.only_span is not None:
+        run += f", span {shortened(report.only_span, 40)} alone"
     return [
         *wrapped(f"{run}: an estimated {duration(report.elapsed_us)} on {where}, for {counts}"),
         *wrapped(report.caveat),
