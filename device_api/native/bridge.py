@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from xpusim.device import sites, state
+from xpusim.device import endings, sites, state
 from xpusim.device.calls import failure_count, last_error, set_last_error
 from xpusim.device.memory.addresses import owner_of, slot_of
 from xpusim.device_api.native import clock_calls, leave_first_call_mark, prototypes, runtime_calls
@@ -15,6 +15,7 @@ from xpusim.device_api.native.runtime_calls import Handler
 from xpusim.device_api.native.symbols import forget_sites, site_of
 from xpusim.schema.errors import XpuError
 from xpusim.schema.text import printable
+from xpusim.trace.notes import Failure
 
 _BAD_INPUT = 2
 _WRAPPER_FAILURE = "wrapper_failure"
@@ -109,7 +110,10 @@ def _forget_sites(arguments: Sequence[int]) -> int:
 
 
 def _finish(arguments: Sequence[int]) -> int:
-    """The exit status for a program that would exit 0."""
+    """Takes the program's own exit status, which an SDK built earlier leaves out. Returns the one to replace 0."""
+    if arguments:
+        with state.LOCK:
+            endings.record_ending(Failure.of_status(arguments[0]))
     if communicators := sys.modules.get("xpusim.device_api.bkcl.communicators"):
         communicators.before_exit()
     found_errors = _outcome.report()

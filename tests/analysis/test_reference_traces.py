@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import command
 from xpusim.analysis.analyse import analyse
+from xpusim.analysis.report import Outcome
 from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Copy, Launch, Record
@@ -20,6 +21,7 @@ from xpusim.timing.evidence import default_parameters
 from xpusim.timing.measurements import layer_measurements
 from xpusim.timing.parameters import unfitted
 from xpusim.trace.file import FORMAT_VERSION, Header, read_trace
+from xpusim.trace.notes import Note
 
 ROOT = Path(__file__).resolve().parents[2]
 MIB = 1 << 20
@@ -35,6 +37,7 @@ CONTENTS = {
     ),
     "two-threads": ({"add": 2}, MIB, MIB // 4, {"all": 1, "job": 2}),
     "two-ranks": ({"add": 1}, MIB // 2 + 32, 3 * MIB // 8, {}),
+    "failed-run": ({"add": 3}, 3 * 4096, 2 * 32768, {"step": 3}),
 }
 SAVED = sorted((ROOT / "traces").glob("*.jsonl"))
 
@@ -60,7 +63,9 @@ def test_a_saved_trace_opens_whole(path):
     lines = [json.loads(line) for line in path.read_text().splitlines()]
     assert trace.header.version == int(version)
     assert version == "1" or lines.pop() == {"type": "end"}
-    assert holds([trace.header, *records], lines)
+    notes = [line for line in lines if line.get("type") in ("run_finding", "run_failure")]
+    assert holds([trace.header, *records], [line for line in lines if line.get("type") != "end" and line not in notes])
+    assert holds(trace.notes(), notes) and (report.outcome != Outcome()) == (name == "failed-run")
     assert all(record.site.startswith("examples/") for record in records if hasattr(record, "site"))
     assert Counter(record.name for record in records if isinstance(record, Launch)) == launches
     assert sum(record.bytes for record in records if isinstance(record, Copy)) == copied
@@ -98,7 +103,7 @@ def test_the_manual_has_every_record_and_field():
     page = (ROOT / "docs" / "trace-format.md").read_text()
     rows = dict(re.findall(r"^\| (.+?) \| (.+) \|$", page, re.MULTILINE))
     parts = {Access: "operand", Work: "`work`", ClusterWork: "`cluster`", CoreWork: "`slowest`, `total`"}
-    parts |= {Product: "product"} | {kind: f"`{kind.__struct_config__.tag}`" for kind in get_args(Record)}
+    parts |= {Product: "product"} | {kind: f"`{kind.__struct_config__.tag}`" for kind in get_args(Record | Note)}
     for kind, row in parts.items():
         fields = {field.name + "?" * (not field.required) for field in msgspec.structs.fields(kind)}
         assert fields - {*re.findall(r"`(.+?)`", rows[row])} <= {"host?"}, row

@@ -8,6 +8,7 @@ import pytest
 
 from tests.sdk.building import run, site, succeed
 from tests.support import command
+from xpusim.analysis.outcome import outcome_of
 from xpusim.trace.file import read_trace
 
 
@@ -29,6 +30,26 @@ def test_xpusim_run_gives_findings_summary_trace_and_status(scenarios, tmp_path)
     assert (finding["location"], finding["count"]) == (site("overrun", "overrun"), 3)
     assert "scenarios.cc" in finding["message"]
     assert read_trace(trace).header.profile.name == "k200" and traced_calls(trace).count("relu") == 1
+
+
+@pytest.mark.parametrize(
+    ("then", "is_supervised", "said"),
+    [
+        ([], True, []),
+        (["exit_7"], False, ["exited with status 7."]),
+        (["abort"], False, ["cut short"]),
+        (["abort"], True, ["the signal SIGABRT", "cut short"]),
+    ],
+)
+def test_the_trace_has_the_findings_and_the_ending(scenarios, tmp_path, then, is_supervised, said):
+    path = tmp_path / "run.jsonl"
+    if is_supervised:
+        command("run", "--timing-only", "--trace", path, scenarios, "overrun", *then)
+    else:
+        run(scenarios, "overrun", *then, XPUSIM_TIMING_ONLY=1, XPUSIM_TRACE=path)
+    outcome = outcome_of([read_trace(path)])
+    assert all(words in failure for words, failure in zip(said, outcome.failures, strict=True))
+    assert [(each.site, each.count) for each in outcome.findings] == [(site("overrun", "overrun"), 3)]
 
 
 def test_variables_do_the_same_for_a_plain_run(scenarios, tmp_path):

@@ -12,6 +12,7 @@ from xpusim.analysis.hosts import host_uses
 from xpusim.analysis.memory import memory_uses
 from xpusim.analysis.merging import merge, recorded_profile
 from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_name
+from xpusim.analysis.outcome import outcome_of
 from xpusim.analysis.portability import obstacles
 from xpusim.analysis.report import HostWait, Part, Report, TimedCommand
 from xpusim.analysis.spans import span_instances, span_totals
@@ -92,6 +93,7 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
         memory=memory,
         hints=find_hints(run) if hints else [],
         warnings=warnings,
+        outcome=outcome_of(traces),
     )
 
 

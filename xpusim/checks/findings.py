@@ -6,7 +6,7 @@ import linecache
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
@@ -14,7 +14,8 @@ import msgspec
 
 from xpusim.checks import run_log
 from xpusim.schema.errors import InvalidArgument
-from xpusim.schema.text import printable
+from xpusim.schema.text import encodable, printable
+from xpusim.trace.notes import FindingNote
 
 Severity = Literal["error", "warning"]
 
@@ -119,9 +120,12 @@ class _Entry(msgspec.Struct):
 
 
 class FindingLog:
-    def __init__(self, suppressions: Iterable[Pattern]) -> None:
+    def __init__(self, suppressions: Iterable[Pattern], note: Callable[[FindingNote], object]) -> None:
         self.suppressions = list(suppressions)
         self._distinct: dict[tuple[str, str, str | None, str, str], _Entry] = {}
+        self._note = note
+        self._noted: dict[str, FindingNote] = {}
+        """What the trace has of each entry, by its name."""
 
     def add(self, finding: Finding) -> bool:
         """Returns False if it is suppressed."""
@@ -134,7 +138,23 @@ class FindingLog:
             entry = self._distinct[key] = _Entry(os.urandom(8).hex(), os.getpid(), finding)
             run_log.add(msgspec.to_builtins(entry))
             print(f"{finding}\n", end="", file=sys.stderr)  # One write, so that ranks' findings do not run together.
+        self._note_in_trace(self._distinct[key])
         return True
+
+    def fork(self) -> None:
+        """Call in a forked child, whose trace counts only what happens from here on."""
+        self._noted.clear()
+
+    def _note_in_trace(self, entry: _Entry) -> None:
+        if earlier := self._noted.get(entry.name):
+            note = msgspec.structs.replace(earlier, count=earlier.count + 1)
+        else:
+            found = entry.finding
+            call, site, message = map(encodable, (found.call, found.location, found.message))
+            argument = found.argument and encodable(found.argument)
+            note = FindingNote(len(self._noted), found.kind, found.severity, call, argument, site, message, 1)
+        self._noted[entry.name] = note
+        self._note(note)
 
     def all(self) -> list[Finding]:
         return [entry.finding for entry in list(self._distinct.values())]
@@ -153,7 +173,7 @@ def as_json(findings: Iterable[Finding]) -> str:
 def read_run_log(log: IO[bytes]) -> list[tuple[int, Finding]]:
     """Each finding of a run, after the id of the process that made it."""
     entries: dict[str, _Entry] = {}
-    for entry in msgspec.convert(list(run_log.entries(log)), list[_Entry]):
+    for entry in msgspec.convert([each for each in run_log.entries(log) if "finding" in each], list[_Entry]):
         first = entries.setdefault(entry.name, entry).finding
         first.count = max(first.count, entry.finding.count)
     return [(entry.process, entry.finding) for entry in entries.values()]

@@ -1,9 +1,10 @@
-"""The file in which every process under `xpusim run` leaves its findings at once, as it may end with no clean-up."""
+"""The file in which every process under `xpusim run` names its findings and traces at once, as it may end abruptly."""
 
 import contextlib
 import json
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 VARIABLE = "XPUSIM_CHILD_FINDINGS"
@@ -28,7 +29,20 @@ def add(entry: object) -> None:
             log.write(b"\n" + json.dumps(entry).encode())
 
 
+def add_trace(path: Path | None, stamp: str | None) -> None:
+    """A trace has no stamp while it is open. No path says that the process has recorded its own exit status."""
+    add({"process": os.getpid(), "trace": path and str(path), "stamp": stamp})
+
+
+def traces(log: IO[bytes], process: int) -> tuple[dict[Path, str | None], bool]:
+    """The latest stamp of each of its traces, and whether it has recorded its own exit status."""
+    own = [entry for entry in entries(log) if "trace" in entry and entry["process"] == process]
+    stamps = {Path(entry["trace"]): entry["stamp"] for entry in own if entry["trace"]}
+    return stamps, any(entry["trace"] is None for entry in own)
+
+
 def entries(log: IO[bytes]) -> Iterator[Any]:
+    log.seek(0)
     for line in log:
         with contextlib.suppress(ValueError):
             yield json.loads(line)

@@ -17,7 +17,7 @@ def _starts_torch_ranks(program: Path, arguments: list[str]) -> bool:
 
 
 def run_executable(program: Path, arguments: list[str]) -> tuple[int, int]:
-    """Its process id, and its status as a shell would give it."""
+    """Its process id, and its status: -N for signal N."""
     with tempfile.TemporaryDirectory() as folder:
         mark = Path(folder, "called")
         environment = os.environ | {"XPUSIM_SUMMARY": "1", FIRST_CALL_MARK: str(mark)}
@@ -34,4 +34,4 @@ def run_executable(program: Path, arguments: list[str]) -> tuple[int, int]:
     elif not has_called and not _starts_torch_ranks(program, arguments):
         advice = "build it against `xpusim sdk`, or for Python name the script itself"
         print(printable(f"xpusim: {program} made no device calls from C or C++; {advice}"), file=sys.stderr)
-    return child.pid, status if status >= 0 else 128 - status
+    return child.pid, status

@@ -14,7 +14,6 @@ from xpusim.cli import model
 from xpusim.cli.executable import run_executable
 from xpusim.cli.interrupts import INTERRUPTED, allow_leaving_a_kernel
 from xpusim.cli.options import Device, TraceOutput, writable
-from xpusim.cli.script import run_script
 from xpusim.cli.supervisor import end_by_signal, fork_and_wait
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
@@ -105,15 +104,19 @@ def run(
     if findings and findings.is_file():
         findings = findings.resolve()  # A link such as /dev/stdout leads nowhere once its file is removed.
     _discard_earlier(findings, trace)
+    is_executable = not is_model and target.suffix.lower() != ".py"
     with run_log.start() as log:
-        if not is_model and target.suffix.lower() != ".py":
+        if is_executable:
             process, status = run_executable(target, arguments)
         elif ended := fork_and_wait():
             process, status = ended
         else:
             raise typer.Exit(_run_in_process(target, arguments, model_flags, flags, asked))
+        _record_status(log, process, status)
         found = _gather_findings(log, process, findings)
-    if status < 0:
+    if status < 0 and is_executable:
+        status = 128 - status  # As a shell would give it.
+    elif status < 0:
         end_by_signal(-status)
     raise typer.Exit(status or int(any(finding.severity == "error" for finding in found)))
 
@@ -134,7 +137,8 @@ def _discard_earlier(findings: Path | None, trace: Path | None) -> None:
 def _run_in_process(
     target: Path, arguments: list[str], model_flags: model.ModelFlags, flags: Mapping[str, str], asked: "Settings"
 ) -> int:
-    from xpusim.device import process, settings, state
+    from xpusim.cli.script import run_script
+    from xpusim.device import endings, process, settings, state
     from xpusim.device.python_time import show_simulated_time
 
     simulations: list[State] = []
@@ -150,11 +154,19 @@ def _run_in_process(
     is_model, has_simulated_clock = model.is_model(target), settings.clock_is_simulated()
     show_simulated_time(has_simulated_clock and not is_model)
     allow_leaving_a_kernel(share_counts)
+    failure = None
     try:
-        status = model.run_model(target, arguments, model_flags) if is_model else run_script(target, arguments)
-    except KeyboardInterrupt:
-        status = INTERRUPTED
+        if is_model:
+            status = model.run_model(target, arguments, model_flags)
+        else:
+            status, failure = run_script(target, arguments)
+    except BaseException as error:
+        status, failure = INTERRUPTED, endings.failure_of(error)
+        if not isinstance(error, KeyboardInterrupt):
+            raise
     finally:
+        with state.LOCK:
+            endings.record_ending(failure)
         state.close_all()
         share_counts()
     if status == INTERRUPTED:  # A long run's summary takes long too.
@@ -165,6 +177,18 @@ def _run_in_process(
             print(settings.HOST_CLOCK_NOTE, file=sys.stderr)
     # A finding counts even if the log could not take it, as on a full disk.
     return status or int(any(found.severity == "error" for each in simulations for found in each.findings.all()))
+
+
+def _record_status(log: IO[bytes], process: int, status: int) -> None:
+    """In the target's traces, if it ended in a way that only its parent can see."""
+    from xpusim.checks import run_log
+    from xpusim.trace.afterwards import add_failure
+    from xpusim.trace.notes import Failure
+
+    stamps, has_recorded_status = run_log.traces(log, process)
+    if (failure := Failure.of_status(status)) and (status < 0 or not has_recorded_status):
+        for path, stamp in stamps.items():
+            add_failure(path, stamp, failure)
 
 
 def _gather_findings(log: IO[bytes], target_process: int, path: Path | None) -> "list[Finding]":

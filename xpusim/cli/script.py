@@ -10,10 +10,12 @@ from pathlib import Path
 from types import ModuleType
 
 from xpusim.cli.interrupts import INTERRUPTED
+from xpusim.device.endings import failure_of
+from xpusim.trace.notes import Failure
 
 
-def run_script(script: Path, arguments: list[str]) -> int:
-    """Returns its exit status."""
+def run_script(script: Path, arguments: list[str]) -> tuple[int, Failure | None]:
+    """Returns its exit status, and how it failed if it did."""
     source, our_main = script.read_bytes(), sys.modules["__main__"]
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
@@ -21,31 +23,31 @@ def run_script(script: Path, arguments: list[str]) -> int:
     sys.modules["__main__"] = ModuleType("__main__")
     sys.modules["__main__"].__file__ = str(script.absolute())
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    status = _execute(source, str(script))
+    status, failure = _execute(source, str(script))
 
     # The interpreter's own steps at exit, taken early so that a script's late clean-up is part of its run.
     try:
         threading._shutdown()  # type: ignore[attr-defined]
     except KeyboardInterrupt:
-        status = INTERRUPTED
+        status, failure = INTERRUPTED, Failure("interrupt")
     atexit._run_exitfuncs()
     sys.modules["__main__"] = our_main
     gc.collect()
-    return status
+    return status, failure
 
 
-def _execute(source: bytes, file: str) -> int:
+def _execute(source: bytes, file: str) -> tuple[int, Failure | None]:
     try:
         exec(compile(source, file, "exec"), vars(sys.modules["__main__"]))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
-            return stop.code or 0
+            return stop.code or 0, failure_of(stop)
         print(stop.code, file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return INTERRUPTED
+        return 1, failure_of(stop)
+    except KeyboardInterrupt as interrupt:
+        return INTERRUPTED, failure_of(interrupt)
     except BaseException as error:
         script_frames = error.__traceback__ and error.__traceback__.tb_next
         traceback.print_exception(type(error), error, script_frames)
-        return 1
-    return 0
+        return 1, failure_of(error)
+    return 0, None

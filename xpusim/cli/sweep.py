@@ -26,6 +26,7 @@ def sweep(
     from rich.progress import track
 
     from xpusim.analysis.merging import read_traces, recorded_profile
+    from xpusim.analysis.outcome import outcome_warnings
     from xpusim.analysis.render.formatting import and_more, duration, table
     from xpusim.analysis.sweep import grid, on_cluster, on_processes
 
@@ -38,6 +39,7 @@ def sweep(
     outcomes = dict(
         track(finishing, "Replaying", len(profiles), console=console, transient=True, disable=not console.is_terminal)
     )
+    print_warnings(outcome_warnings(opened))
     print_warnings(warning for outcome in outcomes.values() for warning in outcome.warnings)
 
     baseline, *times = (outcomes[index].elapsed_us for index in range(len(profiles)))

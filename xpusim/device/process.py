@@ -7,6 +7,7 @@ import os
 import sys
 from types import ModuleType
 
+from xpusim.device.endings import failure_of, record_failure
 from xpusim.device.state import LOCK, close_all, open_states
 
 
@@ -15,6 +16,8 @@ class _Exit(ModuleType):
 
     over = False
     is_wanted = True
+    handled_at_fork: BaseException | None = None
+    """The parent's exception, if it forked this process in an `except` block."""
 
     def __del__(self) -> None:
         gc.collect()  # The variables of a module that defines a function are in a cycle.
@@ -31,6 +34,13 @@ def leave_closing_to_the_caller() -> None:
     _Exit.is_wanted = False
 
 
+def _record_uncaught_exception() -> None:
+    """Python keeps one that it has printed. At a prompt, that did not end the program."""
+    if _Exit.is_wanted and not hasattr(sys, "ps1") and (failure := failure_of(getattr(sys, "last_value", None))):
+        with LOCK:
+            record_failure(failure)
+
+
 def _close_after_the_main_module() -> None:
     """Exit handlers run first. Then modules are dropped, oldest first, and this is the newest.
 
@@ -42,8 +52,10 @@ def _close_after_the_main_module() -> None:
 
 def _continue_in_child() -> None:
     LOCK.release()
+    _Exit.handled_at_fork = sys.exception()
     for state in open_states():
         state.trace.fork()
+        state.findings.fork()
         state.in_flight.clear()  # Their results go to the parent.
     _prepare_for_a_workers_exit()
 
@@ -60,10 +72,13 @@ def _prepare_for_a_workers_exit() -> None:
 def _mark_ends_of_traces() -> None:
     """The simulations stay open, because the worker's other threads may still be calling."""
     with LOCK:
+        if sys.exception() is not _Exit.handled_at_fork:
+            record_failure(failure_of(sys.exception()))
         for state in open_states():
             state.trace.mark_end()
 
 
 _prepare_for_a_workers_exit()
 atexit.register(_close_after_the_main_module)
+atexit.register(_record_uncaught_exception)
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_continue_in_child)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from xpusim.checks.findings import ERROR_KINDS, Finding, FindingLog, Severity
 from xpusim.checks.precision import LossLog
 from xpusim.checks.triggers import Trigger
+from xpusim.device import endings
 from xpusim.device.handles import Handles
 from xpusim.device.hosts import HostClocks, HostThread
 from xpusim.device.memory.allocations import DeviceMemory
@@ -65,7 +66,7 @@ class State:
         ]
         self.handles = Handles(first_stream_id=settings.device_count)
         self.host_memory = HostMemory()
-        self.findings = FindingLog(settings.suppress)
+        self.findings = FindingLog(settings.suppress, self.trace.note_finding)
         self.triggers = [Trigger(fault) for fault in settings.faults if not fault.size]
         self.failures: dict[int, KernelFailure] = {}
         self.in_flight: list[InFlight] = []
@@ -95,6 +96,7 @@ class State:
         self.displaced_by: set[int] = set()
         """The simulations of other threads that its own thread was warned of."""
         self.open = True
+        endings.trace_opened(self.trace)
         for observer in observers:
             observer(self)
 
@@ -129,7 +131,8 @@ class State:
         if checks == "off":
             return False
         severity: Severity = "error" if checks == "strict" and kind in ERROR_KINDS and not lenient else "warning"
-        return self.findings.add(Finding(kind, severity, call, argument, site, details)) and severity == "error"
+        with LOCK:  # It writes to the trace.
+            return self.findings.add(Finding(kind, severity, call, argument, site, details)) and severity == "error"
 
     def unreturned(self) -> set[object]:
         """What would leak if the simulation ended now."""
@@ -164,6 +167,7 @@ class State:
             self.host_memory = HostMemory()
             self.clocks.record_all()
             self.trace.close()
+            endings.trace_closed(self.trace)
             for stack in (_blocks, _implicit):
                 if self in stack:
                     stack.remove(self)

@@ -1,12 +1,13 @@
 """The trace file, and how it is read: a header, a record on each line, and an end mark. See docs/trace-format.md."""
 
+import contextlib
 import os
 import reprlib
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO, get_args
 
 import msgspec
 
@@ -16,6 +17,7 @@ from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import check_profile
 from xpusim.schema.records import Allocate, Collective, Copy, Launch, Record
 from xpusim.schema.text import printable
+from xpusim.trace.notes import TYPE_PREFIX, Note
 
 FORMAT = "xpusim-trace"
 FORMAT_VERSION = 2
@@ -23,6 +25,7 @@ _FIRST_VERSION_WITH_END = 2
 MAX_TRACE_BYTES = 4 << 30
 MAX_LINE_BYTES = 16 << 20
 _MOST_OPERATIONS = 2**96
+_BLOCK_BYTES = 1 << 20
 
 
 class _End(msgspec.Struct, tag_field="type", tag="end"):
@@ -30,7 +33,8 @@ class _End(msgspec.Struct, tag_field="type", tag="end"):
 
 
 END_LINE = msgspec.json.encode(_End()) + b"\n"
-_decoder = msgspec.json.Decoder(Record | _End)
+_decoder = msgspec.json.Decoder(Record | Note | _End)
+_NO_RECORDS = frozenset((*get_args(Note), _End))
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -61,14 +65,38 @@ class Trace(msgspec.Struct, frozen=True):
                     raise InvalidArgument(_at(self.path, number, f"bad record: {error}")) from None
                 warn(_at(self.path, number, "the last record is cut off, and was dropped"))
                 return
-            if not isinstance(record, _End):
+            if type(record) not in _NO_RECORDS:
                 yield record
         if self.header.version >= _FIRST_VERSION_WITH_END and not isinstance(record, _End):
             cause = "its process was killed, ended without cleaning up, or is still running"
             warn(printable(f"the trace {self.path} is cut short: {cause}"))
 
+    def notes(self) -> list[Note]:
+        """Found by a search that decodes few other lines. It is for `records` to refuse a bad one."""
+        lines: list[bytes] = []
+        with _opened(self.path) as file:
+            while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
+                if TYPE_PREFIX in block:
+                    lines += (line for line in block.split(b"\n") if TYPE_PREFIX in line)
+        return [note for note in map(_decoded, lines) if isinstance(note, Note)]
 
-def _check_record(record: Record | _End, device_count: int) -> None:
+    def is_cut_short(self) -> bool:
+        with _opened(self.path) as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _BLOCK_BYTES, 0))
+            earlier, _, last = file.read().rstrip().rpartition(b"\n")
+        if self.header.version >= _FIRST_VERSION_WITH_END:
+            return not isinstance(_decoded(last), _End)
+        return bool(earlier) and _decoded(last) is None
+
+
+def _decoded(line: bytes) -> object:
+    try:
+        return _decoder.decode(line)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+
+
+def _check_record(record: Record | Note | _End, device_count: int) -> None:
     """What the fields' own ranges cannot say."""
     if type(record) is Launch:
         work = record.work
@@ -121,15 +149,21 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
 
 
 def _numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    with _opened(path) as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), start=1):
+            if len(line) > MAX_LINE_BYTES:
+                raise InvalidArgument(_at(path, number, f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"))
+            yield number, line
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size > MAX_TRACE_BYTES:
                 cause = f"larger than the limit of {MAX_TRACE_BYTES >> 30} GiB; trace fewer steps"
                 raise InvalidArgument(printable(f"cannot read the trace {path}: {cause}"))
-            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), start=1):
-                if len(line) > MAX_LINE_BYTES:
-                    raise InvalidArgument(_at(path, number, f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"))
-                yield number, line
+            yield file
     except OSError as error:
         raise InvalidArgument(printable(f"cannot read the trace {path}: {error.strerror}")) from None
 

@@ -1,4 +1,4 @@
-"""Keeps a trace file equal to its header and the lines of a spool."""
+"""Keeps a trace file equal to its header and the lines of a spool, with the run's notes among them."""
 
 import contextlib
 import fcntl
@@ -11,7 +11,8 @@ from pathlib import Path
 from xpusim.schema.text import printable
 from xpusim.trace.file import END_LINE
 from xpusim.trace.naming import alternatives, warn_of_other_name
-from xpusim.trace.spool import Spool
+from xpusim.trace.notes import FindingNote, Note, encode_note
+from xpusim.trace.spool import Spool, write_all
 
 
 class Mirror:
@@ -29,6 +30,10 @@ class Mirror:
         self._is_level = False
         """Whether the file is open, has all that the spool has, and has no end mark."""
         self._has_ended = False
+        self._places: dict[int, int | None] = {}
+        """Where each finding's line begins, by its id. A pipe has no places."""
+        self._unsent: dict[int, FindingNote] = {}
+        """The latest counts of a pipe's findings, which wait for its end."""
         try:
             self._send_the_rest()
             self._is_level = True
@@ -56,8 +61,29 @@ class Mirror:
             self._catch_up()
             raise
 
+    def note(self, note: Note) -> None:
+        """It goes to the file alone. A repeat of a finding overwrites its line, so a killed run leaves its count."""
+        if self._file.closed:
+            return
+        line = encode_note(note)
+        try:
+            if not isinstance(note, FindingNote):
+                self._insert(line)
+            elif note.id not in self._places:
+                self._places[note.id] = self._insert(line)
+            elif (place := self._places[note.id]) is None:
+                self._unsent[note.id] = note
+            else:
+                self._overwrite(place, line)
+        except OSError as error:
+            self._give_up(error)
+
     def mark_end(self) -> None:
         """Any later line is followed by a mark of its own."""
+        while self._unsent:
+            _, note = self._unsent.popitem()
+            self._places.pop(note.id, None)
+            self.note(note)
         if not self._has_ended:
             self._is_level, self._has_ended = False, True
             self._catch_up()
@@ -74,6 +100,22 @@ class Mirror:
         self._is_level = False
         with contextlib.suppress(OSError):
             self._file.close()
+
+    def _insert(self, line: bytes) -> int | None:
+        """Returns where it begins."""
+        self._send_the_rest()
+        data = line + END_LINE if self._has_ended else line
+        write_all(self._file, data)
+        return self._file.tell() - len(data) if self._file.seekable() else None
+
+    def _overwrite(self, place: int, line: bytes) -> None:
+        """In append mode, Linux would ignore the place."""
+        flags = fcntl.fcntl(self._file, fcntl.F_GETFL)
+        try:
+            fcntl.fcntl(self._file, fcntl.F_SETFL, flags & ~os.O_APPEND)
+            os.pwrite(self._file.fileno(), line, max(place, 0))  # /dev/null is always at 0.
+        finally:
+            fcntl.fcntl(self._file, fcntl.F_SETFL, flags)
 
     def _send_the_rest(self) -> None:
         """An unbuffered file may take only part of a write."""

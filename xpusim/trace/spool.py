@@ -75,7 +75,7 @@ class Spool:
                 self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
                 weakref.finalize(self, self._file.close).atexit = False
             block = _Block(self.size, self._file, self._file.tell(), len(contents.newest))
-            _write_all(self._file, contents.newest)
+            write_all(self._file, contents.newest)
         except OSError as error:
             self._can_spill = False
             warnings.warn(f"cannot write a temporary file ({error.strerror}); records stay in memory", stacklevel=1)
@@ -83,7 +83,7 @@ class Spool:
             self._contents = _Contents((*contents.spilled, block), block.stop, bytearray())
 
 
-def _write_all(file: FileIO, data: bytearray) -> None:
+def write_all(file: FileIO, data: bytes | bytearray) -> None:
     """An unbuffered file may take only part of a write."""
     written = file.write(data)
     while written < len(data):

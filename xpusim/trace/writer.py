@@ -13,6 +13,7 @@ from xpusim.schema.records import Access, Launch, Record
 from xpusim.schema.text import printable
 from xpusim.trace.file import FORMAT, FORMAT_VERSION, Header
 from xpusim.trace.mirror import Mirror, warn_of_failure
+from xpusim.trace.notes import Failure, FindingNote
 from xpusim.trace.spool import Spool
 
 _encode = msgspec.json.Encoder().encode
@@ -68,6 +69,17 @@ class TraceWriter:
 
     def append(self, record: Record) -> None:
         self.append_line(_encode(record) + b"\n")
+
+    def note_finding(self, note: FindingNote) -> None:
+        if not self._mirror:
+            self.append_line(b"")  # In a forked child, this starts the file.
+        if self._mirror:
+            self._mirror.note(note)
+
+    def note_failure(self, failure: Failure) -> None:
+        """A forked child that has made no call gets no file for it."""
+        if self._mirror:
+            self._mirror.note(failure)
 
     @property
     def position(self) -> int:

@@ -232,7 +232,8 @@ static int exit_status, exit_steps;
 static void finish(void) {
   if (++exit_steps < 2 || !attempted || (entry && !started_python)) return;
   fflush(stdout); /* The program's output comes before the summary. */
-  const int status = (int)xpusim_enter_untimed("exit", NULL, NULL, NULL, BAD_SETUP);
+  const struct xpusim_slot programs_status[] = {{1, XPUSIM_LIST}, {exit_status & 0xFF, XPUSIM_INTEGER}};
+  const int status = (int)xpusim_enter_untimed("exit", NULL, NULL, programs_status, BAD_SETUP);
   if (status && !(exit_status & 0xFF)) fflush(NULL), _exit(status);
 }
 
