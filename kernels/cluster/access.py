@@ -7,9 +7,7 @@ from xpusim.kernels.cluster.fences import meet_transfers
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
     ANY_SPACE,
-    DMA_BYTES,
     DMA_WAITS,
-    DMAS,
     FIRST_GROUP,
     FIRST_LOCAL,
     IN_FLIGHT,
@@ -46,6 +44,7 @@ from xpusim.kernels.cluster.raw import (
     uint8_at,
     uint16_at,
 )
+from xpusim.kernels.cluster.tallies import charge, charge_dma
 from xpusim.kernels.cluster.unwritten import note_carry, report_unwritten
 from xpusim.kernels.cluster.wide import change_flags_unless
 
@@ -106,9 +105,8 @@ def _touch_global(core: Record, site: int, use: int, pointer: int, size: int, so
     buffer = buffer_of(core, pointer)
     buffer.bytes_read += size if use & Use.READ else 0
     buffer.bytes_written += size if use & Use.WRITE else 0
-    core.counts[DMAS] += 1
-    core.counts[DMA_WAITS] += 1
-    core.counts[DMA_BYTES] += size
+    charge_dma(core, site, size)
+    charge(core, site, DMA_WAITS, 1)
     start, seen = buffer.start + offset_of(pointer), 0
     stop = start + size
     while start < stop:

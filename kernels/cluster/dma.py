@@ -6,9 +6,7 @@ from xpusim.kernels.cluster.fences import complete, count_overlap, fence_of, mee
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
     CAME_UNWRITTEN,
-    DMA_BYTES,
     DMA_WAITS,
-    DMAS,
     GLOBAL_FENCE,
     IN_FLIGHT,
     INCOMING,
@@ -41,6 +39,7 @@ from xpusim.kernels.cluster.raw import (
     transfer_at,
     uint8_at,
 )
+from xpusim.kernels.cluster.tallies import charge, charge_dma
 from xpusim.kernels.cluster.unwritten import note_carry, report_unwritten
 
 
@@ -148,11 +147,10 @@ def dma(core: Record, site: int, space: int, incoming: int, blocking: int, sourc
         global_buffer.bytes_written += global_size
 
     core.is_busy = True
-    core.counts[DMAS] += 1
-    core.counts[DMA_BYTES] += size
+    charge_dma(core, site, size)
     if blocking or core.in_flight == MAX_IN_FLIGHT:
         complete(core, GLOBAL_FENCE | fence_of(space))
-        core.counts[DMA_WAITS] += 1
+        charge(core, site, DMA_WAITS, 1)
     if not blocking:
         count_overlap(core)
         change_flags(chip_memory.flags + position, size, -1, INCOMING if incoming else OUTGOING)

@@ -38,6 +38,7 @@ from xpusim.kernels.cluster.raw import (
     uint8_at,
 )
 from xpusim.kernels.cluster.stamps import CARRIED, GUARDED
+from xpusim.kernels.cluster.tallies import charge
 
 _TRANSFER_BYTES = TRANSFER.itemsize
 
@@ -83,7 +84,7 @@ def complete(core: Record, mask: int) -> bool:
 
 @Service
 def fence(core: Record, site: int, mask: int) -> int:
-    core.counts[DMA_WAITS] += complete(core, mask)
+    charge(core, site, DMA_WAITS, complete(core, mask))
     return 0
 
 
@@ -106,7 +107,7 @@ def meet_transfers(core: Record, site: int, use: int, pointer: int, size: int, i
         first = max(start, position)
         if first < min(start + size, position + length) and (is_target or use != Use.READ):
             if machine_of(core).inserts_fences:
-                core.counts[DMA_WAITS] += complete(core, FULL_FENCE)
+                charge(core, site, DMA_WAITS, complete(core, FULL_FENCE))
                 return
             problem = Problem.PAST_BARRIER if transfer.passed_barrier else Problem.IN_FLIGHT
             problem = Problem.EQUAL_IN_FLIGHT if is_harmless else problem

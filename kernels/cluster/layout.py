@@ -228,6 +228,7 @@ CORE = _record(
     "in_flight",
     ("counts", np.int64, COUNTERS),  # Since the last barrier.
     ("counts_at_issue", np.int64, 2),
+    ("tallies", np.int64, COUNTERS),  # The address of each count's split by source line.
     "first_context",  # The address of where its stack starts, until it has.
     _JUMP_BUFFER,
 )
@@ -244,11 +245,13 @@ MACHINE = _record(
     "incidents",
     "loaded_ranges",  # For each loaded pointer's buffer, the start and the stop of the addresses that mean it.
     "places",  # For each site, the first with the same place in the source, whatever its callers.
+    "site_lines",  # For each site, the number of its line in the tallies.
     "group_clocks",  # For two groups, the epoch before which the first has waited for all that the second did.
     "entry",  # Of the compiled kernel, or 0 for plain Python.
     # The launch.
     "cluster_count",
     "core_count",
+    "line_count",
     "local_bytes",
     "group_count",
     "group_bytes",
@@ -291,6 +294,10 @@ MACHINE = _record(
     # What it has cost.
     ("slowest", np.int64, COUNTERS),
     ("total", np.int64, COUNTERS),
+    # Addresses: of `path` and `slowest` with a column of lines for each counter, and of all cores' DMA bytes by line.
+    "line_path",
+    "line_slowest",
+    "line_traffic",
     "busy_cores",
     "local_peak",
     "shared_peak",

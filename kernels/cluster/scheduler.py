@@ -32,8 +32,10 @@ from xpusim.kernels.cluster.raw import (
     machine_of,
     memory_at,
     subroutine,
+    transfer_at,
 )
 from xpusim.kernels.cluster.stacks import call_address, switch_to_new, switch_to_saved
+from xpusim.kernels.cluster.tallies import charge, close_path, close_tallies, tally
 from xpusim.kernels.cluster.waits import check_same_barrier, pause, release, wake_some
 
 FINISHED = -1
@@ -67,20 +69,17 @@ def pointer_argument(core: Record, site: int, index: int, like: int) -> int:
 
 
 @Service
-def count_scalar_ops(core: Record, site: int, count: int) -> int:
-    core.counts[SCALAR_OPS] += count
-    return 0
-
-
-@Service
-def count_vector_ops(core: Record, site: int, count: int) -> int:
-    core.counts[VECTOR_OPS] += count
+def count_operations(core: Record, site: int, line: int, scalar_ops: int, vector_ops: int) -> int:
+    """Vector instructions are only tallied here, as each counts itself."""
+    core.counts[SCALAR_OPS] += scalar_ops
+    tally(core, line, SCALAR_OPS, scalar_ops)
+    tally(core, line, VECTOR_OPS, vector_ops)
     return 0
 
 
 @Service
 def loop_pass(core: Record, site: int, scalar_ops: int) -> int:
-    core.counts[SCALAR_OPS] += scalar_ops
+    charge(core, site, SCALAR_OPS, scalar_ops)
     core.passes_left -= 1
     return pause(core, site) if core.passes_left < 0 else 0
 
@@ -102,7 +101,9 @@ def trap(core: Record, site: int) -> int:
 
 @inline
 def _end_core(core: Record) -> None:
-    core.counts[DMA_WAITS] += complete(core, FULL_FENCE)
+    if core.in_flight:  # No line asks for this wait, so it goes to that of the last DMA.
+        charge(core, transfer_at(core.transfers, core.in_flight - 1).site, DMA_WAITS, 1)
+    complete(core, FULL_FENCE)
     release_down_to(core, 0)
     core.status = Status.RETURNED
 
@@ -149,6 +150,7 @@ def _end_phase(machine: Record) -> bool:
         machine.path[counter] += slowest.counts[counter]
     for index in range(machine.core_count):
         core = core_at(machine.cores, index)
+        close_tallies(machine, core, index == slowest.index)
         for counter in range(COUNTERS):
             machine.total[counter] += core.counts[counter]
             core.counts[counter] = 0
@@ -173,6 +175,7 @@ def _end_cluster(machine: Record) -> None:
         if is_slowest:
             machine.slowest[counter] = machine.path[counter]
         machine.path[counter] = 0
+    close_path(machine, is_slowest)
     for index in range(machine.core_count):
         core = core_at(machine.cores, index)
         machine.busy_cores += core.is_busy

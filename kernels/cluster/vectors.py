@@ -179,3 +179,7 @@ def fill_vector(core: Record, site: int, element: int, value: int) -> int:
     core.counts[VECTOR_OPS] += 1
     _fill_first(core, encode(element, 0, value))
     return 0
+
+
+COUNTED_SERVICES = (load_vector, store_vector, vector_with_vector, scalar_with_vector, fill_vector)
+"""Each call is one vector instruction, which the caller tallies on its line."""

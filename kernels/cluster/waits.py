@@ -9,6 +9,7 @@ from xpusim.kernels.cluster.incidents import is_same_place, leave_core, note_inc
 from xpusim.kernels.cluster.layout import BARRIERS, MAX_GROUPS, Problem, Record, Status
 from xpusim.kernels.cluster.raw import Service, core_at, int64_at, machine_of, subroutine
 from xpusim.kernels.cluster.stamps import GUARDED, stamp_for
+from xpusim.kernels.cluster.tallies import charge
 
 
 @inline
@@ -22,7 +23,7 @@ def pause(core: Record, site: int) -> int:
 
 @inline
 def _wait_for_groups(core: Record, site: int, groups: int) -> int:
-    core.counts[BARRIERS] += 1
+    charge(core, site, BARRIERS, 1)
     core.status, core.awaited_groups = Status.AT_BARRIER, groups
     machine_of(core).has_partial_waits |= groups != 0
     return pause(core, site)

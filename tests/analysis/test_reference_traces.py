@@ -15,7 +15,7 @@ from xpusim.analysis.analyse import analyse
 from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Copy, Launch, Record
-from xpusim.schema.work import ClusterWork, CoreWork, Product, Work
+from xpusim.schema.work import ClusterWork, CoreWork, FileWork, Product, Work
 from xpusim.timing.evidence import default_parameters
 from xpusim.timing.measurements import layer_measurements
 from xpusim.timing.parameters import unfitted
@@ -98,7 +98,9 @@ def test_the_manual_has_every_record_and_field():
     page = (ROOT / "docs" / "trace-format.md").read_text()
     rows = dict(re.findall(r"^\| (.+?) \| (.+) \|$", page, re.MULTILINE))
     parts = {Access: "operand", Work: "`work`", ClusterWork: "`cluster`", CoreWork: "`slowest`, `total`"}
-    parts |= {Product: "product"} | {kind: f"`{kind.__struct_config__.tag}`" for kind in get_args(Record)}
+    parts |= {Product: "product", FileWork: "source"} | {
+        kind: f"`{kind.__struct_config__.tag}`" for kind in get_args(Record)
+    }
     for kind, row in parts.items():
         fields = {field.name + "?" * (not field.required) for field in msgspec.structs.fields(kind)}
         assert fields - {*re.findall(r"`(.+?)`", rows[row])} <= {"host?"}, row

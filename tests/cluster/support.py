@@ -1,10 +1,12 @@
 """Shorthands for tests of cluster kernels."""
 
 import linecache
+import re
 import runpy
 import textwrap
 
 import pytest
+from msgspec.structs import asdict
 
 import xpusim
 from tests.support import write_script
@@ -39,3 +41,13 @@ def run(plain, launch, *arguments):
 
 def verdicts(sim):
     return [(finding.kind, finding.severity) for finding in sim.findings]
+
+
+def counts_by_mark(launch):
+    """The counts that are not 0 for each of a kernel's lines, by the comment that ends it."""
+    counts = {}
+    for source in launch.work.cluster.sources:
+        for line in source.lines:
+            mark = re.split("# |// ", linecache.getline(source.file, line.line).strip())[-1]
+            counts[mark] = {name: count for name, count in asdict(line).items() if count and name != "line"}
+    return counts

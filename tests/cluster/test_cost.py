@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import xpusim
 from tests.cluster.support import both_modes
 from tests.support import ones
-from xpusim.analysis.analyse import load_records
+from xpusim.analysis.loading import load_records
 from xpusim.analysis.summary import launches
 from xpusim.cluster import (
     GM2LM,
@@ -57,7 +58,7 @@ def test_counts(tmp_path, plain):
     # Cluster 1's core 0 up to the barrier, and its core 1 from there on.
     slowest = CoreWork(3 + 6, 4, 2 + 2, 96 + 16, 1 + 2, 2, 3, 1)
     total = CoreWork(6 * 2 + 2 * 2 + 3 + 5, 8, 4 + 3, 192 + 24, 2 + 3, 4, 6, 6)
-    assert launch.work.cluster == ClusterWork(2, 3, 4, 128, 40, slowest, total)
+    assert replace(launch.work.cluster, sources=()) == ClusterWork(2, 3, 4, 128, 40, slowest, total)
     assert [(access.name, access.bytes) for access in launch.operands] == [("x", 216)]
 
 

@@ -1,21 +1,25 @@
-"""Hints for cluster kernels: each rewrites the slowest path's counts as a change to the source would."""
+"""Hints for cluster kernels: each rewrites the slowest path's counts as a change to the source would.
+
+A hint's site is the kernel's line that it concerns most, or the launch's if the trace has no lines.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
 from xpusim.analysis.changes import Candidate, Change, Run
 from xpusim.analysis.cluster_kernels import imbalance
-from xpusim.analysis.render.formatting import byte_size
+from xpusim.analysis.render.formatting import byte_size, short_site
 from xpusim.analysis.report import HintKind
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Launch
-from xpusim.schema.work import ClusterWork, CoreWork, Work
-from xpusim.timing.cores import LANES, own_cycles, waves
+from xpusim.schema.work import ClusterWork, CoreWork, LineWork, Work
+from xpusim.timing.cores import LANES, line_times, own_cycles, waves
 from xpusim.timing.cost import estimate_launch
 
 _LEAST_GAIN = 0.1
@@ -58,7 +62,7 @@ def cluster_candidates(run: Run) -> Iterator[Candidate]:
             gains = [(calls, gain) for calls in alike.values() if (gain := _gain(calls, rewriter, run.profile))]
             guess_us = sum(gain.saving_us * len(run.critical.intersection(calls.by_index)) for calls, gain in gains)
             if guess_us:
-                yield Candidate(guess_us, site, partial(_change, kind, gains))
+                yield _candidate(guess_us, kind, gains, site, run.profile)
 
 
 def _gain(calls: _Calls, rewriter: _Rewriter, profile: Profile) -> _Gain | None:
@@ -72,13 +76,32 @@ def _gain(calls: _Calls, rewriter: _Rewriter, profile: Profile) -> _Gain | None:
     return _Gain(saving_us, work, advice.format(name=launch.name)) if saving_us > _LEAST_GAIN * calls.time_us else None
 
 
-def _change(kind: HintKind, gains: list[tuple[_Calls, _Gain]], run: Run, site: str) -> Change:
-    """The advice has the figures of the launch that gains most."""
+def _candidate(
+    guess_us: float, kind: HintKind, gains: list[tuple[_Calls, _Gain]], launch_site: str, profile: Profile
+) -> Candidate:
+    """The line and the advice's figures are those of the launch that gains most."""
+    calls, best = max(gains, key=lambda each: each[1].saving_us)
+    assert calls.launch.work.cluster is not None
+    if (site := _line_concerned(kind, calls.launch.work.cluster, profile)) is None:
+        return Candidate(guess_us, launch_site, partial(_change, kind, best.advice, gains))
+    advice = f"{best.advice} It is launched at {short_site(launch_site)}."
+    return Candidate(guess_us, site, partial(_change, kind, advice, gains))
+
+
+def _line_concerned(kind: HintKind, kernel: ClusterWork, profile: Profile) -> str | None:
+    """Of lines that are level, the one that takes longest."""
+    if not (lines := kernel.lines()):
+        return None
+    times = map(sum, line_times(profile, kernel, [line for _, line in lines], traffic_us=0.0))
+    ranks = [(_CONCERNS[kind](line), time_us) for (_, line), time_us in zip(lines, times)]
+    return lines[ranks.index(max(ranks))][0]
+
+
+def _change(kind: HintKind, advice: str, gains: list[tuple[_Calls, _Gain]], run: Run, site: str) -> Change:
     edits = {
         index: replace(launch, work=gain.work) for calls, gain in gains for index, launch in calls.by_index.items()
     }
-    best = max((gain for _, gain in gains), key=lambda gain: gain.saving_us)
-    return Change(kind, best.advice, len(edits), edits)
+    return Change(kind, advice, len(edits), edits)
 
 
 def _growth(size: int, kernel: ClusterWork, profile: Profile) -> int:
@@ -174,3 +197,10 @@ _REWRITERS: dict[HintKind, _Rewriter] = {
     "double-buffer": _double_buffer,
     "vectorise": _vectorise,
 }
+_CONCERNS: dict[HintKind, Callable[[LineWork], int]] = {
+    "merge-dmas": attrgetter("dmas"),
+    "spread": lambda line: 0,
+    "double-buffer": attrgetter("dma_waits"),
+    "vectorise": attrgetter("scalar_ops"),
+}
+"""The count of which a hint's line has most. Spreading concerns all lines alike."""

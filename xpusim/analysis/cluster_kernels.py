@@ -1,12 +1,12 @@
 """Totals for each cluster kernel: how it used the cores, and where its time went."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from xpusim.analysis.report import ClusterKernel, TimedCommand
+from xpusim.analysis.report import ClusterKernel, KernelLine, TimedCommand
 from xpusim.schema.profile import Profile
-from xpusim.schema.work import ClusterWork
-from xpusim.timing.cores import own_cycles
+from xpusim.schema.work import ClusterWork, CoreWork
+from xpusim.timing.cores import line_times, own_cycles
 from xpusim.timing.cost import Bound
 
 _CORE_TERMS = ("scalar", "vector", "dma_issue", "dma_wait", "barrier")
@@ -54,4 +54,20 @@ def _row(calls: list[tuple[TimedCommand, ClusterWork]], profile: Profile) -> Clu
         time_us=sum(time_by_bound.values()),
         split_us=split_us,
         bound=max(time_by_bound, key=time_by_bound.__getitem__),
+        lines=_lines(calls, profile),
     )
+
+
+def _lines(calls: Sequence[tuple[TimedCommand, ClusterWork]], profile: Profile) -> tuple[KernelLine, ...]:
+    """There are none if a launch did work and has no lines, because they would not add up."""
+    alike = Counter((kernel, max(command.terms.memory_us, command.terms.l3_us)) for command, kernel in calls)
+    splits: defaultdict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(_CORE_TERMS, 0.0))
+    for (kernel, traffic_us), count in alike.items():
+        lines = kernel.lines()
+        if not lines and kernel.total != CoreWork():
+            return ()
+        for (site, _), times in zip(lines, line_times(profile, kernel, [line for _, line in lines], traffic_us)):
+            for term, time_us in zip(_CORE_TERMS, times):
+                splits[site][term] += count * time_us
+    rows = (KernelLine(site, sum(split.values()), split) for site, split in splits.items())
+    return tuple(sorted((row for row in rows if row.time_us), key=lambda row: -row.time_us))

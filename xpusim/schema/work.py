@@ -65,6 +65,25 @@ class CoreWork(msgspec.Struct, frozen=True, omit_defaults=True):
     barriers: Whole = 0
 
 
+class LineWork(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
+    """One source line's part of a cluster kernel's slowest path. The counts are those of `CoreWork`."""
+
+    line: Whole
+    scalar_ops: Whole = 0
+    vector_instructions: Whole = 0
+    dmas: Whole = 0
+    dma_bytes: Whole = 0
+    dma_waits: Whole = 0
+    barriers: Whole = 0
+    total_dma_bytes: Whole = 0
+    """Of all cores, which share the memory's bandwidth."""
+
+
+class FileWork(msgspec.Struct, frozen=True):
+    file: str
+    lines: tuple[LineWork, ...]
+
+
 class ClusterWork(msgspec.Struct, frozen=True, omit_defaults=True):
     """One launch of a cluster kernel."""
 
@@ -80,6 +99,12 @@ class ClusterWork(msgspec.Struct, frozen=True, omit_defaults=True):
     """The slowest cluster's path: from each barrier to the next, the work of whichever core took longest."""
     total: CoreWork
     """Of all cores."""
+    sources: tuple[FileWork, ...] = ()
+    """The user's innermost lines that did the work. A trace of version 1 has none."""
+
+    def lines(self) -> list[tuple[str, LineWork]]:
+        """Each with its site, as "file:line"."""
+        return [(f"{source.file}:{each.line}", each) for source in self.sources for each in source.lines]
 
 
 class Work(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,13 +1,14 @@
 """The time of a cluster kernel's cores. docs/cost-model.md gives the formulas."""
 
 import math
-from operator import mul
+from collections.abc import Sequence
+from operator import add, mul
 from typing import Literal, NamedTuple
 
 from msgspec.structs import astuple
 
 from xpusim.schema.profile import Profile
-from xpusim.schema.work import ClusterWork, CoreWork
+from xpusim.schema.work import ClusterWork, CoreWork, LineWork
 
 LANES = 16
 CoreBound = Literal["scalar", "vector", "dma", "barrier", "memory"]
@@ -74,3 +75,29 @@ def core_time(profile: Profile, kernel: ClusterWork, traffic_us: float) -> CoreT
     }
     parts = scalar_us, vector_us, issuing_us, wait_us, barriers_us
     return CoreTime(*parts, sum(parts), max(causes, key=causes.__getitem__))
+
+
+def line_times(
+    profile: Profile, kernel: ClusterWork, lines: Sequence[LineWork], traffic_us: float
+) -> list[tuple[float, ...]]:
+    """For each line, its part of the five terms of `core_time`. Each term is shared out by the counts that cause it."""
+    whole, path, device = core_time(profile, kernel, traffic_us), kernel.slowest, profile.clusters
+    scale = waves(profile, kernel) / profile.clock_mhz
+    own_bytes_us = path.dma_bytes / device.dma_bytes_per_cycle * scale
+    sizes = [line.total_dma_bytes if traffic_us > own_bytes_us else line.dma_bytes for line in lines]
+    latencies = _shared_out(path.dma_waits * device.dma_latency_cycles * scale, [line.dma_waits for line in lines])
+    in_flight = list(map(add, latencies, _shared_out(max(own_bytes_us, traffic_us), sizes)))
+    terms = (
+        _shared_out(whole.scalar_us, [line.scalar_ops for line in lines]),
+        _shared_out(whole.vector_us, [line.vector_instructions for line in lines]),
+        _shared_out(whole.dma_issue_us, [line.dmas for line in lines]),
+        _shared_out(whole.dma_wait_us, in_flight),
+        _shared_out(whole.barrier_us, [line.barriers for line in lines]),
+    )
+    return list(zip(*terms))
+
+
+def _shared_out(time_us: float, weights: Sequence[float]) -> list[float]:
+    """Evenly if all the weights are 0, as they can be where a kernel trapped in the middle of a line."""
+    total = sum(weights)
+    return [time_us * (weight / total if total else 1 / len(weights)) for weight in weights]

@@ -16,6 +16,7 @@ from xpusim.analysis.render.formatting import (
     table,
     wrapped,
 )
+from xpusim.analysis.render.kernel_lines import kernel_line_sections
 from xpusim.analysis.report import DeviceUse, Idle, MemoryUse, Report
 from xpusim.analysis.summary import operator_table
 
@@ -36,7 +37,8 @@ _IDLE_CAUSES = {
 
 def render_text(report: Report) -> str:
     sections = [_heading(report), ["Time by operator", *operator_table(report.operators)]]
-    sections += [_spans(report), _roofline(report), _kernel_use(report), _kernel_time(report), _hosts(report)]
+    sections += [_spans(report), _roofline(report), _kernel_use(report), _kernel_time(report)]
+    sections += [*kernel_line_sections(report.cluster_kernels), _hosts(report)]
     sections += [_communication(report), _delays(report)]
     left_out = {use.device for use in report.devices[_MOST_DEVICES:]}
     for use in report.devices[:_MOST_DEVICES]:

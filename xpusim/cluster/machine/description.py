@@ -50,6 +50,14 @@ class Site(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+class LineTable(NamedTuple):
+    """The lines by which a kernel's work is tallied."""
+
+    lines: list[Line]
+    of_sites: np.ndarray
+    """For each site, the index of its line."""
+
+
 class KernelOptions(NamedTuple):
     generation: int | None = None
     """The only one that it may be launched on."""
@@ -75,6 +83,8 @@ class KernelDescription:
     """For the indices in findings, where a buffer's pointers do not say."""
     step_limit_syntax: str = ""
     """How the language sets `max_steps`, if it can."""
+    tallied_lines: Sequence[Line] = ()
+    """Those on which its own code tallies operations, in the order of their numbers."""
 
     def __post_init__(self) -> None:
         limits = {
@@ -85,6 +95,12 @@ class KernelDescription:
         for what, (count, most) in limits.items():
             if count > most:
                 raise ValueError(f"{self.name} has {count} {what}, and a kernel can have at most {most}")
+
+    @functools.cached_property
+    def line_table(self) -> LineTable:
+        numbers = {line: number for number, line in enumerate(self.tallied_lines)}
+        of_sites = [numbers.setdefault(Line(site.file, site.line), len(numbers)) for site in self.sites]
+        return LineTable(list(numbers), np.array(of_sites, np.int32))
 
     @functools.cached_property
     def places(self) -> np.ndarray:

@@ -125,6 +125,7 @@ class _ClusterCommand(Command):
         machine.load(
             self.arguments,
             functools.partial(self._bind_loaded, weakref.proxy(machine), call, device),
+            kernel.line_table,
             entry=entry if isinstance(entry, int) else 0,
             places=kernel.places.ctypes.data,
             cluster_count=self.grid.clusters,

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from xpusim.cluster.machine.arguments import Argument, PointerArgument
+from xpusim.cluster.machine.description import LineTable
 from xpusim.cluster.machine.diagnosis import Incident
 from xpusim.cluster.machine.shadows import OnChipMemory, PagePool
+from xpusim.cluster.machine.tallies import Tallies
 from xpusim.device.memory.buffer import UNWRITTEN_BYTE, Buffer, untouched_bytes
 from xpusim.device_api.dtypes import storage_type
 from xpusim.kernels.cluster import footprint, layout, scheduler
@@ -87,6 +89,7 @@ class Machine:
         }
         self._on_chip = [OnChipMemory(self._memories[space : space + 1], size) for space, size in sizes.items()]
         self._pages = PagePool(self.state, self.address)
+        self._tallies = Tallies(self.state, self.cores)
         self.globals: list[GlobalMemory] = []
         self.pointers: dict[int, PointerArgument] = {}
         """By the id of each one's buffer."""
@@ -123,7 +126,9 @@ class Machine:
         self.state["group_count"], self.state["group_bytes"] = shape.groups, shape.group_bytes
         self._idle_state = self._state.tobytes()
 
-    def load(self, arguments: Sequence[Argument], bind_loaded: Callable[[int, int], None], **launch: object) -> None:
+    def load(
+        self, arguments: Sequence[Argument], bind_loaded: Callable[[int, int], None], lines: LineTable, **launch: object
+    ) -> None:
         """`launch` gives the fields of `layout.MACHINE` that describe one.
 
         `bind_loaded(address, site)` is called for a device address that the kernel has found in memory. It answers with
@@ -134,6 +139,7 @@ class Machine:
             self.state[name] = value
         self._bind_loaded = bind_loaded
         self._pages.begin_launch()
+        self._tallies.begin_launch(lines)
         for index, argument in enumerate(arguments):
             if isinstance(argument, PointerArgument):
                 self._bind(index + 1, argument)
@@ -213,9 +219,8 @@ class Machine:
         state = self.state
         clusters, cores, busy_cores = int(state["cluster_count"]), int(state["core_count"]), int(state["busy_cores"])
         slowest, total = CoreWork(*state["slowest"].tolist()), CoreWork(*state["total"].tolist())
-        return ClusterWork(
-            clusters, cores, busy_cores, int(state["local_peak"]), int(state["shared_peak"]), slowest, total
-        )
+        peaks = int(state["local_peak"]), int(state["shared_peak"])
+        return ClusterWork(clusters, cores, busy_cores, *peaks, slowest, total, self._tallies.work())
 
     def bytes_moved(self, buffer_id: int) -> tuple[int, int]:
         """Read and written through one of the `pointers`."""

@@ -23,10 +23,18 @@ from xpusim.cluster.python.lowered import LoweredKernel, define, is_library
 from xpusim.cluster.python.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
 from xpusim.kernels.base.cache import family_fingerprint
 from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm, compare
-from xpusim.kernels.cluster.layout import CORE, LANES, OFFSET_SHIFT, REGISTER_WORDS, SCALAR_OPS, field_offset
+from xpusim.kernels.cluster.layout import (
+    CORE,
+    LANES,
+    OFFSET_SHIFT,
+    REGISTER_WORDS,
+    SCALAR_OPS,
+    VECTOR_OPS,
+    field_offset,
+)
 from xpusim.kernels.cluster.raw import compile_for_c, subroutine
 
-_SCALAR_COUNTER = field_offset(CORE, "counts") // 8 + SCALAR_OPS
+_COUNTS, _TALLIES = field_offset(CORE, "counts") // 8, field_offset(CORE, "tallies") // 8
 _REGISTER = ir.VectorType(INT32, LANES + 1)
 # Marks our own explanation in the pages of text that Numba wraps round it.
 _OURS = re.compile("«(.*?)»")
@@ -86,11 +94,23 @@ def _symbol(instruction: Instruction) -> str:
     return f"xpusim_cluster_{instruction.service.name}"
 
 
+def _emit_count(builder: Any, core: Any, line: Any, scalar_ops: Any, vector_ops: Any) -> None:
+    """`scheduler.count_operations`. The amounts are constants, so LLVM drops the addition of a 0."""
+
+    def add(table: Any, index: Any, amount: Any) -> None:
+        place = builder.gep(table, [index])
+        builder.store(builder.add(builder.load(place), amount), place)
+
+    words = builder.bitcast(core, INT64.as_pointer())
+    add(words, INT64(_COUNTS + SCALAR_OPS), scalar_ops)
+    for counter, amount in ((SCALAR_OPS, scalar_ops), (VECTOR_OPS, vector_ops)):
+        add(builder.inttoptr(builder.load(builder.gep(words, [INT64(_TALLIES + counter)])), words.type), line, amount)
+
+
 def _emit_instruction(instruction: Instruction, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     core, site, *passed = cgutils.unpack_tuple(builder, values[0])
     if instruction is COUNT:  # Nearly every statement has one, and a call would take longer than most statements.
-        counter = builder.gep(builder.bitcast(core, INT64.as_pointer()), [INT32(_SCALAR_COUNTER)])
-        builder.store(builder.add(builder.load(counter), passed[0]), counter)
+        _emit_count(builder, core, *passed)
         return context.get_dummy_value()
     words, arguments = [builder.ptrtoint(core, INT64), site], iter(passed)
     for operand in instruction.operands:

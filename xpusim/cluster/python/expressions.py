@@ -65,7 +65,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         self.variables = {*stored, *inspect.signature(source.function).parameters}
         self.sites: list[Site] = [] if callers and lowered.tracks_callers else lowered.sites
         self.line = self.tree.lineno
-        self.scalar_ops = 0
+        self.scalar_ops = self.vector_ops = 0
         """Of the statement so far."""
         self.assigned_names: dict[ast.AST, str] = {}
         """The variable that each expression goes into, which names a buffer in messages."""
@@ -104,12 +104,33 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         self._add_sites([Site(self.source.file, self.line, called.__name__, called.site_kind, column=len(self.sites))])
         return number
 
+    def _line_number(self) -> ast.expr:
+        """In the tallies. A function of the library works for the line that called it."""
+        if is_library(self.source):
+            return variable("_xpu_line")
+        lines = self.lowered.lines
+        return ast.Constant(lines.setdefault(Line(self.source.file, self.line), len(lines)))
+
+    def _count(self, scalar_ops: int, vector_ops: int) -> ast.expr:
+        return self._call(language.COUNT, self._line_number(), ast.Constant(scalar_ops), ast.Constant(vector_ops))
+
+    def _visit_apart(self, node: ast.expr) -> ast.expr:
+        """An expression that need not run once with its statement, and so tallies its own vector instructions."""
+        outer_ops, self.vector_ops = self.vector_ops, 0
+        value = self.visit(node)
+        if self.vector_ops:
+            pair = ast.Tuple([self._count(0, self.vector_ops), value], ast.Load())
+            value = ast.Subscript(pair, ast.Constant(1), ast.Load())
+        self.vector_ops = outer_ops
+        return value
+
     def _refer_to(self, name: str, thing: Instruction | Pointer | str) -> ast.Name:
         self.lowered.used[name] = thing
         return variable(name)
 
     def _call(self, instruction: Instruction, *arguments: ast.expr) -> ast.expr:
         self.scalar_ops += instruction.scalar_ops
+        self.vector_ops += instruction.vector_ops
         function = self._refer_to(f"_xpu_{instruction.__name__}", instruction)
         return ast.Call(function, [variable("_xpu_core"), self._site(instruction), *arguments], [])
 
@@ -223,7 +244,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         sides = [node.left, *node.comparators]
         compares_types = any(map(self._is_type, sides))
-        left, *others = map(self.visit, sides)
+        left, *others = map(self._visit_apart if len(sides) > 2 else self.visit, sides)
         symbol = _SYMBOLS.get(type(node.ops[0]))
         if symbol is None or len(others) > 1:
             # `in` and chains stay as they are, so that a middle operand is evaluated once.
@@ -238,10 +259,11 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         value = self._constant(node)
         return isinstance(value, type | np.dtype) or (isinstance(node, ast.Attribute) and node.attr == "dtype")
 
-    def visit_BoolOp(self, node: ast.BoolOp | ast.IfExp) -> ast.AST:
-        return super().generic_visit(node)
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        return ast.BoolOp(node.op, [self._visit_apart(value) for value in node.values])
 
-    visit_IfExp = visit_BoolOp
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        return ast.IfExp(self.visit(node.test), self._visit_apart(node.body), self._visit_apart(node.orelse))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         called, name = self._constant(node.func), ast.unparse(node.func)
@@ -333,7 +355,8 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
             self._add_sites([each._replace(callers=(*each.callers, here)) for each in helper.sites])
         else:
             site = self._site(called)
-        call = ast.Call(variable(helper.name), [variable("_xpu_core"), site, *self._arguments(called, node)], [])
+        line = [self._line_number()] if is_library(called) else []
+        call = ast.Call(variable(helper.name), [variable("_xpu_core"), site, *line, *self._arguments(called, node)], [])
         return ast.YieldFrom(call) if self.lowered.is_plain else call
 
 

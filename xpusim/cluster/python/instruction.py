@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from xpusim.cluster.machine.description import SiteKind
 from xpusim.kernels.cluster.raw import Service
+from xpusim.kernels.cluster.vectors import COUNTED_SERVICES
 from xpusim.schema.text import printable
 
 
@@ -74,6 +75,7 @@ class Instruction(_OnlyInKernels):
         self.site_kind, self.may_wait = site_kind, may_wait
         self.__name__, self.__doc__ = name, doc
         self.service, self.operands, self.result, self.scalar_ops = service, operands, result, scalar_ops
+        self.vector_ops = int(service in COUNTED_SERVICES)
         self.parameters = [operand for operand in operands if isinstance(operand, Parameter)]
 
     @functools.cached_property

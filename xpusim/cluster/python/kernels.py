@@ -99,6 +99,7 @@ class Kernel:
             lowered.group_shared_count,
             self._options,
             step_limit_syntax="@kernel(max_steps=...)",
+            tallied_lines=list(lowered.lines),
         )
         self._descriptions[is_plain, types] = description, lowered.outside
         return description

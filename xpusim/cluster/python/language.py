@@ -202,7 +202,9 @@ STANDARD_FUNCTIONS: dict[Any, Instruction] = {
 LOAD = Instruction("indexing", access.load, _POINTER, result=Kind.NUMBER, scalar_ops=1, site_kind=SiteKind.ELEMENT)
 STORE = Instruction("assignment", access.store, _VALUE, _POINTER, scalar_ops=1, site_kind=SiteKind.ELEMENT)
 CONVERT = Instruction("conversion", numbers.convert, _DTYPE, _VALUE, result=Kind.NUMBER, scalar_ops=1)
-COUNT = Instruction("count", scheduler.count_scalar_ops, Parameter("count", Kind.INTEGER))
+COUNT = Instruction(
+    "count", scheduler.count_operations, *(Parameter(name, Kind.INTEGER) for name in ("line", "scalar", "vector"))
+)
 LOOP_PASS = Instruction("loop", scheduler.loop_pass, Parameter("count", Kind.INTEGER), result=Kind.INTEGER)
 LOOP_STEP = Instruction("range", scheduler.loop_step, Parameter("step", Kind.INTEGER), result=Kind.INTEGER)
 ENTER_SCOPE = Instruction("enter_scope", buffers.enter_scope, result=Kind.INTEGER)

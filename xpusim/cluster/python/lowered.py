@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from xpusim.cluster.machine.description import Site
+from xpusim.cluster.machine.description import Line, Site
 from xpusim.cluster.python.instruction import DeviceFunction, Instruction, compile_error
 from xpusim.cluster.python.outside import Outside
 from xpusim.cluster.python.values import Pointer
@@ -31,6 +31,8 @@ class LoweredKernel:
     used: dict[str, Instruction | Pointer | str] = field(default_factory=dict)
     """What its functions refer to by name: instructions, constant pointers, and the symbols of operators."""
     sites: list[Site] = field(default_factory=list)
+    lines: dict[Line, int] = field(default_factory=dict)
+    """The number of each line that tallies operations."""
     buffer_names: dict[int, str] = field(default_factory=dict)
     shared_count: int = 0
     group_shared_count: int = 0

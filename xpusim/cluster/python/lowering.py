@@ -2,6 +2,7 @@
 
 The result is the same for compiled and plain runs, except that a plain function is a generator, which yields where a
 compiled one switches stacks. Every function gets two more arguments, `_xpu_core` and its first site, `_xpu_site`.
+One of the library also gets `_xpu_line`, on which it tallies its work.
 Every name that is added starts with `_xpu_`, which no variable of a user may.
 """
 
@@ -13,7 +14,7 @@ from typing import Any
 from xpusim.cluster.python import language
 from xpusim.cluster.python.expressions import ExpressionLowering, TooManySites, variable
 from xpusim.cluster.python.instruction import DeviceFunction, Kind
-from xpusim.cluster.python.lowered import LoweredFunction, LoweredKernel
+from xpusim.cluster.python.lowered import LoweredFunction, LoweredKernel, is_library
 from xpusim.kernels.cluster.layout import Element
 
 ArgumentType = Element | Kind
@@ -50,7 +51,7 @@ class _Lowering(ExpressionLowering):
         parameters = list(inspect.signature(self.source.function).parameters)
         prologue: list[ast.stmt] = [ast.Expr(ast.YieldFrom(ast.Tuple([], ast.Load())))] * self.lowered.is_plain
         if types is None:
-            parameters = ["_xpu_core", "_xpu_site", *parameters]
+            parameters = ["_xpu_core", "_xpu_site", *["_xpu_line"] * is_library(self.source), *parameters]
         else:
             prologue += map(self._fetch_argument, range(len(types)), parameters, types)
             parameters = ["_xpu_core"]
@@ -80,16 +81,17 @@ class _Lowering(ExpressionLowering):
         return [ast.Expr(self._call(language.LEAVE_SCOPE, variable("_xpu_scope")))] if self.frees_buffers else []
 
     def _block(self, statements: Iterable[ast.stmt]) -> list[ast.stmt]:
-        """Each statement first counts its own scalar operations."""
-        rewritten, outer_ops = [], self.scalar_ops
+        """Each statement first counts its own operations."""
+        rewritten, outer_ops = [], (self.scalar_ops, self.vector_ops)
         for statement in statements:
-            self.line, self.scalar_ops = statement.lineno, 0
+            self.line, self.scalar_ops, self.vector_ops = statement.lineno, 0, 0
             result = self.visit(statement)
             parts = result if isinstance(result, list) else [result]
-            if self.scalar_ops:
-                parts.insert(0, ast.Expr(self._call(language.COUNT, ast.Constant(self.scalar_ops))))
+            if self.scalar_ops or self.vector_ops:
+                self.line = statement.lineno  # A nested block has moved it.
+                parts.insert(0, ast.Expr(self._count(self.scalar_ops, self.vector_ops)))
             rewritten += [ast.copy_location(part, statement) for part in parts]
-        self.scalar_ops = outer_ops
+        self.scalar_ops, self.vector_ops = outer_ops
         return rewritten
 
     def visit_Expr(self, node: ast.Expr) -> ast.stmt:
@@ -143,7 +145,7 @@ class _Lowering(ExpressionLowering):
         return ast.If(self.visit(node.test), self._block(node.body), self._block(node.orelse))
 
     def visit_While(self, node: ast.While) -> ast.stmt:
-        test = self.visit(node.test)
+        test = self._visit_apart(node.test)
         return ast.While(test, self._loop_body(node.body, self.scalar_ops + 1), self._block(node.orelse))
 
     def visit_For(self, node: ast.For) -> ast.stmt:

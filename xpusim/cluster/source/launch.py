@@ -55,7 +55,7 @@ def _argument(call: Call, device: int, parameter: Parameter, value: bytes) -> Ar
 @functools.lru_cache(maxsize=1024)
 def _load(image: Image, symbol: str) -> _Kernel:
     require(platform.machine() == "x86_64", "kernels from .xpu source run only on an x86-64 host")
-    code, parameters, sites, buffers = translation_of(image.bitcode, symbol)
+    code, parameters, sites, buffers, lines = translation_of(image.bitcode, symbol)
     try:
         loaded = LoadedCode(code)
     except MissingRoutine as problem:
@@ -70,5 +70,6 @@ def _load(image: Image, symbol: str) -> _Kernel:
         buffers.group_count,
         KernelOptions(image.generation, image.fixes_fences),
         buffers.element_bytes | {index: 1 << (element & 3) for index, element in pointees.items()},
+        tallied_lines=lines,
     )
     return _Kernel(description, parameters, tuple(dict.fromkeys(each.name for each in pointees.values())), loaded)

@@ -13,6 +13,7 @@ BINARY = INTEGER_ARITHMETIC | {"fadd", "fsub", "fmul", "fdiv", "frem"}
 BIT_CASTS = {"trunc", "zext", "sext", "bitcast", "ptrtoint", "inttoptr"}
 CONVERSIONS = {"fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp"}
 COMPARISONS = {"icmp", "fcmp"}
+TERMINATORS = {"br", "switch", "ret", "unreachable"}
 
 TOKEN = re.compile(r'[%@c]?"[^"]*"|[-+%@!#$.\w]+|\S')
 _LIBRARY = re.compile(r"/xpu/(kernel|xpusim)/[^/]*$|/include/c\+\+/")

@@ -1,6 +1,8 @@
 """Counts the kernel's own operations, by the Python language's rules, and lets the machine see each pass of a loop."""
 
-from xpusim.cluster.source.ir.model import BINARY, COMPARISONS, CONVERSIONS, Instruction, Role
+from collections import Counter
+
+from xpusim.cluster.source.ir.model import BINARY, COMPARISONS, CONVERSIONS, TERMINATORS, Instruction, Place, Role
 from xpusim.cluster.source.translator.emitter import Emitter
 from xpusim.cluster.source.translator.flow import back_edges
 from xpusim.cluster.source.undefined import SERVICE_PREFIX
@@ -8,7 +10,6 @@ from xpusim.kernels.cluster import scheduler
 from xpusim.kernels.cluster.layout import SCALAR_OPS, VECTOR_BYTES, VECTOR_OPS
 
 _COUNTED = BINARY | COMPARISONS | CONVERSIONS | {"fneg", "load", "store"}
-_TERMINATORS = ("br", "switch", "ret", "unreachable")
 # These count themselves, or are no work.
 _UNCOUNTED_CALLS = (SERVICE_PREFIX, "xpusim.", "llvm.lifetime", "llvm.stack", "llvm.mem", "llvm.expect", "llvm.assume")
 
@@ -19,17 +20,19 @@ def count_operations(emit: Emitter) -> None:
     # A loop's test is one operation with its branch, and an index is one with its load or store.
     free = {test.text for _, head in edges for test in kernel.blocks[head][-1].operands}
     free |= {each.name for each in kernel if each.opcode == "getelementptr"} - _used_as_values(emit)
-    pending = {SCALAR_OPS: 0, VECTOR_OPS: 0}
+    pending = Counter[tuple[Place, int]]()
 
     def count(emit: Emitter, instruction: Instruction) -> None:
         # Work is credited to the DMAs in flight and to the phase, so the counts must be there by the next instruction.
-        if instruction.opcode in _TERMINATORS or instruction.callee.startswith(SERVICE_PREFIX):
-            for counter, amount in pending.items():
-                emit.count(counter, amount)
-                pending[counter] = 0
+        if instruction.opcode in TERMINATORS or instruction.callee.startswith(SERVICE_PREFIX):
+            for (place, counter), amount in pending.items():  # Each keeps its place for the tallies. LLVM adds them up.
+                emit.at(place).count(counter, amount)
+            pending.clear()
+            emit.at(instruction.place)
         elif instruction.name not in free and _is_work(instruction):
             types = instruction.type, *(operand.type for operand in instruction.operands)
-            pending[VECTOR_OPS if any(type.size >= VECTOR_BYTES for type in types) else SCALAR_OPS] += 1
+            counter = VECTOR_OPS if any(type.size >= VECTOR_BYTES for type in types) else SCALAR_OPS
+            pending[instruction.place, counter] += 1
         if id(instruction) in latches:
             emit.describe("loop")
             emit.service(scheduler.loop_pass, 1)

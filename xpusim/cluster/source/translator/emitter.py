@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from xpusim.cluster.machine.description import Line, Site, SiteKind
 from xpusim.cluster.source.ir.builder import Builder
-from xpusim.cluster.source.ir.model import Frame, Function, Unsupported, Value, constant, users_frames
+from xpusim.cluster.source.ir.model import Frame, Function, Place, Unsupported, Value, constant, users_frames
 from xpusim.cluster.source.ir.module import Module
 from xpusim.cluster.source.ir.types import INT64, POINTER, VOID, Type, as_integers
 from xpusim.cluster.source.translator import placeholders
 from xpusim.cluster.source.translator.flow import UNKNOWN, pointer_roots
-from xpusim.cluster.source.translator.native import CORE, COUNT, HOST_CONSTANT, STAGE, service_symbol
+from xpusim.cluster.source.translator.native import CORE, COUNT, HOST_CONSTANT, STAGE, TALLY, service_symbol
 from xpusim.cluster.source.translator.variables import Variable, variable_number
 from xpusim.kernels.cluster.layout import MAX_SITES, VECTOR_BYTES
 from xpusim.kernels.cluster.raw import Service
@@ -25,11 +25,18 @@ class Storage(NamedTuple):
     is_simd: bool
 
 
+def users_line(place: Place) -> Line:
+    innermost = users_frames(place)[0]
+    return Line(innermost.file, innermost.line)
+
+
 class Emitter(Builder):
     def __init__(self, kernel: Function, module: Module, variables: Sequence[Variable]) -> None:
         super().__init__(kernel, "late")
         self.module = module
         self.sites: dict[Site, int] = {}
+        self.lines: dict[Line, int] = {}
+        """The number of each line that tallies operations."""
         self.origins = [variable.name for variable in variables]
         """What findings call each thing that may be unset. A variable's number is its index."""
         self.instruction_name, self.site_kind = "", SiteKind.OTHER
@@ -57,6 +64,9 @@ class Emitter(Builder):
     def count(self, counter: int, amount: Value | int) -> None:
         if amount:
             self.call(COUNT, VOID, CORE, counter, amount)
+
+    def tally(self, line: Line, counter: int, amount: Value | int) -> None:
+        self.call(TALLY, VOID, CORE, self.lines.setdefault(line, len(self.lines)), counter, amount)
 
     def word(self, value: Value | int, *, signed: bool = True) -> Value:
         """A float gives its bits."""

@@ -30,6 +30,8 @@ STAGE = Value(POINTER, "%xpusim.stage")
 """Room on the core's stack for a vector on its way to or from a service."""
 COUNT = "xpusim.count"
 """(core, counter, amount)"""
+TALLY = "xpusim.tally"
+"""(core, line, counter, amount)"""
 UNSET_CHECK = "xpusim.unset_check"
 """(is unset, core, site)"""
 HOST_CONSTANT = "xpusim.constant."
@@ -55,6 +57,17 @@ define internal void @{COUNT}(i64 %core, i64 %counter, i64 %amount) alwaysinline
   %counts = add i64 %core, {layout.field_offset(layout.CORE, "counts")}
   %first = inttoptr i64 %counts to ptr
   %place = getelementptr i64, ptr %first, i64 %counter
+  %old = load i64, ptr %place
+  %new = add i64 %old, %amount
+  store i64 %new, ptr %place
+  ret void
+}}
+define internal void @{TALLY}(i64 %core, i64 %line, i64 %counter, i64 %amount) alwaysinline {{
+  %tallies = add i64 %core, {layout.field_offset(layout.CORE, "tallies")}
+  %first = inttoptr i64 %tallies to ptr
+  %entry = getelementptr ptr, ptr %first, i64 %counter
+  %column = load ptr, ptr %entry
+  %place = getelementptr i64, ptr %column, i64 %line
   %old = load i64, ptr %place
   %new = add i64 %old, %amount
   store i64 %new, ptr %place
@@ -123,7 +136,7 @@ def compile_kernel(kernel: Function, constants: Sequence[Value]) -> bytes:
         _HELPERS,
         *map(_caller, services),
         *(f"@{HOST_CONSTANT}{index} = private constant {value}" for index, value in enumerate(constants)),
-        *declarations([kernel], {COUNT, UNSET_CHECK, *map(service_symbol, services)}),
+        *declarations([kernel], {COUNT, TALLY, UNSET_CHECK, *map(service_symbol, services)}),
         *definition(kernel, "", 'nounwind null_pointer_is_valid "no-builtins"'),
     ]
     module, passes = parse("\n".join(lines)), pass_builder(1)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from llvmlite import binding
 
-from xpusim.cluster.machine.description import Site
+from xpusim.cluster.machine.description import Line, Site
 from xpusim.cluster.source.ir.builder import Builder
 from xpusim.cluster.source.ir.module import Module
 from xpusim.cluster.source.translator.accesses import check_accesses, drop_unset_stores
@@ -18,6 +18,7 @@ from xpusim.cluster.source.translator.gathering import gather
 from xpusim.cluster.source.translator.guards import guard_operations
 from xpusim.cluster.source.translator.native import compile_kernel
 from xpusim.cluster.source.translator.parameters import Parameter, fetch_arguments, replace_parameters
+from xpusim.cluster.source.translator.tallying import tally_lines
 from xpusim.cluster.source.translator.unset import follow_unset_values
 from xpusim.cluster.source.translator.variables import Variable, mark_moves, prepare_variables
 
@@ -27,6 +28,7 @@ class Translation(NamedTuple):
     parameters: list[Parameter]
     sites: list[Site]
     buffers: Buffers
+    lines: list[Line]
 
 
 @functools.lru_cache(maxsize=4)
@@ -55,4 +57,6 @@ def translate(module: Module, symbol: str) -> Translation:
     declare_locals(emit, buffers)
     declare_globals(emit, buffers)
     follow_unset_values(emit)
-    return Translation(compile_kernel(emit.function, emit.constants), parameters, list(emit.sites), buffers)
+    tally_lines(emit)
+    code = compile_kernel(emit.function, emit.constants)
+    return Translation(code, parameters, list(emit.sites), buffers, list(emit.lines))
