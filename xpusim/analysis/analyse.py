@@ -9,7 +9,9 @@ from xpusim.analysis.communication import delays, parts_of, troubles
 from xpusim.analysis.critical_path import FRAMEWORK, critical_path, is_host_wait
 from xpusim.analysis.hints import find_hints
 from xpusim.analysis.hosts import host_uses
+from xpusim.analysis.layers import LayerMap, layer_tree
 from xpusim.analysis.memory import memory_uses
+from xpusim.analysis.memory_groups import with_peak_groups
 from xpusim.analysis.merging import merge, recorded_profile
 from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_name
 from xpusim.analysis.portability import obstacles
@@ -62,7 +64,8 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
         raise InvalidArgument(printable(f"cannot analyse {traces[0].path}: {error}")) from None
     path, on_path = critical_path(by_index, profile.host)
     waits = list(_host_waits(timed, profile.host))
-    memory = memory_uses(records, by_index, profile)
+    layers = LayerMap(spans)
+    memory = with_peak_groups(memory_uses(records, by_index, profile), records, layers)
     parts = parts_of(timed)
     warnings += map(printable, troubles(parts))
     if profile != recorded:
@@ -92,6 +95,7 @@ def analyse(trace: Trace | Sequence[Trace], profile: Profile | None = None, *, h
         memory=memory,
         hints=find_hints(run) if hints else [],
         warnings=warnings,
+        layers=layer_tree(layers, commands),
     )
 
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 from xpusim.analysis.report import Buffer, MemoryUse
 from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.profile import MemoryPool, Profile
-from xpusim.schema.records import Allocate, Free, Memory, Record
+from xpusim.schema.records import Allocate, CostedRecord, Free, Memory, Record
 from xpusim.timing.timeline import Activity
 
 _Changes = tuple[list[float], list[Allocate], list[int]]
@@ -19,13 +19,19 @@ def pool_of(profile: Profile, memory: Memory) -> MemoryPool:
 
 
 def memory_uses(records: Sequence[Record], activities: Sequence[Activity | None], profile: Profile) -> list[MemoryUse]:
-    """`activities` go by index. An allocation or a free needs none: it happens when its host's last call returns."""
+    """`activities` go by index. An allocation or a free needs none.
+
+    The host runs ahead, so each is put where its device gets to it: at the end of the work issued just before it.
+    """
     changes: defaultdict[tuple[int, Memory], _Changes] = defaultdict(lambda: ([], [], []))
     live: dict[int, Allocate] = {}
     clocks: defaultdict[int, float] = defaultdict(float)
+    reached: defaultdict[int, float] = defaultdict(float)
     for record, activity in zip(records, activities):
         if activity is not None:
             clocks[record.host] = activity.returned_us
+            if isinstance(record, CostedRecord):
+                reached[record.device] = activity.end_us
         if type(record) is Allocate:
             allocation = live[record.buffer] = record
         elif type(record) is Free and record.buffer in live:
@@ -34,7 +40,7 @@ def memory_uses(records: Sequence[Record], activities: Sequence[Activity | None]
             continue
         times_us, allocations, signs = changes[allocation.device, allocation.memory]
         # The curve keeps the order that the allocator saw, even where a host's clock is behind another's.
-        times_us.append(max(clocks[record.host], times_us[-1] if times_us else 0.0))
+        times_us.append(max(clocks[record.host], reached[allocation.device], times_us[-1] if times_us else 0.0))
         allocations.append(allocation)
         signs.append(1 if allocation is record else -1)
     order = sorted(changes, key=lambda key: (key[0], key[1] == "l3"))

@@ -3,6 +3,7 @@
 Names and sites are the user's own text, unescaped: each output has to make them safe for its medium.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -133,6 +134,11 @@ class Span(_Data, frozen=True):
     """That stretch, less any part in which only work from before the span ran."""
     launches: int
     host: int = 0
+    module: str = ""
+    """The type of the model's module that it stands for, if any."""
+    begin_index: int = 0
+    """With `end_index`, the places of its records in the trace. One that is never closed has no end."""
+    end_index: int | None = None
 
 
 class SpanTotal(_Data, frozen=True):
@@ -142,6 +148,26 @@ class SpanTotal(_Data, frozen=True):
     launches: int
     each_us: float
     """The mean of one pass."""
+
+
+class Layer(_Data, frozen=True):
+    """All the passes through one module or span. Its times are sums of calls' `time_us`, with its children's."""
+
+    name: str
+    module: str
+    """Its type, if it is a module."""
+    depth: int
+    """Its parent is the nearest row before it that is less deep."""
+    calls: int
+    time_us: float
+    forward_us: float
+    backward_us: float
+    own_us: float
+    """The part of `time_us` that lies in none of its children."""
+    share: float
+    """Of the time of all launches, copies and collectives."""
+    longest_call: int
+    """That call's `index`."""
 
 
 class Roofline(_Data, frozen=True):
@@ -283,6 +309,17 @@ class Buffer(_Data, frozen=True):
     """In whole pages of the report's profile."""
 
 
+class BufferGroup(_Data, frozen=True):
+    """The buffers that one line allocated in one layer."""
+
+    site: str
+    layer: str
+    """Empty outside any layer."""
+    module: str
+    buffers: int
+    reserved: int
+
+
 class MemoryUse(_Data, frozen=True):
     """One memory of one device."""
 
@@ -290,12 +327,14 @@ class MemoryUse(_Data, frozen=True):
     memory: Memory
     capacity: int
     times_us: list[float]
-    """With `used`, a step curve: the bytes reserved after each allocation and free, at the time of the host's call."""
+    """With `used`, a step curve: the bytes reserved after each allocation and free, when the device gets there."""
     used: list[int]
     peak: int
     peak_us: float
     peak_buffers: list[Buffer]
     """All that are live at the peak, largest first."""
+    peak_groups: tuple[BufferGroup, ...] = ()
+    """The same buffers in groups, largest first. They add up to `peak`."""
 
 
 class Hint(_Data, frozen=True):
@@ -375,6 +414,8 @@ class Report(_Data, frozen=True):
     """Largest saving first."""
     warnings: list[str]
     """Each is one printable line."""
+    layers: Sequence[Layer] = ()
+    """A tree: each is followed by its children, longest first."""
     outcome: Outcome = Outcome()
     only_span: str | None = None
     """If the report is of one span alone, its name."""

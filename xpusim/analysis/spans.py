@@ -20,6 +20,7 @@ class _OpenSpan(NamedTuple):
     clear_us: float
     """When the host has reached the span, and all its work from before has ended."""
     commands_before: int
+    module: str
 
 
 class _Command(NamedTuple):
@@ -47,9 +48,9 @@ def span_instances(
     host_ends: defaultdict[int, float] = defaultdict(float)
     stream_ends: defaultdict[int, float] = defaultdict(float)
 
-    def close(span: _OpenSpan, host_end_us: float) -> None:
+    def close(span: _OpenSpan, host_end_us: float, end_index: int | None = None) -> None:
         held = [command for command in commands[span.commands_before :] if _holds(span, command)]
-        spans[span.number] = _measured(span, max(host_end_us, span.host_start_us), held)
+        spans[span.number] = _measured(span, max(host_end_us, span.host_start_us), held, end_index)
         own = names[span.host]
         place = own.index(span.name)
         names[span.host] = own[:place] + own[place + 1 :]
@@ -64,14 +65,21 @@ def span_instances(
             host_ends[host], stream_ends[stream] = max(host_ends[host], activity.end_us), activity.end_us
         elif type(record) is SpanBegin or type(record) is SpanEnd:
             if record.span in open_spans:
-                close(open_spans.pop(record.span), now)
+                close(open_spans.pop(record.span), now, activity.index)
             if isinstance(record, SpanBegin):
                 if len(open_spans) >= MAX_OPEN_SPANS:
                     raise ValueError(f"more than {MAX_OPEN_SPANS} spans are open at once")
                 outer = names.get(host, ())
                 names[host] = (*outer, record.name)
                 open_spans[record.span] = _OpenSpan(
-                    activity.index, record.name, host, len(outer), now, max(now, host_ends[host]), len(commands)
+                    activity.index,
+                    record.name,
+                    host,
+                    len(outer),
+                    now,
+                    max(now, host_ends[host]),
+                    len(commands),
+                    record.module,
                 )
     for span in open_spans.values():
         close(span, elapsed_us)
@@ -83,7 +91,7 @@ def _holds(span: _OpenSpan, command: _Command) -> bool:
     return command.host == span.host or (span.host == command.first_host and span.name not in command.inside)
 
 
-def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command]) -> Span:
+def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command], end_index: int | None) -> Span:
     runs = [(command.start_us, command.end_us) for command in commands]
     queued_before = {command.stream: command.ahead_us for command in reversed(commands)}
     clear_us = max([span.clear_us, *queued_before.values()])
@@ -97,9 +105,8 @@ def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command]) -> 
             elapsed_us += until_us - max(start, counted_to_us)
             counted_to_us = until_us
     launches = sum(command.is_launch for command in commands)
-    return Span(
-        span.name, span.depth, span.host_start_us, host_end_us, start_us, end_us, elapsed_us, launches, span.host
-    )
+    times = span.host_start_us, host_end_us, start_us, end_us, elapsed_us
+    return Span(span.name, span.depth, *times, launches, span.host, span.module, span.number, end_index)
 
 
 def span_totals(spans: list[Span]) -> dict[str, SpanTotal]:

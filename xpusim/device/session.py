@@ -176,9 +176,17 @@ def current_simulation() -> Simulation:
 @contextlib.contextmanager
 def span(name: str) -> Iterator[None]:
     """Name the stretch of the trace that the `with` block makes."""
+    with module_span(name, ""):
+        yield
+
+
+@contextlib.contextmanager
+def module_span(name: str, module: str) -> Iterator[None]:
+    """A span that stands for a model's module of the type `module`."""
     state = current_state()
     span_id, name = next(state.span_ids), encodable(str(name))
-    perform("span", HOUSEKEEPING_CODES, _record_if_open, SpanBegin(span_id, name, host=state.thread.host), state=state)
+    begin = SpanBegin(span_id, name, module, host=state.thread.host)
+    perform("span", HOUSEKEEPING_CODES, _record_if_open, begin, state=state)
     state.open_spans[span_id] = name
     try:
         yield

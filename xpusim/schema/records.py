@@ -20,6 +20,7 @@ MAX_RANKS = 1 << 20
 RankCount = Annotated[int, msgspec.Meta(ge=1, le=MAX_RANKS)]
 ALL_HERE, ALONE = "all-", "alone-"
 """How the name of a communicator begins if no other process can share it. A number follows."""
+BACKWARD = " (backward)"
 Meeting = tuple[str, int, int | None, int | None]
 
 
@@ -160,6 +161,8 @@ class EventWait(_Record, frozen=True, tag="event_wait"):
 class SpanBegin(_Record, frozen=True, tag="span_begin"):
     span: int
     name: str
+    module: str = ""
+    """The type of the model's module that it stands for, if any. In a backward pass, `name` ends with `BACKWARD`."""
 
 
 class SpanEnd(_Record, frozen=True, tag="span_end"):

@@ -1,8 +1,10 @@
 """A report as plain text, at most 100 columns wide."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
+from xpusim.analysis.layers import longest_layers, spans_besides_modules, time_outside_layers_us
+from xpusim.analysis.memory_groups import by_line
+from xpusim.analysis.render import wording
 from xpusim.analysis.render.formatting import (
     MEMORY_NAMES,
     and_more,
@@ -16,33 +18,28 @@ from xpusim.analysis.render.formatting import (
     table,
     wrapped,
 )
+from xpusim.analysis.render.wording import counted
 from xpusim.analysis.report import DeviceUse, Idle, MemoryUse, Report
 from xpusim.analysis.summary import operator_table
 
 _MOST_ROWS = 12
+_MOST_LAYERS = 20
 _MOST_CAUSES = 5
 _MOST_RANKS = 64
 _MOST_DEVICES = 8
 _BAR_WIDTH = 20
-_IDLE_CAUSES = {
-    "collective": "a collective was running",
-    "late rank": "a collective was waiting for another rank",
-    "copy": "only a copy was running",
-    "event": "a stream was waiting for an event",
-    "host wait": "the host was in a wait at",
-    "dispatch": "the host had not issued the next call",
-}
 
 
 def render_text(report: Report) -> str:
     sections = [_heading(report), ["Time by operator", *operator_table(report.operators)]]
-    sections += [_spans(report), _roofline(report), _kernel_use(report), _kernel_time(report), _hosts(report)]
+    sections += [_layers(report), _spans(report), _roofline(report)]
+    sections += [_kernel_use(report), _kernel_time(report), _hosts(report)]
     sections += [_communication(report), _delays(report)]
     left_out = {use.device for use in report.devices[_MOST_DEVICES:]}
     for use in report.devices[:_MOST_DEVICES]:
         sections += [_utilisation(use), _idle(use, report.elapsed_us)]
     if left_out:
-        sections.append([f"... and {_counted(len(left_out), 'more device', 'more devices')}, which --json lists"])
+        sections.append([f"... and {counted(len(left_out), 'more device', 'more devices')}, which --json lists"])
     memories = [_memory(use) for use in report.memory if use.device not in left_out]
     sections += [_critical_path(report), *memories, _hints(report)]
     return "\n\n".join("\n".join(section) for section in sections if section)
@@ -54,15 +51,35 @@ def _heading(report: Report) -> list[str]:
     if report.recorded_on != where:
         where += f" (recorded on {report.recorded_on})"
     parts = sum(operator.calls for operator in report.operators if operator.is_collective)
-    kinds = [_counted(len(report.commands) - copies - parts, "launch", "launches"), _counted(copies, "copy", "copies")]
+    kinds = [counted(len(report.commands) - copies - parts, "launch", "launches"), counted(copies, "copy", "copies")]
     if parts:
-        kinds.append(_counted(parts, "collective call", "collective calls"))
+        kinds.append(counted(parts, "collective call", "collective calls"))
     counts, run = f"{', '.join(kinds[:-1])} and {kinds[-1]}", short_site(report.trace) + and_more(report.traces)
     return [
         *wrapped(f"{run}: an estimated {duration(report.elapsed_us)} on {where}, for {counts}"),
         *wrapped(report.caveat),
         *wrapped(report.trust.text),
     ]
+
+
+def _layers(report: Report) -> list[str]:
+    if not any(layer.module for layer in report.layers):
+        return []
+    rows = [
+        (
+            "  " * layer.depth + wording.layer_name(layer.name, layer.module),
+            *map(duration, (layer.forward_us, layer.backward_us, layer.time_us)),
+            percent(layer.share),
+            _bar(layer.share),
+        )
+        for layer in longest_layers(report.layers, _MOST_LAYERS)
+    ]
+    rest = [f"... and {left:,} shorter, which --json lists"] if (left := len(report.layers) - len(rows)) else []
+    if outside_us := time_outside_layers_us(report):
+        rows.append(
+            (wording.OUTSIDE_LAYERS, "", "", *_share(outside_us, sum(each.time_us for each in report.operators)))
+        )
+    return _section("Time by layer", ("layer", "forward", "backward", "time", "share", ""), rows, len(rows)) + rest
 
 
 def _spans(report: Report) -> list[str]:
@@ -74,7 +91,7 @@ def _spans(report: Report) -> list[str]:
             duration(span.each_us),
             *_share(span.elapsed_us, report.elapsed_us),
         )
-        for name, span in report.spans.items()
+        for name, span in spans_besides_modules(report).items()
     ]
     return _section("Time by span", ("span", "passes", "launches", "each", "time", "share", ""), rows)
 
@@ -198,7 +215,7 @@ def _idle(use: DeviceUse, elapsed_us: float) -> list[str]:
 
 
 def _idle_cause(idle: Idle) -> str:
-    return f"{_IDLE_CAUSES[idle.cause]} {short_site(idle.site, 30)}".rstrip()
+    return f"{wording.IDLE_CAUSES[idle.cause]} {short_site(idle.site, 30)}".rstrip()
 
 
 def _critical_path(report: Report) -> list[str]:
@@ -207,29 +224,22 @@ def _critical_path(report: Report) -> list[str]:
 
 
 def _memory(use: MemoryUse) -> list[str]:
-    sizes = defaultdict(list)
-    for buffer in use.peak_buffers:
-        sizes[buffer.site].append(buffer.reserved)
     rows = [
-        (short_site(site), f"{len(own):,}", byte_size(sum(own)), percent(sum(own), use.peak), _bar(sum(own) / use.peak))
-        for site, own in sorted(sizes.items(), key=lambda item: -sum(item[1]))
-        if use.peak
+        (short_site(line.site), f"{line.buffers:,}", byte_size(line.reserved), percent(share), _bar(share))
+        for line, _ in (by_line(use) if use.peak else ())
+        for share in [line.reserved / use.peak]
     ]
-    title = (
-        f"Device {use.device}: {MEMORY_NAMES[use.memory]} peaks at {byte_size(use.peak)} "
-        f"({percent(use.peak, use.capacity)} of {byte_size(use.capacity)}) after {duration(use.peak_us)}"
-    )
+    title = f"Device {use.device}: {MEMORY_NAMES[use.memory]} {wording.peak(use)}"
     return _section(title, ("allocated at", "buffers", "reserved", "share", ""), rows, _MOST_CAUSES)
 
 
 def _hints(report: Report) -> list[str]:
     if not report.hints:
-        return ["No hints: none of the changes tried shortens the run."]
+        return [wording.NO_HINTS]
     lines = ["Hints (each saving comes from a replay with that one change)"]
     for rank, hint in enumerate(report.hints, 1):
-        saving = f"{duration(hint.saving_us)} ({percent(hint.saving_us, report.elapsed_us)})"
-        calls = f", in {hint.count:,} calls" if hint.count > 1 and hint.kind != "l3" else ""
-        lines += [f"{rank}. Save {saving} at {short_site(hint.site)}{calls}", *wrapped(hint.advice, "   ")]
+        heading = f"{wording.saving(hint, report.elapsed_us)} at {short_site(hint.site)}{wording.hint_calls(hint)}"
+        lines += [f"{rank}. {heading}", *wrapped(hint.advice, "   ")]
     return lines
 
 
@@ -251,7 +261,3 @@ def _bar(share: float) -> str:
 
 def _rate(gops: float) -> str:
     return scaled(gops, ("Gop/s", "Top/s", "Pop/s"))
-
-
-def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"

@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from xpusim.frontends.torch.accelerator import MODULE
+from xpusim.frontends.torch.backward_spans import backward_spans
 from xpusim.frontends.torch.devices import NAME, using
 from xpusim.frontends.torch.storage import new_storage, resize_storage
 
@@ -24,11 +25,13 @@ class _Guard(torch._C._acc.DeviceGuard):
         return torch._C._autograd.DeviceType.PrivateUse1
 
 
-def _run_backward(*arguments: Any, _original: Any = torch.autograd._engine_run_backward, **keywords: Any) -> Any:
+def _run_backward(
+    roots: Any, *arguments: Any, _original: Any = torch.autograd._engine_run_backward, **keywords: Any
+) -> Any:
     """On the caller's thread, which gives findings the user's line and keeps the thread's current device."""
     try:
-        with torch.autograd.set_multithreading_enabled(False):
-            return _original(*arguments, **keywords)
+        with torch.autograd.set_multithreading_enabled(False), backward_spans(roots):
+            return _original(roots, *arguments, **keywords)
     except SystemError:
         if _hook_errors:
             raise _hook_errors.pop() from None
