@@ -1,5 +1,6 @@
 """Compares two traces by operator."""
 
+from math import isclose
 from typing import NamedTuple
 
 from xpusim.analysis.render.formatting import duration, table
@@ -65,5 +66,22 @@ def _row(change: Change) -> tuple[str, ...]:
 
 
 def _times(before: float, after: float) -> tuple[str, ...]:
-    relative = f"{after / before - 1:+.1%}" if before else "new" if after else ""
-    return duration(before), duration(after), "+" * (after > before) + duration(after - before), relative
+    return duration(before), duration(after), signed_duration(after - before), relative_change(before, after)
+
+
+def signed_duration(change_us: float) -> str:
+    return "+" * (change_us > 0) + duration(change_us)
+
+
+def relative_change(before: float, after: float) -> str:
+    return f"{after / before - 1:+.1%}" if before else "new" if after else ""
+
+
+def slowdown_above(a: Report, b: Report, limit_percent: float) -> str | None:
+    """One line that says so, if `b` takes longer than `a` by more than the limit."""
+    allowed_us = a.elapsed_us * (1 + limit_percent / 100)
+    if b.elapsed_us <= allowed_us or isclose(b.elapsed_us, allowed_us):
+        return None
+    growth = f" by {(b.elapsed_us / a.elapsed_us - 1) * 100:.4g}%" if a.elapsed_us else ""
+    times = f"from {duration(a.elapsed_us)} to {duration(b.elapsed_us)}"
+    return f"the estimated elapsed time rose{growth}, {times}, which is above the limit of {limit_percent:g}%"

@@ -219,7 +219,10 @@ def _idle_cause(idle: Idle) -> str:
 
 
 def _critical_path(report: Report) -> list[str]:
-    rows = [(part.name, f"{part.count:,}", *_share(part.time_us, report.elapsed_us)) for part in report.critical_path]
+    rows = [
+        (wording.path_step(part), f"{part.count:,}", *_share(part.time_us, report.elapsed_us))
+        for part in report.critical_path
+    ]
     return _section("Critical path", ("step", "count", "time", "share", ""), rows)
 
 

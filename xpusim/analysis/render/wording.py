@@ -1,7 +1,7 @@
 """Plain words for what a report holds, for the terminal and the page alike."""
 
 from xpusim.analysis.render.formatting import byte_size, duration, percent
-from xpusim.analysis.report import Hint, IdleCause, MemoryUse
+from xpusim.analysis.report import Hint, IdleCause, MemoryUse, PathPart
 from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound
 
@@ -62,6 +62,10 @@ def peak(use: MemoryUse) -> str:
     """What follows the name of a memory."""
     share = f"{percent(use.peak, use.capacity)} of {byte_size(use.capacity)}"
     return f"peaks at {byte_size(use.peak)} ({share}) after {duration(use.peak_us)}"
+
+
+def path_step(part: PathPart) -> str:
+    return "host issuing calls" if part.on_host and part.name == "host dispatch" else part.name
 
 
 def layer_name(name: str, module: str) -> str:

@@ -1,34 +1,41 @@
-"""The report as one HTML page that needs no other file and no network."""
+"""A report, or the comparison of two, as one HTML page that needs no other file and no network."""
 
 from pathlib import Path
 
-import jinja2
-from plotly.offline import get_plotlyjs
-
+from xpusim.analysis.diff import operator_changes, span_changes
+from xpusim.analysis.layers import longest_layers, spans_besides_modules, time_outside_layers_us
 from xpusim.analysis.render import formatting
+from xpusim.analysis.render.html.calls import Calls
 from xpusim.analysis.render.html.charts import chart_data
+from xpusim.analysis.render.html.roofline import roofline_plot
+from xpusim.analysis.render.html.templating import TABLE_ROWS, render_page
 from xpusim.analysis.report import Report
 
-_FOLDER = Path(__file__).parent
-TABLE_ROWS = 40
+MAX_LAYERS = 2000
+_SCRIPTS = ("data", "view", "tooltip", "lanes", "memory", "details", "timeline", "gestures", "tables")
 
 
 def render_html(report: Report) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_FOLDER), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
-    environment.filters.update(
-        duration=formatting.duration,
-        short_site=formatting.short_site,
-        size=formatting.byte_size,
-        percent=formatting.percent,
-        ranges=formatting.number_ranges,
-        count="{:,}".format,
-    )
-    return environment.get_template("page.html").render(
+    layers = longest_layers(report.layers, MAX_LAYERS)
+    calls = Calls(report, [operator.name for operator in report.operators[:TABLE_ROWS]], layers)
+    return render_page(
+        "report.html",
+        _SCRIPTS,
         report=report,
-        title=Path(report.trace).name + formatting.and_more(report.traces),
-        rows=TABLE_ROWS,
-        charts=chart_data(report),
-        plotly=get_plotlyjs(),
+        title=_name(report),
+        calls=calls,
+        layers=layers,
+        outside_layers_us=time_outside_layers_us(report),
+        spans=list(spans_besides_modules(report).items()),
+        roofline=roofline_plot(report),
+        charts=chart_data(report, calls),
     )
+
+
+def render_diff_html(a: Report, b: Report) -> str:
+    changes = {"operator": operator_changes(a, b), "span": span_changes(a, b)}
+    return render_page("diff.html", (), a=a, b=b, title=f"{_name(a)} against {_name(b)}", changes=changes)
+
+
+def _name(report: Report) -> str:
+    return Path(report.trace).name + formatting.and_more(report.traces)
