@@ -10,7 +10,9 @@ from xpusim.analysis.critical_path import FRAMEWORK, critical_path, is_host_wait
 from xpusim.analysis.focus import Focus
 from xpusim.analysis.hints import find_hints
 from xpusim.analysis.hosts import host_uses
+from xpusim.analysis.layers import LayerMap, layer_tree
 from xpusim.analysis.memory import memory_uses
+from xpusim.analysis.memory_groups import with_peak_groups
 from xpusim.analysis.merging import merge, recorded_profile
 from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_name
 from xpusim.analysis.outcome import outcome_of
@@ -83,6 +85,7 @@ def analyse(
             trust.add(activity.record, activity.estimate)
     path, on_path = critical_path(by_index, profile.host, focus)
     waits = list(_host_waits(timed, profile.host))
+    memory = with_peak_groups(memory, records, LayerMap([each.span for each in passes]))
     framework_us = sum(part.time_us for part in path if part.on_host and part.name == FRAMEWORK)
     run = Run(profile, device_count, records, timed, replayed, focus, on_path, elapsed_us, framework_us)
     commands = list(_commands(timed, on_path))
@@ -108,8 +111,9 @@ def analyse(
         memory=memory,
         hints=find_hints(run) if hints else [],
         warnings=warnings,
-        only_span=span,
+        layers=layer_tree(LayerMap(spans), commands),
         outcome=outcome_of(traces),
+        only_span=span,
     )
 
 

@@ -15,11 +15,17 @@ Stretch = tuple[float, float]
 
 class Pass(NamedTuple):
     span: Span
-    begin: int
-    """With `end`, the indexes of its two records. One that is never closed ends past the last."""
-    end: int
     stretches: list[Stretch]
     """The times that make up its `elapsed_us`."""
+
+    @property
+    def begin(self) -> int:
+        return self.span.begin_index
+
+    @property
+    def end(self) -> int:
+        """One that is never closed ends past the last record."""
+        return sys.maxsize if self.span.end_index is None else self.span.end_index
 
 
 class _OpenSpan(NamedTuple):
@@ -31,6 +37,7 @@ class _OpenSpan(NamedTuple):
     clear_us: float
     """When the host has reached the span, and all its work from before has ended."""
     commands_before: int
+    module: str
 
 
 class _Command(NamedTuple):
@@ -60,9 +67,9 @@ def span_passes(activities: Sequence[Activity], elapsed_us: float, first_hosts: 
     host_ends: defaultdict[int, float] = defaultdict(float)
     stream_ends: defaultdict[int, float] = defaultdict(float)
 
-    def close(span: _OpenSpan, end: int, host_end_us: float) -> None:
+    def close(span: _OpenSpan, host_end_us: float, end_index: int | None = None) -> None:
         held = [command for command in commands[span.commands_before :] if _holds(span, command)]
-        spans[span.number] = _measured(span, end, max(host_end_us, span.host_start_us), held)
+        spans[span.number] = _measured(span, max(host_end_us, span.host_start_us), held, end_index)
         own = names[span.host]
         place = own.index(span.name)
         names[span.host] = own[:place] + own[place + 1 :]
@@ -77,17 +84,24 @@ def span_passes(activities: Sequence[Activity], elapsed_us: float, first_hosts: 
             host_ends[host], stream_ends[stream] = max(host_ends[host], activity.end_us), activity.end_us
         elif type(record) is SpanBegin or type(record) is SpanEnd:
             if record.span in open_spans:
-                close(open_spans.pop(record.span), activity.index, now)
+                close(open_spans.pop(record.span), now, activity.index)
             if isinstance(record, SpanBegin):
                 if len(open_spans) >= MAX_OPEN_SPANS:
                     raise ValueError(f"more than {MAX_OPEN_SPANS} spans are open at once")
                 outer = names.get(host, ())
                 names[host] = (*outer, record.name)
                 open_spans[record.span] = _OpenSpan(
-                    activity.index, record.name, host, len(outer), now, max(now, host_ends[host]), len(commands)
+                    activity.index,
+                    record.name,
+                    host,
+                    len(outer),
+                    now,
+                    max(now, host_ends[host]),
+                    len(commands),
+                    record.module,
                 )
     for span in open_spans.values():
-        close(span, sys.maxsize, elapsed_us)
+        close(span, elapsed_us)
     return [spans[number] for number in sorted(spans)]
 
 
@@ -96,7 +110,7 @@ def _holds(span: _OpenSpan, command: _Command) -> bool:
     return command.host == span.host or (span.host == command.first_host and span.name not in command.inside)
 
 
-def _measured(span: _OpenSpan, last: int, host_end_us: float, commands: list[_Command]) -> Pass:
+def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command], end_index: int | None) -> Pass:
     runs = [(command.start_us, command.end_us) for command in commands]
     queued_before = {command.stream: command.ahead_us for command in reversed(commands)}
     clear_us = max([span.clear_us, *queued_before.values()])
@@ -113,7 +127,9 @@ def _measured(span: _OpenSpan, last: int, host_end_us: float, commands: list[_Co
             counted_to_us = until_us
     launches = sum(command.is_launch for command in commands)
     times = span.host_start_us, host_end_us, start_us, end_us, elapsed_us
-    return Pass(Span(span.name, span.depth, *times, launches, span.host), span.number, last, stretches)
+    return Pass(
+        Span(span.name, span.depth, *times, launches, span.host, span.module, span.number, end_index), stretches
+    )
 
 
 def span_totals(spans: list[Span]) -> dict[str, SpanTotal]:
