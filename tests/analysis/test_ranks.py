@@ -81,7 +81,7 @@ def test_the_critical_path_and_each_devices_time_add_up(analysed, seed):
     for use in report.devices:
         assert use.compute_us + sum(idle.time_us for idle in use.idle) == pytest.approx(report.elapsed_us)
     slices = [each for each in json.loads(b"".join(chrome_events(report)))["traceEvents"] if each["ph"] == "X"]
-    row = [each for each in slices if (each["pid"], each["tid"]) == (0, 0)]
+    row = [each for each in slices if (each["pid"], each["tid"]) == (0, 1)]
     assert row and all(first["ts"] + first["dur"] <= second["ts"] for first, second in pairwise(row))
 
 

@@ -17,7 +17,10 @@ def report(
     json: Annotated[bool, typer.Option("--json", help="Print the whole analysis as JSON.")] = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print a row for each launch, copy and collective.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")] = None,
-    chrome: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline for Perfetto.")] = None,
+    chrome: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE|FOLDER", help="Write a timeline for Perfetto. A folder gets one for each rank."),
+    ] = None,
 ) -> None:
     """Show where a trace's time would go, why, and what would change it, on its own profile or another."""
     from xpusim.analysis.analyse import analyse
@@ -30,7 +33,7 @@ def report(
     if sum(map(bool, (json, csv, html, chrome))) > 1:
         raise InvalidArgument("choose one of --json, --csv, --html and --chrome")
     opened = read_traces(traces)
-    if output := html or chrome:
+    if (output := html or chrome) and not (chrome and chrome.is_dir()):
         for trace in traces:
             writable("report", output, trace=trace)
     found = analyse(opened, None if device is None else load_profile(device), hints=not (csv or chrome))
@@ -42,9 +45,9 @@ def report(
 
         write_whole(html, [render_html(found).encode()])
     elif chrome:
-        from xpusim.analysis.render.chrome import chrome_events
+        from xpusim.cli.chrome import write_chrome
 
-        write_whole(chrome, chrome_events(found))
+        write_chrome(chrome, found, traces)
     elif json or csv:
         sys.stdout.buffer.writelines(json_chunks(found) if json else csv_chunks(found))
     else:

@@ -5,12 +5,15 @@ collectives, so those are kept, and each host event has xpusim's name for the ca
 """
 
 import itertools
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from xpusim.analysis.report import Report, TimedCommand
+from xpusim.analysis.render.ranks import device_ranks
+from xpusim.analysis.report import Part, Report, TimedCommand
 from xpusim.analysis.spans import MAX_OPEN_SPANS
 
 _HOST = 1000
@@ -18,19 +21,26 @@ _HOST = 1000
 _ROWS_FOR_A_HOST = 1 + MAX_OPEN_SPANS
 """One for its calls, and one for each depth of span."""
 _COPY_NAMES = {"host_to_device": "HtoD", "device_to_host": "DtoH", "device_to_device": "DtoD", "peer": "PtoP"}
+_MISLEADING_IN_A_KERNEL = re.compile(r"^(dma|nccl(?=.*Kernel)|Memset)|Memcpy|Sync|ProfilerStep")
+"""HolisticTraceAnalysis would not count a kernel with such a name as computation."""
+_MISLEADING_IN_A_SPAN = re.compile(
+    r"(?<=.)ProfilerStep|ProfilerStep(?!\s*#\s*\d)|(?<=^Event )Sync$|(?<=^Context )Sync$"
+)
+"""It takes these for its own marks, and fails or drops events."""
 _EVENTS_IN_A_CHUNK = 10_000
 
 Event = dict[str, Any]
 
 
-def chrome_events(report: Report) -> Iterator[bytes]:
-    """The file, in chunks."""
+def chrome_events(report: Report, rank: int | None = None) -> Iterator[bytes]:
+    """The file, in chunks. By default it is labelled with the lowest rank in it."""
     header = {
         "schemaVersion": 1,
-        "distributedInfo": {"rank": 0},
+        "distributedInfo": {"rank": min(device_ranks(report).values(), default=0) if rank is None else rank},
         "otherData": {"profile": report.profile.name, "note": f"{report.caveat} {report.trust.text}"},
     }
-    yield msgspec.json.encode(header)[:-1] + b',"traceEvents":[\n'
+    # HolisticTraceAnalysis searches the text for the rank, and needs the space that `json` puts after a colon.
+    yield json.dumps(header).encode()[:-1] + b',"traceEvents":[\n'
     lines, separator = map(msgspec.json.encode, _events(report)), b""
     while chunk := list(itertools.islice(lines, _EVENTS_IN_A_CHUNK)):
         yield separator + b",\n".join(chunk)
@@ -45,8 +55,8 @@ def _events(report: Report) -> Iterator[Event]:
     for host, prefix in prefixes.items():
         yield _label("thread_name", hosts, _calls_row(host), f"{prefix}calls")
     for device, stream in sorted({(command.device, command.stream) for command in report.commands}):
-        yield _label("process_name", device, stream, f"{report.profile.name} {device} (estimated)")
-        yield _label("thread_name", device, stream, f"stream {stream}")
+        yield _label("process_name", device, _stream_row(stream), f"{report.profile.name} {device} (estimated)")
+        yield _label("thread_name", device, _stream_row(stream), f"stream {stream}")
 
     drawn_to_us: dict[int, float] = {}
     for command in report.commands:
@@ -60,9 +70,9 @@ def _events(report: Report) -> Iterator[Event]:
         thread = _calls_row(wait.host)
         yield _slice("cuda_runtime", "cudaStreamSynchronize", hosts, thread, wait.start_us, wait.end_us, arguments)
     for span in report.span_instances:
-        arguments = {"elapsed_us": span.elapsed_us}
-        thread = _spans_row(span.host, span.depth)
-        yield _slice("user_annotation", span.name, hosts, thread, span.host_start_us, span.host_end_us, arguments)
+        arguments = {"span": span.name, "elapsed_us": span.elapsed_us}
+        thread, name = _spans_row(span.host, span.depth), _defused(span.name, _MISLEADING_IN_A_SPAN)
+        yield _slice("user_annotation", name, hosts, thread, span.host_start_us, span.host_end_us, arguments)
     for host, depth in sorted({(span.host, span.depth) for span in report.span_instances}):
         yield _label("thread_name", hosts, _spans_row(host, depth), f"{prefixes[host]}spans")
     for memory in report.memory:
@@ -72,8 +82,8 @@ def _events(report: Report) -> Iterator[Event]:
 
 
 def _command_events(command: TimedCommand, start_us: float, end_us: float, hosts: int) -> Iterator[Event]:
-    link = command.index + 1
-    arguments: Event = {"stream": command.stream, "device": command.device, "correlation": link}
+    link, row = command.index + 1, _stream_row(command.stream)
+    arguments: Event = {"stream": row, "device": command.device, "correlation": link}
     arguments |= {"bytes": command.bytes, "cycles": command.cycles, "bound": command.bound, "site": command.site}
     arguments |= {"start_us": command.start_us, "end_us": command.end_us}
     if command.direction:
@@ -81,14 +91,14 @@ def _command_events(command: TimedCommand, start_us: float, end_us: float, hosts
         arguments["memory bandwidth (GB/s)"] = command.bytes / (1e3 * (command.end_us - command.start_us or 1))
     elif command.collective:
         category, name, call = "kernel", f"ncclKernel_{command.collective.kind}", "cudaLaunchKernel"
-        arguments |= msgspec.structs.asdict(command.collective)
+        arguments |= _collective_arguments(command.collective)
     else:
-        category, name, call = "kernel", command.name, "cudaLaunchKernel"
+        category, name, call = "kernel", _defused(command.name, _MISLEADING_IN_A_KERNEL), "cudaLaunchKernel"
         arguments["dims"] = command.work and command.work.dims
     called_us = max(command.issued_us - command.dispatch_us, 0)
     thread, call_arguments = _calls_row(command.host), {"correlation": link, "call": command.name}
     host = _slice("cuda_runtime", call, hosts, thread, called_us, command.issued_us, call_arguments)
-    device = _slice(category, name, command.device, command.stream, start_us, end_us, arguments)
+    device = _slice(category, name, command.device, row, start_us, end_us, arguments)
     for phase, event in (("s", host), ("f", device)):
         yield event
         yield {key: event[key] for key in ("pid", "tid", "ts")} | {
@@ -98,6 +108,26 @@ def _command_events(command: TimedCommand, start_us: float, end_us: float, hosts
             "name": "ac2g",
             "bp": "e",
         }
+
+
+def _collective_arguments(part: Part) -> Event:
+    in_kinetos_words = {
+        "Collective name": part.kind,
+        "Process Group Name": part.communicator,
+        "Group size": part.ranks,
+        "Rank": part.rank,
+    }
+    return msgspec.structs.asdict(part) | in_kinetos_words
+
+
+def _defused(name: str, misleading: re.Pattern[str]) -> str:
+    """The tool's patterns go by letter case."""
+    return misleading.sub(lambda match: match[0].upper(), name)
+
+
+def _stream_row(stream: int) -> int:
+    """HolisticTraceAnalysis takes only a stream above 0 for a device's."""
+    return 1 + stream
 
 
 def _calls_row(host: int) -> int:
