@@ -94,7 +94,12 @@ def pytest_fixture_setup(fixturedef: "pytest.FixtureDef[Any]", request: pytest.F
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Judge here, so that a finding is the test's failure and not an error in its teardown."""
-    yield
+    try:
+        yield
+    except (Exception, KeyboardInterrupt, pytest.fail.Exception) as error:
+        if failed := item.stash.get(_SIMULATION, None):
+            failed._state.note_exception(error)  # pytest throws nothing into a fixture's block.
+        raise
     if simulation := item.stash.get(_SIMULATION, None):
         item.stash[_PASSED] = True
         adds_finalizers = isinstance(item, pytest.Function) and "request" in inspect.signature(item.obj).parameters

@@ -98,6 +98,13 @@ def test_what_leaves_a_block_is_noted(path, error, said):
     assert [said in text and len(text) < 2000 for text in outcome(path).failures] == [True] * bool(said)
 
 
+def test_under_pytest_only_the_trace_of_the_test_that_failed_says_so(path):
+    script = write_script(path.parent, "def test_a(xpu): pass\ndef test_b(xpu): assert 1 == 2", "test_it.py")
+    python("-m", "pytest", script, cwd=path.parent, env=os.environ | {"XPUSIM_TRACE": str(path)})
+    (failure,) = outcome(path.with_name("run.2.jsonl")).failures
+    assert outcome(path) == Outcome() and "test_it.py:2: AssertionError" in failure
+
+
 def test_a_file_that_has_changed_since_its_simulation_is_left_alone(path):
     run(path, IN_A_BLOCK + f"open({str(path)!r}, 'w').write('now it is something else\\n'); 1 / 0", is_supervised=True)
     assert path.read_text() == "now it is something else\n"

@@ -35,10 +35,11 @@ def leave_closing_to_the_caller() -> None:
 
 
 def _record_uncaught_exception() -> None:
-    """Python keeps one that it has printed. At a prompt, that did not end the program."""
-    if _Exit.is_wanted and not hasattr(sys, "ps1") and (failure := failure_of(getattr(sys, "last_value", None))):
+    """Python keeps one that it has printed. So do a prompt and pytest, but theirs did not end the program."""
+    traceback = getattr(sys, "last_traceback", None)
+    if _Exit.is_wanted and traceback and not traceback.tb_frame.f_back and not hasattr(sys, "ps1"):
         with LOCK:
-            record_failure(failure)
+            record_failure(failure_of(sys.last_value))
 
 
 def _close_after_the_main_module() -> None:

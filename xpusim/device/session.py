@@ -11,7 +11,6 @@ from xpusim.checks.precision import Loss, precision_table
 from xpusim.device import process  # noqa: F401  (It ends the open simulations when the process does.)
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device.clock import Times, now_us
-from xpusim.device.endings import failure_of
 from xpusim.device.settings import Checks
 from xpusim.device.state import LOCK, State, current_state, start_block
 from xpusim.schema.allocator import MemoryStats
@@ -35,9 +34,7 @@ class Simulation:
 
     def __exit__(self, kind: object = None, error: BaseException | None = None, traceback: object = None) -> None:
         try:
-            if failure := failure_of(error):
-                with LOCK:
-                    self._state.trace.note_failure(failure)
+            self._state.note_exception(error)
         finally:
             self.close()
 

@@ -134,6 +134,12 @@ class State:
         with LOCK:  # It writes to the trace.
             return self.findings.add(Finding(kind, severity, call, argument, site, details)) and severity == "error"
 
+    def note_exception(self, error: BaseException | None) -> None:
+        """In the trace, unless it is only a way to end well."""
+        if failure := endings.failure_of(error):
+            with LOCK:
+                self.trace.note_failure(failure)
+
     def unreturned(self) -> set[object]:
         """What would leak if the simulation ended now."""
         return {*(buffer for buffer in self._live_buffers() if buffer.may_leak), *self.owed}
