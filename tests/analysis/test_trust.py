@@ -10,6 +10,7 @@ from xpusim.analysis.render.html import render_html
 from xpusim.analysis.render.tabular import json_chunks
 from xpusim.analysis.render.terminal import render_text
 from xpusim.analysis.summary import summary
+from xpusim.analysis.trust import trust_in
 from xpusim.schema.checked import Checked, Coverage
 from xpusim.schema.records import Access, Launch
 from xpusim.schema.work import Work
@@ -90,6 +91,19 @@ def test_many_kinds_and_odd_names_still_make_one_short_sentence(analysed):
     records = [launch(4 + number, name=f"\x1b{number}" * 50) for number in range(30)] + [launch(900, name="")]
     text = analysed(*records, on=CHECKED).trust.text
     assert text.isprintable() and len(text) < 350 and "100.0% lies outside what was checked, mainly unnamed" in text
+
+
+@pytest.mark.parametrize(
+    "outside, said",
+    [
+        ({"a": 1}, "Less than 0.1% of this run's device time lies outside what was checked."),
+        ({"a": 500}, "5.0% lies outside what was checked: a."),
+        ({"a": 28, "b": 2}, "0.3% lies outside what was checked, mainly a (0.3%)."),
+        (dict.fromkeys("abcde", 4), "0.2% lies outside what was checked, spread over 5 kinds of command."),
+    ],
+)
+def test_no_share_is_given_as_zero_or_twice(outside, said):
+    assert trust_in(CHECK, outside | {"": 10_000 - sum(outside.values())}).text.endswith(said)
 
 
 @pytest.mark.parametrize("after_us", [0, 10**7])

@@ -30,6 +30,11 @@ def test_the_fitted_profile_reproduces_the_measurements(tmp_path):
     assert [row["time_us"] for row in rows] == pytest.approx([40 + n**3 / 7.37e6 for n in SIZES], rel=0.03)
 
 
+def test_two_rows_make_two_folds(tmp_path):
+    result = calibrate(tmp_path, "op,len,time_us\nrelu,16,30\nrelu,32,30\n", "-o", "mine.toml")
+    assert "Cross-validated in 2 folds" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("content", "output", "cause"),
     [

@@ -119,6 +119,7 @@ def test_short_forms_and_defaults(read, tmp_path):
             dict(op="softmax", m=8, n=100),
             dict(op="reduce_sum", m=8, n=100),
             dict(op="transpose", batch=2, m=3, n=4, k=5),
+            dict(op="transpose", m=30, n=4),
             dict(op="max_pool2d", c=4, h=9, w=7, kh=3, kw=2, stride=2),
             dict(op="fc_batched", dtype="fp16", batch=6, m=3, n=4, k=5),
             dict(op="fc_fusion", tw="int16", m=3, n=4, k=5, w_trans="yes", bias="yes", act="GELU"),
@@ -135,6 +136,7 @@ def test_short_forms_and_defaults(read, tmp_path):
         xdnn.softmax(ctx, x, y, [8, 100], 1)
         xdnn.reduce_sum(ctx, x, y, [8, 100], [1])
         xdnn.transpose(ctx, x, y, [2, 3, 4, 5], [0, 2, 1, 3])
+        xdnn.transpose(ctx, x, y, [30, 4], [1, 0])
         xdnn.max_pool2d(ctx, x, y, None, 1, 4, 9, 7, [3, 2], [2], [0], False)
         xdnn.fc_batched[half, half, half](ctx, 6, False, False, 3, 4, 5, 1, x, 15, w, 20, 0, y, 12, None, None)
         maxima = top, top, pointer()
@@ -199,6 +201,7 @@ def test_each_timing_is_what_the_timeline_gives(read, tmp_path, dispatch_us, rep
         ("op,len,len\nrelu,8,9", "there are two columns named len"),
         ("op,xshape,axis,axis\nsoftmax,8,0,0", "there are two columns named axis"),
         ("op,bytes\nmemcpy,8", "direction is missing"),
+        ("op,bytes,direction\nxpu_memcpy_peer,8,h2d", "direction is 'h2d', which is not one of peer"),
         ("op,bytes\nall_reduce,8", "ranks is missing"),
         ("op,bytes,direction,timing\nmemcpy,8,h2d,dispatch", "xpu_memcpy waits for the device"),
         ("op,len,timing,repeats\nrelu,8,dispatch,5000", "5000 repeats would fill a queue"),

@@ -5,15 +5,16 @@ from msgspec.structs import replace
 
 from tests.timing.products import fc_shape, layer_of
 from tests.timing.samples import ROUND
-from xpusim.frontends.layers import Layer
+from xpusim.frontends.layers import Layer, read_layers
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Calibration, FamilyCosts
+from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Launch
 from xpusim.schema.work import Work
 from xpusim.timing.calibration import checked_on, cross_validate, fit
 from xpusim.timing.evidence import beyond_datasheet, default_parameters, doubts
-from xpusim.timing.measurements import Measurement, errors
-from xpusim.timing.parameters import unfitted, value_of
+from xpusim.timing.measurements import Measurement, errors, layer_measurements
+from xpusim.timing.parameters import may_affect, parameters_of, unfitted, value_of, with_trial
 
 KEYS = ["kernel.floor_us", "matrix.efficiency", "memory.efficiency"]
 TRUTH = replace(
@@ -97,6 +98,32 @@ def test_a_checked_profile_gets_further_keys_only_from_more_rows_or_other_kinds(
     assert default_parameters(fitted, rows) == KEYS[:1]
     for others in (timed_on(TRUTH, 41), rows[:20] + vector_rows(TRUTH, "norm")):
         assert default_parameters(fitted, others)[:3] == KEYS
+
+
+def test_a_short_list_of_other_sizes_gets_further_keys_too():
+    rows = vector_rows(TRUTH, "norm", 20)
+    fitted = fit(ROUND, KEYS[:1], rows[:2] * 10)
+    fitted = replace(fitted, checked=checked_on("small ones", rows[:2] * 10, errors(fitted, rows), held_out=False))
+    assert default_parameters(fitted, rows) == ["kernel.floor_us", "memory.efficiency"]
+
+
+def test_a_key_of_a_family_with_no_rows_is_warned_of():
+    keys = ["families.norm.floor_us", "families.softmax.floor_us"]
+    (doubt,) = doubts(TRUTH, keys, vector_rows(TRUTH, "norm"))
+    assert "no row depends on families.softmax.floor_us" in doubt
+
+
+def test_a_fit_passes_over_only_the_rows_that_a_key_cannot_change(tmp_path):
+    (path := tmp_path / "rows.csv").write_text(
+        "op,m,n,k,bytes,direction,ranks,time_us\nfc,1,512,4096,,,,1\nsoftmax,64,64,,,,,1\nmemcpy,,,,999,peer,,1\n"
+        "all_reduce,,,,999,,1,1\nall_reduce,,,,999,,16,1\n"
+    )
+    profile = load_profile("k200")
+    rows = layer_measurements(read_layers(path, profile, measured=True))
+    for key, parameter in parameters_of(profile).items():
+        changed = with_trial(profile, {key: parameter.high})
+        assert all(may_affect(key, row) or row.predict(changed) == row.predict(profile) for row in rows), key
+    assert [may_affect("matrix.efficiency", row) for row in rows] == [True, False, False, False, False]
 
 
 def test_a_row_is_predicted_without_its_fold():

@@ -16,6 +16,8 @@ _MOST_REMEMBERED = 16384
 _MOST_NAMED = 3
 _LEAST_NAMED = 0.05
 """Of the time outside."""
+_LEAST_SHOWN = 0.001
+"""Of all the time. A smaller share may print as 0.0%."""
 _LONGEST_NAME = 40
 _WORDS = {
     "product": "matrix products",
@@ -90,8 +92,15 @@ def _error_sentence(checked: Checked) -> str:
 def _share_sentence(share: float, outside: Mapping[str, float]) -> str:
     if not outside:
         return "All of this run's device time lies within what was checked."
-    main = [item for item in outside.items() if item[1] >= _LEAST_NAMED * share] or [*outside.items()]
-    *others, last = (f"{shortened(words, _LONGEST_NAME)} ({percent(own)})" for words, own in main[:_MOST_NAMED])
+    if share < _LEAST_SHOWN:
+        return f"Less than {percent(_LEAST_SHOWN)} of this run's device time lies outside what was checked."
+    sentence = f"Of this run's device time, {percent(share)} lies outside what was checked"
+    least = max(_LEAST_NAMED * share, _LEAST_SHOWN)
+    main = [(shortened(words, _LONGEST_NAME), own) for words, own in outside.items() if own >= least][:_MOST_NAMED]
+    if not main:
+        return f"{sentence}, spread over {len(outside)} kinds of command."
+    if len(outside) == 1:
+        return f"{sentence}: {main[0][0]}."
+    *others, last = (f"{words} ({percent(own)})" for words, own in main)
     named = f"{', '.join(others)} and {last}" if others else last
-    lead = ", mainly" if len(outside) > len(others) + 1 else ":"
-    return f"Of this run's device time, {percent(share)} lies outside what was checked{lead} {named}."
+    return f"{sentence}{', mainly' if len(outside) > len(main) else ':'} {named}."

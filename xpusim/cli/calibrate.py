@@ -42,7 +42,8 @@ def calibrate(
     fitted = calibration.fit(profile, keys, measurements)
     on_all, held_out = errors(fitted, measurements), calibration.cross_validate(profile, keys, measurements)
     verdict = ["Too few rows to cross-validate"] if held_out is None else []
-    for rows, found in ((f"Cross-validated in {calibration.FOLDS} folds", held_out), ("On the fitted rows", on_all)):
+    folds = min(calibration.FOLDS, len(measurements))
+    for rows, found in ((f"Cross-validated in {folds} folds", held_out), ("On the fitted rows", on_all)):
         if found is not None:
             verdict.append(f"{rows}: mean error {found.mean():.1%}, worst {found.max():.1%}")
     quoted = on_all if held_out is None else held_out

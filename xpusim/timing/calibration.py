@@ -11,7 +11,7 @@ from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.text import MAX_TEXT_LENGTH, printable
 from xpusim.timing.measurements import Measurement, errors, predictions, sample
-from xpusim.timing.parameters import parameters_of, require_known, unfitted, value_of, with_trial
+from xpusim.timing.parameters import may_affect, parameters_of, require_known, unfitted, value_of, with_trial
 from xpusim.timing.trust import coverage
 
 FOLDS = 5
@@ -42,10 +42,7 @@ class _Search:
         self._limits = np.log(self._low / self._start), np.log(self._high / self._start)
         self._follows = np.array([[other in (key, known[key].common) for other in keys] for key in keys], float)
         """Which steps add up to each value: a family's own key moves with the common one."""
-        families = [row.families for row in rows]
-        self._reached = [
-            [index for index, each in enumerate(families) if known[key].family in (None, *each)] for key in keys
-        ]
+        self._reached = [[index for index, row in enumerate(rows) if may_affect(key, row)] for key in keys]
 
     def values(self, steps: np.ndarray) -> dict[str, float]:
         values = np.clip(self._start * np.exp(self._follows @ steps), self._low, self._high)
@@ -67,7 +64,7 @@ class _Search:
         return np.concatenate([self._log_times(steps, self._rows) - np.log(self._measured), self._stiffness * steps])
 
     def _slopes(self, steps: np.ndarray) -> np.ndarray:
-        """A family's key needs only that family's rows, so all of those keys together cost as little as four others."""
+        """Each key needs only the rows that it reaches, so all the families' keys cost as little as four others."""
         here = self._log_times(steps, self._rows)
         slopes = np.zeros((len(self._rows), len(steps)))
         for column, (reached, nudge) in enumerate(zip(self._reached, np.eye(len(steps)) * _SLOPE_STEP)):

@@ -9,8 +9,8 @@ from xpusim.schema.profile import Profile
 from xpusim.schema.records import Launch
 from xpusim.schema.work import family_of
 from xpusim.timing.measurements import Measurement, predictions, sample
-from xpusim.timing.parameters import Parameter, parameters_of, unfitted, value_of, with_trial
-from xpusim.timing.trust import kind_of
+from xpusim.timing.parameters import Parameter, may_affect, parameters_of, unfitted, value_of, with_trial
+from xpusim.timing.trust import is_covered, kind_of
 
 _ROWS_PER_PARAMETER = 2.5
 _NOTICEABLE_CHANGE = 0.01
@@ -49,12 +49,13 @@ def doubts(fitted: Profile, keys: Sequence[str], measurements: Sequence[Measurem
     """A sentence for each key that the measurements leave open, and each pair that they cannot tell apart."""
     rows, known = sample(measurements), parameters_of(fitted)
     predicted = predictions(fitted, rows)
-    # A family's own keys need no warning: where the rows leave one open, it has the common value.
+    # A measured family's keys need no warning: where its rows leave one open, it has the common value.
     effects = {
         key: _effect(fitted, key, known[key], rows, _NARROW_STEP) / predicted for key in keys if not known[key].family
     }
     replaced = {known[key].common for key in keys}
     idle = [key for key, effect in effects.items() if not effect.any() and key not in replaced]
+    idle += [key for key in keys if known[key].family and not any(may_affect(key, row) for row in rows)]
     return [f"no row depends on {key} near its fitted value, so that value is a guess" for key in idle] + [
         f"the rows cannot tell {first} from {second}: trust them together, but neither alone"
         for first, second in itertools.combinations(effects, 2)
@@ -76,11 +77,16 @@ def beyond_datasheet(profile: Profile) -> list[str]:
 
 
 def _shows_more(profile: Profile, measurements: Sequence[Measurement]) -> bool:
-    """Whether they may support keys that the profile's own measurements did not: they are more, or of other kinds."""
-    if profile.checked is None or not profile.calibration.unfitted:
+    """Whether they may support keys that the profile's own measurements did not: they are more, or unlike those."""
+    checked = profile.checked
+    if checked is None or not profile.calibration.unfitted or len(measurements) > checked.measurements:
         return True
     kinds = {kind_of(record) for each in measurements for record in each.records} - {None}
-    return len(measurements) > profile.checked.measurements or not kinds.issubset(profile.checked.covered.bytes)
+    outside = sum(
+        any(kind_of(record) and not is_covered(checked.covered, record) for record in each.records)
+        for each in measurements
+    )
+    return not kinds.issubset(checked.covered.bytes) or outside > len(measurements) / 2
 
 
 def _redundant(known: Iterable[str], rows: Sequence[Measurement]) -> list[str]:
@@ -98,9 +104,7 @@ def _effect(profile: Profile, key: str, parameter: Parameter, rows: Sequence[Mea
         with_trial(profile, {key: min(max(each, parameter.low), parameter.high)})
         for each in (value / step, value * step)
     )
-    return np.array(
-        [row.predict(higher) - row.predict(lower) if parameter.family in (None, *row.families) else 0.0 for row in rows]
-    )
+    return np.array([row.predict(higher) - row.predict(lower) if may_affect(key, row) else 0.0 for row in rows])
 
 
 def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import FamilyCosts, Profile
 from xpusim.schema.profile_files import with_values
+from xpusim.schema.records import Collective, Launch
 from xpusim.schema.text import printable
 from xpusim.schema.work import FAMILIES, Family
+from xpusim.timing.measurements import Measurement
 
 
 class Parameter(NamedTuple):
@@ -78,6 +80,20 @@ def require_known(profile: Profile, key: str) -> None:
     if key not in parameters_of(profile):
         names = [*COMMON, "matrix.rates.TGEMM", *(f"families.FAMILY.{name}" for name in _OF_A_FAMILY)]
         raise InvalidArgument(printable(f"cannot fit {key!r}; the parameters are {', '.join(names)}"))
+
+
+def may_affect(key: str, row: Measurement) -> bool:
+    """False where the row's commands show that the key plays no part, which spares a fit much of its work."""
+    table, name, *_ = key.split(".")
+    if table == "families":
+        return name in row.families
+    if not row.records:
+        return True
+    if table == "matrix":
+        return any(type(each) is Launch and (each.work.products or each.work.macs) for each in row.records)
+    if table == "dma":
+        return any(type(each) is not Launch for each in row.records)
+    return table != "links" or any(type(each) is Collective for each in row.records)
 
 
 def value_of(profile: Profile, key: str) -> float:

@@ -130,8 +130,10 @@ def _short_forms(op: str, names: set[str], row: Row) -> dict[str, Any]:
     given |= {f"x{axis}": row.whole(axis) for axis in "dhw" if f"x{axis}" in names and axis in row}
     if "xshape" in names and "xshape" not in row and "m" in row:
         if op == "transpose":
-            given["xshape"] = [row.whole(name) for name in ("batch", "m", "n", "k")]
-            given["permute"] = row.integers("permute") if "permute" in row else [0, 2, 1, 3]
+            is_matrix = "batch" not in row and "k" not in row
+            axes, swapped = (("m", "n"), [1, 0]) if is_matrix else (("batch", "m", "n", "k"), [0, 2, 1, 3])
+            given["xshape"] = [row.whole(name) for name in axes]
+            given["permute"] = row.integers("permute") if "permute" in row else swapped
         else:
             given["xshape"] = [row.whole("m"), row.whole("n")]
             given |= {name: last for name, last in (("axis", 1), ("rdims", [1])) if name not in row}

@@ -22,7 +22,8 @@ def transfer_of(op: str, row: Row) -> Copy | Collective | None:
 
 def _copy(name: str, row: Row) -> Copy:
     size, is_peer = row.whole("bytes", 1, MAX_LENGTH), name == "xpu_memcpy_peer"
-    direction: Any = "peer" if is_peer and "direction" not in row else row.choice("direction", get_args(Direction))
+    directions = ["peer"] if is_peer else get_args(Direction)
+    direction: Any = "peer" if is_peer and "direction" not in row else row.choice("direction", directions)
     target, source = Access("dst", 0, size, "write"), Access("src", 1, size, "read")
     operands = {"host_to_device": (target,), "device_to_host": (source,)}.get(direction, (target, source))
     pinned = row.flag("pinned") and len(operands) == 1
