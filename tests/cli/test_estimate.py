@@ -37,6 +37,11 @@ def test_the_table_keeps_names_as_text(tmp_path):
     assert r"[red]\x1b[2J" in result.stdout and "r200 (fitted)" in result.stdout and "mean error" in result.stdout
 
 
+def test_the_table_says_how_far_to_trust_it(tmp_path):
+    said = " ".join(estimate(tmp_path, "op,m,n\nlayer_norm,8,8", "--device", "k200").stdout.split())
+    assert "over 39 measurements" in said and said.endswith("100.0% lies outside what was checked: norms.")
+
+
 def test_a_bad_row_is_one_line_and_status_2(tmp_path):
     result = estimate(tmp_path, "op,m,n,k\nfc,8,8,8\nfc,8,8,")
     assert (result.returncode, result.stdout, result.stderr) == (2, "", "xpusim: layers.csv, line 3: k is missing\n")

@@ -12,6 +12,8 @@ from xpusim import runtime, xdnn
 from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.work import FAMILIES, family_of
+from xpusim.timing.evidence import default_parameters
+from xpusim.timing.measurements import layer_measurements
 
 CARD = """
 base = "r200"
@@ -66,6 +68,14 @@ def test_each_row_describes_the_call_that_was_timed(measured):
     records = [record for layer in layers for record in layer.records]
     assert {family_of(record.work) for record in records if hasattr(record, "work")} == set(FAMILIES)
     assert len({(record.direction, record.pinned) for record in records if hasattr(record, "direction")}) == 6
+
+
+def test_its_rows_determine_all_that_the_built_in_k200_was_fitted_with(measured):
+    k200 = load_profile("k200")
+    lines = (measured / "timings.csv").read_text().splitlines(keepends=True)
+    (path := measured / "k200.csv").write_text("".join(line for line in lines if "tfloat32" not in line))
+    rows = layer_measurements(read_layers(path, k200, measured=True))
+    assert set(k200.calibration.unfitted) <= set(default_parameters(k200, rows))
 
 
 def test_it_skips_what_a_card_refuses_or_has_no_room_for(probe, tmp_path):

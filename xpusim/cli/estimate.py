@@ -136,7 +136,7 @@ def _row(profile: Profile, layer: "Layer") -> dict[str, Any]:
 
 
 def _text(profile: Profile, layers: list["Layer"], rows: list[dict[str, Any]]) -> list[str]:
-    from xpusim.analysis.render.formatting import table
+    from xpusim.analysis.render.formatting import table, wrapped
 
     errors = [abs(row["error"]) for row in rows if "error" in row]
     others = [name for name in rows[0]["terms"] if name not in (*_FIXED_TERMS, *_USUAL_TERMS)]
@@ -167,4 +167,14 @@ def _text(profile: Profile, layers: list["Layer"], rows: list[dict[str, Any]]) -
             "",
             f"Against the measured times: mean error {sum(errors) / len(errors):.1%}, worst {max(errors):.1%}",
         ]
-    return lines
+    return [*lines, "", *wrapped(_trust_text(profile, layers))]
+
+
+def _trust_text(profile: Profile, layers: list["Layer"]) -> str:
+    from xpusim.analysis.trust import TrustTotals
+
+    totals = TrustTotals(profile.checked)
+    for layer in layers:
+        for record, cost in zip(layer.records, layer.estimates(profile)):
+            totals.add(record, cost)
+    return totals.trust().text

@@ -365,6 +365,9 @@ void time_products() {
     fc<float16, int16_t>(size[0], size[1], size[2], false);
     fc<float, int16_t>(size[0], size[1], size[2], false, false);
   }
+  // A K200 is slower with untransposed weights where k is large.
+  fc<float, int16_t>(1024, 768, 3072, true, false);
+  fc<float16, int16_t>(2048, 2048, 4096, true, false);
   fc<float, float>(32, 128, 128, false);
   fc<float, float>(1024, 1024, 1024, false);
   time_a_tgemm<float, int16_t>();
