@@ -6,7 +6,7 @@ import pytest
 import xpusim
 from tests.cluster.support import both_modes
 from tests.support import ones
-from xpusim.analysis.analyse import load_records
+from xpusim.analysis.loading import load_records
 from xpusim.analysis.summary import launches
 from xpusim.cluster import (
     GM2LM,
