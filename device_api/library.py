@@ -6,8 +6,9 @@ import pkgutil
 from typing import Any
 
 from xpusim.device_api import xdnn
-from xpusim.device_api.declare.operator import DECLARED, Operator
+from xpusim.device_api.declare.operator import Operator
 from xpusim.device_api.declare.overloads import Overloads
+from xpusim.device_api.declare.registry import DECLARED
 from xpusim.device_api.declare.structs import ENUMERATIONS, STRUCTS
 
 

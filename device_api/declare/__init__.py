@@ -38,9 +38,11 @@ from xpusim.device_api.declare.kinds import (
 from xpusim.device_api.declare.late import Activation, Late, Real, Value
 from xpusim.device_api.declare.maxima import MaxIn, MaxOut
 from xpusim.device_api.declare.operands import NULL, Dims, In, Operand, OptionalIn, OptionalOut, Out
-from xpusim.device_api.declare.operator import Operator, not_implemented, older_name, operator, unknown_operator
+from xpusim.device_api.declare.operator import Operator
 from xpusim.device_api.declare.parameters import Known
+from xpusim.device_api.declare.planner import not_implemented
 from xpusim.device_api.declare.recipe import Recipe, Tgemm, vector_work
+from xpusim.device_api.declare.registry import older_name, operator, unknown_operator
 from xpusim.device_api.declare.structs import Struct, enumeration
 
 __all__ = [

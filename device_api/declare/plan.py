@@ -62,7 +62,6 @@ class Plan:
         self.writes_only_integers = bool(results) and all(each.is_integer for each in results)
         self.depends_on_values = bool(self.selected or self.counted or self.host_arrays or self.host_outputs)
         self.composition = recipe if isinstance(recipe, Composition) else None
-        self.is_one_fixed_command = not (self.depends_on_values or self.composition)
         self.maxima_read = where(lambda operand: isinstance(operand, MaxIn | MaxOut) and operand.use == "read")
         self.maxima_written = [
             (index, position[operand.data])

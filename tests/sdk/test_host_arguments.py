@@ -9,14 +9,14 @@ from tests.api.test_selection import excited
 from tests.sdk.building import PROGRAMS, build
 from tests.support import python
 from tools.generate import ROOT
-from xpusim.device_api.declare.operator import DECLARED
+from xpusim.device_api.declare.registry import DECLARED
 from xpusim.device_api.native.headers import render
 
 PROBES = {each.key: each for each in (probes.HOST_DATA, probes.STRUCTS, probes.POSITIVES)}
 HOST = """
 import ctypes, sys
 from tests.api import probes
-from xpusim.device_api.declare.operator import DECLARED
+from xpusim.device_api.declare.registry import DECLARED
 DECLARED |= {each.key: each for each in (probes.HOST_DATA, probes.STRUCTS, probes.POSITIVES)}
 ctypes.CDLL(sys.argv[1]).run()
 """

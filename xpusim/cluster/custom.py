@@ -27,7 +27,8 @@ from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare import In, Operand, Operator, Out, Real, Recipe
 from xpusim.device_api.declare.command import OperatorCommand
 from xpusim.device_api.declare.kinds import Number, Vector
-from xpusim.device_api.declare.operator import Templates
+from xpusim.device_api.declare.operator import Sequel
+from xpusim.device_api.declare.planner import Templates
 from xpusim.device_api.dtypes import ALL_TYPES, TGEMM, T, storage_type
 from xpusim.kernels.cluster.layout import MAX_CORES, Element, Use
 from xpusim.schema.work import Work
@@ -211,7 +212,6 @@ def _run_function(function: Callable[..., Any], uses: Sequence[str | None], *val
 
 
 class _Operator(Operator):
-    _is_custom = True
     kernel: Kernel | None = None
 
     def _submit(
@@ -222,14 +222,14 @@ class _Operator(Operator):
         command: OperatorCommand,
         given: tuple[Any, ...],
         values: Sequence[Any],
-    ) -> None:
+    ) -> Sequel:
         if self.kernel:
             grid = Grid(context.ncluster(), min(call.state.profile.clusters.cores, MAX_CORES))
             words = command.plan.kernel_arguments(list(map(_held_to, command.plan.operands, command.claims)), values)
             launch_on_values(call, stream, self.kernel, grid, words, command.plan.work, command.inputs)
-            return
+            return None
         try:
-            super()._submit(call, context, stream, command, given, values)
+            return super()._submit(call, context, stream, command, given, values)
         except _BadIndex as error:
             extents = ", ".join(f"{operand.name} {list(operand.shape)}" for operand in command.plan.operands)
             call.refuse("out-of-bounds", None, f"its function went outside an array ({error})", f"they are {extents}")

@@ -4,7 +4,7 @@ from typing import Self, overload
 
 from xpusim.device_api.arguments import HostPointer, Pointer
 from xpusim.device_api.context import Context as Context
-from xpusim.device_api.declare.operator import typed_as_operator
+from xpusim.device_api.declare.stub_types import typed_as_operator
 
 
 

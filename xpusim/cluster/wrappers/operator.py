@@ -1,6 +1,5 @@
 """A wrapper behind a custom operator's declaration."""
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,23 +12,13 @@ from xpusim.device.streams import Stream
 from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare import Operator
 from xpusim.device_api.declare.command import OperatorCommand
-
-_checked = threading.local()
+from xpusim.device_api.declare.operator import Sequel
 
 
 class WrapperOperator(Operator):
     """The declaration only checks the call. The wrapper runs after it, since its own calls are a program's."""
 
-    _is_custom = True
     wrapper: Wrapper
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> int:
-        if code := super().__call__(*arguments, **keywords):
-            return code
-        given, command = vars(_checked).pop("call")
-        values = dict(zip((parameter.name for parameter in self.parameters), self._with_defaults(given)))
-        with span(self.name), held_to(command.claims):
-            return self.wrapper._run(given[0], values, {each.name: each.type for each in command.plan.operands})
 
     def _submit(
         self,
@@ -39,8 +28,13 @@ class WrapperOperator(Operator):
         command: OperatorCommand,
         given: tuple[Any, ...],
         values: Sequence[Any],
-    ) -> None:
-        _checked.call = given, command
+    ) -> Sequel:
+        def run_wrapper() -> int:
+            arguments = dict(zip((parameter.name for parameter in self.parameters), self._with_defaults(given)))
+            with span(self.name), held_to(command.claims):
+                return self.wrapper._run(given[0], arguments, {each.name: each.type for each in command.plan.operands})
+
+        return run_wrapper
 
 
 def common_types(wrapper: Wrapper) -> tuple[dict[str, ValueType], list[str]]:
