@@ -1,5 +1,6 @@
 """Makes a declaration callable as its C++ function is."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -51,6 +52,7 @@ class Operator(Planner):
     overload = ""
 
     def __init__(self, name: str, declaration: Callable[..., Recipe], templates: Templates) -> None:
+        functools.update_wrapper(self, declaration)
         super().__init__(name, declaration, templates)
         self._sees_beyond_key = "in_place" in self._asked or any(each.has_contents for each in self.parameters)
         required = sum(default is inspect.Parameter.empty for default in self._defaults)

@@ -19,7 +19,7 @@ class Overloads(Operator):
             for count in function._forms:
                 self._by_count.setdefault(count, []).append(function)
 
-    def __getitem__(self, types: Any) -> Operator:
+    def __getitem__(self, types: Any) -> "Overloads":
         if types not in self._specialised:
             count = len(types) if isinstance(types, tuple) else 1
             fitting = [each for each in self.functions if len(each.templates) >= count] or self.functions

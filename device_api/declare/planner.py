@@ -1,7 +1,6 @@
 """Runs a declaration on a call's sizes and types, which gives the call's plan."""
 
 import copy
-import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -30,7 +29,6 @@ class Planner:
     """What an operator knows with no simulation: its parameters, its types and its plans."""
 
     def __init__(self, name: str, declaration: Callable[..., Recipe], templates: Templates) -> None:
-        functools.update_wrapper(self, declaration)
         self.name = name
         self.templates = templates
         self.__name__ = name.rpartition(".")[2]

@@ -8,17 +8,14 @@ import contextlib
 import functools
 import hashlib
 import os
-import pickle
 import sys
 import uuid
 from pathlib import Path
-from typing import Any
 
 import numba
 import platformdirs
-from numba.core import caching, compiler, serialize
-from numba.core.runtime import rtsys
 
+from xpusim.kernels.base.numba_internals import Cache
 from xpusim.kernels.base.target import instruction_set
 
 KERNELS = Path(__file__).resolve().parent.parent
@@ -73,27 +70,21 @@ def _write_whole(path: Path, payload: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-class KernelCache(caching.NullCache):
+class KernelCache(Cache):
     """One file for each compiled signature of a function: a checksum, and then the pickled code."""
 
     def __init__(self, name: str, fingerprint: str) -> None:
         self._name = name
         self._fingerprint = fingerprint
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        toolchain = (sys.version, numba.__version__, codegen.magic_tuple(), instruction_set())
-        key = repr((self._fingerprint, self._name, str(signature), toolchain))
-        return cache_directory() / "kernels" / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.bin"
+    def _path(self, key: str) -> Path:
+        whole_key = repr((self._fingerprint, self._name, key, sys.version, numba.__version__, instruction_set()))
+        return cache_directory() / "kernels" / f"{hashlib.sha256(whole_key.encode()).hexdigest()[:40]}.bin"
 
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        # All that loading needs. `target_context.refresh()` would import the whole compiler, which takes 0.3 s.
-        rtsys.initialize(target_context)
-        payload = _read_if_intact(self._path(signature, target_context.codegen()))
-        return None if payload is None else compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+    def read(self, key: str) -> bytes | None:
+        return _read_if_intact(self._path(key))
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if compiled.library.has_dynamic_globals:
-            return  # It holds addresses of this process.
+    def write(self, key: str, payload: bytes) -> None:
         # With nowhere to write, or no room there, the kernel is compiled again next time.
         with contextlib.suppress(OSError):
-            _write_whole(self._path(signature, compiled.codegen), serialize.dumps(compiled._reduce()))
+            _write_whole(self._path(key), payload)

@@ -6,6 +6,7 @@ from typing import Any
 import numba
 
 from xpusim.kernels.base.cache import KernelCache, family_fingerprint
+from xpusim.kernels.base.numba_internals import NO_REFERENCE_COUNTS, use_cache
 from xpusim.kernels.base.progress import compiling
 
 Kernel = Callable[..., Any]
@@ -23,14 +24,8 @@ def kernel(function: Kernel, variant: str = "") -> Kernel:
         function.__qualname__ += f".{variant}"
     dispatcher = numba.njit(**_OPTIONS)(function)
     family = function.__module__.split(".")[2]
-    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}", family_fingerprint(family))
-    compile_signature = dispatcher._compiler.compile
-
-    def compile_with_progress(*signature: Any) -> Any:
-        with compiling(variant or function.__name__):
-            return compile_signature(*signature)
-
-    dispatcher._compiler.compile = compile_with_progress
+    cache = KernelCache(f"{function.__module__}.{function.__qualname__}", family_fingerprint(family))
+    use_cache(dispatcher, cache, lambda: compiling(variant or function.__name__))
     return dispatcher
 
 
@@ -44,4 +39,4 @@ def inline(function: Kernel) -> Kernel:
 
     Nor may it return an array, even in a tuple: the caller would release a reference that was never counted.
     """
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **NO_REFERENCE_COUNTS, **_OPTIONS)(function)

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
+
+from xpusim.kernels.base.numba_internals import cgutils
 
 INT8, INT16, INT32, INT64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 FLOAT32, FLOAT64 = ir.FloatType(), ir.DoubleType()

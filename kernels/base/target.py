@@ -3,7 +3,7 @@
 import functools
 import os
 
-from numba.core import codegen, config
+from xpusim.kernels.base.numba_internals import cpu_features
 
 INSTRUCTION_SETS = ("avx512", "avx2", "portable")
 
@@ -15,8 +15,7 @@ def instruction_set() -> str:
         if chosen not in INSTRUCTION_SETS:
             raise ValueError(f"XPUSIM_ISA is {chosen!r}; it must be one of {', '.join(INSTRUCTION_SETS)}")
         return chosen
-    features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    present = set(features.split(","))
+    present = cpu_features()
     if {"+avx512f", "+avx512bw"} <= present:
         return "avx512"
     return "avx2" if {"+avx2", "+fma"} <= present else "portable"

@@ -8,19 +8,24 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.cache import KernelCache, family_fingerprint
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.base.ir import INT8
+from xpusim.kernels.base.numba_internals import (
+    NO_REFERENCE_COUNTS,
+    cached_cfunc,
+    cgutils,
+    retype_calls,
+    unwrapped_address,
+)
 from xpusim.kernels.base.progress import compiling
 from xpusim.kernels.cluster import layout
 from xpusim.kernels.cluster.layout import BUFFER_MASK, BUFFER_SHIFT, ELEMENT_MASK, FIRST_GROUP, OFFSET_SHIFT, Record
 
 CORE_TYPE = numba.from_dtype(layout.CORE)
-OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False}
+OPTIONS = {"nopython": True, "error_model": "numpy", **NO_REFERENCE_COUNTS}
 _STAGE = layout.field_offset(layout.CORE, "stage")
 
 
@@ -142,29 +147,19 @@ def moved(pointer: int, size: int) -> int:
 def subroutine(function: Callable[..., Any]) -> Any:
     """Like `helper`, with no reference counting. Integer arguments are all int64, so it is compiled only once."""
     dispatcher = numba.jit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
-    find_template = dispatcher.get_call_template
 
     def widen(argument: Any) -> Any:
         return types.int64 if isinstance(argument, types.Integer | types.IntEnumMember) else types.unliteral(argument)
 
-    dispatcher.get_call_template = lambda arguments, keywords: find_template(tuple(map(widen, arguments)), keywords)
+    retype_calls(dispatcher, widen)
     return dispatcher
 
 
 def compile_for_c(function: Callable[..., Any], result: Any, fingerprint: str, label: str) -> Any:
     """`function(core, *integers)` with C's calling convention, from the disk cache if it is there."""
     parameters = (CORE_TYPE, *[types.int64] * (function.__code__.co_argcount - 1))
-    compiled: Any = CFunc(function, (parameters, result), {}, OPTIONS)
-    compiled._cache = KernelCache(f"{function.__module__}.{function.__qualname__}", fingerprint)
-    compile_uncached = compiled._compile_uncached
-
-    def compile_with_progress() -> Any:
-        with compiling(label):
-            return compile_uncached()
-
-    compiled._compile_uncached = compile_with_progress
-    compiled.compile()
-    return compiled
+    cache = KernelCache(f"{function.__module__}.{function.__qualname__}", fingerprint)
+    return cached_cfunc(function, (parameters, result), OPTIONS, cache, lambda: compiling(label))
 
 
 class Service:
@@ -182,4 +177,4 @@ class Service:
     @property
     def direct_address(self) -> int:
         """Past the C wrapper, which doubles the cost of a call."""
-        return self.compiled._library.get_pointer_to_function(self.compiled.native_name.removeprefix("cfunc."))
+        return unwrapped_address(self.compiled)

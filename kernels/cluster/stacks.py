@@ -9,10 +9,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.ir import INT32, INT64
+from xpusim.kernels.base.numba_internals import cgutils
 
 STACK_BYTES = 320 << 10
 GUARD_BYTES = 64 << 10

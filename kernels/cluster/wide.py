@@ -7,10 +7,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.ir import FLOAT32, INT8, INT32, INT64, broadcast, call_llvm, compare
+from xpusim.kernels.base.numba_internals import cgutils
 from xpusim.kernels.cluster.layout import LANES, REGISTER_WORDS
 
 _FLOATS, _INTEGERS = ir.VectorType(FLOAT32, LANES), ir.VectorType(INT32, LANES)

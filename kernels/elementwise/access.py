@@ -7,10 +7,10 @@ loop. Exact overlap is harmless here, as each element is read before it is writt
 from typing import Any
 
 from numba import types
-from numba.core.cgutils import unpack_tuple
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.ir import array_data
+from xpusim.kernels.base.numba_internals import cgutils
 
 
 def _input_scope(module: Any) -> Any:
@@ -54,7 +54,9 @@ def read_each(_: Any, arguments: Any, position: Any) -> Any:
                 return _load(context, builder, kind, value, values[1])
             return values[1] if kind is types.none else value
 
-        return context.make_tuple(builder, read, list(map(element, arguments, unpack_tuple(builder, values[0]))))
+        return context.make_tuple(
+            builder, read, list(map(element, arguments, cgutils.unpack_tuple(builder, values[0])))
+        )
 
     return read(arguments, types.intp), emit
 
@@ -65,8 +67,8 @@ def write_each(_: Any, arrays: Any, position: Any, results: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         is_tuple = isinstance(results, types.BaseTuple)
-        typed = zip(results, unpack_tuple(builder, values[2])) if is_tuple else [(results, values[2])]
-        for array, pointer, (kind, result) in zip(arrays, unpack_tuple(builder, values[0]), typed, strict=True):
+        typed = zip(results, cgutils.unpack_tuple(builder, values[2])) if is_tuple else [(results, values[2])]
+        for array, pointer, (kind, result) in zip(arrays, cgutils.unpack_tuple(builder, values[0]), typed, strict=True):
             _store(context, builder, array, pointer, values[1], context.cast(builder, result, kind, array.dtype))
 
     return types.void(arrays, types.intp, results), emit

@@ -11,11 +11,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.base.ir import FLOAT64, INT8, INT32, array_data, call_llvm, first_lanes, pointer_at, type_suffix
+from xpusim.kernels.base.numba_internals import cgutils
 from xpusim.kernels.matrix.tile import TILE_WORDS
 
 # After a carry a sum lies in [-2^16, -1]. That leaves room for any one step, even 2 * (-2^15)^2, or for any steps whose

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.compiler import kernel
@@ -22,6 +21,7 @@ from xpusim.kernels.base.ir import (
     pointer_at,
     type_suffix,
 )
+from xpusim.kernels.base.numba_internals import cgutils
 
 MOST_THIN_ROWS = 3
 _LANES = 32

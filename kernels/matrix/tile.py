@@ -10,7 +10,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from xpusim.kernels.base.ir import (
@@ -28,6 +27,7 @@ from xpusim.kernels.base.ir import (
     prefetch_line,
     type_suffix,
 )
+from xpusim.kernels.base.numba_internals import cgutils
 from xpusim.kernels.base.target import instruction_set
 
 TILE_ROWS = 6

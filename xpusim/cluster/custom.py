@@ -30,6 +30,7 @@ from xpusim.device_api.declare.kinds import Number, Vector
 from xpusim.device_api.declare.operator import Sequel
 from xpusim.device_api.declare.planner import Templates
 from xpusim.device_api.dtypes import ALL_TYPES, TGEMM, T, storage_type
+from xpusim.kernels.base.numba_internals import with_bounds_checks
 from xpusim.kernels.cluster.layout import MAX_CORES, Element, Use
 from xpusim.schema.work import Work
 
@@ -182,9 +183,7 @@ def _uses_by_pointer(
 
 def _checked(function: Any) -> Callable[..., Any]:
     """Numba checks no index unless it is asked to, and a wrong one would overwrite the host's memory."""
-    if not numba.extending.is_jitted(function):
-        return function
-    return numba.jit(locals=function.locals, **function.targetoptions | {"boundscheck": True})(function.py_func)
+    return with_bounds_checks(function) if numba.extending.is_jitted(function) else function
 
 
 class _BadIndex(Exception):

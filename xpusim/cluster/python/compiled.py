@@ -8,12 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite.binding
-import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.errors import NumbaError, TypingError
-from numba.core.imputils import lower_constant
 from numba.extending import intrinsic, models, register_model, typeof_impl
 
 from xpusim.cluster.machine import vector_families
@@ -23,6 +19,7 @@ from xpusim.cluster.python.lowered import LoweredKernel, define, is_library
 from xpusim.cluster.python.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
 from xpusim.kernels.base.cache import family_fingerprint
 from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm, compare
+from xpusim.kernels.base.numba_internals import COMPILE_ERRORS, TypingError, cgutils, lower_constant
 from xpusim.kernels.cluster.layout import (
     CORE,
     LANES,
@@ -222,7 +219,7 @@ def compile_lowered(lowered: LoweredKernel, fingerprint: str) -> Any:
         namespace[function.name] = defined if function is kernel else subroutine(defined)
     try:
         return compile_for_c(namespace[kernel.name], types.void, fingerprint, kernel.source.__name__)
-    except (NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
+    except COMPILE_ERRORS as error:
         raise _shortened(str(error), lowered) from None
 
 

@@ -10,6 +10,7 @@ from xpusim.device.session import current_simulation
 from xpusim.device.state import LOCK, current_state, expected_settings
 from xpusim.frontends.torch import devices, randomness, storage, streams
 from xpusim.frontends.torch.devices import index_of
+from xpusim.frontends.torch.internals import accelerator_hook
 from xpusim.schema.allocator import MemoryStats, PageAllocator
 
 
@@ -115,4 +116,4 @@ for _name, _answer in {
     "resetAccumulatedStats": index_of,  # It keeps no such totals.
     "getMemoryInfo": MODULE.mem_get_info,
 }.items():
-    setattr(torch._C, f"_accelerator_{_name}", _answer)
+    accelerator_hook(_name).replace(_answer)

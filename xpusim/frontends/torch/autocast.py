@@ -8,6 +8,7 @@ import torch
 
 from xpusim.frontends.torch.devices import NAME
 from xpusim.frontends.torch.dispatch import overload
+from xpusim.frontends.torch.internals import version_of, without_autocast
 
 _NARROWED = """
     conv1d conv2d conv3d conv_tbc convolution _convolution conv_transpose1d conv_transpose2d.input
@@ -31,7 +32,6 @@ _WIDENED = """
 """
 _PROMOTED = "addcdiv addcmul atan2 bilinear cross dot vdot tensordot grid_sampler index_put scatter_add"
 
-_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)  # type: ignore[attr-defined]
 _narrow_weights: dict[tuple[Any, ...], tuple[torch.Tensor, tuple[int, int], torch.Tensor]] = {}
 """Until the outermost autocast block ends: each weight, so that its id stays its own, its state then, and its copy."""
 
@@ -62,7 +62,7 @@ def _cast(value: Any, dtype: torch.dtype | None) -> Any:
     if not (is_weight and torch.is_autocast_cache_enabled()):
         return value.to(dtype)
     key = id(value), dtype, torch.is_grad_enabled(), torch.is_inference_mode_enabled()
-    state = 0 if value.is_inference() else value._version, value.data_ptr()
+    state = 0 if value.is_inference() else version_of(value), value.data_ptr()
     if key not in _narrow_weights or _narrow_weights[key][1] != state:
         _narrow_weights[key] = value, state, value.to(dtype)
     return _narrow_weights[key][2]
@@ -70,7 +70,7 @@ def _cast(value: Any, dtype: torch.dtype | None) -> Any:
 
 def _run(operator: Any, choose: Callable[[list[Any]], Any], *arguments: Any, **keywords: Any) -> Any:
     dtype = choose([*arguments, *keywords.values()])
-    with torch._C._ExcludeDispatchKeyGuard(_KEY):
+    with without_autocast():
         return operator(*_cast([*arguments], dtype), **{name: _cast(each, dtype) for name, each in keywords.items()})
 
 

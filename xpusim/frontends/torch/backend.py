@@ -4,34 +4,39 @@ import ctypes
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
-from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from xpusim.frontends.torch.accelerator import MODULE
 from xpusim.frontends.torch.backward_spans import backward_spans
 from xpusim.frontends.torch.devices import NAME, using
+from xpusim.frontends.torch.internals import (
+    COMPILE_WITH_INDUCTOR,
+    DEVICE_TYPE,
+    FORMAT_VALUES,
+    RUN_BACKWARD,
+    DeviceGuard,
+    register_backend,
+    tree_leaves,
+)
 from xpusim.frontends.torch.storage import new_storage, resize_storage
 
 _hook_errors: list[BaseException] = []
 
 
-class _Guard(torch._C._acc.DeviceGuard):
+class _Guard(DeviceGuard):
     def type_(self) -> Any:
         # torch calls this while a backward hook's exception is pending, and aborts the process unless it is cleared.
         try:
             ctypes.pythonapi.PyErr_Occurred()
         except BaseException as error:
             _hook_errors.append(error)
-        return torch._C._autograd.DeviceType.PrivateUse1
+        return DEVICE_TYPE
 
 
-def _run_backward(
-    roots: Any, *arguments: Any, _original: Any = torch.autograd._engine_run_backward, **keywords: Any
-) -> Any:
+def _run_backward(roots: Any, *arguments: Any, **keywords: Any) -> Any:
     """On the caller's thread, which gives findings the user's line and keeps the thread's current device."""
     try:
         with torch.autograd.set_multithreading_enabled(False), backward_spans(roots):
-            return _original(roots, *arguments, **keywords)
+            return RUN_BACKWARD.original(roots, *arguments, **keywords)
     except SystemError:
         if _hook_errors:
             raise _hook_errors.pop() from None
@@ -54,33 +59,24 @@ def _resize_storage(storage: torch.UntypedStorage, size: int, _original: Any = t
     return resize_storage(storage, size) if storage.device.type == NAME else _original(storage, size)
 
 
-def _format_values(tensor: torch.Tensor, indent: int, _original: Any = torch._tensor_str._tensor_str) -> str:
+def _format_values(tensor: torch.Tensor, indent: int) -> str:
     """Printing copies the values and launches nothing."""
-    return _original(tensor.cpu() if tensor.device.type == NAME else tensor, indent)
+    return FORMAT_VALUES.original(tensor.cpu() if tensor.device.type == NAME else tensor, indent)
 
 
-def _compile_with_inductor(
-    wrapper: Any,
-    graph: Any,
-    *arguments: Any,
-    _original: Any = torch._TorchCompileInductorWrapper.__call__,
-    **keywords: Any,
-) -> Any:
+def _compile_with_inductor(wrapper: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
     examples = tree_leaves([arguments, [node.meta.get("example_value") for node in graph.graph.nodes]])
     if any(isinstance(each, torch.Tensor) and each.device.type == NAME for each in examples):
         raise NotImplementedError(
             f"Inductor, the default backend of torch.compile, cannot generate code for the {NAME} device. "
             'Use torch.compile(..., backend="aot_eager")'
         )
-    return _original(wrapper, graph, *arguments, **keywords)
+    return COMPILE_WITH_INDUCTOR.original(wrapper, graph, *arguments, **keywords)
 
 
-_setup_privateuseone_for_python_backend(NAME, backend_module=MODULE, device_guard=_Guard())
-for _owner, _name, _replacement in (
-    (torch.autograd, "_engine_run_backward", _run_backward),
-    (torch.UntypedStorage, "__new__", staticmethod(_new_storage)),
-    (torch.UntypedStorage, "resize_", _resize_storage),
-    (torch._tensor_str, "_tensor_str", _format_values),
-    (torch._TorchCompileInductorWrapper, "__call__", _compile_with_inductor),
-):
-    setattr(_owner, _name, _replacement)
+register_backend(NAME, backend_module=MODULE, device_guard=_Guard())
+RUN_BACKWARD.replace(_run_backward)
+FORMAT_VALUES.replace(_format_values)
+COMPILE_WITH_INDUCTOR.replace(_compile_with_inductor)
+torch.UntypedStorage.__new__ = staticmethod(_new_storage)  # type: ignore[method-assign, assignment]
+torch.UntypedStorage.resize_ = _resize_storage  # type: ignore[method-assign]

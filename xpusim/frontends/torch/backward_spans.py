@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 from torch.autograd.graph import GradientEdge, Node
-from torch.utils._pytree import tree_leaves
 
 from xpusim.device.session import module_span
+from xpusim.frontends.torch.internals import AccumulateGrad, node_number, tree_leaves
 from xpusim.schema.records import BACKWARD
 
 Modules = tuple[tuple[str, str], ...]
@@ -59,9 +59,9 @@ def _nodes_behind(values: Iterable[object], first_node: int) -> Iterator[Node]:
     ]
     seen = {None}
     while pending:
-        if (node := pending.pop()) in seen or isinstance(node, torch._C._functions.AccumulateGrad):  # type: ignore[attr-defined]
+        if (node := pending.pop()) in seen or isinstance(node, AccumulateGrad):
             continue
         seen.add(node)
-        if node._sequence_nr() >= first_node:
+        if node_number(node) >= first_node:
             yield node
             pending += (earlier for earlier, _ in node.next_functions)

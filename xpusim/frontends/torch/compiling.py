@@ -8,9 +8,7 @@ import inspect
 import sys
 from types import CodeType
 
-from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
-
-_SKIP_WITH_ALL_IT_CALLS = _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)
+from xpusim.frontends.torch.internals import never_compile
 
 
 def hide_from_compiler() -> None:
@@ -26,6 +24,6 @@ def hide_from_compiler() -> None:
 
 
 def _hide(code: CodeType) -> None:
-    set_code_exec_strategy(code, _SKIP_WITH_ALL_IT_CALLS)
+    never_compile(code)
     for inner in filter(inspect.iscode, code.co_consts):
         _hide(inner)

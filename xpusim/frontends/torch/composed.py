@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
-from torch.utils._pytree import tree_map_only
 
 from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel, overload
+from xpusim.frontends.torch.internals import decomposition_table, tree_map_only
 from xpusim.frontends.torch.pointwise import floating
 from xpusim.frontends.torch.storage import HALVES
 from xpusim.schema.arguments import expect

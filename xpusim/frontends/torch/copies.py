@@ -15,6 +15,7 @@ from xpusim.frontends.lowering.movement import full
 from xpusim.frontends.torch import storage, transfers
 from xpusim.frontends.torch.devices import index_of, on_its_tensors_device, using
 from xpusim.frontends.torch.dispatch import exactly, overload
+from xpusim.frontends.torch.internals import negated_view
 from xpusim.frontends.torch.moving import fill_with_unknown
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense, direct, numpy_type, on_device, store
@@ -88,13 +89,13 @@ def _copy_with_one_device(source: torch.Tensor, out: torch.Tensor, non_blocking:
     if not out.numel():
         return out
     if on_device(out) and out.is_neg():
-        copy_from(torch._neg_view(source.detach().to(out.dtype)), torch._neg_view(out.detach()))
+        copy_from(negated_view(source.detach().to(out.dtype)), negated_view(out.detach()))
     elif not on_device(out):
         _copy_to_host(source, out, non_blocking)
     elif not on_device(source):
         _copy_from_host(source, out, non_blocking)
     elif source.is_neg():
-        copy_from(torch._neg_view(source.detach()).neg(), out)
+        copy_from(negated_view(source.detach()).neg(), out)
     elif source.dtype == out.dtype:
         store(dense(_movable(source)), _movable(out))
     else:
@@ -117,7 +118,7 @@ def _copy_from_host(source: torch.Tensor, out: torch.Tensor, non_blocking: bool)
 
 def _copy_to_host(source: torch.Tensor, out: torch.Tensor, non_blocking: bool) -> None:
     if source.is_neg():
-        out.copy_(torch._neg_view(source.detach()).cpu().neg())
+        out.copy_(negated_view(source.detach()).cpu().neg())
     elif (out.shape, out.dtype) == (source.shape, source.dtype) and out.is_contiguous() and not out.is_neg():
         transfers.download(out, dense(_movable(source)), non_blocking)
     else:

@@ -6,6 +6,7 @@ import torch
 
 from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.dispatch import differentiable, overload
+from xpusim.frontends.torch.internals import is_in_functorch
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import HALVES, adopt, dense, on_device
 
@@ -57,7 +58,7 @@ def _fits_the_library(logits: torch.Tensor, labels: torch.Tensor) -> bool:
     is_plain = all(type(each) in (torch.Tensor, torch.nn.Parameter) and on_device(each) for each in (logits, labels))
     has_types = logits.dtype in (torch.float32, *HALVES) and labels.dtype == torch.int64
     has_shapes = logits.ndim >= 2 and logits.numel() > 0 and labels.shape == (len(logits), *logits.shape[2:])
-    return is_plain and has_types and has_shapes and not torch._C._are_functorch_transforms_active()
+    return is_plain and has_types and has_shapes and not is_in_functorch()
 
 
 @differentiable("cross_entropy_loss")

@@ -6,9 +6,8 @@ import inspect
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from xpusim.frontends.torch.internals import decomposition_table, overlaps_itself, schema_of, tree_leaves, tree_map_only
 from xpusim.frontends.torch.storage import on_device
 
 # Definitions end in primitives, which call the operator of the same name again.
@@ -22,12 +21,12 @@ def is_being_decomposed(operator: Any) -> bool:
 
 
 def _family(operator: Any) -> str:
-    return operator._schema.name.removesuffix("_")
+    return schema_of(operator).name.removesuffix("_")
 
 
 def decompose(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The operator's result, or NotImplemented. NotImplementedError names a step that the device lacks."""
-    parameters = operator._schema.arguments
+    parameters = schema_of(operator).arguments
     inputs = [each for each in tree_leaves((arguments, keywords)) if on_device(each)]
     # A definition may draw other numbers than the CPU's kernel does.
     is_usable = operator in decomposition_table and torch.Tag.nondeterministic_seeded not in operator.tags
@@ -46,7 +45,7 @@ def decompose(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any
         return result
     if outs:
         return _stored(operator, tree_leaves(result), outs)
-    if any(each.alias_info for each in operator._schema.returns):
+    if any(each.alias_info for each in schema_of(operator).returns):
         return result
     return tree_map_only(torch.Tensor, lambda each: _apart_from(inputs, each), result)
 
@@ -70,4 +69,4 @@ def _stored(operator: Any, results: list[torch.Tensor], outs: list[torch.Tensor]
 def _apart_from(inputs: list[torch.Tensor], result: torch.Tensor) -> torch.Tensor:
     """A definition may give a view where the operator promises memory of its own."""
     is_shared = any(result.untyped_storage() is each.untyped_storage() for each in inputs)
-    return result.clone() if is_shared or torch._debug_has_internal_overlap(result) == 1 else result
+    return result.clone() if is_shared or overlaps_itself(result) else result

@@ -9,6 +9,7 @@ import torch
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.fallback import fall_back
+from xpusim.frontends.torch.internals import needs_a_kernel, schema_of
 from xpusim.frontends.torch.options import Unsupported
 from xpusim.frontends.torch.storage import adopt, dense, store, torch_type
 
@@ -82,7 +83,7 @@ def _adopted(result: Any) -> Any:
 
 def _writing_forms(functional: Any) -> list[Any]:
     def inputs(operator: Any) -> list[tuple[str, bool]]:
-        return [(str(each.type), each.kwarg_only) for each in operator._schema.arguments if not each.is_out]
+        return [(str(each.type), each.kwarg_only) for each in schema_of(operator).arguments if not each.is_out]
 
     name = functional.overloadpacket.__name__
     packets = [getattr(torch.ops.aten, each) for each in (name, f"{name}_") if hasattr(torch.ops.aten, each)]
@@ -91,15 +92,14 @@ def _writing_forms(functional: Any) -> list[Any]:
         for packet in packets
         for operator in (getattr(packet, variant) for variant in packet.overloads())
         if operator is not functional
-        and operator._schema.is_mutable
+        and schema_of(operator).is_mutable
         and inputs(operator) == inputs(functional)
-        and torch._C._dispatch_has_kernel(operator.name())
-        and not operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
+        and needs_a_kernel(operator)
     ]
 
 
 def _writing(operator: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-    out_names = [each.name for each in operator._schema.arguments if each.is_out]
+    out_names = [each.name for each in schema_of(operator).arguments if each.is_out]
     takes_out = "out" in inspect.signature(function).parameters
 
     def run(*arguments: Any, **keywords: Any) -> Any:

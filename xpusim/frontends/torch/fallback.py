@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
 
 from xpusim.frontends.lowering.fallback import falling_back
 from xpusim.frontends.torch.decompositions import decompose, is_being_decomposed
 from xpusim.frontends.torch.devices import NAME, current_index, on_its_tensors_device
+from xpusim.frontends.torch.internals import schema_of, takes_numbers_for_tensors, tree_leaves, tree_map
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import on_device
 
@@ -36,7 +36,7 @@ _HIDDEN_OUTPUTS = {
 
 
 def fall_back(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], reason: str = "") -> Any:
-    name = operator._schema.name
+    name = schema_of(operator).name
     if name in ("aten::empty", "aten::empty_strided"):
         raise NotImplementedError(f"the {NAME} device cannot hold a tensor{reason}")
     if not TARGET.cpu_fallback:
@@ -46,7 +46,7 @@ def fall_back(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any
 
 
 def _run_on_cpu(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    name, parameters = operator._schema.name, operator._schema.arguments
+    name, parameters = schema_of(operator).name, schema_of(operator).arguments
     given = dict(zip((each.name for each in parameters), arguments)) | keywords
     written = [each for each in parameters if each.alias_info and each.alias_info.is_write]
     # Copying an output that was never written would be a finding.
@@ -78,27 +78,27 @@ def _run_on_cpu(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, A
 
 def _with_tensors(operator: Any, arguments: tuple[Any, ...]) -> list[Any]:
     """A number that stands for a tensor reaches Python as a number, but few operators take it back as one."""
-    if torch._C._should_allow_numbers_as_tensors(operator.overloadpacket.__name__):
+    if takes_numbers_for_tensors(operator.overloadpacket.__name__):
         return list(arguments)
     partner = next((each for each in arguments if isinstance(each, torch.Tensor)), False)
     return [
         torch.tensor(value, dtype=torch.result_type(partner, value))
         if isinstance(parameter.type, torch.TensorType) and isinstance(value, int | float)
         else value
-        for parameter, value in zip(operator._schema.arguments, arguments)
+        for parameter, value in zip(schema_of(operator).arguments, arguments)
     ]
 
 
 def _run_missing(operator: Any, *arguments: Any, **keywords: Any) -> Any:
     if is_being_decomposed(operator):  # The outer call gives up, and may go to the CPU with no extra copy.
-        raise NotImplementedError(f"{_CANNOT_RUN}{operator._schema.name}{_ADVICE}")
+        raise NotImplementedError(f"{_CANNOT_RUN}{schema_of(operator).name}{_ADVICE}")
     reason = ""
     try:
         if (result := decompose(operator, arguments, keywords)) is not NotImplemented:
             return result
     except NotImplementedError as error:
         step = str(error).removesuffix(_ADVICE).removeprefix(_CANNOT_RUN)
-        reason = "" if step == operator._schema.name else f" (in torch's definition of it: {step})"
+        reason = "" if step == schema_of(operator).name else f" (in torch's definition of it: {step})"
     return fall_back(operator, arguments, keywords, reason)
 
 

@@ -14,6 +14,7 @@ from xpusim.device.state import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.dtypes import TGEMM_LIMITS
 from xpusim.frontends.lowering.movement import full
+from xpusim.frontends.torch.internals import is_in_backward, viewed_by
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense, on_device
 
@@ -75,7 +76,7 @@ def as_float32(parameter: torch.Tensor | None) -> Tensor | None:
 
 def as_weights(w: torch.Tensor, transposed: bool = False) -> Tensor:
     """The second factor of a product, with its max if the arithmetic needs one and it is likely to serve again."""
-    is_parameter = isinstance(w if w._base is None else w._base, torch.nn.Parameter)
+    is_parameter = isinstance(viewed_by(w), torch.nn.Parameter)
     w = w.mT if transposed else w
     values = recall(w, "dense", lambda: dense(w)) if is_parameter and not w.is_contiguous() else dense(w)
     if getattr(TARGET.tgemm, "__name__", TARGET.tgemm) not in TGEMM_LIMITS or not values.size:
@@ -89,7 +90,7 @@ def as_weights(w: torch.Tensor, transposed: bool = False) -> Tensor:
 
 def _is_used_again(w: torch.Tensor) -> bool:
     """Never in a backward pass, whose factors are about to go, and may have overflowed under a loss scale."""
-    if torch._C._current_graph_task_id() != -1:
+    if is_in_backward():
         return False
     this_use = object()
     return recall(w, "first use", lambda: this_use) is not this_use

@@ -7,6 +7,7 @@ import torch
 from xpusim.device.state import current_state
 from xpusim.frontends.torch import transfers
 from xpusim.frontends.torch.devices import NAME, using
+from xpusim.frontends.torch.internals import convert_tensors, is_subclass, local_part
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import METADATA_ONLY, direct, numpy_type, on_device, store, tensor_on
 
@@ -15,8 +16,7 @@ _IS_COMPATIBLE = torch.ops.aten._has_compatible_shallow_copy_type.default
 
 def _is_plain(tensor: torch.Tensor) -> bool:
     is_dense = tensor.layout == torch.strided and not (tensor.is_quantized or tensor.is_nested)
-    is_subclass = torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
-    return is_dense and not is_subclass and tensor.device.type in ("cpu", "meta", NAME)
+    return is_dense and not is_subclass(tensor) and tensor.device.type in ("cpu", "meta", NAME)
 
 
 def _can_take_the_data(tensor: torch.Tensor, other: torch.Tensor) -> bool:
@@ -54,13 +54,13 @@ def _to_empty(
 
     def loaded(tensor: torch.Tensor) -> torch.Tensor:
         result = torch.empty_like(tensor, device=device)
-        own = getattr(result, "_local_tensor", result)  # A DTensor has only this rank's part.
+        own = local_part(result)
         if own.numel() and (values := direct(tensor_on(own.untyped_storage(), own.dtype, [own.numel()]))):
             transfers.assume_written(values)
         return result
 
     with using(device):
-        return module._apply(loaded, recurse=recurse)
+        return convert_tensors(module, loaded, recurse)
 
 
 _ATEN = torch.library.Library("aten", "IMPL")

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.target import broadcast_shapes, dims
 from xpusim.frontends.torch.dispatch import exactly, kernel
+from xpusim.frontends.torch.internals import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import (
     HALVES,

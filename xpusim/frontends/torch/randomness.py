@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from xpusim.frontends.torch.devices import NAME
+from xpusim.frontends.torch.internals import dtensor_state_hooks, tracked_device
 
 _seed_and_offset: list[torch.Tensor] = []
 """What DTensor counts its draws in, as 16 bytes. It is empty until the first draw since a seed."""
@@ -30,24 +31,22 @@ def set_rng_state(state: torch.Tensor, device: Any = None) -> None:
 
 def serve_dtensor() -> None:
     """DTensor needs a state that is a seed and an offset. It is slow to import, so this waits for a process group."""
-    from torch.distributed.tensor._random import OffsetBasedRNGTracker as Tracker
-
-    read, write = Tracker._get_device_state, Tracker._set_device_state
-    if read.__module__ == __name__:
+    read, write = dtensor_state_hooks()
+    if read.original.__module__ == __name__:
         return
 
     def get_state(tracker: Any) -> torch.Tensor:
-        if tracker._device.type != NAME:
-            return read(tracker)
+        if tracked_device(tracker).type != NAME:
+            return read.original(tracker)
         if _seed_and_offset:
             return _seed_and_offset[0].clone()
         return torch.tensor([torch.initial_seed(), 0], dtype=torch.uint64, device="cpu").view(torch.uint8)
 
     def set_state(tracker: Any, state: torch.Tensor) -> None:
-        if tracker._device.type == NAME:
+        if tracked_device(tracker).type == NAME:
             _seed_and_offset[:] = [state.clone()]
         else:
-            write(tracker, state)
+            write.original(tracker, state)
 
-    for name, replacement in (("_get_device_state", get_state), ("_set_device_state", set_state)):
-        setattr(Tracker, name, replacement)
+    read.replace(get_state)
+    write.replace(set_state)

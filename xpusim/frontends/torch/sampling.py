@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._decomp import decomposition_table
 
 from xpusim.device.issuer import issued_by
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import resizing
 from xpusim.frontends.lowering.resizing import Axis, Method, Resizing
 from xpusim.frontends.torch.dispatch import kernel, overload
+from xpusim.frontends.torch.internals import below_autograd, decomposition_table
 from xpusim.frontends.torch.layers import Ints
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import dense
@@ -76,7 +76,7 @@ def _grid_sample_with_gradients(x: torch.Tensor, grid: torch.Tensor, *options: A
         out = decomposition_table[_GRID_SAMPLER](x, grid, *options)
         # The nearest pixel does not vary with the grid, whose gradient is then zeros rather than missing.
         return out + grid[:0].sum() if options[0] == _NEAREST and grid.requires_grad else out
-    with torch._C._AutoDispatchBelowAutograd():
+    with below_autograd():
         return _GRID_SAMPLER(x, grid, *options)
 
 

@@ -10,6 +10,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 from xpusim.device.session import module_span
 from xpusim.frontends.torch.accuracy import comparing_with_float32
 from xpusim.frontends.torch.backward_spans import Modules, mark_nodes
+from xpusim.frontends.torch.internals import next_node_number
 
 
 class _Call(NamedTuple):
@@ -31,7 +32,7 @@ def module_spans(model: torch.nn.Module) -> Iterator[None]:
     def begin(module: torch.nn.Module, *_: object) -> None:
         if id(module) in names:
             own, outer = (names[id(module)], type(module).__name__), running[-1].modules if running else ()
-            running.append(_Call((*outer, own), torch.autograd._get_sequence_nr(), contextlib.ExitStack()))
+            running.append(_Call((*outer, own), next_node_number(), contextlib.ExitStack()))
             running[-1].span.enter_context(module_span(*own))
 
     def end(module: torch.nn.Module, _: object, output: object) -> None:

@@ -20,11 +20,19 @@ from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import expand, full
 from xpusim.frontends.lowering.target import broadcast_shapes
 from xpusim.frontends.torch.devices import NAME, using
+from xpusim.frontends.torch.internals import (
+    CPU_KEYS,
+    empty_device_tensor,
+    from_dlpack,
+    storage_at,
+    swap_data,
+    to_dlpack,
+)
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.schema.arguments import expect
 
 HALVES = (torch.float16, torch.bfloat16)
-METADATA_ONLY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+METADATA_ONLY = CPU_KEYS
 """The CPU's kernels for views touch no data, so they serve this device too."""
 
 _BY_INDEX = [torch.device("privateuseone", index) for index in range(MAX_DEVICE_NUM)]
@@ -71,7 +79,7 @@ def _storage_of(block: Tensor) -> torch.UntypedStorage:
 
 def _pointing_to(block: Tensor) -> Any:
     device = _BY_INDEX[current_state().thread.device]
-    return torch._C._construct_storage_from_data_pointer(block.ptr, device, block.nbytes)
+    return storage_at(block.ptr, device, block.nbytes)
 
 
 def _hold(block: Tensor, storage: torch.UntypedStorage) -> None:
@@ -93,7 +101,7 @@ def resize_storage(storage: Any, size: int) -> Any:
         if kept := min(size, old_size):
             unary(TARGET, "copy", _block_at(old_address).view([kept], np.uint8), out=block.view([kept]))
         for memory in (TARGET.empty([0], np.uint8), block):  # torch swaps unequal sizes only if one is 0.
-            storage._swap_data_ptr_(_pointing_to(memory))
+            swap_data(storage, _pointing_to(memory))
     _hold(block, storage)
     if old_address:
         del _blocks[slot_of(old_address)]
@@ -111,16 +119,16 @@ def _block_at(address: int) -> Tensor:
 def tensor_on(storage: Any, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int] = ()) -> torch.Tensor:
     """With no strides it is contiguous."""
     index = storage.device.index
-    blank = _blank_on(index, dtype) if index else torch._C._acc.create_empty_tensor((0,), dtype)
+    blank = _blank_on(index, dtype) if index else empty_device_tensor((0,), dtype)
     return set_storage(blank, storage, 0, shape, strides)
 
 
 def _blank_on(index: int, dtype: torch.dtype) -> torch.Tensor:
     """torch makes tensors only for device 0, but DLPack can say that an empty one is elsewhere."""
-    capsule = torch._C._to_dlpack(torch.empty(0, dtype=dtype, device="cpu"))
+    capsule = to_dlpack(torch.empty(0, dtype=dtype, device="cpu"))
     place = (ctypes.c_int32 * 2).from_address(_CAPSULE_POINTER(capsule, b"dltensor") + _DLPACK_DEVICE_OFFSET)
     place[0], place[1] = _DLPACK_EXTENSION, index
-    return torch._C._from_dlpack(capsule)
+    return from_dlpack(capsule)
 
 
 def set_storage(

@@ -15,8 +15,7 @@ from xpusim.device.streams import Event as DeviceEvent
 from xpusim.device_api.context import Context, default_context
 from xpusim.device_api.runtime import streams as runtime
 from xpusim.frontends.torch.devices import current_index, exchange_device, index_of, using
-
-_DEVICE_TYPE = torch._C._autograd.DeviceType.PrivateUse1.value
+from xpusim.frontends.torch.internals import DEVICE_TYPE
 
 
 class _Choice(threading.local):
@@ -65,7 +64,7 @@ class Stream(torch.Stream):
 
     @classmethod
     def _of(cls, handle: int, index: int) -> Self:
-        return super().__new__(cls, stream_id=handle, device_index=index, device_type=_DEVICE_TYPE)
+        return super().__new__(cls, stream_id=handle, device_index=index, device_type=DEVICE_TYPE.value)
 
     def __enter__(self) -> Self:
         undo = contextlib.ExitStack()

@@ -4,12 +4,12 @@ from typing import Any
 
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
-from torch.nn.parallel import DistributedDataParallel
 
 from xpusim.frontends.torch import transfers
 from xpusim.frontends.torch.devices import NAME
 from xpusim.frontends.torch.distributed import batch_norm  # noqa: F401
 from xpusim.frontends.torch.distributed.group import BACKEND, ProcessGroupBKCL
+from xpusim.frontends.torch.internals import START_DDP
 
 
 def _batch_isend_irecv(p2p_op_list: list[dist.P2POp], _original: Any = dist.batch_isend_irecv) -> list[dist.Work]:
@@ -23,14 +23,14 @@ def _batch_isend_irecv(p2p_op_list: list[dist.P2POp], _original: Any = dist.batc
     return works
 
 
-def _start_ddp(ddp: Any, *arguments: Any, _original: Any = DistributedDataParallel._ddp_init_helper) -> None:
+def _start_ddp(ddp: Any, *arguments: Any) -> None:
     """With either option, DDP tells the other ranks which parameters it used, from pinned memory."""
     if ddp.device_type == NAME and (ddp.find_unused_parameters or ddp.static_graph or arguments[-1]):
         transfers.let_torch_allocate_pinned()
-    _original(ddp, *arguments)
+    START_DDP.original(ddp, *arguments)
 
 
-setattr(DistributedDataParallel, "_ddp_init_helper", _start_ddp)  # noqa: B010
+START_DDP.replace(_start_ddp)
 dist.Backend.register_backend(BACKEND, ProcessGroupBKCL, extended_api=True, devices=[NAME, "cpu"])
 for _module in (dist, distributed_c10d):
     setattr(_module, "batch_isend_irecv", _batch_isend_irecv)  # noqa: B010

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, NoReturn
 
 import torch
 import torch.distributed as dist
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from xpusim import bkcl
 from xpusim.device.calls import check
@@ -23,6 +22,7 @@ from xpusim.frontends.torch.devices import common_index
 from xpusim.frontends.torch.distributed.collectives import Collectives, Tensors
 from xpusim.frontends.torch.distributed.membership import Membership
 from xpusim.frontends.torch.distributed.work import Work
+from xpusim.frontends.torch.internals import is_subclass, tree_leaves, tree_map_only
 from xpusim.frontends.torch.storage import on_device
 from xpusim.frontends.torch.streams import current_stream, default_stream
 
@@ -187,7 +187,7 @@ def _plain(tensor: torch.Tensor) -> torch.Tensor:
     """Its memory, which autograd does not watch. A functional collective's result is waited for first."""
     if hasattr(tensor, "trigger_wait"):
         tensor = tensor.trigger_wait()
-    if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python) or tensor.layout != torch.strided:
+    if is_subclass(tensor) or tensor.layout != torch.strided:
         raise TypeError(f"BKCL takes plain dense tensors, not a {type(tensor).__name__} with layout {tensor.layout}")
     return tensor.data
 

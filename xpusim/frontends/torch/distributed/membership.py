@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 from urllib.parse import parse_qs, urlparse
 
 import torch.distributed as dist
-from torch.distributed.rendezvous import _rendezvous_handlers
 
 from xpusim import bkcl
 from xpusim.device.calls import check, perform
@@ -15,6 +14,7 @@ from xpusim.device.state import State, current_state, expected_settings
 from xpusim.device_api.bkcl.communicators import BKCL_CODES, add_communicator, find_communicator
 from xpusim.frontends.torch.devices import current_index
 from xpusim.frontends.torch.distributed.gloo import GlooSeat
+from xpusim.frontends.torch.internals import RENDEZVOUS_BY_SCHEME, innermost_store
 from xpusim.frontends.torch.streams import Stream
 
 _times_named: Counter[tuple[Any, ...]] = Counter()
@@ -33,7 +33,7 @@ class _NoOthers(dist.Store):
 _NO_OTHERS = _NoOthers()
 
 
-def _rendezvous(url: str, _original: Any = _rendezvous_handlers["env"], **options: Any) -> Iterator[Any]:
+def _rendezvous(url: str, _original: Any = RENDEZVOUS_BY_SCHEME["env"], **options: Any) -> Iterator[Any]:
     """`env://`, except that a timing-only run needs nowhere to meet."""
     given = {name: values[0] for name, values in parse_qs(urlparse(url).query).items()}
     rank = given.get("rank") or os.environ.get("RANK") or 0
@@ -45,7 +45,7 @@ def _rendezvous(url: str, _original: Any = _rendezvous_handlers["env"], **option
     return iter([(_NO_OTHERS, int(rank), int(ranks))])
 
 
-_rendezvous_handlers["env"] = _rendezvous
+RENDEZVOUS_BY_SCHEME["env"] = _rendezvous
 
 
 class Communicator:
@@ -74,7 +74,7 @@ class Communicator:
 class Membership:
     def __init__(self, options: Any) -> None:
         self._options, self._members = options, tuple(options.global_ranks_in_group)
-        self.is_alone = options.store._underlying_non_prefix_store is _NO_OTHERS
+        self.is_alone = innermost_store(options.store) is _NO_OTHERS
         members = self._members
         self._stride = (max(members) - min(members)) // (len(members) - 1) if len(members) > 1 else 1
         self._communicators: dict[State, Communicator] = {}

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from xpusim.frontends.torch.internals import after_backward, is_in_backward, running_node
 from xpusim.frontends.torch.streams import Event, Stream, current_stream
 
 
@@ -41,11 +42,10 @@ class Work(dist.Work):
 
     def get_future(self) -> "torch.futures.Future[Any]":
         """DDP waits for its futures in C++, which knows no stream, when the backward pass ends. So this waits too."""
-        is_in_backward = torch._C._current_graph_task_id() != -1
-        if self._finish or (is_in_backward and torch._C._current_autograd_node() is None):
+        if self._finish or (is_in_backward() and running_node() is None):
             self.wait()
-        elif is_in_backward:
-            torch.autograd.Variable._execution_engine.queue_callback(self.synchronize)
+        elif is_in_backward():
+            after_backward(self.synchronize)
         return _Future(self)
 
 
