@@ -78,5 +78,5 @@ register_backend(NAME, backend_module=MODULE, device_guard=_Guard())
 RUN_BACKWARD.replace(_run_backward)
 FORMAT_VALUES.replace(_format_values)
 COMPILE_WITH_INDUCTOR.replace(_compile_with_inductor)
-torch.UntypedStorage.__new__ = staticmethod(_new_storage)  # type: ignore[method-assign, assignment]
-torch.UntypedStorage.resize_ = _resize_storage  # type: ignore[method-assign]
+torch.UntypedStorage.__new__ = staticmethod(_new_storage)  # type: ignore[method-assign]
+torch.UntypedStorage.resize_ = _resize_storage  # type: ignore[method-assign, assignment]
