@@ -234,6 +234,15 @@ def test_products_that_the_card_would_refuse_are_still_priced(read):
     assert len(warnings) == 2 and "k200 has no bfloat16" in warnings[0] and "k200 takes at most" in warnings[1]
 
 
+def test_operands_that_overfill_l3_are_warned_of(read):
+    warnings = []
+    rows = f"op,len,in_l3\nrelu,{2**21},yes\nrelu,{2**22},no\nrelu,{2**21 + 1},yes"
+    read(rows, load_profile("k200"), warn=warnings.append)
+    assert [each.partition(", ")[2] for each in warnings] == [
+        "line 4: the operands of this relu do not fit in the 16,777,216 bytes of L3"
+    ]
+
+
 def test_the_h100_list_opens_as_it_is(read, shared):
     timings = shared / "data/timings"
     layers = read((timings / "h100.csv").read_bytes(), load_profile(timings / "h100-datasheet.toml"), measured=True)

@@ -65,6 +65,8 @@ def launches_of(
     if _is_int32(name, dtype):
         launches = tuple(replace(each, work=replace(each.work, dtypes=("int32",) * 3)) for each in launches)
     memory: Memory = "l3" if row.flag("in_l3") else "main"
+    if memory == "l3" and any(_held_bytes(each) > sum(profile.l3.regions) for each in launches):
+        warn(f"the operands of this {name} do not fit in the {sum(profile.l3.regions):,} bytes of L3")
     return tuple(_placed(each, memory, profile) for each in launches)
 
 
@@ -179,3 +181,7 @@ def _placed(launch: Launch, memory: Memory, profile: Profile) -> Launch:
     operands = tuple(replace(each, memory=memory) for each in launch.operands)
     estimate = estimate_launch(profile, launch.work, operands)
     return replace(launch, operands=operands, cycles=estimate.cycles, bandwidth_gbs=round(estimate.bandwidth_gbs, 3))
+
+
+def _held_bytes(launch: Launch) -> int:
+    return sum(operand.bytes for operand in launch.operands)
