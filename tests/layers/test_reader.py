@@ -9,6 +9,7 @@ from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile_files import load_profile
 
 R200 = load_profile("r200")
+TOPOLOGY = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, Strides,"
 PLAIN = "name,op,dtype,m,n,k,time_us\na,fc,float16,1024,64,32,2.125\nb,fc,float32,8,16,4,1500.5\n"
 
 
@@ -56,6 +57,12 @@ def test_lists_as_spreadsheets_save_them(read, content):
         (b"op,m\n\xff\xfe", "line 2: not UTF-8"),
         ("Layer,IFMAP Height,IFMAP Width,Filter Height,Channels,Filters,Strides,\na,9,9,1,1,1,1,", "not a layer list"),
         ("Layer name" + ", IFMAP Height Intraline Factor" * 7 + "\na,1,1,1,1,1,1,1", "SCALE-Sim's layout files"),
+        (
+            "Layer,IFMAP Height,IFMAP Width,Channels,Filter Height,Filter Width,Filters,Strides\na,9,9,4,3,3,8,1",
+            "line 1: the column 'channels' is out of place",
+        ),
+        (TOPOLOGY.replace("Strides", "Batch") + "\na,9,9,3,3,4,8,2", "line 1: the column 'batch' is out of place"),
+        (TOPOLOGY + "Groups\na_DP,9,9,3,3,4,8,1,2", "line 2: group is 2, but DP in the name"),
         ("op,m,n,k\n", "line 1: there are no layers"),
         ("op,m,M,k\nfc,1,1,1", "line 1: there are two columns named m"),
         ("op,m,n,k\n\nrleu,1,1,1", "line 3: op is 'rleu', which is no xdnn function, copy or collective; the nearest"),
@@ -84,20 +91,38 @@ def test_a_bad_list_is_refused_in_one_line(read, content, message):
 
 
 def test_scale_sim_topologies(read):
-    header = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, Strides,\n"
-    conv, depthwise = read(header + ",,,\nConv1 ,12 ,10 ,3 ,3 ,4 ,8 ,2 ,,,5\nConv2_DP,9,9,3,3,32,1,1,\n")
+    conv, depthwise = read(TOPOLOGY + "\n,,,\nConv1 ,12 ,10 ,3 ,3 ,4 ,8 ,2 ,,,\nConv2_DP,9,9,3,3,32,1,1,\n")
     assert (product(conv), product(depthwise)) == ((5 * 4, 8, 36, 1), (49, 1, 9, 32))
     [gemm] = read("Layer,M,N,K,\r\nQKT,3,4,5,", load_profile("gemmini"))
     assert (gemm.name, product(gemm), *arithmetic(gemm)) == ("QKT", (3, 4, 5, 1), "int8", ())
 
 
 def test_scale_sim_batches_groups_and_sparsity(read):
-    header = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, Strides,"
-    [conv] = read(f"{header} Batch Size,\nEncoder,\nConv1,5,5,3,3,4,8,1,16,\n")
+    [conv] = read(f"{TOPOLOGY} Batch Size,\nEncoder,\nConv1,5,5,3,3,4,8,1,16,\n")
     assert (conv.name, product(conv)) == ("Conv1", (16 * 9, 8, 36, 1))
     warnings = []
-    read(f"{header}\nConv1,5,5,3,3,4,8,1,2:4,\n", warn=warnings.append)
+    read(f"{TOPOLOGY}\nConv1,5,5,3,3,4,8,1,2:4,\n", warn=warnings.append)
     assert len(warnings) == 1 and "the column 'sparsity' is ignored" in warnings[0]
+
+
+def test_a_batch_is_read_after_a_sparsity_ratio(read):
+    [conv] = read(f"{TOPOLOGY} Sparsity, Batch Size,\nConv1,5,5,3,3,4,8,1,,16,\n")
+    assert product(conv) == (16 * 9, 8, 36, 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "column", "expected"),
+    [
+        ("op,m,n,k,\nfc,2,3,4,16", 5, (2, 3, 4, 1)),
+        ("op,m,,n,k\nfc,2,16,3,4", 3, (2, 3, 4, 1)),
+        (f"{TOPOLOGY}\nConv1,12,10,3,3,4,8,2,,,5", 11, (20, 8, 36, 1)),
+    ],
+)
+def test_a_cell_with_no_heading_is_warned_of(read, content, column, expected):
+    warnings = []
+    [layer] = read(content, warn=warnings.append)
+    assert product(layer) == expected
+    assert len(warnings) == 1 and f"line 2: column {column} is ignored, as it has no heading" in warnings[0]
 
 
 @pytest.mark.parametrize(("name", "count"), [("alexnet", 5), ("gpt2", 6), ("Resnet50", 54)])

@@ -1,5 +1,6 @@
 """Reads layer lists and SCALE-Sim's topology files."""
 
+import itertools
 import reprlib
 import warnings
 from collections import Counter
@@ -21,7 +22,7 @@ from xpusim.schema.text import printable
 _TIME_RANGE_US = (1e-3, 1e12)
 _NUMERIC_COLUMNS = {"time_us", "repeats", "len", "bytes", "batch", "kh", "kw", *"mnkchwf", *COLUMN_ALIASES.values()}
 """Those that show which decimal mark a file uses."""
-_REMARKS = {"", "note", "notes", "comment", "comments", "description", "source"}
+_REMARKS = {"note", "notes", "comment", "comments", "description", "source"}
 _SETTINGS = {"op", "name", "dtype", "tgemm", "timing", "max_pointers"}
 """A list may fill these in every row, even where they make no difference."""
 _MOST_WARNINGS = 20
@@ -50,6 +51,9 @@ def read_layers(
     topology = None if "op" in header else topologies.topology_operator(header)
     if topology and topologies.is_layout(header):
         raise refusal(path, header_line, "this is one of SCALE-Sim's layout files; give the topology that goes with it")
+    if topology and (misplaced := topologies.misplaced_heading(header, topology)):
+        cause = f"the column {reprlib.repr(misplaced)} is out of place; SCALE-Sim's order is {topologies.ORDER}"
+        raise refusal(path, header_line, cause)
     headings = topologies.topology_columns(header, topology) if topology else header
     columns = [COLUMN_ALIASES.get(name, name) for name in headings]
     repeated = {name for name, count in Counter(columns).items() if count > 1}
@@ -65,8 +69,12 @@ def read_layers(
     found = []
     first_lines: dict[str, int] = {}
     for line, cells in rows:
-        row = Row({name: cell for name, cell in zip(columns, cells) if cell}, marks)
-        doubts: list[str] = []
+        row = Row({name: cell for name, cell in zip(columns, cells) if name and cell}, marks)
+        doubts = [
+            f"column {number} is ignored, as it has no heading"
+            for number, (name, cell) in enumerate(itertools.zip_longest(columns, cells), start=1)
+            if cell and not name
+        ]
         try:
             if not topology and any(cells[len(columns) :]):
                 raise ValueError(f"{len(cells)} cells under a header of {len(columns)}; quote any with a separator")
