@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from xpusim.testing import CheckedSimulation
 
 _SIMULATION = pytest.StashKey["CheckedSimulation"]()
+_STATE = pytest.StashKey["State"]()
+"""Kept until the test's last report, which comes after its simulation has ended."""
 _CLEANS_UP_LATER = pytest.StashKey[bool]()
 # A test that failed by itself skipped its clean-up, so its leaks are no news.
 _PASSED = pytest.StashKey[bool]()
@@ -77,7 +79,8 @@ def xpu(request: pytest.FixtureRequest) -> "Iterator[CheckedSimulation]":
     for marker in request.node.iter_markers("xpu"):
         settings = marker.kwargs | settings
     with simulate(**settings | {"device": _device(request)}):
-        simulation = request.node.stash[_SIMULATION] = CheckedSimulation(current_state())
+        state = request.node.stash[_STATE] = current_state()
+        simulation = request.node.stash[_SIMULATION] = CheckedSimulation(state)
         yield simulation
     del request.node.stash[_SIMULATION]
     if request.node.stash.get(_PASSED, False):
@@ -96,9 +99,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Judge here, so that a finding is the test's failure and not an error in its teardown."""
     try:
         yield
-    except (Exception, KeyboardInterrupt, pytest.fail.Exception) as error:
-        if failed := item.stash.get(_SIMULATION, None):
-            failed._state.note_exception(error)  # pytest throws nothing into a fixture's block.
+    except KeyboardInterrupt as interrupt:  # pytest makes no report of it.
+        if state := item.stash.get(_STATE, None):
+            state.note_exception(interrupt)
         raise
     if simulation := item.stash.get(_SIMULATION, None):
         item.stash[_PASSED] = True
@@ -106,6 +109,20 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         if not adds_finalizers and not item.stash.get(_CLEANS_UP_LATER, False):
             simulation.close()
         _fail_on_findings(simulation)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Note a failure in the test's trace, as pytest throws nothing into a fixture's block."""
+    report = yield
+    if state := item.stash.get(_STATE, None):
+        if report.failed and call.excinfo:
+            state.note_exception(call.excinfo.value)
+        if call.when == "teardown":
+            del item.stash[_STATE]
+    return report
 
 
 def _fail_on_findings(simulation: "CheckedSimulation") -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import xpusim
@@ -27,6 +28,8 @@ def misuse(times=3):
     for _ in range(1 + times):
         runtime.xpu_free(pointer)
 """
+# A job that a shell starts in the background begins with the signal ignored.
+CTRL_C = "signal.signal(signal.SIGINT, signal.default_int_handler); signal.raise_signal(signal.SIGINT)"
 IN_A_BLOCK = "with xpusim.simulate(): misuse()\n"
 
 
@@ -66,8 +69,8 @@ def run(path, body, is_supervised=False):
         ("with xpusim.simulate(): misuse(); 1 / 0", True, ["ZeroDivisionError"]),
         (IN_A_BLOCK + "assert False", False, ["app.py:8: AssertionError"]),
         ("misuse(); sys.exit('no data')", True, ["status 1: no data"]),
-        ("misuse(); signal.raise_signal(signal.SIGINT)", False, ["Ctrl-C"]),
-        ("misuse(); signal.raise_signal(signal.SIGINT)", True, ["Ctrl-C at app.py:7"]),
+        (f"misuse(); {CTRL_C}", False, ["Ctrl-C"]),
+        (f"misuse(); {CTRL_C}", True, ["Ctrl-C at app.py:7"]),
         ("misuse(); signal.raise_signal(signal.SIGTERM)", True, ["SIGTERM"]),
         ("misuse(); signal.raise_signal(signal.SIGKILL)", True, ["the signal SIGKILL", "cut short"]),
         ("misuse(); signal.raise_signal(signal.SIGKILL)", False, ["cut short"]),
@@ -98,11 +101,49 @@ def test_what_leaves_a_block_is_noted(path, error, said):
     assert [said in text and len(text) < 2000 for text in outcome(path).failures] == [True] * bool(said)
 
 
-def test_under_pytest_only_the_trace_of_the_test_that_failed_says_so(path):
-    script = write_script(path.parent, "def test_a(xpu): pass\ndef test_b(xpu): assert 1 == 2", "test_it.py")
+@pytest.mark.parametrize("fail", [lambda: np.testing.assert_equal([1], [2]), lambda: json.loads("{")])
+def test_an_exception_from_a_library_is_put_at_the_users_line_and_on_one_line(path, fail):
+    with pytest.raises((AssertionError, ValueError)), xpusim.simulate(trace=path):
+        fail()
+    (failure,) = outcome(path).failures
+    assert f"at {__file__}:{fail.__code__.co_firstlineno}: " in failure and "\\n" not in failure
+
+
+def test_under_pytest_only_the_traces_of_tests_that_failed_say_so(path):
+    tests = """import pytest, unittest
+from xpusim import runtime
+@pytest.fixture
+def bad_start(xpu): raise ValueError("start")
+@pytest.fixture
+def bad_end(): yield; raise ValueError("end")
+def test_passes(xpu): pass
+def test_asserts(xpu): assert 1 == 2
+def test_known(xpu): pytest.xfail()
+@pytest.mark.xfail
+def test_marked(xpu): assert 1 == 2
+def test_start(bad_start): pass
+def test_end(bad_end, xpu): pass
+def test_leak(xpu): runtime.xpu_malloc(8)
+@pytest.mark.usefixtures("xpu")
+class TestCase(unittest.TestCase):
+    def test_it(self): self.assertEqual(1, 2)
+def test_interrupted(xpu): raise KeyboardInterrupt
+"""
+    script = write_script(path.parent, tests, "test_it.py")
     python("-m", "pytest", script, cwd=path.parent, env=os.environ | {"XPUSIM_TRACE": str(path)})
-    (failure,) = outcome(path.with_name("run.2.jsonl")).failures
-    assert outcome(path) == Outcome() and "test_it.py:2: AssertionError" in failure
+    assert (
+        outcome(path) == outcome(path.with_name("run.3.jsonl")) == outcome(path.with_name("run.4.jsonl")) == Outcome()
+    )
+    for number, words in [
+        (2, "test_it.py:8: AssertionError"),
+        (5, "test_it.py:4: ValueError: start"),
+        (6, "test_it.py:6: ValueError: end"),
+        (7, "never freed"),
+        (8, "test_it.py:17: AssertionError: 1 != 2"),
+        (9, "Ctrl-C"),
+    ]:
+        (failure,) = outcome(path.with_name(f"run.{number}.jsonl")).failures
+        assert words in failure
 
 
 def test_a_file_that_has_changed_since_its_simulation_is_left_alone(path):

@@ -138,7 +138,7 @@ class State:
         """In the trace, unless it is only a way to end well."""
         if failure := endings.failure_of(error):
             with LOCK:
-                self.trace.note_failure(failure)
+                endings.record_failure_in(self.trace, failure)
 
     def unreturned(self) -> set[object]:
         """What would leak if the simulation ended now."""
