@@ -109,11 +109,11 @@ def test_what_is_no_source_file_is_not_quoted(analysed, tmp_path, name):
 @pytest.mark.parametrize(("kind", "line"), [("merge-dmas", 1), ("double-buffer", 2), ("vectorise", 3), ("spread", 4)])
 def test_a_hint_points_at_its_line_and_names_the_launch(analysed, kind, line):
     kernel = with_lines(
-        cluster_kernel(1, 5, dmas=80, dma_bytes=10_240, dma_waits=80, vector_instructions=4000, scalar_ops=100_000),
+        cluster_kernel(1, 5, dmas=80, dma_bytes=10_240, dma_waits=80, vector_instructions=4000, scalar_ops=120_000),
         LineWork(1, dmas=70, dma_bytes=10_000),
         LineWork(2, dmas=10, dma_bytes=240, dma_waits=80),
-        LineWork(3, scalar_ops=55_000),
-        LineWork(4, scalar_ops=45_000, vector_instructions=4000),
+        LineWork(3, scalar_ops=65_000),
+        LineWork(4, scalar_ops=55_000, vector_instructions=4000),
     )
     (hint,) = [hint for hint in analysed(with_cluster(kernel, local_bytes=64)).hints if hint.kind == kind]
     assert hint.site == f"k.xpu:{line}" and hint.advice.endswith(" It is launched at model.py:7.")
