@@ -10,10 +10,11 @@ import pytest
 from xpusim.trace.naming import keep_variable_from_children
 
 if TYPE_CHECKING:
+    from xpusim.device.state import State
     from xpusim.testing import CheckedSimulation
 
 _SIMULATION = pytest.StashKey["CheckedSimulation"]()
-_STATE = pytest.StashKey["State"]()
+_STATE: "pytest.StashKey[State]" = pytest.StashKey()
 """Kept until the test's last report, which comes after its simulation has ended."""
 _CLEANS_UP_LATER = pytest.StashKey[bool]()
 # A test that failed by itself skipped its clean-up, so its leaks are no news.
