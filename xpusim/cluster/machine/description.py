@@ -53,7 +53,7 @@ class Site(NamedTuple):
 class LineTable(NamedTuple):
     """The lines by which a kernel's work is tallied."""
 
-    lines: list[Line]
+    lines: tuple[Line, ...]
     of_sites: np.ndarray
     """For each site, the index of its line."""
 
@@ -100,7 +100,7 @@ class KernelDescription:
     def line_table(self) -> LineTable:
         numbers = {line: number for number, line in enumerate(self.tallied_lines)}
         of_sites = [numbers.setdefault(Line(site.file, site.line), len(numbers)) for site in self.sites]
-        return LineTable(list(numbers), np.array(of_sites, np.int32))
+        return LineTable(tuple(numbers), np.array(of_sites, np.int32))
 
     @functools.cached_property
     def places(self) -> np.ndarray:
