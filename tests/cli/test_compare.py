@@ -7,7 +7,9 @@ import pytest
 
 import xpusim
 from tests.support import command, ok
+from tests.timing.samples import ROUND, launch
 from xpusim import xdnn
+from xpusim.trace.writer import TraceWriter
 
 TWO_STREAMS = Path(__file__).resolve().parents[2] / "traces" / "two-streams.v1.jsonl"
 
@@ -31,6 +33,34 @@ def test_diff_ranks_the_operators_by_their_change(tmp_path):
     assert relu["change_us"] == pytest.approx(3 * after.launches[-1].time_us)
     text = command("diff", tmp_path / "a", tmp_path / "b").stdout
     assert "new" in text and "\\x1b[31mbody" in text and "\x1b" not in text
+
+
+@pytest.fixture
+def a_tenth_slower(tmp_path):
+    """Traces of 100 and 110 us."""
+    for name, time_us in ("a", 99), ("b", 109):
+        writer = TraceWriter(tmp_path / name, ROUND, 1)
+        writer.append(launch(time_us))
+        writer.close()
+    return tmp_path / "a", tmp_path / "b"
+
+
+def test_diff_fails_only_above_the_limit_and_still_writes_its_page(a_tenth_slower, tmp_path):
+    assert command("diff", *a_tenth_slower, "--fail-above", 10).returncode == 0
+    result = command("diff", *a_tenth_slower, "--fail-above", 9.9, "--html", tmp_path / "page.html")
+    assert result.returncode == 1 and "rose by 10%, from 100.00 us to 110.00 us" in result.stderr
+    assert "B is slower" in (tmp_path / "page.html").read_text()
+
+
+def test_a_run_that_failed_early_does_not_pass_the_limit():
+    result = command("diff", TWO_STREAMS, TWO_STREAMS.with_name("failed-run.v2.jsonl"), "--fail-above", 5)
+    assert result.returncode == 1 and "did not finish properly" in result.stderr
+
+
+@pytest.mark.parametrize(("flags", "said"), [(("--fail-above", "nan"), "0 or more"), (("--html", "b"), "trace itself")])
+def test_diff_refuses_a_bad_limit_and_a_page_over_a_trace(a_tenth_slower, tmp_path, flags, said):
+    result = command("diff", *a_tenth_slower, *flags, cwd=tmp_path)
+    assert result.returncode == 2 and said in result.stderr
 
 
 @pytest.fixture

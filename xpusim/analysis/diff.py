@@ -78,7 +78,9 @@ def relative_change(before: float, after: float) -> str:
 
 
 def slowdown_above(a: Report, b: Report, limit_percent: float) -> str | None:
-    """One line that says so, if `b` takes longer than `a` by more than the limit."""
+    """One line that says so, if `b` takes longer than `a` by more than the limit, or may have done had it finished."""
+    if b.outcome.failures:
+        return f"the second run did not finish properly, so it cannot be held to the limit of {limit_percent:g}%"
     allowed_us = a.elapsed_us * (1 + limit_percent / 100)
     if b.elapsed_us <= allowed_us or isclose(b.elapsed_us, allowed_us):
         return None

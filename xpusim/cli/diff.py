@@ -22,7 +22,8 @@ def diff(
     fail_above: Annotated[
         float | None,
         typer.Option(
-            metavar="PERCENT", help="Exit with status 1 if B's elapsed time is more than this much above A's."
+            metavar="PERCENT",
+            help="Exit with status 1 if B's elapsed time is more than this much above A's, or B failed.",
         ),
     ] = None,
 ) -> None:
