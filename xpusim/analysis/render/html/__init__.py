@@ -8,7 +8,7 @@ from xpusim.analysis.render import formatting
 from xpusim.analysis.render.html.calls import Calls
 from xpusim.analysis.render.html.charts import chart_data
 from xpusim.analysis.render.html.roofline import roofline_plot
-from xpusim.analysis.render.html.templating import TABLE_ROWS, render_page
+from xpusim.analysis.render.html.templating import TABLE_ROWS, label, render_page
 from xpusim.analysis.report import Report
 
 MAX_LAYERS = 2000
@@ -34,8 +34,10 @@ def render_html(report: Report) -> str:
 
 def render_diff_html(a: Report, b: Report) -> str:
     changes = {"operator": operator_changes(a, b), "span": span_changes(a, b)}
-    return render_page("diff.html", (), a=a, b=b, title=f"{_name(a)} against {_name(b)}", changes=changes)
+    modules = {span.name: span.module for report in (a, b) for span in report.span_instances}
+    title = f"{_name(a)} against {_name(b)}"
+    return render_page("diff.html", (), a=a, b=b, title=title, changes=changes, modules=modules)
 
 
 def _name(report: Report) -> str:
-    return Path(report.trace).name + formatting.and_more(report.traces)
+    return label(Path(report.trace).name) + formatting.and_more(report.traces)

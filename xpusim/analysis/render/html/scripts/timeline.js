@@ -20,7 +20,7 @@ function draw() {
   outline.remove();
   pinned?.lane?.plot.append(place(outline, pinned.start, pinned.end));
   const [from, to] = [view.from, view.to].map((time) => duration(time, view.length / 100));
-  byId("range").textContent = view.isWhole ? "The whole run" : `From ${from} to ${to}`;
+  byId("range").textContent = view.isWhole ? byId("range").dataset.whole : `From ${from} to ${to}`;
   Object.assign(byId("range").dataset, { from: view.from, to: view.to });
   byId("zoom-out").disabled = byId("whole-run").disabled = view.isWhole;
 }
