@@ -4,8 +4,8 @@ import pytest
 
 from tests.analysis.page.support import STEP, STEP_US, call, inside, point, shown, tooltip
 from tests.timing.samples import launch
-from xpusim.analysis.render.html import lanes, render_html
-from xpusim.schema.records import SpanBegin, SpanEnd
+from xpusim.analysis.render.html import charts, lanes, render_html
+from xpusim.schema.records import SpanBegin, SpanEnd, Wait
 
 STREAM, MEMORY = "device 0, stream 0", "device 0, main memory"
 
@@ -82,8 +82,18 @@ def test_a_long_run_joins_its_bars_so_that_the_page_stays_small(analysed, opened
     assert len(render_html(long)) < 1.1 * len(render_html(short))
     page = opened(long)
     assert "neighbouring bars are joined" in page.inner_text("#timeline")
-    assert "bars, of which this describes the longest" in tooltip(page, STREAM, 30_000)
+    assert "bars in that time" in tooltip(page, STREAM, 30_000)
     assert tooltip(page, STREAM, 60_600).startswith("last")
+
+
+def test_more_span_names_than_have_room_leave_spans_and_waits_recognisable(analysed, opened, monkeypatch):
+    monkeypatch.setattr(charts, "_MOST_NAMES", 5)
+    steps = [record for step in range(10) for record in inside(f"step {step}", "", launch(100))]
+    page = opened(analysed(*steps, Wait("xpu_wait", 0, "a.py:1")))
+    names = [
+        tooltip(page, lane, at).splitlines()[0] for lane, at in [("spans", 50), ("spans", 950), ("host waits", 500)]
+    ]
+    assert names == ["step 0", "a span", "xpu_wait"]
 
 
 def test_lanes_beyond_the_limit_are_left_out_with_a_note(analysed, opened):

@@ -32,6 +32,13 @@ class _Table:
             self.rows.append(make(*arguments))
         return self._row_of.get(key, 0)
 
+    def spare_row(self, key: Hashable, value: object) -> int:
+        """One that is added even to a full table."""
+        if (key := (key, "spare")) not in self._row_of:
+            self._row_of[key] = len(self.rows)
+            self.rows.append(value)
+        return self._row_of[key]
+
 
 class _Timeline:
     def __init__(self, report: Report, calls: Calls) -> None:
@@ -44,14 +51,12 @@ class _Timeline:
         self._pins = {index: self._pin(command) for index, command in calls.pinnable.items()}
         for command in report.commands:
             self._add_command(command)
-        for span in report.span_instances:
-            track = self._host_track(
-                0, span.host, span.depth, f"spans, depth {span.depth + 1}" if span.depth else "spans"
-            )
-            track.add(span.start_us, span.end_us, self._kinds.row((span.name, span.module, "span"), _span_kind, span))
         for wait in report.host_waits:
             track = self._host_track(1, wait.host, 0, "waits" if self._several_hosts else "host waits")
             track.add(wait.start_us, wait.end_us, self._wait_kind(wait.name, wait.site))
+        # Spans come last, as a program may give each of its steps a name of its own.
+        for span in report.span_instances:
+            self._add_span(span)
 
     def data(self) -> dict[str, Any]:
         lanes = packed_lanes([self._tracks[key] for key in sorted(self._tracks)])
@@ -64,6 +69,12 @@ class _Timeline:
         track.add(
             command.start_us, command.end_us, self._call_kind(command), self._layer(self._calls.place_of(command))
         )
+
+    def _add_span(self, span: Span) -> None:
+        track = self._host_track(0, span.host, span.depth, f"spans, depth {span.depth + 1}" if span.depth else "spans")
+        if not (kind := self._kinds.row((span.name, span.module, "span"), _span_kind, span)):
+            kind = self._kinds.spare_row("span", _kind("a span", _SHADES["span"], is_pale=True, Note=_NO_ROOM))
+        track.add(span.start_us, span.end_us, kind)
 
     def _pin(self, command: TimedCommand) -> dict[str, object]:
         return {

@@ -14,7 +14,8 @@ MAX_BARS = 150_000
 _FEWEST_BARS = 1000
 _MOST_OVERLAPPING = 16
 _ROUNDING = 1e-12
-_BAR = np.dtype([("start", "<f8"), ("end", "<f8"), ("kind", "<u2"), ("layer", "<u2"), ("count", "<u4")])
+_COLUMNS = {"start": "<f8", "end": "<f8", "kind": "<u2", "layer": "<u2", "count": "<u4"}
+_BAR = np.dtype(list(_COLUMNS.items()))
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Track:
             self._numbers.extend((start_us, end_us, kind, layer, 1))
 
     def lanes(self) -> Iterator[np.ndarray]:
-        bars = np.rec.fromarrays(np.reshape(self._numbers, (-1, len(_BAR.descr))).T, dtype=_BAR).view(np.ndarray)
+        bars = np.rec.fromarrays(np.reshape(self._numbers, (-1, len(_COLUMNS))).T, dtype=_BAR).view(np.ndarray)
         bars = bars[np.argsort(bars["start"], kind="stable")]
         rows = _rows(bars["start"].tolist(), bars["end"].tolist())
         return (bars[rows == row] for row in np.unique(rows))
@@ -57,7 +58,7 @@ def packed_lanes(tracks: list[Track]) -> dict[str, Any]:
     ]
     return {
         "lanes": [
-            {"name": name} | {column: base64.b64encode(bars[column].tobytes()).decode() for column, _ in _BAR.descr}
+            {"name": name} | {column: base64.b64encode(bars[column].tobytes()).decode() for column in _COLUMNS}
             for name, bars in kept
         ],
         "hidden_lanes": len(lanes) - len(kept),

@@ -6,7 +6,7 @@ function describe(bar) {
   const { name, facts, terms } = data.kinds[bar.kind], length = bar.end - bar.start;
   const own = [
     ["Time", `${duration(length)}, from ${duration(bar.start, Math.min(length, bar.start || length) / 100)}`],
-    ["Joined", bar.count > 1 && `${bar.count.toLocaleString("en")} bars, of which this describes the longest`],
+    ["Joined", bar.count > 1 && `${bar.count.toLocaleString("en")} bars in that time, of which the longest is described here`],
     ["Lane", bar.track],
     ["Layer", data.layers[bar.layer]],
   ];
