@@ -111,8 +111,8 @@ def test_the_peak_names_the_buffers_that_make_it(analysed):
     first = [allocate(1, 4096), allocate(2, 10), Free(1, SITE)]
     report = analysed(*first, launch(9), allocate(3, 5000, site="big.py:1"), Free(2, SITE), allocate(4, 1, "l3"))
     main, l3 = report.memory
-    assert (main.used, main.times_us) == ([4096, 8192, 4096, 12288, 8192], [0, 0, 0, 1, 1])
-    assert (main.peak, main.peak_us, l3.peak, l3.capacity) == (12288, 1, 4096, 1 << 20)
+    assert (main.used, main.times_us) == ([4096, 8192, 4096, 12288, 8192], [0, 0, 0, 10, 10])
+    assert (main.peak, main.peak_us, l3.peak, l3.capacity) == (12288, 10, 4096, 1 << 20)
     assert [(buffer.site, buffer.reserved) for buffer in main.peak_buffers] == [("big.py:1", 8192), (SITE, 4096)]
 
 

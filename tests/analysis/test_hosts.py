@@ -81,7 +81,7 @@ def test_a_device_idles_only_in_the_waits_of_its_own_hosts(two_jobs):
 def test_a_host_that_starts_with_an_allocation_starts_there(analysed):
     report = analysed(*by(1, allocate(1, 4096)), Advance(50.0), allocate(2, 4096), *by(1, launch(99), Free(1, SITE)))
     assert report.elapsed_us == 100
-    assert (report.memory[0].used, report.memory[0].times_us) == ([4096, 8192, 4096], [0, 50, 50])
+    assert (report.memory[0].used, report.memory[0].times_us) == ([4096, 8192, 4096], [0, 50, 100])
 
 
 @pytest.mark.parametrize("seed", range(20))
