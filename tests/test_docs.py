@@ -7,6 +7,7 @@ command runs, and each other line must be in their output, with `...` for what i
 import importlib.util
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,9 @@ import pytest
 from tests.support import command, python
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PATHS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = {page.name: page.read_text() for page in PATHS}
+FENCED = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 
 
 def blocks(language):
@@ -51,6 +54,9 @@ def test_a_sample_runs(name, tmp_path, request, monkeypatch):
 @pytest.mark.parametrize("name", SESSIONS)
 def test_a_session_prints_what_it_shows(name, tmp_path, request):
     write_sources(request, name, tmp_path)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    if "$ xpusim cc " in SESSIONS[name]:
+        request.getfixturevalue("clang")
     output = ""
     for line in SESSIONS[name].splitlines():
         if line.startswith("$ xpusim "):
@@ -58,3 +64,21 @@ def test_a_session_prints_what_it_shows(name, tmp_path, request):
             output = (result.stdout + result.stderr).replace(f"{tmp_path}/", "")
         else:
             assert re.search(".*".join(map(re.escape, line.split("..."))), output), output
+
+
+@pytest.mark.parametrize("page", PATHS, ids=PAGES)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", without_code(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", FENCED.sub("", target.read_text()), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}, file
+
+
+def without_code(page):
+    return re.sub(r"`[^`\n]*`", "", FENCED.sub("", page.read_text()))
+
+
+def test_the_contents_list_every_page():
+    assert {*re.findall(r"\]\(([\w-]+\.md)\)", PAGES["index.md"])} == {*PAGES} - {"README.md", "index.md"}
