@@ -1,7 +1,7 @@
 """Every `python` block in the manual runs as written. Fragments are fenced as `py`.
 
-A `cpp` block that starts with a file's name is that file, for the samples of its page. In a `console` block each
-command runs, and each other line must be in their output, with `...` for what is left out.
+A `cpp`, `python` or `csv` block that starts with a file's name is that file, for the samples of its page. In a
+`console` block each command runs, and each other line must be in their output, with `...` for what is left out.
 """
 
 import importlib.util
@@ -29,6 +29,9 @@ def write_sources(request, sample, folder):
     for name, text in SOURCES.items():
         if name.rpartition("-")[0] == sample.rpartition("-")[0] and (file := re.match(r"// (\w+\.\w+)\n", text)):
             request.getfixturevalue("clang")
+            (folder / file[1]).write_text(text)
+    for name, text in (*SAMPLES.items(), *blocks("csv").items()):
+        if name.rpartition("-")[0] == sample.rpartition("-")[0] and (file := re.match(r"# (\w+\.\w+)\n", text)):
             (folder / file[1]).write_text(text)
 
 
