@@ -34,7 +34,7 @@ def _python(sources: Path, *arguments: str | Path) -> bytes:
 
 
 def write_trace(path: Path, launches: int, streams: int = 1, sources: Path = CHECKOUT) -> None:
-    """Repeats what that release records of the program, with new buffers and spans each time, on each stream in turn."""
+    """Repeats what that release records of the program, with new buffers and spans, on each stream in turn."""
     _python(sources, _PROGRAM, path)
     header, lines = path.read_bytes().split(b"\n", 1)
     records = lines.removesuffix(END_LINE)

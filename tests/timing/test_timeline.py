@@ -10,7 +10,8 @@ from tests.timing.samples import ROUND, SITE, copy, gemm, launch
 from xpusim.schema.records import Access, Allocate, EventRecord, EventWait, Free, Launch, SpanBegin, SpanEnd, Wait
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.timeline import estimated, finish_us, replay, serial_finish_us
+from xpusim.timing.serial import serial_finish_us
+from xpusim.timing.timeline import estimated, finish_us, replay
 
 POLLED = replace(ROUND, dma=replace(ROUND.dma, device_tick_us=128.0))
 

@@ -1,7 +1,11 @@
 """Replays a trace and works out where its time goes. docs/trace-analysis.md defines each figure."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, count
+from operator import attrgetter
 from sys import intern
+
+from msgspec.structs import replace
 
 from xpusim.analysis.changes import Run
 from xpusim.analysis.cluster_kernels import cluster_kernels
@@ -19,6 +23,7 @@ from xpusim.analysis.outcome import outcome_of
 from xpusim.analysis.portability import obstacles
 from xpusim.analysis.report import HostWait, Part, Report, TimedCommand
 from xpusim.analysis.spans import span_passes, span_totals
+from xpusim.analysis.table import RecordTable
 from xpusim.analysis.trust import TrustTotals
 from xpusim.analysis.utilisation import device_uses
 from xpusim.schema.errors import InvalidArgument
@@ -32,15 +37,16 @@ from xpusim.schema.records import (
     EventWait,
     Free,
     Launch,
-    Record,
     Wait,
 )
 from xpusim.schema.text import encodable, printable
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.graph import BOOKKEEPING, is_in_step
-from xpusim.timing.timeline import Activity, estimated, finish_us, replay_steps
+from xpusim.timing.serial import is_serial, serial_replay
+from xpusim.timing.timeline import Activity, Step, finish_us, replay_steps
 from xpusim.trace.file import Trace
 
+_MOST_REMEMBERED = 65536
 _EVENT_CALLS = {EventRecord: "xpu_event_record", EventWait: "xpu_stream_wait_event"}
 
 
@@ -56,8 +62,10 @@ def analyse(
     recorded = next((each.header.profile for each in traces if each.header.profile != profile), profile)
     warnings: list[str] = []
     records, device_count, paths, first_hosts = merge(traces, warnings.append)
-    by_index = _activities_by_index(records, profile, warnings.append)
-    activities = [activity for activity in by_index if activity is not None]
+    activities = _replayed(records, profile, warnings.append)
+    by_index: list[Activity | None] = [None] * len(records.forms)
+    for activity in activities:
+        by_index[activity.index] = activity
     elapsed_us = covered_us = finish_us(activities)
     try:
         passes = span_passes(activities, elapsed_us, first_hosts)
@@ -88,6 +96,9 @@ def analyse(
     memory = with_peak_groups(memory, records, LayerMap([each.span for each in passes]))
     framework_us = sum(part.time_us for part in path if part.on_host and part.name == FRAMEWORK)
     run = Run(profile, device_count, records, timed, replayed, focus, on_path, elapsed_us, framework_us)
+    # These two need much room for a while, so they come before the commands take theirs.
+    devices = device_uses(timed, waits, profile, covered_us, paths)
+    found_hints = find_hints(run) if hints else []
     commands = list(_commands(timed, on_path))
     return Report(
         trace=encodable(str(traces[0].path)),
@@ -104,12 +115,12 @@ def analyse(
         operators=totals.operators(),
         cluster_kernels=cluster_kernels(commands, profile),
         spans=span_totals(spans),
-        devices=device_uses(timed, waits, profile, covered_us, paths),
+        devices=devices,
         delays=delays(parts, focus.inside if focus else parts),
         hosts=host_uses(activities, waits),
         critical_path=path,
         memory=memory,
-        hints=find_hints(run) if hints else [],
+        hints=found_hints,
         warnings=warnings,
         layers=layer_tree(LayerMap(spans), commands),
         outcome=outcome_of(traces),
@@ -122,22 +133,26 @@ def caveat(profile: Profile) -> str:
     return f"All times are estimates, not measurements. The profile {profile.name} is {state}."
 
 
-def _activities_by_index(
-    records: list[Record], profile: Profile, warn: Callable[[str], object]
-) -> list[Activity | None]:
-    by_index: list[Activity | None] = [None] * len(records)
-    for activity in replay_steps(estimated(_without_allocations(records), Estimator(profile, warn)), profile):
-        by_index[activity.index] = activity
-    return by_index
+def _replayed(records: RecordTable, profile: Profile, warn: Callable[[str], object]) -> list[Activity]:
+    """In program order."""
+    estimator = Estimator(profile, warn)
+    estimates = [*records.each(lambda form: estimator.estimate(form) if isinstance(form, CostedRecord) else None)]
+    needed = _needed_in_a_replay(records)
+
+    def steps() -> Iterator[Step]:
+        return compress(zip(count(), records.forms, estimates), needed)
+
+    serial = serial_replay(steps(), profile.host) if is_serial(records.distinct) else None
+    return serial or sorted(replay_steps(steps(), profile), key=attrgetter("index"))
 
 
-def _without_allocations(records: list[Record]) -> Iterator[tuple[int, Record]]:
+def _needed_in_a_replay(records: RecordTable) -> bytearray:
     """Allocations and frees take no time and are most of a long trace. One stays only if it starts a host."""
-    started = {0}
-    for index, record in enumerate(records):
-        if (type(record) is not Allocate and type(record) is not Free) or record.host not in started:
-            started.add(record.host)
-            yield index, record
+    needed = bytearray(records.each(lambda form: type(form) is not Allocate and type(form) is not Free))
+    first_of_host = {records.forms[index].host: index for index in reversed([*records.where(attrgetter("host"))])}
+    for index in first_of_host.values():
+        needed[index] = True
+    return needed
 
 
 def _timed(activities: list[Activity]) -> Iterator[Activity]:
@@ -150,41 +165,57 @@ def _timed(activities: list[Activity]) -> Iterator[Activity]:
 
 
 def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[TimedCommand]:
-    macs_by_work: dict[int, int] = {}
+    by_form: dict[int, TimedCommand] = {}
     for activity in activities:
-        record, estimate = activity.record, activity.estimate
-        if estimate is None or not isinstance(record, CostedRecord):
+        if activity.estimate is None:
             continue
-        work, part = record.work if isinstance(record, Launch) else None, None
-        if isinstance(record, Collective):
-            place = record.communicator, record.rank, record.ranks, record.sequence, record.peer
-            part = Part(record.kind, *place, estimate.algorithm, activity.ready_us)
-        if (macs := macs_by_work.get(id(work))) is None:
-            macs = macs_by_work[id(work)] = multiply_adds(work) if work else 0
-        yield TimedCommand(
-            index=activity.index,
-            name=record.name,
-            operator=intern(operator_name(record)),
-            device=record.device,
-            stream=record.stream,
-            site=record.site,
-            issued_us=activity.issued_us,
-            start_us=activity.start_us,
-            end_us=activity.end_us,
-            time_us=estimate.time_us,
-            cycles=estimate.cycles,
-            bytes=estimate.bytes,
-            bound=estimate.bound,
-            terms=estimate.terms,
-            macs=macs,
-            vector_ops=work.vector_ops if work else 0,
-            work=work,
-            direction=record.direction if isinstance(record, Copy) else None,
-            critical=activity.index in on_path,
-            host=record.host,
-            collective=part,
-            dispatch_us=activity.dispatch_us,
-        )
+        if (like := by_form.get(id(activity.record))) is None:
+            if len(by_form) >= _MOST_REMEMBERED:
+                by_form.clear()
+            yield by_form.setdefault(id(activity.record), _command(activity, activity.index in on_path))
+        else:
+            yield replace(
+                like,
+                index=activity.index,
+                issued_us=activity.issued_us,
+                start_us=activity.start_us,
+                end_us=activity.end_us,
+                critical=activity.index in on_path,
+                dispatch_us=activity.dispatch_us,
+            )
+
+
+def _command(activity: Activity, is_critical: bool) -> TimedCommand:
+    record, estimate = activity.record, activity.estimate
+    assert estimate is not None and isinstance(record, CostedRecord)
+    work, part = record.work if isinstance(record, Launch) else None, None
+    if isinstance(record, Collective):
+        place = record.communicator, record.rank, record.ranks, record.sequence, record.peer
+        part = Part(record.kind, *place, estimate.algorithm, activity.ready_us)
+    return TimedCommand(
+        index=activity.index,
+        name=record.name,
+        operator=intern(operator_name(record)),
+        device=record.device,
+        stream=record.stream,
+        site=record.site,
+        issued_us=activity.issued_us,
+        start_us=activity.start_us,
+        end_us=activity.end_us,
+        time_us=estimate.time_us,
+        cycles=estimate.cycles,
+        bytes=estimate.bytes,
+        bound=estimate.bound,
+        terms=estimate.terms,
+        macs=multiply_adds(work) if work else 0,
+        vector_ops=work.vector_ops if work else 0,
+        work=work,
+        direction=record.direction if isinstance(record, Copy) else None,
+        critical=is_critical,
+        host=record.host,
+        collective=part,
+        dispatch_us=activity.dispatch_us,
+    )
 
 
 def _host_waits(activities: Iterable[Activity], costs: Host) -> Iterator[HostWait]:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from xpusim.analysis.focus import Focus
 from xpusim.analysis.report import HintKind
+from xpusim.analysis.table import RecordTable
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, CostedRecord, Launch, Record
+from xpusim.schema.records import Copy, CostedRecord, Launch
 from xpusim.timing.cost import Estimate
 from xpusim.timing.timeline import Activity
 
@@ -16,9 +17,9 @@ class Run(NamedTuple):
 
     profile: Profile
     device_count: int
-    records: list[Record]
+    records: RecordTable
     activities: list[Activity]
-    """Of the calls that may be changed, in program order: the span's, or else the whole run's."""
+    """Of the calls that may be changed, in program order: the span's, or else the whole run's. They hold forms."""
     replayed: list[Activity]
     """Of all the records that a replay needs to give `elapsed_us`."""
     focus: Focus | None

@@ -27,7 +27,7 @@ def collective_candidates(run: Run) -> Iterator[Candidate]:
 
 def _meetings_at(run: Run, site: str) -> dict[Meeting, _Parts]:
     """With all their parts, on whatever line the other ranks make them."""
-    parts = {index: record for index, record in enumerate(run.records) if type(record) is Collective}
+    parts = {index: record for index, record in enumerate(run.records.forms) if type(record) is Collective}
     own = (parts[activity.index] for activity in run.activities if activity.index in parts)
     meetings: dict[Meeting, _Parts] = {part.meeting: {} for part in own if part.site == site}
     for index, part in parts.items():
@@ -73,7 +73,7 @@ def _like_parts_ahead(run: Run) -> dict[int, tuple[int, Collective]]:
     """For each part that could be one with the record just before it in its stream, that record and its index."""
     latest: dict[int | None, tuple[int, Collective]] = {}
     ahead = {}
-    for index, record in enumerate(run.records):
+    for index, record in enumerate(run.records.forms):
         before = latest.pop(getattr(record, "stream", None), None)
         if type(record) is Collective and record.kind not in ("send", "recv", "barrier"):
             latest[record.stream] = index, record

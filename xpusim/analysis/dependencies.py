@@ -9,6 +9,7 @@ from collections.abc import Container, Sequence
 
 import msgspec
 
+from xpusim.analysis.table import RecordTable
 from xpusim.schema.order import Clock, Lane, Track, mark_waited
 from xpusim.schema.records import Copy, CostedRecord, EventRecord, EventWait, Free, Record, Wait
 
@@ -24,7 +25,7 @@ class _Use(msgspec.Struct, gc=False):
     stream: int
 
 
-def droppable_waits(records: Sequence[Record], waits: Container[int], device_count: int) -> tuple[set[int], set[int]]:
+def droppable_waits(records: RecordTable, waits: Container[int], device_count: int) -> tuple[set[int], set[int]]:
     """Of the indexes of some `waits`, those that can go and those that stay. Both are empty if unsafe.
 
     A stream's last one stays if no later wait covers that stream's work.
@@ -32,14 +33,14 @@ def droppable_waits(records: Sequence[Record], waits: Container[int], device_cou
     order = _Order(device_count)
     dropped = set()
     last_dropped: dict[int, tuple[int, Lane, int]] = {}
-    for index, record in enumerate(records):
+    for index, record in enumerate(records.forms):
         if type(record) is Wait and index in waits:
             if order.guards_host_memory(record.stream):
                 return set(), set()
             dropped.add(index)
             track = order.streams[record.stream]
             last_dropped[record.stream] = index, track.lane, track.tick
-        elif not order.admit(record) or len(order.streams) > _MOST_STREAMS:
+        elif not order.admit(record, records.buffers_of(index)) or len(order.streams) > _MOST_STREAMS:
             return set(), set()
     kept = {index for index, lane, tick in last_dropped.values() if lane.waited < tick}
     return dropped - kept, kept
@@ -64,13 +65,13 @@ class _Order:
                 return True
         return False
 
-    def admit(self, record: Record) -> bool:
+    def admit(self, record: Record, buffers: Sequence[int]) -> bool:
         """Takes the next record. False if it may race with an earlier one."""
         if isinstance(record, CostedRecord):
-            return self._issue(record)
+            return self._issue(record, buffers)
         if type(record) is Free:
             # A free waits for the default stream or follows it, and for no other.
-            for (lane, _), use in self._uses.pop(record.buffer, {}).items():
+            for (lane, _), use in self._uses.pop(buffers[0], {}).items():
                 if use.stream >= self._device_count and use.tick > lane.waited:
                     return False
         elif type(record) is Wait:
@@ -82,11 +83,11 @@ class _Order:
             wait(self._events.get(record.event, {}))
         return True
 
-    def _issue(self, command: CostedRecord) -> bool:
+    def _issue(self, command: CostedRecord, buffers: Sequence[int]) -> bool:
         track = self.streams[command.stream]
         own = track.step()
-        for operand in command.operands:
-            writes, uses = operand.mode != "read", self._uses[operand.buffer]
+        for operand, buffer in zip(command.operands, buffers):
+            writes, uses = operand.mode != "read", self._uses[buffer]
             start, stop = operand.offset, operand.offset + (operand.span or operand.bytes)
             for (lane, wrote), use in uses.items():
                 conflicts = (writes or wrote) and start < use.stop and use.start < stop

@@ -21,16 +21,21 @@ def frontend_sites(run: Run) -> dict[str, str]:
     """The lines whose calls a front end makes, each with its name."""
     owners: dict[int, str] = {}
     sites: dict[str, str] = {}
-    for record in run.records:
-        if type(record) is Allocate and record.frontend:
-            owners[record.buffer] = sites[record.site] = record.frontend
-        elif owners and isinstance(record, CostedRecord):
-            sites.update((record.site, owners[each.buffer]) for each in record.operands if each.buffer in owners)
+    records = run.records
+    if not any(type(form) is Allocate and form.frontend for form in records.distinct):
+        return sites
+    for index, form in enumerate(records.forms):
+        if type(form) is Allocate and form.frontend:
+            owners[records.buffer_of(index)] = sites[form.site] = form.frontend
+        elif isinstance(form, CostedRecord):
+            sites.update((form.site, owners[buffer]) for buffer in records.buffers_of(index) if buffer in owners)
     return sites
 
 
 def frontend_candidates(run: Run, sites: Mapping[str, str]) -> Iterator[Candidate]:
     """Each change is to the whole model, and is named after the line that spends most in products."""
+    if not sites:
+        return
     spent: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for command, estimate in run.critical_commands():
         if type(command) is Launch and command.work.tgemm and sites.get(command.site) in _SETTINGS:

@@ -1,7 +1,7 @@
 """Finds changes to one source line that would shorten a run, and measures each by replaying the changed records."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 
@@ -12,14 +12,14 @@ from xpusim.analysis.cluster_hints import cluster_candidates
 from xpusim.analysis.collective_hints import collective_candidates
 from xpusim.analysis.dependencies import droppable_waits
 from xpusim.analysis.frontend_hints import frontend_candidates, frontend_sites, host_bound_candidates
-from xpusim.analysis.memory import first_misfit
+from xpusim.analysis.l3_hints import l3_candidates
 from xpusim.analysis.polling_hint import without_polling
-from xpusim.analysis.render.formatting import byte_size
 from xpusim.analysis.report import Hint
-from xpusim.schema.records import Allocate, Copy, CostedRecord, Launch, Wait
+from xpusim.schema.records import Copy, Launch, Wait
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.timeline import Step, finish_us, replay_steps, serial_finish_us
+from xpusim.timing.serial import serial_finish_us
+from xpusim.timing.timeline import Step, finish_us, replay_steps
 
 _MOST_HINTS = 5
 _LEAST_SHARE = 0.002
@@ -45,7 +45,7 @@ def find_hints(run: Run) -> list[Hint]:
     candidates = chain(
         _command_candidates(run, frontends),
         _wait_candidates(run, frontends),
-        (candidate for candidate in _l3_candidates(run) if candidate.site not in frontends),
+        (candidate for candidate in l3_candidates(run) if candidate.site not in frontends),
         cluster_candidates(run),
         collective_candidates(run),
         frontend_candidates(run, frontends),
@@ -168,56 +168,3 @@ def _drop_waits(call: str, run: Run, site: str) -> Change | None:
     if kept:
         advice = f"Keep this {call} only for each stream's last pass: nothing depends on the earlier ones."
     return Change("drop-wait", advice, len(dropped), dict.fromkeys(dropped))
-
-
-def _l3_candidates(run: Run) -> Iterator[Candidate]:
-    main, l3 = run.profile.memory, run.profile.l3
-    gains: defaultdict[int, float] = defaultdict(float)
-    for command, estimate in run.critical_commands():
-        if type(command) is Launch and estimate.bytes:
-            saved_us = estimate.main_traffic * (1 / main.bandwidth_gbs - 1 / l3.bandwidth_gbs) / 1e3
-            # Where something else bounds the launch, only its scans and its first load get shorter.
-            us_per_byte = saved_us / estimate.bytes * (1.0 if estimate.bound == "memory" else 0.25)
-            for operand in command.operands:
-                gains[operand.buffer] += operand.bytes * us_per_byte
-    by_site: defaultdict[str, list[Allocate]] = defaultdict(list)
-    for record in run.records:
-        if type(record) is Allocate and record.memory == "main":
-            by_site[record.site].append(record)
-    room = max(l3.regions)
-    for site, allocations in by_site.items():
-        guess_us = sum(gains[allocation.buffer] for allocation in allocations if allocation.bytes <= room)
-        yield Candidate(guess_us, site, partial(_move_to_l3, _selections(allocations, gains, room)))
-
-
-def _move_to_l3(selections: Iterator[tuple[list[Allocate], str]], run: Run, site: str) -> Change | None:
-    for allocations, which in selections:
-        moved = {allocation.buffer: replace(allocation, memory="l3") for allocation in allocations}
-        records = (moved.get(record.buffer, record) if type(record) is Allocate else record for record in run.records)
-        if first_misfit(records, "l3", run.profile.l3) is None:
-            advice = f"Keep {which} in L3 (XPU_MEM_L3), which has room."
-            return Change("l3", advice, len(moved), dict(_commands_using_l3(run, moved)))
-    return None
-
-
-def _commands_using_l3(run: Run, buffers: Container[int]) -> Iterator[tuple[int, CostedRecord]]:
-    for activity in run.activities:
-        if isinstance(command := activity.record, CostedRecord):
-            operands = tuple(
-                [replace(each, memory="l3") if each.buffer in buffers else each for each in command.operands]
-            )
-            if operands != command.operands:
-                yield activity.index, replace(command, operands=operands)
-
-
-def _selections(
-    allocations: list[Allocate], gains: dict[int, float], room: int
-) -> Iterator[tuple[list[Allocate], str]]:
-    """All the buffers of one line and, in case they do not fit together, its most used one. With words for each."""
-    if len(allocations) == 1:
-        yield allocations, f"the buffer allocated here ({byte_size(allocations[0].bytes)})"
-        return
-    largest = byte_size(max(allocation.bytes for allocation in allocations))
-    yield allocations, f"the {len(allocations):,} buffers allocated here (up to {largest} each)"
-    number, best = max(enumerate(allocations, 1), key=lambda item: gains[item[1].buffer] * (item[1].bytes <= room))
-    yield [best], f"buffer {number:,} of the {len(allocations):,} allocated here ({byte_size(best.bytes)})"

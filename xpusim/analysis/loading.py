@@ -1,29 +1,95 @@
 """Brings a trace's records into memory."""
 
+import re
+from array import array
 from collections.abc import Callable
 from sys import intern
 
 import msgspec
 from msgspec.structs import force_setattr
 
+from xpusim.analysis.table import RecordTable, buffers_in
 from xpusim.schema.records import Allocate, Collective, Launch, Record
 from xpusim.schema.work import Work
-from xpusim.trace.file import Trace
+from xpusim.trace.file import BAD_LINE, MAX_LINE_BYTES, Trace
+
+_BLANK = -1
+_BLANK_BUFFER = b'buffer":%d' % _BLANK
+# It begins after the opening quote, because a search is slow for a first character that is so common.
+_BUFFER = re.compile(rb'buffer": ?(-?[1-9]\d{0,17}|0)')
+_NO_RECORD = -1
+_MOST_REMEMBERED = 65536
+_encode = msgspec.json.Encoder().encode
+
+
+def load_table(trace: Trace, warn: Callable[[str], object]) -> RecordTable:
+    """Lines that differ only in their buffers are decoded once. A trace that does not suit that is read as it is."""
+    try:
+        table = _read_forms(trace)
+    except BAD_LINE:
+        table = None
+    if table is None:
+        return RecordTable.whole(load_records(trace, warn))
+    if trace.is_cut_short():
+        trace.warn_cut_short(warn)
+    return table
 
 
 def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
-    """All the records, with one copy of each name, site, size and work, which more than halves their memory."""
-    records = []
-    works: dict[bytes, Work] = {}
-    sizes: dict[int, int] = {}
-    encode, shared = msgspec.json.Encoder().encode, sizes.setdefault
-    # Nobody else has seen the records yet, and the new values equal the old.
-    for record in trace.records(warn):
+    """All the records, whole."""
+    return [*map(_Sharing().compacted, trace.records(warn))]
+
+
+def _read_forms(trace: Trace) -> RecordTable:
+    forms, places, buffers = _Forms(trace), array("i"), array("q")
+    for block in trace.blocks():
+        if len(block) > MAX_LINE_BYTES:
+            raise ValueError("a line may be too long")
+        pieces = _BUFFER.split(block)
+        buffers.fromlist([*map(int, pieces[1::2])])
+        lines = _BLANK_BUFFER.join(pieces[::2]).split(b"\n")
+        places.fromlist([place for place in map(forms.__getitem__, lines) if place != _NO_RECORD])
+        if len(forms) > _MOST_REMEMBERED:
+            forms.clear()
+    return RecordTable(forms.distinct, places, buffers)
+
+
+class _Forms(dict[bytes, int]):
+    """For a line whose buffers are blank, its place in `distinct`."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.distinct: list[Record] = []
+        self._trace = trace
+        self._sharing = _Sharing()
+
+    def __missing__(self, line: bytes) -> int:
+        form = self._trace.record_in(line)
+        if buffers_in(form) != [_BLANK] * line.count(_BLANK_BUFFER):
+            raise ValueError("the numbers that were taken out are not just its buffers")
+        if form is None:
+            return _NO_RECORD
+        if form.host or type(form) is Collective:
+            raise ValueError("the records must stay whole")
+        self[line] = place = len(self.distinct)
+        self.distinct.append(self._sharing.compacted(form))
+        return place
+
+
+class _Sharing:
+    """Keeps one copy of each name, site, size and work, which more than halves the records' memory."""
+
+    def __init__(self) -> None:
+        self._works: dict[bytes, Work] = {}
+        self._sizes: dict[int, int] = {}
+
+    def compacted(self, record: Record) -> Record:
+        """In place, as nobody else has seen the record yet, and the new values equal the old."""
+        shared = self._sizes.setdefault
         if site := getattr(record, "site", None):
             force_setattr(record, "site", intern(site))
         if type(record) is Launch:
             force_setattr(record, "name", intern(record.name))
-            force_setattr(record, "work", works.setdefault(encode(record.work), record.work))
+            force_setattr(record, "work", self._works.setdefault(_encode(record.work), record.work))
             for operand in record.operands:
                 force_setattr(operand, "bytes", shared(operand.bytes, operand.bytes))
         elif type(record) is Collective:
@@ -32,5 +98,4 @@ def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
         elif type(record) is Allocate:
             force_setattr(record, "bytes", shared(record.bytes, record.bytes))
             force_setattr(record, "reserved", shared(record.reserved, record.reserved))
-        records.append(record)
-    return records
+        return record

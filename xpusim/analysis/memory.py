@@ -4,18 +4,32 @@ from array import array
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 
 from xpusim.analysis.focus import Focus
 from xpusim.analysis.report import Buffer, MemoryUse
 from xpusim.analysis.spans import Pass
+from xpusim.analysis.table import RecordTable
 from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.profile import MemoryPool, Profile
-from xpusim.schema.records import Allocate, CostedRecord, Free, Memory, Record
+from xpusim.schema.records import Allocate, Free, Memory, Record
 from xpusim.timing.timeline import Activity
 
-_Changes = tuple[list[float], list[Allocate], list[int], "array[int]"]
-"""For each allocation and free in one memory: its time, its buffer, 1 or -1, and its index."""
+
+class _Changes:
+    """The allocations and frees in one memory."""
+
+    def __init__(self, pool: MemoryPool) -> None:
+        self.pool = pool
+        self.latest_us = 0.0
+        self.times_us: list[float] = []
+        self.used: list[int] = []
+        """The bytes that are reserved after each."""
+        self.indexes = array("q")
+        self.total = 0
+
+    def reserved(self, size: int) -> int:
+        return -(-size // self.pool.page_bytes) * self.pool.page_bytes
 
 
 def pool_of(profile: Profile, memory: Memory) -> MemoryPool:
@@ -23,48 +37,60 @@ def pool_of(profile: Profile, memory: Memory) -> MemoryPool:
 
 
 def memory_uses(
-    records: Sequence[Record], activities: Sequence[Activity | None], profile: Profile, focus: Focus | None = None
+    records: RecordTable, activities: Sequence[Activity | None], profile: Profile, focus: Focus | None = None
 ) -> list[MemoryUse]:
     """`activities` go by index. An allocation or a free needs none.
 
     The host runs ahead, so each is put where its device gets to it: at the end of the work issued just before it.
     """
-    changes: defaultdict[tuple[int, Memory], _Changes] = defaultdict(lambda: ([], [], [], array("q")))
-    live: dict[int, Allocate] = {}
+    memories: dict[tuple[int, Memory], _Changes] = {}
+
+    def taken_by(form: Record) -> tuple[_Changes, int, int] | None:
+        if type(form) is not Allocate:
+            return None
+        if (key := (form.device, form.memory)) not in memories:
+            memories[key] = _Changes(pool_of(profile, form.memory))
+        return memories[key], form.device, memories[key].reserved(form.bytes)
+
+    live: dict[int, tuple[_Changes, int, int]] = {}
     clocks: defaultdict[int, float] = defaultdict(float)
     reached: defaultdict[int, float] = defaultdict(float)
-    for index, (record, activity) in enumerate(zip(records, activities)):
+    buffers, rows = records.buffers, zip(count(), records.forms, activities, records.each(taken_by), records.starts)
+    for index, form, activity, taken, start in rows:
         if activity is not None:
-            clocks[record.host] = activity.returned_us
-            if isinstance(record, CostedRecord):
-                reached[record.device] = activity.end_us
-        if type(record) is Allocate:
-            allocation = live[record.buffer] = record
-        elif type(record) is Free and record.buffer in live:
-            allocation = live.pop(record.buffer)
+            clocks[form.host] = activity.returned_us
+            if activity.estimate is not None:
+                reached[form.device] = activity.end_us  # type: ignore[union-attr]
+                continue
+        if taken is not None:
+            changes, device, size = live[buffers[start]] = taken
+            changes.total += size
+        elif type(form) is Free and (taken := live.pop(buffers[start], None)):
+            changes, device, size = taken
+            changes.total -= size
         else:
             continue
-        times_us, allocations, signs, indexes = changes[allocation.device, allocation.memory]
         # The curve keeps the order that the allocator saw, even where a host's clock is behind another's.
-        times_us.append(max(clocks[record.host], reached[allocation.device], times_us[-1] if times_us else 0.0))
-        allocations.append(allocation)
-        signs.append(1 if allocation is record else -1)
-        indexes.append(index)
-    order = sorted(changes, key=lambda key: (key[0], key[1] == "l3"))
-    uses = (_memory_use(*key, changes[key], pool_of(profile, key[1]), focus) for key in order)
+        if reached[device] > changes.latest_us:
+            changes.latest_us = reached[device]
+        if clocks[form.host] > changes.latest_us:
+            changes.latest_us = clocks[form.host]
+        changes.times_us.append(changes.latest_us)
+        changes.used.append(changes.total)
+        changes.indexes.append(index)
+    order = sorted(memories, key=lambda key: (key[0], key[1] == "l3"))
+    uses = (_memory_use(*key, memories[key], records, focus) for key in order)
     return [use for use in uses if use]
 
 
 def _memory_use(
-    device: int, memory: Memory, changes: _Changes, pool: MemoryPool, focus: Focus | None
+    device: int, memory: Memory, changes: _Changes, records: RecordTable, focus: Focus | None
 ) -> MemoryUse | None:
     """None if nothing had been allocated in it by the end of the span."""
-    times_us, allocations, signs, indexes = changes
-    reserved = {size: -(-size // pool.page_bytes) * pool.page_bytes for size in {each.bytes for each in allocations}}
-    used = list(accumulate(sign * reserved[allocation.bytes] for allocation, sign in zip(allocations, signs)))
+    times_us, used, indexes = changes.times_us, changes.used, changes.indexes
     places: Sequence[int] = range(len(used))
     if focus:
-        moments = sorted(_moments(focus.passes_beside(allocations[0].host), indexes, times_us))
+        moments = sorted(_moments(focus.passes_beside(records.forms[indexes[0]].host), indexes, times_us))
         if not moments:
             return None
         places = [place for place, _ in moments]
@@ -72,14 +98,16 @@ def _memory_use(
         times_us = [*accumulate(focus.clock([time_us for _, time_us in moments]).tolist(), max)]
     peak_at = used.index(max(used))
     live = {}
-    for allocation, sign in zip(allocations, signs[: places[peak_at] + 1]):
-        if sign > 0:
-            live[allocation.buffer] = allocation
+    for index in indexes[: places[peak_at] + 1]:
+        if type(form := records.forms[index]) is Allocate:
+            live[records.buffer_of(index)] = form
         else:
-            live.pop(allocation.buffer, None)
-    buffers = [Buffer(each.buffer, each.site, each.bytes, reserved[each.bytes]) for each in live.values()]
+            live.pop(records.buffer_of(index), None)
+    buffers = [Buffer(buffer, form.site, form.bytes, changes.reserved(form.bytes)) for buffer, form in live.items()]
     buffers.sort(key=lambda buffer: -buffer.bytes)
-    return MemoryUse(device, memory, sum(pool.regions), times_us, used, used[peak_at], times_us[peak_at], buffers)
+    return MemoryUse(
+        device, memory, sum(changes.pool.regions), times_us, used, used[peak_at], times_us[peak_at], buffers
+    )
 
 
 def _moments(passes: Iterable[Pass], indexes: Sequence[int], times_us: list[float]) -> set[tuple[int, float]]:

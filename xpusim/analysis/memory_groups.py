@@ -1,22 +1,23 @@
 """The buffers at a memory's peak, by the line and the layer that allocated them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from xpusim.analysis.layers import LayerMap
 from xpusim.analysis.report import BufferGroup, MemoryUse
-from xpusim.schema.records import BACKWARD, Allocate, Record
+from xpusim.analysis.table import RecordTable
+from xpusim.schema.records import BACKWARD, Allocate
 
 
-def with_peak_groups(uses: Sequence[MemoryUse], records: Iterable[Record], layers: LayerMap) -> list[MemoryUse]:
+def with_peak_groups(uses: Sequence[MemoryUse], records: RecordTable, layers: LayerMap) -> list[MemoryUse]:
     at_peaks = {buffer.buffer for use in uses for buffer in use.peak_buffers}
     layer_of = {}
-    for index, record in enumerate(records if layers.top.children else ()):
-        if type(record) is Allocate and record.buffer in at_peaks:
-            branch, is_backward = layers.place_of(record.host, index)
-            layer_of[record.buffer] = branch.name + BACKWARD * is_backward, branch.module
+    for index in records.where(lambda form: type(form) is Allocate) if layers.top.children else ():
+        if (buffer := records.buffer_of(index)) in at_peaks:
+            branch, is_backward = layers.place_of(records.forms[index].host, index)
+            layer_of[buffer] = branch.name + BACKWARD * is_backward, branch.module
     return [replace(use, peak_groups=_groups(use, layer_of)) for use in uses]
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import force_setattr
 
 from xpusim.analysis.communication import world_ranks
-from xpusim.analysis.loading import load_records
+from xpusim.analysis.loading import load_records, load_table
+from xpusim.analysis.table import RecordTable
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import (
@@ -47,7 +48,7 @@ _Numbers = dict[str, defaultdict[int, int]]
 class Merged(NamedTuple):
     """Devices are numbered in the order of their ranks, and so are the processes' first threads."""
 
-    records: list[Record]
+    records: RecordTable
     device_count: int
     paths: dict[int, Path]
     """The trace of each device."""
@@ -96,7 +97,7 @@ def merge(traces: Sequence[Trace], warn: Callable[[str], object]) -> Merged:
     if len(traces) == 1:
         count_of_devices = traces[0].header.device_count
         paths = dict.fromkeys(range(count_of_devices), traces[0].path)
-        return Merged(load_records(traces[0], warn), count_of_devices, paths, {})
+        return Merged(load_table(traces[0], warn), count_of_devices, paths, {})
     processes = [process for trace in traces if (process := _load(trace, warn)).records]
     processes.sort(key=lambda process: min(process.ranks.values(), default=MAX_RANKS))
     holders = _holders_of_ranks(processes)
@@ -197,7 +198,7 @@ def _joined(processes: Sequence[_Process]) -> Merged:
             records.append(record)
     # Otherwise a host would start at the time of host 0, which is of another process.
     starts: list[Record] = [Advance(0.0, host=host) for host in first_hosts]
-    return Merged(starts + records, max(len(places), 1), paths, first_hosts)
+    return Merged(RecordTable.whole(starts + records), max(len(places), 1), paths, first_hosts)
 
 
 def _used_devices(records: Sequence[Record]) -> set[int]:

@@ -9,6 +9,7 @@ from xpusim.schema.records import Collective, Copy, CostedRecord, Launch
 from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound, Estimate, bandwidth_gbs, peak_macs_per_us, peak_vector_ops_per_us
 
+_MOST_REMEMBERED = 16384
 _DIRECTIONS = {"host_to_device": "to device", "device_to_host": "to host", "device_to_device": "on device"}
 
 
@@ -43,6 +44,8 @@ class OperatorTotals:
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._rows: dict[str, _Totals] = {}
+        self._known: dict[int, tuple[Estimate, int, float]] = {}
+        """Like launches share one estimate. It is held here, with their multiply-adds and least transfer time."""
 
     def add(self, record: CostedRecord, estimate: Estimate) -> None:
         name = operator_name(record)
@@ -53,8 +56,12 @@ class OperatorTotals:
         row.time_us += estimate.time_us
         row.bytes += estimate.bytes
         row.time_by_bound[estimate.bound] += estimate.time_us
-        if isinstance(record, Launch):
-            self._add_work(row, record, estimate)
+        if type(record) is Launch:
+            _, macs, least_transfer_us = self._known.get(id(estimate)) or self._remember(record, estimate)
+            row.vector_ops += record.work.vector_ops
+            row.least_transfer_us += least_transfer_us
+            if macs:
+                row.macs_by_tgemm[record.work.tgemm] += macs
 
     def operators(self) -> list[Operator]:
         """Longest first."""
@@ -78,17 +85,16 @@ class OperatorTotals:
             for name, row in sorted(self._rows.items(), key=lambda item: (-item[1].time_us, item[0]))
         ]
 
-    def _add_work(self, row: _Totals, launch: Launch, estimate: Estimate) -> None:
-        work = launch.work
-        row.vector_ops += work.vector_ops
-        if work.products or work.macs:
-            row.macs_by_tgemm[work.tgemm] += multiply_adds(work)
+    def _remember(self, launch: Launch, estimate: Estimate) -> tuple[Estimate, int, float]:
+        if len(self._known) >= _MOST_REMEMBERED:
+            self._known.clear()
         in_l3 = 0
         for operand in launch.operands:
             if operand.memory == "l3":
                 in_l3 += 2 * operand.bytes if operand.mode == "update" else operand.bytes
         main, l3 = self._profile.memory, self._profile.l3
-        row.least_transfer_us += max((estimate.bytes - in_l3) / main.bandwidth_gbs, in_l3 / l3.bandwidth_gbs) / 1e3
+        least_transfer_us = max((estimate.bytes - in_l3) / main.bandwidth_gbs, in_l3 / l3.bandwidth_gbs) / 1e3
+        return self._known.setdefault(id(estimate), (estimate, multiply_adds(launch.work), least_transfer_us))
 
     def _roofline(self, row: _Totals) -> Roofline | None:
         by_tgemm = row.macs_by_tgemm

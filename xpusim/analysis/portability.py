@@ -1,31 +1,32 @@
 """What in a trace another device could not run as it was recorded. A missing TGEMM is the estimator's to report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from xpusim.analysis.memory import first_misfit, pool_of
 from xpusim.analysis.render.formatting import MEMORY_NAMES, byte_size
 from xpusim.analysis.report import MemoryUse
+from xpusim.analysis.table import RecordTable
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Launch, Record
+from xpusim.schema.records import Launch
 
 _ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "int16": 2, "int32": 4, "bool": 1, "uint8": 1}
 _WIDEST_ELEMENT = 8
 
 
-def obstacles(records: Sequence[Record], uses: list[MemoryUse], recorded: Profile, profile: Profile) -> Iterator[str]:
+def obstacles(records: RecordTable, uses: list[MemoryUse], recorded: Profile, profile: Profile) -> Iterator[str]:
     """One sentence for the first case of each kind."""
     for memory, label in MEMORY_NAMES.items():
         pool, recorded_pool = pool_of(profile, memory), pool_of(recorded, memory)
         if (pool.regions, pool.page_bytes) == (recorded_pool.regions, recorded_pool.page_bytes):
             continue
-        if misfit := first_misfit(records, memory, pool):
+        if misfit := first_misfit(records.allocations_and_frees(), memory, pool):
             peak = next(use.peak for use in uses if (use.device, use.memory) == (misfit.device, memory))
             regions = "" if misfit.crosses_regions else f" in regions of at most {byte_size(max(pool.regions))}"
             yield (
                 f"{profile.name} has no room in {label} for the {byte_size(misfit.bytes)} allocated at {misfit.site}: "
                 f"the run peaks at {byte_size(peak)}, and it has {byte_size(sum(pool.regions))}{regions}"
             )
-    launches = [record for record in records if isinstance(record, Launch)]
+    launches = [record for record in records.distinct if isinstance(record, Launch)]
     for field, label, count in (
         ("matrix_units", "matrix units", profile.matrix.units),
         ("clusters", "clusters", profile.clusters.count),

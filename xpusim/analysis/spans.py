@@ -1,9 +1,11 @@
 """The time of each `xpusim.span`. The host runs ahead, so it comes from the work issued inside, not from the calls."""
 
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from xpusim.analysis.report import Span, SpanTotal
 from xpusim.schema.records import CostedRecord, Launch, SpanBegin, SpanEnd
@@ -13,9 +15,9 @@ MAX_OPEN_SPANS = 1000
 Stretch = tuple[float, float]
 
 
-class Pass(NamedTuple):
+class Pass(msgspec.Struct, frozen=True, gc=False):
     span: Span
-    stretches: list[Stretch]
+    stretches: tuple[Stretch, ...]
     """The times that make up its `elapsed_us`."""
 
     @property
@@ -28,7 +30,7 @@ class Pass(NamedTuple):
         return sys.maxsize if self.span.end_index is None else self.span.end_index
 
 
-class _OpenSpan(NamedTuple):
+class _OpenSpan(msgspec.Struct, gc=False):
     number: int
     name: str
     host: int
@@ -40,7 +42,7 @@ class _OpenSpan(NamedTuple):
     module: str
 
 
-class _Command(NamedTuple):
+class _Command(msgspec.Struct, gc=False):
     start_us: float
     end_us: float
     is_launch: bool
@@ -68,23 +70,31 @@ def span_passes(activities: Sequence[Activity], elapsed_us: float, first_hosts: 
     stream_ends: defaultdict[int, float] = defaultdict(float)
 
     def close(span: _OpenSpan, host_end_us: float, end_index: int | None = None) -> None:
-        held = [command for command in commands[span.commands_before :] if _holds(span, command)]
+        held = [each for each in commands[span.commands_before :] if each.host == span.host or _adopts(span, each)]
         spans[span.number] = _measured(span, max(host_end_us, span.host_start_us), held, end_index)
         own = names[span.host]
         place = own.index(span.name)
         names[span.host] = own[:place] + own[place + 1 :]
 
     for activity in activities:
-        record, now, host = activity.record, activity.called_us, activity.record.host
+        record, host = activity.record, activity.record.host
         if isinstance(record, CostedRecord):
-            stream, times = record.stream, (activity.start_us, activity.end_us)
+            stream, end_us = record.stream, activity.end_us
             if open_spans:
-                is_launch, hosts = type(record) is Launch, (host, first_hosts.get(host, 0))
-                commands.append(_Command(*times, is_launch, *hosts, stream, stream_ends[stream], names.get(host, ())))
-            host_ends[host], stream_ends[stream] = max(host_ends[host], activity.end_us), activity.end_us
+                is_launch, first_host, inside = type(record) is Launch, first_hosts.get(host, 0), names.get(host, ())
+                ahead_us = stream_ends[stream]
+                commands.append(
+                    _Command(activity.start_us, end_us, is_launch, host, first_host, stream, ahead_us, inside)
+                )
+            stream_ends[stream] = end_us
+            if end_us > host_ends[host]:
+                host_ends[host] = end_us
         elif type(record) is SpanBegin or type(record) is SpanEnd:
+            now = activity.called_us
             if record.span in open_spans:
                 close(open_spans.pop(record.span), now, activity.index)
+                if not open_spans:
+                    commands.clear()
             if isinstance(record, SpanBegin):
                 if len(open_spans) >= MAX_OPEN_SPANS:
                     raise ValueError(f"more than {MAX_OPEN_SPANS} spans are open at once")
@@ -105,30 +115,36 @@ def span_passes(activities: Sequence[Activity], elapsed_us: float, first_hosts: 
     return [spans[number] for number in sorted(spans)]
 
 
-def _holds(span: _OpenSpan, command: _Command) -> bool:
+def _adopts(span: _OpenSpan, command: _Command) -> bool:
     """The first thread often hands its work to others, so its spans hold theirs too, but never twice under one name."""
-    return command.host == span.host or (span.host == command.first_host and span.name not in command.inside)
+    return span.host == command.first_host and span.name not in command.inside
 
 
 def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command], end_index: int | None) -> Pass:
-    runs = [(command.start_us, command.end_us) for command in commands]
-    queued_before = {command.stream: command.ahead_us for command in reversed(commands)}
+    queued_before: dict[int, float] = {}
+    first_us, end_us, launches = math.inf, host_end_us, 0
+    for command in commands:
+        if command.stream not in queued_before:
+            queued_before[command.stream] = command.ahead_us
+        if command.start_us < first_us:
+            first_us = command.start_us
+        if command.end_us > end_us:
+            end_us = command.end_us
+        launches += command.is_launch
     clear_us = max([span.clear_us, *queued_before.values()])
-    end_us = max(host_end_us, max((end for _, end in runs), default=0.0))
-    start_us = min(clear_us, end_us, min(runs)[0] if runs else end_us)
+    start_us = min(clear_us, end_us, first_us)
     elapsed_us = max(end_us - clear_us, 0.0)
     stretches = [(clear_us, end_us)] if elapsed_us else []
     # While earlier work is still going on, only the time in which the span's own runs beside it counts.
     counted_to_us = start_us
-    for start, end in sorted(run for run in runs if run[0] < clear_us):
+    for start, end in sorted([(each.start_us, each.end_us) for each in commands if each.start_us < clear_us]):
         if (until_us := min(end, clear_us)) > counted_to_us:
             elapsed_us += until_us - max(start, counted_to_us)
             stretches.append((max(start, counted_to_us), end))
             counted_to_us = until_us
-    launches = sum(command.is_launch for command in commands)
     times = span.host_start_us, host_end_us, start_us, end_us, elapsed_us
     return Pass(
-        Span(span.name, span.depth, *times, launches, span.host, span.module, span.number, end_index), stretches
+        Span(span.name, span.depth, *times, launches, span.host, span.module, span.number, end_index), tuple(stretches)
     )
 
 

@@ -70,7 +70,7 @@ def replay_files(paths: Sequence[Path], profile: Profile) -> Outcome:
         if len(traces) == 1:
             elapsed = elapsed_us(traces[0].records(), profile)
         else:
-            elapsed = finish_us(replay(merge(traces, warnings.warn).records, profile))
+            elapsed = finish_us(replay(merge(traces, warnings.warn).records.forms, profile))
     return Outcome(elapsed, [str(warning.message) for warning in caught])
 
 

@@ -4,18 +4,17 @@ With one host only unfinished work is held, and a full stream stalls the host, s
 of the run. Several hosts' records come in no order of time, so they are all read first.
 """
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import msgspec
 
-from xpusim.schema.profile import Host, Profile
-from xpusim.schema.records import Copy, CostedRecord, EventRecord, EventWait, Record, Wait
-from xpusim.timing.cost import Estimate, end_alone_us
+from xpusim.schema.profile import Profile
+from xpusim.schema.records import CostedRecord, EventRecord, EventWait, Record
+from xpusim.timing.cost import Estimate
 from xpusim.timing.engine import Engine
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.graph import Graph, Node, dispatch_times_us, is_in_step
+from xpusim.timing.graph import Graph, Node
 
 Step = tuple[int, Record, Estimate | None]
 """A record's place in the trace, the record and, for a launch, a copy or a collective, its estimate."""
@@ -104,25 +103,6 @@ def finish_us(activities: Iterable[Activity]) -> float:
     """The time at which every host and every stream has finished."""
     ends = (each.end_us if each.end_us > each.returned_us else each.returned_us for each in activities)
     return max(ends, default=0.0)
-
-
-def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
-    """`finish_us` for the launches, copies and waits of one stream. Nothing competes, so it needs no events."""
-    host_us = stream_us = 0.0
-    lean_us, framework_us = dispatch_times_us(host)
-    latest_ends: deque[float] = deque(maxlen=host.queue_depth)
-    for _, record, estimate in steps:
-        if estimate is not None:
-            if is_in_step(host, record):
-                host_us = max(host_us, stream_us)
-            elif len(latest_ends) == host.queue_depth and latest_ends[0] > host_us:
-                host_us = latest_ends[0]
-            host_us += framework_us if record.frontend else lean_us  # type: ignore[union-attr]
-            stream_us = end_alone_us(host_us if host_us > stream_us else stream_us, estimate)
-            latest_ends.append(stream_us)
-        if type(record) is Wait or (type(record) is Copy and record.blocking):
-            host_us = max(host_us, stream_us) + host.wait_us
-    return max(host_us, stream_us)
 
 
 def stream_of(record: Record) -> int | None:

@@ -34,6 +34,8 @@ class _End(msgspec.Struct, tag_field="type", tag="end"):
 
 END_LINE = msgspec.json.encode(_End()) + b"\n"
 _decoder = msgspec.json.Decoder(Record | Note | _End)
+BAD_LINE = (msgspec.DecodeError, ValueError, RecursionError)
+"""What decoding one can raise."""
 _NO_RECORDS = frozenset((*get_args(Note), _End))
 
 
@@ -58,7 +60,7 @@ class Trace(msgspec.Struct, frozen=True):
             try:
                 record = _decoder.decode(line)
                 _check_record(record, device_count)
-            except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            except BAD_LINE as error:
                 if line.isspace():
                     continue
                 if line.endswith(b"\n") or isinstance(error, msgspec.ValidationError):
@@ -68,16 +70,31 @@ class Trace(msgspec.Struct, frozen=True):
             if type(record) not in _NO_RECORDS:
                 yield record
         if self.header.version >= _FIRST_VERSION_WITH_END and not isinstance(record, _End):
-            cause = "its process was killed, ended without cleaning up, or is still running"
-            warn(printable(f"the trace {self.path} is cut short: {cause}"))
+            self.warn_cut_short(warn)
+
+    def warn_cut_short(self, warn: Callable[[str], object]) -> None:
+        cause = "its process was killed, ended without cleaning up, or is still running"
+        warn(printable(f"the trace {self.path} is cut short: {cause}"))
+
+    def blocks(self) -> Iterator[bytes]:
+        """The lines after the header, many at a time and unchecked. A block is whole lines, if none is too long."""
+        with _opened(self.path) as file:
+            file.readline(MAX_LINE_BYTES + 1)
+            while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
+                yield block
+
+    def record_in(self, line: bytes) -> Record | None:
+        """None for a good line that holds no record. It is for `records` to say what is wrong with a bad one."""
+        if not line.strip():
+            return None
+        record = _decoder.decode(line)
+        _check_record(record, self.header.device_count)
+        return None if type(record) in _NO_RECORDS else record
 
     def notes(self) -> list[Note]:
         """Found by a search that decodes few other lines. It is for `records` to refuse a bad one."""
-        lines: list[bytes] = []
-        with _opened(self.path) as file:
-            while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
-                if TYPE_PREFIX in block:
-                    lines += (line for line in block.split(b"\n") if TYPE_PREFIX in line)
+        blocks = (block for block in self.blocks() if TYPE_PREFIX in block)
+        lines = (line for block in blocks for line in block.split(b"\n") if TYPE_PREFIX in line)
         return [note for note in map(_decoded, lines) if isinstance(note, Note)]
 
     def is_cut_short(self) -> bool:
@@ -92,7 +109,7 @@ class Trace(msgspec.Struct, frozen=True):
 def _decoded(line: bytes) -> object:
     try:
         return _decoder.decode(line)
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except BAD_LINE:
         return None
 
 
@@ -129,7 +146,7 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
     _, line = next(_numbered_lines(path), (1, b""))
     try:
         fields = msgspec.json.decode(line.decode("utf-8-sig"), type=dict[str, Any])
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except BAD_LINE as error:
         raise InvalidArgument(_at(path, 1, f"not an xpusim trace, or its header is damaged: {error}")) from None
     if fields.get("format") != FORMAT:
         raise InvalidArgument(_at(path, 1, "not an xpusim trace: it does not start with a trace header"))

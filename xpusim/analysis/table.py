@@ -1,0 +1,64 @@
+"""A run's records in memory. A loop makes the same calls on new buffers, so each is a form and its buffers."""
+
+from array import array
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from itertools import accumulate, chain, compress, count
+from typing import Self, TypeVar
+
+from msgspec.structs import replace
+
+from xpusim.schema.records import Allocate, CostedRecord, Free, Record
+
+Value = TypeVar("Value")
+
+
+def buffers_in(record: object) -> list[int]:
+    if type(record) is Allocate or type(record) is Free:
+        return [record.buffer]
+    return [operand.buffer for operand in record.operands] if isinstance(record, CostedRecord) else []
+
+
+class RecordTable:
+    """A form is a record whose buffer numbers may be blank, so that all which differ in nothing else can share it.
+
+    The timeline needs those numbers to order several hosts, and the hints to join collectives, so a run that has
+    either keeps its records whole.
+    """
+
+    def __init__(self, distinct: list[Record], places: Sequence[int], buffers: MutableSequence[int]) -> None:
+        self.distinct = distinct
+        """The forms, in the order in which they first come."""
+        self._places = places
+        """Of each record's form in `distinct`."""
+        self.forms: list[Record] = [*map(distinct.__getitem__, places)]
+        """Each record's, by index."""
+        self.buffers = buffers
+        """Of all the records, one after another."""
+        self.starts = array("q", accumulate(self.each(lambda form: len(buffers_in(form))), initial=0))
+        """Where each record's begin in `buffers`."""
+
+    @classmethod
+    def whole(cls, records: list[Record]) -> Self:
+        return cls(records, range(len(records)), [*chain.from_iterable(map(buffers_in, records))])
+
+    def each(self, function: Callable[[Record], Value]) -> Iterator[Value]:
+        """Its value for each record, which is worked out once for each form."""
+        return map([*map(function, self.distinct)].__getitem__, self._places)
+
+    def where(self, test: Callable[[Record], object]) -> Iterator[int]:
+        """The indexes of the records whose form passes."""
+        return compress(count(), self.each(test))
+
+    def buffers_of(self, index: int) -> Sequence[int]:
+        """That of an allocation or a free, or one for each operand."""
+        return self.buffers[self.starts[index] : self.starts[index + 1]]
+
+    def buffer_of(self, index: int) -> int:
+        """That of an allocation or a free."""
+        return self.buffers[self.starts[index]]
+
+    def allocations_and_frees(self, wanted: Callable[[int], bool] = lambda buffer: True) -> Iterator[Allocate | Free]:
+        """Whole records, for the buffers that are wanted."""
+        for form, start in zip(self.forms, self.starts):
+            if (type(form) is Allocate or type(form) is Free) and wanted(self.buffers[start]):
+                yield replace(form, buffer=self.buffers[start])
