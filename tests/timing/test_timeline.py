@@ -7,10 +7,21 @@ import pytest
 from msgspec.structs import replace
 
 from tests.timing.samples import ROUND, SITE, copy, gemm, launch
-from xpusim.schema.records import Access, Allocate, EventRecord, EventWait, Free, Launch, SpanBegin, SpanEnd, Wait
+from xpusim.schema.records import (
+    Access,
+    Advance,
+    Allocate,
+    EventRecord,
+    EventWait,
+    Free,
+    Launch,
+    SpanBegin,
+    SpanEnd,
+    Wait,
+)
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.serial import serial_finish_us
+from xpusim.timing.serial import is_serial, serial_finish_us, serial_replay
 from xpusim.timing.timeline import estimated, finish_us, replay
 
 POLLED = replace(ROUND, dma=replace(ROUND.dma, device_tick_us=128.0))
@@ -69,6 +80,24 @@ def test_one_stream_finishes_at_the_same_time_without_events(queue_depth):
         records = rng.choices(kinds, [6, 6, 3, 3, 1, 1, 3, 1], k=length)
         steps = estimated(enumerate(records), Estimator(profile))
         assert serial_finish_us(steps, profile.host) == finish_us(replay(records, profile))
+
+
+@pytest.mark.parametrize("queue_depth", [1, 3, 64])
+@pytest.mark.parametrize(("dispatch_us", "least_timed"), [(7.31, 50), (3.0, 5), (0.0, 1)])
+def test_one_stream_has_the_same_activities_without_events(queue_depth, dispatch_us, least_timed):
+    rng = random.Random(queue_depth)
+    host = replace(ROUND.host, dispatch_us=dispatch_us, framework_us=2.0, queue_depth=queue_depth, onnx_in_step=True)
+    profile = replace(POLLED, host=host)
+    kinds = [launch(3), launch(4), launch(40), copy(777), copy(9001, blocking=True), Wait("xpu_wait", 0, SITE)]
+    kinds += [replace(launch(9), frontend="onnx"), copy(5000, "device_to_device"), Advance(2.0), SpanEnd(1)]
+    assert is_serial(kinds)
+    timed = 0
+    for length in range(100):
+        records = rng.choices(kinds, k=length // 3)
+        if found := serial_replay(estimated(enumerate(records), Estimator(profile)), host):
+            assert found == sorted(replay(records, profile), key=lambda activity: activity.index)
+            timed += 1
+    assert timed >= least_timed
 
 
 def test_a_polled_copy_ends_on_the_next_tick_whenever_it_began():

@@ -93,7 +93,8 @@ def analyse(
             trust.add(activity.record, activity.estimate)
     path, on_path = critical_path(by_index, profile.host, focus)
     waits = list(_host_waits(timed, profile.host))
-    memory = with_peak_groups(memory, records, LayerMap([each.span for each in passes]))
+    layers = LayerMap([each.span for each in passes])
+    memory = with_peak_groups(memory, records, layers)
     framework_us = sum(part.time_us for part in path if part.on_host and part.name == FRAMEWORK)
     run = Run(profile, device_count, records, timed, replayed, focus, on_path, elapsed_us, framework_us)
     # These two need much room for a while, so they come before the commands take theirs.
@@ -122,7 +123,7 @@ def analyse(
         memory=memory,
         hints=found_hints,
         warnings=warnings,
-        layers=layer_tree(LayerMap(spans), commands),
+        layers=layer_tree(LayerMap(spans) if focus else layers, commands),
         outcome=outcome_of(traces),
         only_span=span,
     )
@@ -149,9 +150,11 @@ def _replayed(records: RecordTable, profile: Profile, warn: Callable[[str], obje
 def _needed_in_a_replay(records: RecordTable) -> bytearray:
     """Allocations and frees take no time and are most of a long trace. One stays only if it starts a host."""
     needed = bytearray(records.each(lambda form: type(form) is not Allocate and type(form) is not Free))
-    first_of_host = {records.forms[index].host: index for index in reversed([*records.where(attrgetter("host"))])}
-    for index in first_of_host.values():
-        needed[index] = True
+    unstarted = {form.host for form in records.distinct} - {0}
+    for index, form in enumerate(records.forms if unstarted else ()):
+        if form.host in unstarted:
+            unstarted.remove(form.host)
+            needed[index] = True
     return needed
 
 
@@ -221,6 +224,8 @@ def _command(activity: Activity, is_critical: bool) -> TimedCommand:
 def _host_waits(activities: Iterable[Activity], costs: Host) -> Iterator[HostWait]:
     for activity in activities:
         index, record = activity.index, activity.record
+        if type(record) is Launch and activity.stalled_by is None:
+            continue
         if not isinstance(record, (Launch, Copy, Collective, Wait, EventRecord, EventWait)):
             continue
         site, stream, host = record.site, record.stream, record.host

@@ -89,6 +89,9 @@ def _steps(activities: Sequence[Activity | None], host: Host, index: int | None,
                 if activity.start_us > activity.ready_us:
                     yield _MISSING, activity.start_us - activity.ready_us, activity.index
             held_by = activity.held_by
+            if held_by is not None and activity.estimate is not None:
+                index = held_by
+                continue
         if held_by is None and stream_of(record) is not None:
             yield _DISPATCH, host.dispatch_us, None
             if activity.dispatch_us > host.dispatch_us:

@@ -102,11 +102,10 @@ def _command_candidates(run: Run, frontends: Mapping[str, str]) -> Iterator[Cand
     guesses: defaultdict[tuple[str, Callable[[Run, str], Change]], float] = defaultdict(float)
     pins = {frontend: partial(_pin, advice) for frontend, advice in _HOW_TO_PIN.items()}
     for command, estimate in run.critical_commands():
-        frontend = frontends.get(command.site, "")
         if isinstance(command, Launch):
-            if not frontend:
+            if estimate.terms.scan_us and command.site not in frontends:
                 guesses[command.site, _pass_max_pointers] += estimate.terms.scan_us
-        elif _is_pageable(command) and frontend in pins:
+        elif _is_pageable(command) and (frontend := frontends.get(command.site, "")) in pins:
             guesses[command.site, pins[frontend]] += command.bytes * (1 / dma.pageable_gbs - 1 / dma.pinned_gbs) / 1e3
     return (Candidate(guess_us, site, change) for (site, change), guess_us in guesses.items())
 

@@ -24,7 +24,7 @@ def host_uses(activities: Iterable[Activity], waits: Iterable[HostWait]) -> list
 def _host_use(host: int, calls: list[Activity], waiting_us: float) -> HostUse:
     return HostUse(
         host=host,
-        commands=sum(call.estimate is not None for call in calls),
+        commands=len([call for call in calls if call.estimate is not None]),
         start_us=calls[0].called_us,
         end_us=calls[-1].returned_us,
         dispatch_us=fsum([call.dispatch_us for call in calls]),

@@ -1,16 +1,14 @@
 """The hint to keep a line's buffers in L3."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Container, Iterator, Mapping
 from functools import partial
-from typing import cast
 
 from msgspec.structs import replace
 
 from xpusim.analysis.changes import Candidate, Change, Run
 from xpusim.analysis.memory import first_misfit
 from xpusim.analysis.render.formatting import byte_size
-from xpusim.analysis.table import RecordTable
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Allocate, CostedRecord, Launch
 from xpusim.timing.cost import Estimate
@@ -51,29 +49,27 @@ def _operand_gains(launch: Launch, estimate: Estimate, profile: Profile) -> list
 
 def _move_to_l3(gains: Mapping[int, float], run: Run, site: str) -> Change | None:
     records = run.records
-    own = [*_allocations(records, lambda form: form.memory == "main" and form.site == site)]
-    in_l3 = {allocation.buffer for allocation in _allocations(records, lambda form: form.memory == "l3")}
+    indexes = records.where(lambda form: type(form) is Allocate and (form.memory == "l3" or form.site == site))
+    found = [each for each in records.allocations_and_frees(indexes) if type(each) is Allocate]
+    own, in_l3 = (
+        [each for each in found if each.memory == "main"],
+        [each.buffer for each in found if each.memory == "l3"],
+    )
     for allocations, which in _selections(own, gains, max(run.profile.l3.regions)):
         moved = {allocation.buffer: replace(allocation, memory="l3") for allocation in allocations}
-        changes = records.allocations_and_frees((in_l3 | moved.keys()).__contains__)
+        users = records.using([*in_l3, *moved])
+        changes = records.allocations_and_frees(users)
         changed = (moved.get(record.buffer, record) if type(record) is Allocate else record for record in changes)
         if first_misfit(changed, "l3", run.profile.l3) is None:
             advice = f"Keep {which} in L3 (XPU_MEM_L3), which has room."
-            return Change("l3", advice, len(moved), dict(_commands_using_l3(run, moved.keys())))
+            return Change("l3", advice, len(moved), dict(_commands_using_l3(run, set(users), moved)))
     return None
 
 
-def _allocations(records: RecordTable, test: Callable[[Allocate], bool]) -> Iterator[Allocate]:
-    for index in records.where(lambda form: type(form) is Allocate and test(form)):
-        yield replace(cast(Allocate, records.forms[index]), buffer=records.buffer_of(index))
-
-
-def _commands_using_l3(run: Run, moved: Set[int]) -> Iterator[tuple[int, CostedRecord]]:
+def _commands_using_l3(run: Run, users: Container[int], moved: Container[int]) -> Iterator[tuple[int, CostedRecord]]:
     for activity in run.activities:
-        if isinstance(command := activity.record, CostedRecord):
-            if moved.isdisjoint(buffers := run.records.buffers_of(activity.index)):
-                continue
-            pairs = zip(command.operands, buffers)
+        if activity.index in users and isinstance(command := activity.record, CostedRecord):
+            pairs = zip(command.operands, run.records.buffers_of(activity.index))
             operands = tuple([replace(each, memory="l3") if buffer in moved else each for each, buffer in pairs])
             if operands != command.operands:
                 yield activity.index, replace(command, operands=operands)

@@ -1,5 +1,7 @@
 """Brings a trace's records into memory."""
 
+import contextlib
+import io
 import re
 from array import array
 from collections.abc import Callable
@@ -19,20 +21,18 @@ _BLANK_BUFFER = b'buffer":%d' % _BLANK
 _BUFFER = re.compile(rb'buffer": ?(-?[1-9]\d{0,17}|0)')
 _NO_RECORD = -1
 _MOST_REMEMBERED = 65536
+_decode_numbers = msgspec.json.Decoder(list[int]).decode
 _encode = msgspec.json.Encoder().encode
 
 
 def load_table(trace: Trace, warn: Callable[[str], object]) -> RecordTable:
     """Lines that differ only in their buffers are decoded once. A trace that does not suit that is read as it is."""
-    try:
+    with contextlib.suppress(*BAD_LINE):
         table = _read_forms(trace)
-    except BAD_LINE:
-        table = None
-    if table is None:
-        return RecordTable.whole(load_records(trace, warn))
-    if trace.is_cut_short():
-        trace.warn_cut_short(warn)
-    return table
+        if trace.is_cut_short():
+            trace.warn_cut_short(warn)
+        return table
+    return RecordTable.whole(load_records(trace, warn))
 
 
 def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
@@ -41,13 +41,14 @@ def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
 
 
 def _read_forms(trace: Trace) -> RecordTable:
+    """It raises one of `BAD_LINE` for a trace that does not suit it."""
     forms, places, buffers = _Forms(trace), array("i"), array("q")
     for block in trace.blocks():
         if len(block) > MAX_LINE_BYTES:
             raise ValueError("a line may be too long")
         pieces = _BUFFER.split(block)
-        buffers.fromlist([*map(int, pieces[1::2])])
-        lines = _BLANK_BUFFER.join(pieces[::2]).split(b"\n")
+        buffers.fromlist(_decode_numbers(b"[%s]" % b",".join(pieces[1::2])))
+        lines = io.BytesIO(_BLANK_BUFFER.join(pieces[::2]))
         places.fromlist([place for place in map(forms.__getitem__, lines) if place != _NO_RECORD])
         if len(forms) > _MOST_REMEMBERED:
             forms.clear()

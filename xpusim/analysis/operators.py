@@ -48,7 +48,7 @@ class OperatorTotals:
         """Like launches share one estimate. It is held here, with their multiply-adds and least transfer time."""
 
     def add(self, record: CostedRecord, estimate: Estimate) -> None:
-        name = operator_name(record)
+        name = record.name if type(record) is Launch else operator_name(record)
         if (row := self._rows.get(name)) is None:
             row = self._rows[name] = _Totals(type(record) is Copy, type(record) is Collective)
         row.calls += 1

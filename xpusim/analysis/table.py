@@ -1,10 +1,11 @@
 """A run's records in memory. A loop makes the same calls on new buffers, so each is a form and its buffers."""
 
 from array import array
-from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, compress, count
 from typing import Self, TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from xpusim.schema.records import Allocate, CostedRecord, Free, Record
@@ -25,7 +26,7 @@ class RecordTable:
     either keeps its records whole.
     """
 
-    def __init__(self, distinct: list[Record], places: Sequence[int], buffers: MutableSequence[int]) -> None:
+    def __init__(self, distinct: list[Record], places: Sequence[int], buffers: Sequence[int]) -> None:
         self.distinct = distinct
         """The forms, in the order in which they first come."""
         self._places = places
@@ -57,8 +58,13 @@ class RecordTable:
         """That of an allocation or a free."""
         return self.buffers[self.starts[index]]
 
-    def allocations_and_frees(self, wanted: Callable[[int], bool] = lambda buffer: True) -> Iterator[Allocate | Free]:
-        """Whole records, for the buffers that are wanted."""
-        for form, start in zip(self.forms, self.starts):
-            if (type(form) is Allocate or type(form) is Free) and wanted(self.buffers[start]):
-                yield replace(form, buffer=self.buffers[start])
+    def using(self, buffers: Iterable[int]) -> list[int]:
+        """The indexes of the records that allocate, free or touch any of them."""
+        found = np.flatnonzero(np.isin(self.buffers, [*buffers]))
+        return list(dict.fromkeys((np.searchsorted(self.starts, found, side="right") - 1).tolist()))
+
+    def allocations_and_frees(self, indexes: Iterable[int] | None = None) -> Iterator[Allocate | Free]:
+        """As whole records: those among `indexes`, or else all."""
+        for index in range(len(self.forms)) if indexes is None else indexes:
+            if type(form := self.forms[index]) is Allocate or type(form) is Free:
+                yield replace(form, buffer=self.buffer_of(index))

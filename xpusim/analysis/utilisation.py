@@ -83,12 +83,14 @@ def _device_use(
 ) -> DeviceUse:
     bounds: dict[type, list[float]] = {Launch: [], Copy: [], Collective: []}
     gathering_bounds: list[float] = []
-    estimates = [*read_by_peers]
+    main_traffic = sum(each.main_traffic for each in read_by_peers)
+    l3_traffic = sum(each.l3_traffic for each in read_by_peers)
     matrix_us = clusters_us = 0.0
     for command in commands:
         estimate, time_us = command.estimate, command.end_us - command.start_us
         assert estimate is not None
-        estimates.append(estimate)
+        main_traffic += estimate.main_traffic
+        l3_traffic += estimate.l3_traffic
         bounds[type(command.record)] += command.start_us, command.end_us
         if command.last_part is not None:
             gathering_bounds += command.ready_us, command.start_us
@@ -96,13 +98,14 @@ def _device_use(
         clusters_us += estimate.clusters * time_us
     kernels, copies, transfers = (np.reshape(each, (-1, 2)) for each in bounds.values())
     gatherings, held = np.reshape(gathering_bounds, (-1, 2)), np.reshape(event_waits, (-1, 2))
-    compute_us, copy_us = _Union(kernels).total_us, _Union(copies).total_us
+    explained = _Union(kernels)
+    compute_us, copy_us, either_us = explained.total_us, _Union(copies).total_us, _Union(kernels, copies).total_us
     used_us = {
-        "busy": _Union(kernels, copies, transfers).total_us,
+        "busy": _Union(kernels, copies, transfers).total_us if len(transfers) else either_us,
         "matrix units": matrix_us / profile.matrix.units,
         "clusters": clusters_us / profile.clusters.count,
-        "main bandwidth": sum(each.main_traffic for each in estimates) / (profile.memory.bandwidth_gbs * 1e3),
-        "L3 bandwidth": sum(each.l3_traffic for each in estimates) / (profile.l3.bandwidth_gbs * 1e3),
+        "main bandwidth": main_traffic / (profile.memory.bandwidth_gbs * 1e3),
+        "L3 bandwidth": l3_traffic / (profile.l3.bandwidth_gbs * 1e3),
     }
 
     # Each moment with no kernel goes to the first cause that holds: one of these, a host wait, dispatch.
@@ -112,7 +115,7 @@ def _device_use(
         "copy": copies,
         "event": held,
     }
-    idle, so_far, explained = [], [kernels], _Union(kernels)
+    idle, so_far = [], [kernels]
     for cause, intervals in causes.items():
         if len(intervals):
             so_far.append(intervals)
@@ -125,7 +128,7 @@ def _device_use(
         device=device,
         compute_us=compute_us,
         copy_us=copy_us,
-        overlap_us=max(compute_us + copy_us - _Union(kernels, copies).total_us, 0.0),
+        overlap_us=max(compute_us + copy_us - either_us, 0.0),
         utilisation={name: min(time_us / elapsed_us, 1.0) if elapsed_us else 0.0 for name, time_us in used_us.items()},
         idle=[part for part in idle if part.time_us > _NEGLIGIBLE_SHARE * elapsed_us],
         communication=_communication(commands, kernels, transfers, gatherings),

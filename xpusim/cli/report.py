@@ -1,5 +1,6 @@
 """`xpusim report`"""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,9 @@ import typer
 from xpusim.cli.options import Device, Traces, print_warnings, writable
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile_files import load_profile
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""Each search for garbage may go through all of a long trace, and an analysis leaves little."""
 
 
 def report(
@@ -38,6 +42,7 @@ def report(
         for trace in traces:
             writable("report", output, trace=trace)
     profile = None if device is None else load_profile(device)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     found = analyse(opened, profile, hints=not (csv or chrome), span=span)
     print_warnings(found.warnings)
     if csv or chrome:

@@ -97,11 +97,12 @@ def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
     latest_ends: deque[float] = deque(maxlen=host.queue_depth)
     for _, record, estimate in steps:
         if estimate is not None:
-            if is_in_step(host, record):
+            frontend = record.frontend  # type: ignore[union-attr]
+            if frontend and is_in_step(host, record):
                 host_us = max(host_us, stream_us)
             elif len(latest_ends) == host.queue_depth and latest_ends[0] > host_us:
                 host_us = latest_ends[0]
-            host_us += framework_us if record.frontend else lean_us  # type: ignore[union-attr]
+            host_us += framework_us if frontend else lean_us
             stream_us = end_alone_us(host_us if host_us > stream_us else stream_us, estimate)
             latest_ends.append(stream_us)
         if type(record) is Wait or (type(record) is Copy and record.blocking):

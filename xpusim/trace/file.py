@@ -25,7 +25,9 @@ _FIRST_VERSION_WITH_END = 2
 MAX_TRACE_BYTES = 4 << 30
 MAX_LINE_BYTES = 16 << 20
 _MOST_OPERATIONS = 2**96
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 16
+"""Small enough to stay in the processor's cache."""
+_TAIL_BYTES = 1 << 20
 
 
 class _End(msgspec.Struct, tag_field="type", tag="end"):
@@ -85,7 +87,7 @@ class Trace(msgspec.Struct, frozen=True):
 
     def record_in(self, line: bytes) -> Record | None:
         """None for a good line that holds no record. It is for `records` to say what is wrong with a bad one."""
-        if not line.strip():
+        if line.isspace():
             return None
         record = _decoder.decode(line)
         _check_record(record, self.header.device_count)
@@ -99,7 +101,7 @@ class Trace(msgspec.Struct, frozen=True):
 
     def is_cut_short(self) -> bool:
         with _opened(self.path) as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - _BLOCK_BYTES, 0))
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             earlier, _, last = file.read().rstrip().rpartition(b"\n")
         if self.header.version >= _FIRST_VERSION_WITH_END:
             return not isinstance(_decoded(last), _End)
