@@ -72,7 +72,7 @@ def analyse(
     except ValueError as error:
         raise InvalidArgument(printable(f"cannot analyse {traces[0].path}: {error}")) from None
     focus = None if span is None else Focus(span, passes, activities, first_hosts)
-    parts = parts_of(activities)
+    parts = parts_of(activities) if records.has(Collective) else {}
     warnings += map(printable, troubles(parts))
     memory = memory_uses(records, by_index, profile)
     if profile != recorded:
@@ -124,7 +124,7 @@ def analyse(
         hints=found_hints,
         warnings=warnings,
         layers=layer_tree(LayerMap(spans) if focus else layers, commands),
-        outcome=outcome_of(traces),
+        outcome=outcome_of(traces, records.notes),
         only_span=span,
     )
 
@@ -149,7 +149,7 @@ def _replayed(records: RecordTable, profile: Profile, warn: Callable[[str], obje
 
 def _needed_in_a_replay(records: RecordTable) -> bytearray:
     """Allocations and frees take no time and are most of a long trace. One stays only if it starts a host."""
-    needed = bytearray(records.each(lambda form: type(form) is not Allocate and type(form) is not Free))
+    needed = bytearray(records.column(lambda form: type(form) is not Allocate and type(form) is not Free, bool).data)
     unstarted = {form.host for form in records.distinct} - {0}
     for index, form in enumerate(records.forms if unstarted else ()):
         if form.host in unstarted:

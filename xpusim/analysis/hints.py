@@ -15,7 +15,7 @@ from xpusim.analysis.frontend_hints import frontend_candidates, frontend_sites, 
 from xpusim.analysis.l3_hints import l3_candidates
 from xpusim.analysis.polling_hint import without_polling
 from xpusim.analysis.report import Hint
-from xpusim.schema.records import Copy, Launch, Wait
+from xpusim.schema.records import Collective, Copy, Launch, Wait
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.serial import serial_finish_us
@@ -47,7 +47,7 @@ def find_hints(run: Run) -> list[Hint]:
         _wait_candidates(run, frontends),
         (candidate for candidate in l3_candidates(run) if candidate.site not in frontends),
         cluster_candidates(run),
-        collective_candidates(run),
+        collective_candidates(run) if run.records.has(Collective) else (),
         frontend_candidates(run, frontends),
         host_bound_candidates(run),
     )
@@ -144,7 +144,8 @@ def _pin(advice: str, run: Run, site: str) -> Change:
 def _wait_candidates(run: Run, frontends: Mapping[str, str]) -> Iterator[Candidate]:
     host = run.profile.host
     # With several streams, another could have run for as long as the host was blocked.
-    several_streams = len({getattr(activity.record, "stream", None) for activity in run.activities} - {None}) > 1
+    forms = (activity.record for activity in run.activities) if run.focus else run.records.distinct
+    several_streams = len({getattr(form, "stream", None) for form in forms} - {None}) > 1
     guesses: defaultdict[str, float] = defaultdict(float)
     for activity in run.activities:
         if type(wait := activity.record) is Wait and wait.name == "xpu_wait" and frontends.get(wait.site) != "onnx":

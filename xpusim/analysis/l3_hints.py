@@ -18,8 +18,8 @@ def l3_candidates(run: Run) -> Iterator[Candidate]:
     records, gains, room = run.records, _gains(run), max(run.profile.l3.regions)
     guesses: defaultdict[str, float] = defaultdict(float)
     for form, start in zip(records.forms, records.starts):
-        if type(form) is Allocate and form.memory == "main":
-            guesses[form.site] += gains.get(records.buffers[start], 0.0) if form.bytes <= room else 0.0
+        if type(form) is Allocate and form.memory == "main" and form.bytes <= room:
+            guesses[form.site] += gains.get(records.buffers[start], 0.0)
     return (Candidate(guess_us, site, partial(_move_to_l3, gains)) for site, guess_us in guesses.items())
 
 

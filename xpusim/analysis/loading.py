@@ -14,6 +14,7 @@ from xpusim.analysis.table import RecordTable, buffers_in
 from xpusim.schema.records import Allocate, Collective, Launch, Record
 from xpusim.schema.work import Work
 from xpusim.trace.file import BAD_LINE, MAX_LINE_BYTES, Trace
+from xpusim.trace.notes import Note
 
 _BLANK = -1
 _BLANK_BUFFER = b'buffer":%d' % _BLANK
@@ -52,7 +53,7 @@ def _read_forms(trace: Trace) -> RecordTable:
         places.fromlist([place for place in map(forms.__getitem__, lines) if place != _NO_RECORD])
         if len(forms) > _MOST_REMEMBERED:
             forms.clear()
-    return RecordTable(forms.distinct, places, buffers)
+    return RecordTable(forms.distinct, places, buffers, forms.notes)
 
 
 class _Forms(dict[bytes, int]):
@@ -60,14 +61,16 @@ class _Forms(dict[bytes, int]):
 
     def __init__(self, trace: Trace) -> None:
         self.distinct: list[Record] = []
+        self.notes: list[Note] = []
         self._trace = trace
         self._sharing = _Sharing()
 
     def __missing__(self, line: bytes) -> int:
-        form = self._trace.record_in(line)
+        form = self._trace.decoded(line)
         if buffers_in(form) != [_BLANK] * line.count(_BLANK_BUFFER):
             raise ValueError("the numbers that were taken out are not just its buffers")
-        if form is None:
+        if form is None or isinstance(form, Note):
+            self.notes += [form] if form else []
             return _NO_RECORD
         if form.host or type(form) is Collective:
             raise ValueError("the records must stay whole")

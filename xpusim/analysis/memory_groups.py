@@ -14,10 +14,10 @@ from xpusim.schema.records import BACKWARD, Allocate
 def with_peak_groups(uses: Sequence[MemoryUse], records: RecordTable, layers: LayerMap) -> list[MemoryUse]:
     at_peaks = {buffer.buffer for use in uses for buffer in use.peak_buffers}
     layer_of = {}
-    for index in records.where(lambda form: type(form) is Allocate) if layers.top.children else ():
-        if (buffer := records.buffer_of(index)) in at_peaks:
-            branch, is_backward = layers.place_of(records.forms[index].host, index)
-            layer_of[buffer] = branch.name + BACKWARD * is_backward, branch.module
+    for index in records.using(at_peaks) if layers.top.children else ():
+        if type(form := records.forms[index]) is Allocate:
+            branch, is_backward = layers.place_of(form.host, index)
+            layer_of[records.buffer_of(index)] = branch.name + BACKWARD * is_backward, branch.module
     return [replace(use, peak_groups=_groups(use, layer_of)) for use in uses]
 
 

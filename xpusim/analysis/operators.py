@@ -38,33 +38,36 @@ class _Totals:
     time_by_bound: defaultdict[Bound, float] = field(default_factory=lambda: defaultdict(float))
 
 
+@dataclass(slots=True)
+class _Alike:
+    """Calls of one name that share an estimate, and whose whole numbers have yet to be added to their row."""
+
+    row: _Totals
+    estimate: Estimate
+    work: Work | None = None
+    least_transfer_us: float = 0.0
+    calls: int = 0
+
+
 class OperatorTotals:
     """Takes launches, copies and collectives one at a time, so a long run need not be held in memory."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._rows: dict[str, _Totals] = {}
-        self._known: dict[int, tuple[Estimate, int, float]] = {}
-        """Like launches share one estimate. It is held here, with their multiply-adds and least transfer time."""
+        self._alike: dict[tuple[int, str], _Alike] = {}
 
     def add(self, record: CostedRecord, estimate: Estimate) -> None:
-        name = record.name if type(record) is Launch else operator_name(record)
-        if (row := self._rows.get(name)) is None:
-            row = self._rows[name] = _Totals(type(record) is Copy, type(record) is Collective)
-        row.calls += 1
-        row.cycles += estimate.cycles
+        alike = self._alike.get((id(estimate), record.name)) or self._first_of_its_kind(record, estimate)
+        alike.calls += 1
+        row = alike.row
         row.time_us += estimate.time_us
-        row.bytes += estimate.bytes
         row.time_by_bound[estimate.bound] += estimate.time_us
-        if type(record) is Launch:
-            _, macs, least_transfer_us = self._known.get(id(estimate)) or self._remember(record, estimate)
-            row.vector_ops += record.work.vector_ops
-            row.least_transfer_us += least_transfer_us
-            if macs:
-                row.macs_by_tgemm[record.work.tgemm] += macs
+        row.least_transfer_us += alike.least_transfer_us
 
     def operators(self) -> list[Operator]:
         """Longest first."""
+        self._add_counts()
         total_us = sum(row.time_us for row in self._rows.values())
         return [
             Operator(
@@ -85,16 +88,35 @@ class OperatorTotals:
             for name, row in sorted(self._rows.items(), key=lambda item: (-item[1].time_us, item[0]))
         ]
 
-    def _remember(self, launch: Launch, estimate: Estimate) -> tuple[Estimate, int, float]:
-        if len(self._known) >= _MOST_REMEMBERED:
-            self._known.clear()
+    def _first_of_its_kind(self, record: CostedRecord, estimate: Estimate) -> _Alike:
+        if len(self._alike) >= _MOST_REMEMBERED:
+            self._add_counts()
+        if (name := operator_name(record)) not in self._rows:
+            self._rows[name] = _Totals(type(record) is Copy, type(record) is Collective)
+        alike = self._alike[id(estimate), record.name] = _Alike(self._rows[name], estimate)
+        if type(record) is Launch:
+            alike.work, alike.least_transfer_us = record.work, self._least_transfer_us(record, estimate)
+        return alike
+
+    def _add_counts(self) -> None:
+        for alike in self._alike.values():
+            row, calls, work = alike.row, alike.calls, alike.work
+            row.calls += calls
+            row.cycles += calls * alike.estimate.cycles
+            row.bytes += calls * alike.estimate.bytes
+            if work:
+                row.vector_ops += calls * work.vector_ops
+                if macs := multiply_adds(work):
+                    row.macs_by_tgemm[work.tgemm] += calls * macs
+        self._alike.clear()
+
+    def _least_transfer_us(self, launch: Launch, estimate: Estimate) -> float:
         in_l3 = 0
         for operand in launch.operands:
             if operand.memory == "l3":
                 in_l3 += 2 * operand.bytes if operand.mode == "update" else operand.bytes
         main, l3 = self._profile.memory, self._profile.l3
-        least_transfer_us = max((estimate.bytes - in_l3) / main.bandwidth_gbs, in_l3 / l3.bandwidth_gbs) / 1e3
-        return self._known.setdefault(id(estimate), (estimate, multiply_adds(launch.work), least_transfer_us))
+        return max((estimate.bytes - in_l3) / main.bandwidth_gbs, in_l3 / l3.bandwidth_gbs) / 1e3
 
     def _roofline(self, row: _Totals) -> Roofline | None:
         by_tgemm = row.macs_by_tgemm

@@ -70,7 +70,9 @@ def span_passes(activities: Sequence[Activity], elapsed_us: float, first_hosts: 
     stream_ends: defaultdict[int, float] = defaultdict(float)
 
     def close(span: _OpenSpan, host_end_us: float, end_index: int | None = None) -> None:
-        held = [each for each in commands[span.commands_before :] if each.host == span.host or _adopts(span, each)]
+        held = commands[span.commands_before :]
+        if len(host_ends) > 1:
+            held = [each for each in held if each.host == span.host or _adopts(span, each)]
         spans[span.number] = _measured(span, max(host_end_us, span.host_start_us), held, end_index)
         own = names[span.host]
         place = own.index(span.name)

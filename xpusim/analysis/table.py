@@ -2,13 +2,14 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, compress, count
+from itertools import chain
 from typing import Self, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from xpusim.schema.records import Allocate, CostedRecord, Free, Record
+from xpusim.trace.notes import Note
 
 Value = TypeVar("Value")
 
@@ -26,17 +27,23 @@ class RecordTable:
     either keeps its records whole.
     """
 
-    def __init__(self, distinct: list[Record], places: Sequence[int], buffers: Sequence[int]) -> None:
+    def __init__(
+        self, distinct: list[Record], places: Sequence[int], buffers: Sequence[int], notes: list[Note] | None = None
+    ) -> None:
+        self.notes = notes
+        """The trace's, if they were read with the records, which saves a second pass through the file."""
         self.distinct = distinct
         """The forms, in the order in which they first come."""
+        self._kinds = set(map(type, distinct))
         self._places = places
         """Of each record's form in `distinct`."""
         self.forms: list[Record] = [*map(distinct.__getitem__, places)]
         """Each record's, by index."""
         self.buffers = buffers
         """Of all the records, one after another."""
-        self.starts = array("q", accumulate(self.each(lambda form: len(buffers_in(form))), initial=0))
+        self.starts = array("q", [0])
         """Where each record's begin in `buffers`."""
+        self.starts.frombytes(self.column(lambda form: len(buffers_in(form)), np.int64).cumsum().tobytes())
 
     @classmethod
     def whole(cls, records: list[Record]) -> Self:
@@ -46,9 +53,16 @@ class RecordTable:
         """Its value for each record, which is worked out once for each form."""
         return map([*map(function, self.distinct)].__getitem__, self._places)
 
-    def where(self, test: Callable[[Record], object]) -> Iterator[int]:
+    def column(self, function: Callable[[Record], object], dtype: type) -> np.ndarray:
+        """`each`, as an array."""
+        return np.fromiter(map(function, self.distinct), dtype)[np.asarray(self._places, np.int32)]
+
+    def where(self, test: Callable[[Record], bool]) -> list[int]:
         """The indexes of the records whose form passes."""
-        return compress(count(), self.each(test))
+        return np.flatnonzero(self.column(test, bool)).tolist()
+
+    def has(self, kind: type[Record]) -> bool:
+        return kind in self._kinds
 
     def buffers_of(self, index: int) -> Sequence[int]:
         """That of an allocation or a free, or one for each operand."""

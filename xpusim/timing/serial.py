@@ -103,7 +103,8 @@ def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
             elif len(latest_ends) == host.queue_depth and latest_ends[0] > host_us:
                 host_us = latest_ends[0]
             host_us += framework_us if frontend else lean_us
-            stream_us = end_alone_us(host_us if host_us > stream_us else stream_us, estimate)
+            start_us = host_us if host_us > stream_us else stream_us
+            stream_us = end_alone_us(start_us, estimate) if estimate.tick_us else start_us + estimate.time_us
             latest_ends.append(stream_us)
         if type(record) is Wait or (type(record) is Copy and record.blocking):
             host_us = max(host_us, stream_us) + host.wait_us

@@ -85,13 +85,13 @@ class Trace(msgspec.Struct, frozen=True):
             while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
                 yield block
 
-    def record_in(self, line: bytes) -> Record | None:
-        """None for a good line that holds no record. It is for `records` to say what is wrong with a bad one."""
+    def decoded(self, line: bytes) -> Record | Note | None:
+        """None for an empty line or the end mark. It is for `records` to say what is wrong with a bad one."""
         if line.isspace():
             return None
         record = _decoder.decode(line)
         _check_record(record, self.header.device_count)
-        return None if type(record) in _NO_RECORDS else record
+        return None if isinstance(record, _End) else record
 
     def notes(self) -> list[Note]:
         """Found by a search that decodes few other lines. It is for `records` to refuse a bad one."""
