@@ -9,6 +9,7 @@ from xpusim.schema.records import Collective, Copy, CostedRecord, Launch
 from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound, Estimate, bandwidth_gbs, peak_macs_per_us, peak_vector_ops_per_us
 
+_MOST_REMEMBERED = 16384
 _DIRECTIONS = {"host_to_device": "to device", "device_to_host": "to host", "device_to_device": "on device"}
 
 
@@ -37,27 +38,36 @@ class _Totals:
     time_by_bound: defaultdict[Bound, float] = field(default_factory=lambda: defaultdict(float))
 
 
+@dataclass(slots=True)
+class _Alike:
+    """Calls of one name that share an estimate, and whose whole numbers have yet to be added to their row."""
+
+    row: _Totals
+    estimate: Estimate
+    work: Work | None = None
+    least_transfer_us: float = 0.0
+    calls: int = 0
+
+
 class OperatorTotals:
     """Takes launches, copies and collectives one at a time, so a long run need not be held in memory."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._rows: dict[str, _Totals] = {}
+        self._alike: dict[tuple[int, str], _Alike] = {}
 
     def add(self, record: CostedRecord, estimate: Estimate) -> None:
-        name = operator_name(record)
-        if (row := self._rows.get(name)) is None:
-            row = self._rows[name] = _Totals(type(record) is Copy, type(record) is Collective)
-        row.calls += 1
-        row.cycles += estimate.cycles
+        alike = self._alike.get((id(estimate), record.name)) or self._first_of_its_kind(record, estimate)
+        alike.calls += 1
+        row = alike.row
         row.time_us += estimate.time_us
-        row.bytes += estimate.bytes
         row.time_by_bound[estimate.bound] += estimate.time_us
-        if isinstance(record, Launch):
-            self._add_work(row, record, estimate)
+        row.least_transfer_us += alike.least_transfer_us
 
     def operators(self) -> list[Operator]:
         """Longest first."""
+        self._add_counts()
         total_us = sum(row.time_us for row in self._rows.values())
         return [
             Operator(
@@ -78,17 +88,35 @@ class OperatorTotals:
             for name, row in sorted(self._rows.items(), key=lambda item: (-item[1].time_us, item[0]))
         ]
 
-    def _add_work(self, row: _Totals, launch: Launch, estimate: Estimate) -> None:
-        work = launch.work
-        row.vector_ops += work.vector_ops
-        if work.products or work.macs:
-            row.macs_by_tgemm[work.tgemm] += multiply_adds(work)
+    def _first_of_its_kind(self, record: CostedRecord, estimate: Estimate) -> _Alike:
+        if len(self._alike) >= _MOST_REMEMBERED:
+            self._add_counts()
+        if (name := operator_name(record)) not in self._rows:
+            self._rows[name] = _Totals(type(record) is Copy, type(record) is Collective)
+        alike = self._alike[id(estimate), record.name] = _Alike(self._rows[name], estimate)
+        if type(record) is Launch:
+            alike.work, alike.least_transfer_us = record.work, self._least_transfer_us(record, estimate)
+        return alike
+
+    def _add_counts(self) -> None:
+        for alike in self._alike.values():
+            row, calls, work = alike.row, alike.calls, alike.work
+            row.calls += calls
+            row.cycles += calls * alike.estimate.cycles
+            row.bytes += calls * alike.estimate.bytes
+            if work:
+                row.vector_ops += calls * work.vector_ops
+                if macs := multiply_adds(work):
+                    row.macs_by_tgemm[work.tgemm] += calls * macs
+        self._alike.clear()
+
+    def _least_transfer_us(self, launch: Launch, estimate: Estimate) -> float:
         in_l3 = 0
         for operand in launch.operands:
             if operand.memory == "l3":
                 in_l3 += 2 * operand.bytes if operand.mode == "update" else operand.bytes
         main, l3 = self._profile.memory, self._profile.l3
-        row.least_transfer_us += max((estimate.bytes - in_l3) / main.bandwidth_gbs, in_l3 / l3.bandwidth_gbs) / 1e3
+        return max((estimate.bytes - in_l3) / main.bandwidth_gbs, in_l3 / l3.bandwidth_gbs) / 1e3
 
     def _roofline(self, row: _Totals) -> Roofline | None:
         by_tgemm = row.macs_by_tgemm
