@@ -120,4 +120,8 @@ def reference(model, feeds):
     onnxruntime = pytest.importorskip("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if any(node.op_type == "MatMulInteger" for node in model.graph.node):
+        # Its sums of uint8 by int8 saturate on a CPU without VNNI, unless this rewrite is on.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)

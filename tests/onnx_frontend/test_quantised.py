@@ -9,6 +9,7 @@ import pytest
 import xpusim
 from tests.onnx_frontend.models import Builder, assert_agrees, launched, reference
 from xpusim.frontends.onnx import run_model
+from xpusim.frontends.onnx.host import run_on_host
 
 
 @pytest.fixture
@@ -81,6 +82,14 @@ def test_dynamic_quantisation(products, spread, shows_bytes):
     y = net.Add(net.normal(3), net.Mul(sums, net.Mul(scale, net.normal(3))))
     tgemms, launches = products(net.model(y, *[q, zero] * shows_bytes), net.feeds)
     assert tgemms == ["int16" if shows_bytes else "int8"] and launches[-1] == "fc_fusion"
+
+
+def test_the_run_on_the_host_does_not_saturate():
+    pytest.importorskip("onnxruntime")
+    net = Builder(11)
+    sums = net.MatMulInteger(net.fed(np.full((5, 64), 255, np.uint8)), np.full((64, 4), 127, np.int8))
+    (result,) = run_on_host(net.model(sums), net.feeds).values()
+    assert (result == 255 * 127 * 64).all()
 
 
 @pytest.mark.parametrize("pads", [0, 1])

@@ -104,9 +104,13 @@ def _inference_us() -> float:
 def _from_onnxruntime(path: Path, feeds: "dict[str, np.ndarray]") -> "dict[str, np.ndarray]":
     import onnxruntime  # type: ignore[import-untyped]
 
+    from xpusim.frontends.onnx.host import EXACT_INTEGER_PRODUCTS
+
     onnxruntime.set_default_logger_severity(4)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry(*EXACT_INTEGER_PRODUCTS)
     try:
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         return dict(zip((each.name for each in session.get_outputs()), session.run(None, feeds)))
     except Exception as error:  # Its errors share no narrower base.
         raise InvalidArgument(printable(f"onnxruntime cannot run {path}: {' '.join(str(error).split())}")) from None
