@@ -10,8 +10,6 @@ import numpy as np
 from xpusim.device_api.declare import (
     In,
     Operator,
-    OptionalIn,
-    OptionalOut,
     Out,
     Recipe,
     Shape,
@@ -21,6 +19,7 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import FLOATS, INDICES, NUMBERS, T
+from xpusim.device_api.xdnn.shapes import aligned
 from xpusim.kernels import elementwise, reduction
 
 FAMILY = "elementwise"
@@ -52,15 +51,6 @@ def _combine(function: str, x: In[T], y: In[T], z: Out[T] | Out[np.bool_]) -> Re
     if (function, x.type) == ("mul", "bool"):
         function = "logical_and"
     return Recipe(vector_work(_STEPS.get(function, 1) * z.size), elementwise.binary, function, x, y, z)
-
-
-def aligned(**shapes: Shape) -> tuple[Shape, ...]:
-    """Each of them and then that of the result, at one rank."""
-    rank = max(map(len, shapes.values()))
-    padded = [(1,) * (rank - len(shape)) + shape for shape in shapes.values()]
-    compatible = all(len({*sizes} - {1}) <= 1 for sizes in zip(*padded))
-    require(compatible, f"{' and '.join(f'{name} {list(shape)}' for name, shape in shapes.items())} do not broadcast")
-    return *padded, tuple(map(max, *padded))
 
 
 def _combine_shapes(
@@ -144,15 +134,6 @@ def bitwise_and_tensor(x: In[T], y: In[T], z: Out[T], xshape: Shape, yshape: Sha
     return _combine_shapes("logical_and", x, y, z, xshape, yshape)
 
 
-@operator({T: NUMBERS})
-def expand_grad(dy: In[T], dx: Out[T], dy_shape: Shape, dx_shape: Shape) -> Recipe:
-    """The gradient of `broadcast`: the sum of `dy` over the axes on which `dx_shape` has a 1."""
-    dy_aligned, dx_aligned, shape = aligned(dy_shape=dy_shape, dx_shape=dx_shape)
-    require(shape == dy_aligned, f"dx_shape is {list(dx_shape)}, which is larger than dy_shape, {list(dy_shape)}")
-    dy.reads(dy_shape=shape)
-    return Recipe(vector_work(dy.size), reduction.reduce, "sum", dy, dx.writes(dx_shape=dx_aligned))
-
-
 @operator({T: FLOATS})
 def mse_loss(x: In[T], y: In[T], z: Out[T], len: Size, reduction: int = 1) -> Recipe:
     """(x - y)^2. With `reduction` 0, `z` takes each one. With 1 it is one value, their mean, and with 2 their sum."""
@@ -170,73 +151,3 @@ def _reduce_squared_errors(name: str, x: np.ndarray, y: np.ndarray, loss: np.nda
     errors = np.empty_like(x)
     elementwise.binary("mse_loss", x, y, errors)
     reduction.reduce(name, errors, loss)
-
-
-def _backward(
-    function: str, x: np.ndarray, y: np.ndarray, dz: np.ndarray, dx: np.ndarray | None, dy: np.ndarray | None
-) -> None:
-    # Both terms come before either is stored, since an output may be an input.
-    x_term = None if dx is None else elementwise.left_gradient(function, y, dz)
-    y_term = None if dy is None else elementwise.right_gradient(function, x, y, dz)
-    for term, gradient in ((x_term, dx), (y_term, dy)):
-        if term is None or gradient is None:
-            continue
-        if term.shape == gradient.shape:
-            np.copyto(gradient, term)
-        else:
-            reduction.reduce("sum", term, gradient)
-
-
-def _differentiate(function: str, x: In[T], y: In[T], z: In[T], dz: In[T], dx: Out[T], dy: Out[T]) -> Recipe:
-    """`x`, `y` and `dz` have their shapes already."""
-    z.ignores(**dz.dims)
-    if function in ("mul", "div") and dy:
-        x.required().reads(**x.dims)
-    if (function == "mul" and dx) or (function == "div" and (dx or dy)):
-        y.required().reads(**y.dims)
-    dx.writes(**x.dims).may_coincide_with(x, y, z, dz)
-    dy.writes(**y.dims).may_coincide_with(x, y, z, dz)
-    steps = sum(1 + (gradient.size < dz.size) for gradient in (dx, dy) if gradient)
-    steps += 2 * (function == "div" and bool(dy))
-    return Recipe(vector_work(steps * dz.size), _backward, function, x, y, dz, dx, dy)
-
-
-_NULLS = "Either gradient may be null, and so may `z` and any input that the formula does not need."
-
-# fmt: off
-
-
-def _pairwise_gradient(function: str) -> Operator:
-    def declaration(
-        x: OptionalIn[T], y: OptionalIn[T], z: OptionalIn[T], dz: In[T], dx: OptionalOut[T], dy: OptionalOut[T],
-        len: Size,
-    ) -> Recipe:
-        return _differentiate(function, x.ignores(len=len), y.ignores(len=len), z, dz.reads(len=len), dx, dy)
-
-    return operator({T: FLOATS}, name=f"{function}_grad", doc=f"The gradients of `{function}`. {_NULLS}")(declaration)
-
-
-def _broadcasting_gradient(function: str) -> Operator:
-    def declaration(
-        x: OptionalIn[T], y: OptionalIn[T], z: OptionalIn[T], dz: In[T], dy: OptionalOut[T], dx: OptionalOut[T],
-        xshape: Shape, yshape: Shape,
-    ) -> Recipe:
-        xshape, yshape, shape = aligned(xshape=xshape, yshape=yshape)
-        x.ignores(xshape=xshape)
-        y.ignores(yshape=yshape)
-        return _differentiate(function, x, y, z, dz.reads(shape=shape), dx, dy)
-
-    doc = f"The gradients of `broadcast_{function}`. **`dy` comes before `dx`.** {_NULLS}"
-    return operator({T: FLOATS}, name=f"broadcast_{function}_grad", doc=doc)(declaration)
-
-
-# fmt: on
-
-add_grad = _pairwise_gradient("add")
-sub_grad = _pairwise_gradient("sub")
-mul_grad = _pairwise_gradient("mul")
-div_grad = _pairwise_gradient("div")
-broadcast_add_grad = _broadcasting_gradient("add")
-broadcast_sub_grad = _broadcasting_gradient("sub")
-broadcast_mul_grad = _broadcasting_gradient("mul")
-broadcast_div_grad = _broadcasting_gradient("div")

@@ -23,8 +23,8 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import FLOATS, NUMBERS, QUANTISED_LIMITS, TW, TX, TY, TZ, T
-from xpusim.device_api.xdnn.broadcast import aligned
 from xpusim.device_api.xdnn.fusion import activation_kernel
+from xpusim.device_api.xdnn.shapes import aligned
 from xpusim.kernels import elementwise
 
 FAMILY = "elementwise"

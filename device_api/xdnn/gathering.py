@@ -15,7 +15,7 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import INDICES, NUMBERS, TID, WITH_DOUBLE, T
-from xpusim.device_api.xdnn.geometry import with_size
+from xpusim.device_api.xdnn.shapes import with_size
 from xpusim.kernels import movement
 from xpusim.schema.work import Work
 

@@ -1,9 +1,9 @@
-"""Windows and axes as the operators take them, and the sizes that follow."""
+"""Sliding windows as the operators take them, and the sizes that follow."""
 
 import math
 from collections.abc import Iterable
 
-from xpusim.device_api.declare import Dims, Vector, require
+from xpusim.device_api.declare import Vector, require
 from xpusim.kernels.base.window import Window
 
 _INT_MAX = 2**31 - 1
@@ -48,21 +48,26 @@ def window_count(window: Window, image: Iterable[int], *, ceiling: bool = False)
     )
 
 
-def output_size(window: Window, image: Iterable[int]) -> Vector:
+def output_size(window: Window, image: Iterable[int], *, ceiling: bool = False) -> Vector:
+    """`window_count`, but the call is refused if no window fits."""
     image = tuple(image)
-    output = window_count(window, image)
+    output = window_count(window, image, ceiling=ceiling)
     require(min(output) > 0, f"the {by(window.size)} window does not fit in the {by(image)} input with its padding")
     return output
 
 
 def smallest_image(window: Window, output: Iterable[int]) -> Vector:
-    """The least sizes that have `output` windows along each axis. One is not positive where the padding alone has."""
+    """The smallest image that has `output` windows along each axis.
+
+    A size is not positive where the padding alone has room for that many.
+    """
     return tuple(
         (count - 1) * stride + overhang for count, overhang, stride in zip(output, overhangs(window), window.stride)
     )
 
 
 def transposed_size(window: Window, output: Iterable[int]) -> Vector:
+    """`smallest_image`, but the call is refused if that is empty."""
     image = smallest_image(window, output)
     require(min(image) > 0, f"the padding leaves nothing of the result, which would be {by(image)}")
     return image
@@ -73,17 +78,6 @@ def require_indexable(plane: Vector) -> None:
     require(math.prod(plane) <= _INT_MAX, f"a {by(plane)} plane has more elements than a 32-bit index can count")
 
 
-def with_size(shape: Vector, axis: int, size: int) -> Vector:
-    """The shape with another size on one axis, which it must have."""
-    require(0 <= axis < len(shape), f"axis is {axis}; for {list(shape)} it must be from 0 to {len(shape) - 1}")
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def around(shape: Vector, axis: int) -> Dims:
-    """The shape as three axes, with this one in the middle."""
-    with_size(shape, axis, 1)
-    return {"outer": math.prod(shape[:axis]), "length": shape[axis], "inner": math.prod(shape[axis + 1 :])}
-
-
 def by(sizes: Iterable[int]) -> str:
+    """Sizes as a message shows them, such as "3x3"."""
     return "x".join(map(str, sizes))

@@ -18,7 +18,7 @@ from xpusim.device_api.declare import (
 )
 from xpusim.device_api.dtypes import FLOATS, TX, TY, Void
 from xpusim.device_api.enums import Pooling_t
-from xpusim.device_api.xdnn.geometry import by, make_window, require_indexable, window_count
+from xpusim.device_api.xdnn.geometry import by, make_window, output_size, require_indexable, window_count
 from xpusim.kernels import elementwise, movement, windows
 from xpusim.kernels.base.window import Window
 
@@ -98,8 +98,7 @@ def pooling_backward(
 def _check_pool(type: Pooling_t, window: Window, image: tuple[int, int], output: tuple[int, int]) -> None:
     if type in (Pooling_t.SUM, Pooling_t.LAST):
         raise not_implemented(f"{type.name} is for sequence pooling, not for windows")
-    floor, ceiling = window_count(window, image), window_count(window, image, ceiling=True)
-    require(min(ceiling) > 0, f"the {by(window.size)} window does not fit in the {by(image)} input with its padding")
+    floor, ceiling = window_count(window, image), output_size(window, image, ceiling=True)
     require(
         all(size in allowed for size, *allowed in zip(output, floor, ceiling)),
         f"the output is {by(output)}, but this window over {by(image)} gives {by(floor)}, or {by(ceiling)} rounding up "

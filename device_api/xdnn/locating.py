@@ -6,7 +6,7 @@ import numpy as np
 
 from xpusim.device_api.declare import In, Out, Recipe, Shape, Shapes, Vector, operator, require, vector_work
 from xpusim.device_api.dtypes import INDICES, TID
-from xpusim.device_api.xdnn.broadcast import aligned
+from xpusim.device_api.xdnn.shapes import aligned
 
 FAMILY = "indexing"
 _STEPS_PER_INDEX = 4

@@ -27,7 +27,7 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import WITH_DOUBLE, T
-from xpusim.device_api.xdnn.geometry import with_size
+from xpusim.device_api.xdnn.shapes import pitches_of, require_axis, with_size
 from xpusim.kernels import movement
 
 FAMILY = "movement"
@@ -137,7 +137,7 @@ def set_value(
     for name, vector in {"starts": starts, "ends": ends, "steps": steps}.items():
         _require_one_each(name, vector, "axes", axes)
     for axis, start, end, step in zip(axes, starts, ends, steps):
-        with_size(xshape, axis, 1)
+        require_axis(xshape, axis)
         require(step != 0, "steps holds 0")
         positions = kept[axis][start:end:step]
         kept[axis] = positions if len(positions) != 1 else range(positions.start, positions.start + 1)
@@ -201,7 +201,7 @@ def _positions(axis: int, size: int, start: int, end: int, stride: int) -> range
 
 
 def _only_positions(x: Operand[T], kept: Sequence[range]) -> None:
-    pitches = [math.prod(x.shape[axis + 1 :]) for axis in range(len(x.shape))]
+    pitches = pitches_of(x.shape)
     start = sum(positions.start * pitch for positions, pitch in zip(kept, pitches))
     strides = [positions.step * pitch for positions, pitch in zip(kept, pitches)]
     x.only_part(start, [len(positions) for positions in kept], strides)

@@ -20,7 +20,7 @@ from xpusim.device_api.declare import (
     vector_work,
 )
 from xpusim.device_api.dtypes import NUMBERS, WITH_DOUBLE, T
-from xpusim.device_api.xdnn.geometry import around, with_size
+from xpusim.device_api.xdnn.shapes import around, require_axis, with_size
 from xpusim.kernels import movement, sequences
 
 FAMILY = "movement"
@@ -34,7 +34,7 @@ def flip(x: In[T], y: Out[T], xshape: Shape, axis: Vector) -> Recipe:
     require(len(set(axis)) == len(axis), f"axis is {list(axis)}, which names one twice")
     kept = list(map(range, xshape))
     for each in axis:
-        with_size(xshape, each, 1)
+        require_axis(xshape, each)
         kept[each] = kept[each][::-1]
     x.moves(xshape=xshape)
     y.writes(xshape=xshape).as_bits()
@@ -47,7 +47,7 @@ def roll(x: In[T], y: Out[T], xshape: Shape, shifts: Vector, axis: Vector) -> Re
     require(len(shifts) == len(axis), f"shifts has {len(shifts)} entries, but axis has {len(axis)}")
     totals = [0] * len(xshape)
     for each, shift in zip(axis, shifts):
-        with_size(xshape, each, 1)
+        require_axis(xshape, each)
         totals[each] = (totals[each] + shift) % xshape[each]
     x.moves(xshape=xshape)
     y.writes(xshape=xshape).as_bits()

@@ -20,7 +20,7 @@ from xpusim.device_api.declare import (
 )
 from xpusim.device_api.dtypes import FLOATS, INDICES, NUMBERS, TID, TX, TY, T
 from xpusim.device_api.xdnn.arithmetic import SOFTMAX_STEPS
-from xpusim.device_api.xdnn.geometry import around
+from xpusim.device_api.xdnn.shapes import around
 from xpusim.kernels import reduction
 from xpusim.schema.work import Work
 

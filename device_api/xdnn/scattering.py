@@ -26,7 +26,7 @@ from xpusim.device_api.declare import (
 )
 from xpusim.device_api.declare.selection import Indices, Locate
 from xpusim.device_api.dtypes import ALL_TYPES, INDICES, NUMBERS, TID, T
-from xpusim.device_api.xdnn.geometry import with_size
+from xpusim.device_api.xdnn.shapes import pitches_of, with_size
 from xpusim.kernels import indexed, movement
 from xpusim.kernels.indexed import Combination
 from xpusim.schema.work import Work
@@ -64,7 +64,7 @@ def scatter_element(
     require(_holds(updshape, idxshape), f"idxshape is {list(idxshape)}, which is not within updshape, {list(updshape)}")
     _declare_update(x, updates, y, {"elements": math.prod(xshape)}, {"updshape": updshape}, how, in_place)
     if updshape != idxshape:
-        updates.only_part(0, idxshape, [math.prod(updshape[each + 1 :]) for each in range(len(updshape))])
+        updates.only_part(0, idxshape, pitches_of(updshape))
     if in_place:
         y.only_rows(index, 0, locate=locate)
     return Recipe(vector_work(index.size * (how != "assign")), _put_elements, x, updates, index, y, locate, how)

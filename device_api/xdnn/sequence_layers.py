@@ -26,7 +26,7 @@ from xpusim.device_api.declare import (
 )
 from xpusim.device_api.dtypes import FLOATS, INDICES, TGEMM, TGEMMS, TID, TW, TX, TY, T
 from xpusim.device_api.xdnn.arithmetic import SOFTMAX_STEPS, matrix_work, without_max
-from xpusim.device_api.xdnn.geometry import around
+from xpusim.device_api.xdnn.shapes import around
 from xpusim.kernels import indexed, matrix, reduction, sequences
 from xpusim.schema.work import Product
 
