@@ -13,7 +13,8 @@ from xpusim.device.streams import Stream
 from xpusim.device_api.arguments import Pointer
 from xpusim.device_api.enums import DeviceType
 from xpusim.device_api.host_memory import HostScratch
-from xpusim.device_api.runtime.streams import destroy, find_stream
+from xpusim.device_api.runtime.handles import destroy_handle
+from xpusim.device_api.runtime.streams import find_stream
 from xpusim.device_api.workspace import Scratch, Workspace
 from xpusim.schema.codes import Error_t
 
@@ -98,7 +99,7 @@ class ContextState:
 
 
 def destroy_owned_stream(call: Call, stream: int) -> None:
-    destroy(call, "ctx.xpu_stream", stream, Stream)
+    destroy_handle(call, "ctx.xpu_stream", stream, Stream)
 
 
 def _why_unusable(simulation: State, device_type: DeviceType) -> tuple[str, int] | None:

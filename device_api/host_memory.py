@@ -7,25 +7,24 @@ import numpy as np
 
 from xpusim.device.calls import Call, Refused, require
 from xpusim.device.memory.addresses import owner_of
+from xpusim.device.memory.buffer import UNWRITTEN_BYTE
 from xpusim.device_api.arguments import HostPointer, as_int64, host_bytes
 from xpusim.device_api.dtypes import FLOATS, storage_type
+from xpusim.device_api.workspace import ALIGNMENT
 from xpusim.kernels import reduction
 from xpusim.schema.codes import Error_t
 
 _View = Callable[[str, HostPointer, str, int], np.ndarray]
 """A host array, from a parameter's name, its pointer, its type and a count of elements."""
 
-_ALIGNMENT = 64
-_UNWRITTEN = 0xFF
-
 
 class HostScratch:
     def __init__(self, size: int) -> None:
         try:
-            whole = np.full(size + _ALIGNMENT, _UNWRITTEN, np.uint8)
+            whole = np.full(size + ALIGNMENT, UNWRITTEN_BYTE, np.uint8)
         except ValueError:
             raise MemoryError from None
-        self.bytes = whole[-whole.ctypes.data % _ALIGNMENT :][:size]
+        self.bytes = whole[-whole.ctypes.data % ALIGNMENT :][:size]
         self.address: int = self.bytes.ctypes.data
 
     def release(self, call: Call) -> None:

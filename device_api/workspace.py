@@ -8,8 +8,8 @@ from xpusim.device.memory import blocks
 from xpusim.device.memory.buffer import Block, Buffer
 from xpusim.device.memory.history import History
 from xpusim.device.state import State
-from xpusim.device_api.arena import locate
 from xpusim.device_api.arguments import Pointer, as_address, as_integer
+from xpusim.device_api.marked_blocks import locate
 from xpusim.schema.codes import Error_t
 from xpusim.schema.records import Memory
 

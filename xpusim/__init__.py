@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from xpusim.device.calls import last_error
     from xpusim.device.session import Simulation, current_simulation, simulate, span
     from xpusim.device.tensor import Tensor, empty, to_device
-    from xpusim.device_api.arena import clear_blocks, mark_block, release_block
+    from xpusim.device_api.marked_blocks import clear_blocks, mark_block, release_block
     from xpusim.schema.errors import InvalidArgument, XpuError
 else:
     # Names load on first use, so that `import xpusim` pulls in neither NumPy nor Numba.
@@ -44,7 +44,7 @@ else:
         "device.calls": ("last_error",),
         "checks.findings": ("Finding",),
         "device.session": ("Simulation", "current_simulation", "simulate", "span"),
-        "device_api.arena": ("clear_blocks", "mark_block", "release_block"),
+        "device_api.marked_blocks": ("clear_blocks", "mark_block", "release_block"),
         "device.tensor": ("Tensor", "empty", "to_device"),
         "schema.errors": ("InvalidArgument", "XpuError"),
     }

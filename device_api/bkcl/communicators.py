@@ -17,7 +17,7 @@ from xpusim.device_api.bkcl.constants import BKCLResult_t
 from xpusim.device_api.bkcl.exchange import Exchange
 from xpusim.device_api.bkcl.joining import see_others_off
 from xpusim.device_api.bkcl.posts import Failure, Outcome
-from xpusim.device_api.runtime.streams import create_handle, destroy, find_handle
+from xpusim.device_api.runtime.handles import create_handle, destroy_handle, find_handle
 from xpusim.schema.codes import XPUError_t
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def find_communicator(call: Call, comm: int | None) -> Communicator:
 
 def end_communicator(call: Call, comm: int, how: str) -> None:
     find_communicator(call, comm).leave(f"{how} its communicator at {call.site}")
-    destroy(call, "comm", comm, Communicator)
+    destroy_handle(call, "comm", comm, Communicator)
 
 
 def before_exit() -> None:

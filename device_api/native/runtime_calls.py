@@ -12,7 +12,7 @@ from xpusim.device.calls import RUNTIME_CODES, Codes, failure_count, set_last_er
 from xpusim.device.memory.addresses import owner_of
 from xpusim.device.memory.host import host_address
 from xpusim.device.session import span
-from xpusim.device_api import arena
+from xpusim.device_api import marked_blocks
 from xpusim.device_api.arguments import HostAddress
 from xpusim.device_api.native.prototypes import EXTENSIONS, FUNCTIONS, CParameter
 from xpusim.device_api.runtime import copies, devices, memory, pinned, profiling, streams
@@ -123,7 +123,7 @@ def _span_end() -> None:
 
 def _extension(name: str) -> Callable[..., int]:
     own: dict[str, Callable[..., None]] = {"xpusim_span_begin": _span_begin, "xpusim_span_end": _span_end}
-    action = own.get(name) or getattr(arena, name.removeprefix("xpusim_"))
+    action = own.get(name) or getattr(marked_blocks, name.removeprefix("xpusim_"))
 
     def with_code(*arguments: Any) -> int:
         failures = failure_count()

@@ -1,28 +1,14 @@
 """Streams and events."""
 
-from typing import TypeVar
-
 from xpusim.checks.faults import report_failure
-from xpusim.device.calls import Call, Refused
+from xpusim.device.calls import Call
 from xpusim.device.choice import current_device
 from xpusim.device.streams import Event, Stream
 from xpusim.device.waits import wait_for, wait_on
 from xpusim.device_api.arguments import as_integer
 from xpusim.device_api.runtime.entry import releases, returns_code, returns_value
+from xpusim.device_api.runtime.handles import create_handle, destroy_handle, find_handle
 from xpusim.schema.records import EventRecord, EventWait
-
-Handle = TypeVar("Handle")
-
-
-def find_handle(call: Call, name: str, handle: int | None, kind: type[Handle]) -> Handle:
-    number, handles = 0 if handle is None else as_integer(name, handle), call.state.handles
-    if isinstance(found := handles.live.get(number), kind):
-        return found
-    if number == 0:
-        raise Refused(f"{name} is null")
-    if site := handles.destroyed_at.get(number):
-        call.refuse("invalid-handle", name, f"{name} was destroyed at {site}")
-    call.refuse("invalid-handle", name, f"{name} is no live {kind.__name__.lower()} of this simulation")
 
 
 def find_stream(call: Call, name: str, handle: int | None, device: int | None = None) -> Stream:
@@ -30,18 +16,6 @@ def find_stream(call: Call, name: str, handle: int | None, device: int | None = 
     if handle is None or as_integer(name, handle) == 0:
         return call.state.default_streams[current_device(call) if device is None else device]
     return find_handle(call, name, handle, Stream)
-
-
-def create_handle(call: Call, thing: object) -> int:
-    handle = call.state.handles.add(thing)
-    call.state.owed[handle] = (call.name, call.site)
-    return handle
-
-
-def destroy(call: Call, name: str, handle: int, kind: type[Handle]) -> None:
-    find_handle(call, name, handle, kind)
-    call.state.handles.remove(handle, call.site)
-    call.state.owed.pop(handle, None)
 
 
 @returns_code
@@ -62,7 +36,7 @@ def xpu_stream_create(call: Call) -> int:
 @releases
 def xpu_stream_destroy(call: Call, stream: int) -> None:
     """Work that is still queued goes on, and nothing waits for it."""
-    destroy(call, "stream", stream, Stream)
+    destroy_handle(call, "stream", stream, Stream)
 
 
 @returns_code
@@ -99,4 +73,4 @@ def xpu_event_wait(call: Call, event: int) -> None:
 @releases
 def xpu_event_destroy(call: Call, event: int) -> None:
     """Waits that were already issued still hold."""
-    destroy(call, "event", event, Event)
+    destroy_handle(call, "event", event, Event)
