@@ -14,8 +14,8 @@ from xpusim.device_api.bkcl.links import LinkThread
 from xpusim.device_api.bkcl.setup import MAX_REAL_RANKS
 from xpusim.device_api.bkcl.threads import only_links_remain
 from xpusim.device_api.native import embedded
+from xpusim.device_api.native.handlers import READERS, Handler, adapted
 from xpusim.device_api.native.prototypes import BKCL
-from xpusim.device_api.native.runtime_calls import READERS, Handler, adapted
 
 _LOOK_EVERY_SECONDS = 0.25
 _watcher_of: dict[int, object] = {}

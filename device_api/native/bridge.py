@@ -10,8 +10,8 @@ from xpusim.device import endings, sites, state
 from xpusim.device.calls import failure_count, last_error, set_last_error
 from xpusim.device.memory.addresses import owner_of, slot_of
 from xpusim.device_api.native import clock_calls, leave_first_call_mark, prototypes, runtime_calls
+from xpusim.device_api.native.handlers import Handler, lend_string, read_string
 from xpusim.device_api.native.outcome import Outcome
-from xpusim.device_api.native.runtime_calls import Handler
 from xpusim.device_api.native.symbols import forget_sites, site_of
 from xpusim.schema.errors import XpuError
 from xpusim.schema.text import printable
@@ -93,7 +93,7 @@ def _say(line: str) -> None:
 def _explain_wrapper_failure(slots: Sequence[int]) -> int:
     """A `WRAPPER_` macro knows its own place. One that passes a code on keeps that failure's reason too."""
     check, why, cause, function, file, line = slots
-    check_text, why_text, function_name, path = map(runtime_calls.read_string, (check, why, function, file))
+    check_text, why_text, function_name, path = map(read_string, (check, why, function, file))
     reason = f"the code is {cause}" if cause else why_text
     explanation = f"{path}:{line} ({function_name}): {check_text} failed{f': {reason}' if reason else ''}"
     earlier = last_error().partition(_AFTER)[2] or last_error()
@@ -143,5 +143,5 @@ _OWN: dict[str, Handler] = {
     "forget_sites": _forget_sites,
     _WRAPPER_FAILURE: _explain_wrapper_failure,
     "is_device_pointer": lambda arguments: int(owner_of(arguments[0]) is not None),
-    "xpusim_last_error": lambda arguments: runtime_calls.lend_string("last_error", last_error()),
+    "xpusim_last_error": lambda arguments: lend_string("last_error", last_error()),
 }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from xpusim.device import clock
 from xpusim.device.state import LOCK, State, current_state
-from xpusim.device_api.native.runtime_calls import Handler
+from xpusim.device_api.native.handlers import Handler
 
 _is_in_use = False
 

@@ -4,8 +4,8 @@ import contextlib
 import ctypes
 from collections.abc import Iterator
 
-from xpusim.device_api.context import Context
-from xpusim.device_api.native.xdnn_calls import context_handle
+from xpusim.device_api.context import Context, state_of
+from xpusim.device_api.native.context_calls import context_handle
 
 _ROOM_FOR_FUNCTIONS = 256
 
@@ -33,7 +33,8 @@ class _Context(ctypes.Structure):
 
 @contextlib.contextmanager
 def lent(ctx: Context) -> Iterator[ctypes.Structure]:
-    overload = ctx._state.overload
+    state = state_of("lent", ctx)
+    overload = state.overload
     with context_handle(ctx) as handle:
         twin = _Context(ctx.xpu_stream, batch_split_type=-1, handle=handle)
         twin.device_type, twin.device_id = ctx.dev().type(), ctx.dev().id()
@@ -42,4 +43,4 @@ def lent(ctx: Context) -> Iterator[ctypes.Structure]:
             yield twin
         finally:
             ctx.xpu_stream = twin.xpu_stream
-            ctx._state.overload = overload  # One that C++ has set lives in the twin.
+            state.overload = overload  # One that C++ has set lives in the twin.

@@ -1,112 +1,30 @@
 """The runtime's functions, called with C's arguments."""
 
 import contextlib
-import ctypes
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from xpusim.device.calls import RUNTIME_CODES, Codes, failure_count, set_last_error
-from xpusim.device.memory.addresses import owner_of
-from xpusim.device.memory.host import host_address
+from xpusim.device.calls import RUNTIME_CODES, failure_count, set_last_error
 from xpusim.device.session import span
 from xpusim.device_api import marked_blocks
-from xpusim.device_api.arguments import HostAddress
-from xpusim.device_api.native.prototypes import EXTENSIONS, FUNCTIONS, CParameter
-from xpusim.device_api.runtime import copies, devices, memory, pinned, profiling, streams
+from xpusim.device_api.native.handlers import Handler, adapted
+from xpusim.device_api.native.prototypes import EXTENSIONS, FUNCTIONS
+from xpusim.device_api.runtime import public
 from xpusim.schema.errors import InvalidArgument
-
-Handler = Callable[[Sequence[Any]], int]
-"""Takes the slots of one call."""
-
-_OUTPUT_TYPES: dict[str, Any] = {"int*": ctypes.c_int, "uint32_t*": ctypes.c_uint32}
-_POINTER_OUTPUTS = ("void**", "XPUStream*", "XPUEvent*", "BKCLContext_t*")
 
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.strings: dict[object, ctypes.Array[ctypes.c_char]] = {}
         self.spans: list[contextlib.ExitStack] = []
 
 
 _thread = _PerThread()
 
 
-def read_string(address: int | None) -> str | None:
-    return ctypes.string_at(address).decode(errors="replace") if address else None
-
-
-def lend_string(purpose: object, text: str | None) -> int:
-    """The address of a C string that lasts until this thread next lends one for the same purpose."""
-    if text is None:
-        return 0
-    _thread.strings[purpose] = ctypes.create_string_buffer(text.encode(errors="replace"))
-    return ctypes.addressof(_thread.strings[purpose])
-
-
-def _any_pointer(address: int) -> int | None:
-    return None if not address else HostAddress(address) if owner_of(address) is None else address
-
-
-READERS: dict[str, Callable[[int], Any]] = {
-    "void*": _any_pointer,
-    "const void*": _any_pointer,
-    "const char*": read_string,
-    "const size_t*": _any_pointer,
-    **dict.fromkeys(("uint64_t", "size_t"), lambda value: value % (1 << 64)),
-}
-
-
 def handler(name: str) -> Handler:
-    function = _extension(name) if name in EXTENSIONS else _runtime_function(name)
+    function = _extension(name) if name in EXTENSIONS else getattr(public, name)
     return adapted(name, function, FUNCTIONS[name], RUNTIME_CODES)
-
-
-def adapted(
-    name: str,
-    function: Callable[..., Any],
-    parameters: Sequence[CParameter],
-    codes: Codes,
-    readers: Mapping[str, Callable[[int], Any]] = READERS,
-) -> Handler:
-    """`function` takes the inputs, and returns its code and then the outputs."""
-    inputs = [(i, readers.get(p.type, int)) for i, p in enumerate(parameters) if not p.is_output]
-    outputs = [(index, parameter) for index, parameter in enumerate(parameters) if parameter.is_output]
-
-    def call(slots: Sequence[int]) -> int:
-        for index, parameter in outputs:
-            if not slots[index] or owner_of(slots[index]) is not None:
-                set_last_error(f"{name}: {parameter.name} must point to host memory for the result")
-                return codes.invalid_parameter
-        returned: Any = function(*[read(slots[index]) for index, read in inputs])
-        if not outputs:
-            return returned
-        for (index, parameter), value in zip(outputs, returned[1:]):
-            _store(parameter, slots[index], value)
-        return returned[0]
-
-    return call
-
-
-def _runtime_function(name: str) -> Callable[..., Any]:
-    return next(
-        vars(module)[name] for module in (copies, devices, memory, pinned, profiling, streams) if name in vars(module)
-    )
-
-
-def _store(parameter: CParameter, address: int, value: Any) -> None:
-    """A failed call leaves a null pointer, and any other result as it was."""
-    if value is None and parameter.type not in _POINTER_OUTPUTS:
-        return
-    if isinstance(value, bytes):
-        ctypes.memmove(address, value, len(value))
-        return
-    values = (
-        value if isinstance(value, list) else [host_address(value) if isinstance(value, np.ndarray) else value or 0]
-    )
-    (_OUTPUT_TYPES.get(parameter.type, ctypes.c_uint64) * len(values)).from_address(address)[:] = values
 
 
 def _span_begin(name: str | None) -> None:

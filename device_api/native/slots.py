@@ -13,8 +13,8 @@ from xpusim.device_api.declare.parameters import MaybeParameter, Parameter, Type
 from xpusim.device_api.declare.structs import StructParameter
 from xpusim.device_api.dtypes import storage_type
 from xpusim.device_api.enums import Activation_t
+from xpusim.device_api.native.handlers import read_string
 from xpusim.device_api.native.prototypes import CPP_TYPES
-from xpusim.device_api.native.runtime_calls import read_string
 
 Reader = Callable[[Any], Any]
 

@@ -8,7 +8,7 @@ from xpusim.cluster.source import launch
 from xpusim.cluster.source.image import image_at
 from xpusim.cluster.source.names import plain_name
 from xpusim.device.calls import RUNTIME_CODES, Call, Refused, perform
-from xpusim.device_api.native.runtime_calls import read_string
+from xpusim.device_api.native.handlers import read_string
 from xpusim.device_api.runtime.streams import find_stream
 
 _NOT_REGISTERED = (
