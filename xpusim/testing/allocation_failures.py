@@ -7,6 +7,7 @@ from typing import Any
 
 from xpusim.checks.findings import Finding
 from xpusim.device.state import current_state
+from xpusim.testing.checked import fails_a_test
 from xpusim.testing.trials import trial
 
 
@@ -59,7 +60,7 @@ def check_allocation_failures(
         findings = tuple(
             finding
             for finding in simulation.findings
-            if (finding.severity == "error" or finding.kind == "leak") and finding.count > usual[_identity(finding)]
+            if fails_a_test(finding) and finding.count > usual[_identity(finding)]
         )
         if trigger.firings and (swallowed or findings):
             mishandled.append(MishandledFailure(nth, trigger.first_site, swallowed, findings))

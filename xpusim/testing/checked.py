@@ -52,13 +52,15 @@ class CheckedSimulation(Simulation):
             raise AssertionError(f"the peak use of {memory} memory is {peak} bytes, over {size}")
 
 
+def fails_a_test(finding: Finding) -> bool:
+    return finding.severity == "error" or finding.kind == "leak"
+
+
 def take_failures(simulation: CheckedSimulation) -> list[Finding]:
     """The errors and leaks that were neither expected nor taken before."""
     excused = simulation._excused
     failures = [
-        finding
-        for finding in simulation.findings
-        if (finding.severity == "error" or finding.kind == "leak") and finding.count > excused[id(finding)]
+        finding for finding in simulation.findings if fails_a_test(finding) and finding.count > excused[id(finding)]
     ]
     for finding in failures:
         excused[id(finding)] = finding.count

@@ -1,14 +1,11 @@
 """Compares a custom operator with a reference over many shapes, and finds the smallest that fails."""
 
 import contextlib
-import inspect
 import io
 import itertools
-import math
 import os
-import random
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -19,19 +16,15 @@ from xpusim.device.calls import failure_count, last_error
 from xpusim.device.session import Simulation
 from xpusim.device.tensor import empty, to_device
 from xpusim.schema.arguments import expect
+from xpusim.testing.cases import Case, Cases, call_by_name, shapes_of
 from xpusim.testing.trials import trial
 
 if TYPE_CHECKING:
     from xpusim.cluster.custom import CustomOperator
 
-Case = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 Generator = Callable[[np.random.Generator, tuple[int, ...]], Any]
 Reference = Callable[..., Any] | Literal["cpu"]
-
-_MOST_SHRINKING_RUNS = 2000
-_VALUES_TRIED_IN_ORDER = 130
-_MOST_VALUES = 10_000_000
 
 
 class OperatorMismatch(AssertionError):
@@ -66,15 +59,16 @@ def check_operator(
     expect(hasattr(operator, "_pointers"), f"{operator!r} is no custom operator; make one with @custom_operator")
     is_own = reference == "cpu" and operator._wrapper
     expect(is_own or callable(reference), 'the reference must be a function, or "cpu" for a compiled wrapper')
-    check = _Check(operator, reference, arguments, where, inputs or {}, np.dtype(dtype), seed, (rtol, atol))
-    chosen = sorted(itertools.islice(check.candidates(cases), cases), key=check.size)
+    comparison = _Comparison(operator, reference, inputs or {}, np.dtype(dtype), seed, (rtol, atol))
+    allowed = Cases(operator, arguments, where)
+    chosen = sorted(itertools.islice(allowed.candidates(cases, seed), cases), key=allowed.size)
     expect(chosen, "none of the calls that were drawn is valid: an extent is empty, or `where` refuses them")
     for case in chosen:
-        if problem := check.problem(case):
-            case, problem = check.shrunk(case, problem)
+        if problem := comparison.problem(case):
+            case, problem = allowed.shrunk(case, problem, comparison.problem)
             call = ", ".join(f"{name}={value!r}" for name, value in case.items())
             raise OperatorMismatch(f"{operator.__name__} fails; the smallest call found is {call}\n{problem}", case)
-    for finding in check.warnings.values():
+    for finding in comparison.warnings.values():
         print(finding, file=sys.stderr)
     return len(chosen)
 
@@ -86,99 +80,24 @@ def _quiet_trial() -> Iterator[Simulation]:
         yield sim
 
 
-def _call_by_name(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
-    parameters = inspect.signature(function).parameters.values()
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        return function(**values)
-    for parameter in parameters:
-        has_value = parameter.name in values or parameter.default is not parameter.empty
-        expect(has_value, f"{function.__name__} takes {parameter.name}, which is none of {', '.join(values)}")
-    return function(**{parameter.name: values[parameter.name] for parameter in parameters if parameter.name in values})
+class _Comparison:
+    """Runs one call of the operator beside the reference."""
 
-
-def _ascending(name: str, values: Any) -> Sequence[Any]:
-    if isinstance(values, range):
-        listed: Sequence[Any] = values if values.step > 0 else values[::-1]
-    else:
-        listed = sorted({*itertools.islice(values, _MOST_VALUES)}) if isinstance(values, Iterable) else [values]
-    expect(len(listed), f"{name} is given no values")
-    return listed
-
-
-class _Check:
     def __init__(
         self,
         operator: "CustomOperator",
         reference: Reference,
-        arguments: Mapping[str, Any],
-        where: Callable[..., bool] | None,
         inputs: Mapping[str, Generator],
         dtype: np.dtype,
         seed: int,
         tolerances: tuple[float, float],
     ) -> None:
-        self.operator, self.reference, self.where, self.inputs = operator, reference, where, inputs
+        self.operator, self.reference, self.inputs = operator, reference, inputs
         self.pointers, self.dtype, self.seed, self.tolerances = operator._pointers, dtype, seed, tolerances
         self.warnings: dict[tuple[str, str], Finding] = {}
         """The first of each kind and place, which is that of the smallest call."""
-        scalars = operator._scalars
-        for name in arguments:
-            expect(name in scalars, f"{name} is none of the operator's scalars: {', '.join(scalars)}")
         for name in inputs:
             expect(name in self.pointers, f"{name} is none of the operator's pointers: {', '.join(self.pointers)}")
-        for name, scalar in scalars.items():
-            expect(name in arguments or scalar.default is not scalar.empty, f"arguments gives no values for {name}")
-        self.values = {name: _ascending(name, arguments.get(name, each.default)) for name, each in scalars.items()}
-
-    def shapes(self, case: Case) -> dict[str, tuple[int, ...]]:
-        return {name: pointer.sizes.shape(case) for name, pointer in self.pointers.items()}
-
-    def size(self, case: Case) -> tuple[int, list[Any]]:
-        return sum(map(math.prod, self.shapes(case).values())), list(case.values())
-
-    def is_valid(self, case: Case) -> bool:
-        if self.where and not _call_by_name(self.where, case):
-            return False
-        return all(size > 0 for shape in self.shapes(case).values() for size in shape)
-
-    def candidates(self, wanted: int) -> Iterator[Case]:
-        """Every call if there are few. Otherwise both corners, then draws that favour small values."""
-        draw, lists = random.Random(self.seed), self.values.values()
-
-        def pick(values: Sequence[Any]) -> Any:
-            return draw.choice(values) if draw.random() < 0.5 else values[int((len(values) + 1) ** draw.random()) - 1]
-
-        calls: Iterable[tuple[Any, ...]] = itertools.product(*lists) if math.prod(map(len, lists)) <= wanted else ()
-        corners = [tuple(values[end] for values in lists) for end in (0, -1)]
-        drawn = (tuple(map(pick, lists)) for _ in range(100 * wanted))
-        distinct = dict.fromkeys(itertools.chain(calls, corners, drawn))
-        return filter(self.is_valid, (dict(zip(self.values, call)) for call in distinct))
-
-    def shrunk(self, case: Case, problem: str) -> tuple[Case, str]:
-        """Lower one argument at a time until none can be: its first values in order, and then by bisection."""
-        known: dict[tuple[Any, ...], str | None] = {}
-
-        def problem_with(name: str, index: int) -> str | None:
-            smaller = case | {name: self.values[name][index]}
-            key = tuple(smaller.values())
-            if key not in known and len(known) < _MOST_SHRINKING_RUNS:
-                is_smaller = self.is_valid(smaller) and self.size(smaller) < self.size(case)
-                known[key] = self.problem(smaller) if is_smaller else None
-            return known.get(key)
-
-        previous = None
-        while case != previous:
-            previous = case
-            for name, values in self.values.items():
-                failing = values.index(case[name])
-                passing = min(failing, _VALUES_TRIED_IN_ORDER) - 1
-                failing = next((index for index in range(passing + 1) if problem_with(name, index)), failing)
-                while failing - passing > 1:
-                    middle = (passing + failing) // 2
-                    passing, failing = (passing, middle) if problem_with(name, middle) else (middle, failing)
-                if values[failing] != case[name]:
-                    problem, case = problem_with(name, failing) or problem, case | {name: values[failing]}
-        return case, problem
 
     def _data(self, name: str, shape: tuple[int, ...], dtype: np.dtype, rng: np.random.Generator) -> np.ndarray:
         if name in self.inputs:
@@ -187,11 +106,12 @@ class _Check:
         return (rng.integers(least, most, shape) if dtype.kind in "biu" else rng.standard_normal(shape)).astype(dtype)
 
     def problem(self, case: Case) -> str | None:
+        """What is wrong with this call, or None if it agrees with the reference and has no bad finding."""
         from xpusim import runtime, xdnn  # They bring in Numba.
         from xpusim.cluster.wrappers.values import ANY
         from xpusim.device_api.dtypes import storage_type
 
-        rng, shapes = np.random.default_rng(self.seed), self.shapes(case)
+        rng, shapes = np.random.default_rng(self.seed), shapes_of(self.operator, case)
         dtypes = {
             name: self.dtype if pointer.element == ANY else storage_type(pointer.element)
             for name, pointer in self.pointers.items()
@@ -223,7 +143,7 @@ class _Check:
         if isinstance(self.reference, str):
             expected = self._on_the_cpu(case, data, results, outputs)
         else:
-            expected = _call_by_name(self.reference, data | case)
+            expected = call_by_name(self.reference, data | case)
         expected = expected if isinstance(expected, tuple) else (expected,)
         expect(len(expected) == len(outputs), f"the reference must return the outputs: {', '.join(outputs)}")
         return next(filter(None, map(self._difference, outputs, map(results.__getitem__, outputs), expected)), None)

@@ -7,7 +7,7 @@ from xpusim.device.state import LOCK, observers
 
 
 def trial(**settings: Any) -> Simulation:
-    """The helper judges it, so `xpusim run` neither reports it nor counts its findings."""
+    """A simulation that `xpusim run` neither reports nor counts findings in, since the helper judges it."""
     with LOCK:
         hidden, observers[:] = observers[:], []
         try:
