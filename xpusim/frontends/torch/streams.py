@@ -14,6 +14,7 @@ from xpusim.device.state import State, current_state
 from xpusim.device.streams import Event as DeviceEvent
 from xpusim.device_api.context import Context, default_context
 from xpusim.device_api.runtime import streams as runtime
+from xpusim.device_api.runtime.handles import destroy_handle
 from xpusim.frontends.torch.devices import current_index, exchange_device, index_of, using
 from xpusim.frontends.torch.internals import DEVICE_TYPE
 
@@ -111,7 +112,7 @@ class Event(torch.Event):
     def record(self, stream: torch.Stream | None = None) -> None:
         if self._handle is None:
             self._state, self._handle = current_state(), _created(runtime.xpu_event_create())
-            self._ending = finalizer(drop, self._state, runtime.destroy, "event", self._handle, DeviceEvent)
+            self._ending = finalizer(drop, self._state, destroy_handle, "event", self._handle, DeviceEvent)
             self._in_trace = self._state.handles.live[self._handle].id
         _on(stream, runtime.xpu_event_record, self._handle)
 
