@@ -49,7 +49,7 @@ def _cut_strips(data: np.ndarray, first_row: int, rows: int, width: int, strips:
 def _join_strips(
     strips: np.ndarray, factor: np.float32, data: np.ndarray, first_row: int, rows: int, width: int
 ) -> None:
-    """It leaves the strips zero."""
+    """The reverse of `_cut_strips`, times `factor`. It then clears the strips for their next use."""
     for row in range(rows):
         for strip in range(len(strips)):
             source, target = strip * strips.shape[1] + row * TILE_WORDS, (first_row + row) * width + strip * TILE_WORDS

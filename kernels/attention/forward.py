@@ -17,18 +17,22 @@ from xpusim.kernels.attention.panels import (
 )
 from xpusim.kernels.attention.thin import MOST_THIN_QUERIES, attend_singly
 from xpusim.kernels.base.compiler import helper, kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import lanes, load, select, splat, store
 from xpusim.kernels.matrix import Multiplicand
 from xpusim.kernels.matrix.tile import TILE_WORDS
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 # fmt: off
 
 
 @helper
 def _advance_softmax(scores: np.ndarray, keys: int, peaks: np.ndarray, totals: np.ndarray, decays: np.ndarray) -> None:
-    """Turn the scores into weights under the new peaks. `decays` takes what brings earlier sums under them too."""
+    """Take one more block of scores into each lane's running peak and total, and turn the scores into weights.
+
+    `decays` gets the factors that rescale earlier sums from the old peaks to the new ones.
+    """
     for lane in range(0, TILE_WORDS, lanes(scores)):
         peak = load(peaks, lane)
         store(decays, lane, peak)
@@ -54,10 +58,7 @@ def _attend_by_panel(
     query_panel, scores, sums = new_panel(sizes.dim), new_panel(np.int64(KEY_BLOCK)), new_panel(width)
     state = np.empty((3, TILE_WORDS), np.float32)
     peaks, totals, factors = state[0], state[1], state[2]
-    while True:
-        first, end = take_run(counter, len(sequences) * sizes.heads * panels, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, len(sequences) * sizes.heads * panels, parts):
         for task in range(first, end):
             item, number = divmod(task // panels, sizes.heads)
             head, first_query = head_of(sizes, sequences, item, number), task % panels * TILE_WORDS

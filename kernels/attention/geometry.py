@@ -11,15 +11,19 @@ _UNLIMITED = 1 << 40
 
 
 class Pattern(NamedTuple):
-    """With offsets, the batch is 1 and its rows are sequences that lie end to end."""
+    """Which keys each query sees.
+
+    With offsets, the arrays have a batch of 1, whose rows are sequences that lie end to end. The offsets say where each
+    sequence starts, and end with the total.
+    """
 
     query_offsets: np.ndarray | None = None
     key_offsets: np.ndarray | None = None
     before: int = -1
-    """With `after`, how many keys a query sees on that side of its own. A negative number means all."""
+    """How many keys a query sees before its own key. A negative number means all, as it does for `after`."""
     after: int = -1
     ends_meet: bool = False
-    """Whether the last query's own key is the last. Otherwise the first one's is the first."""
+    """Whether the last query lines up with the last key. Otherwise the first lines up with the first."""
 
     def band(self, queries: int, keys: int) -> tuple[int, int]:
         """Query i sees the keys from i plus the first of these up to, but not including, i plus the second."""
@@ -34,7 +38,7 @@ class Sizes(NamedTuple):
     dim: int
     value_dim: int
     query_rows: int
-    """With `key_rows`, from one head to the next."""
+    """The rows from one head of the queries to the next. `key_rows` is the same for the keys."""
     key_rows: int
     most_queries: int
     most_keys: int
@@ -42,7 +46,7 @@ class Sizes(NamedTuple):
 
 
 class Head(NamedTuple):
-    """One head of one sequence. Queries and keys start at rows, and the mask at an element."""
+    """One head of one sequence. `query_start` and `key_start` count rows, and `mask_start` counts elements."""
 
     query_start: int
     queries: int
@@ -56,7 +60,11 @@ class Head(NamedTuple):
 def describe(
     q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | None, pattern: Pattern
 ) -> tuple[Sizes, np.ndarray, np.ndarray]:
-    """The sizes, a row for each sequence with the first fields of its first `Head`, and a flat mask or an empty one."""
+    """What the kernels are told of a call: its sizes, a table of its sequences, and its mask.
+
+    A row of the table holds the first six fields of that sequence's first `Head`. The mask is flat, and is empty if the
+    call has none.
+    """
     places = zip(_spans(q, pattern.query_offsets), _spans(k, pattern.key_offsets))
     sequences = np.array([(*query, *key, *pattern.band(query[1], key[1])) for query, key in places], np.int64)
     if mask is None:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import lanes, load, read, store, write
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 # fmt: off
 
@@ -18,10 +19,7 @@ def _rotate_rows(
     rows, heads, dim = x.shape
     half = dim // 2
     whole = half // lanes(x) * lanes(x)
-    while True:
-        first, end = take_run(counter, rows, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, rows, parts):
         for row in range(first, end):
             angle = positions[row % len(positions)] * dim
             for start in range(row * heads * dim, (row + 1) * heads * dim, dim):

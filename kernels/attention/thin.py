@@ -5,16 +5,15 @@ import numpy as np
 from xpusim.kernels.attention.geometry import Sizes, head_of
 from xpusim.kernels.attention.panels import exponentiate
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import take_run
 from xpusim.kernels.base.vector import prefetch, read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
-from xpusim.kernels.reduction.folds import add, row_folder
-from xpusim.kernels.reduction.packs import PACK, lane_folder, load_pack, pack_of
+from xpusim.kernels.reduction.folds import row_max, row_sum, sum_lanes
+from xpusim.kernels.reduction.packs import PACK, load_pack, pack_of
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 MOST_THIN_QUERIES = 6
 _PREFETCH_AHEAD = 1024
 
-_sum_lanes, _row_max, _row_sum = lane_folder(add), row_folder("max"), row_folder("sum")
 
 # fmt: off
 
@@ -29,7 +28,7 @@ def _dot(q: np.ndarray, query_at: int, k: np.ndarray, key_at: int, dim: int) -> 
     if whole < dim:
         rest = dim - whole
         total = total + load_pack(q, query_at + whole, rest, zeros) * load_pack(k, key_at + whole, rest, zeros)
-    return _sum_lanes(total)
+    return sum_lanes(total)
 
 
 @kernel
@@ -39,10 +38,7 @@ def attend_singly(
 ) -> None:
     dim, width, (_, _, down, across) = sizes.dim, sizes.value_dim, sizes.mask_pitches
     scores, sums = np.empty(sizes.most_keys, np.float32), np.empty(width, np.float32)
-    while True:
-        first, end = take_run(counter, len(sequences) * sizes.heads, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, len(sequences) * sizes.heads, parts):
         for task in range(first, end):
             item, number = divmod(task, sizes.heads)
             head = head_of(sizes, sequences, item, number)
@@ -53,11 +49,11 @@ def attend_singly(
                     write(scores, key, _dot(q, row * dim, k, (key_row + key) * dim, dim) * scale)
                 for key in range(keys if mask.size else 0):
                     scores[key] += read(mask, head.mask_start + query * down + (first_key + key) * across)
-                peak = _row_max(scores, 0, keys, np.float32(-np.inf))
+                peak = row_max(scores, 0, keys, np.float32(-np.inf))
                 for key in range(0 if peak == -np.inf else keys):
                     write(scores, key, read(scores, key) - peak)
                 exponentiate(scores, keys)
-                total = _row_sum(scores, 0, keys, 0.0)
+                total = row_sum(scores, 0, keys, 0.0)
                 sums[:] = 0
                 for key in range(keys):
                     weight, values_at = read(scores, key), (key_row + key) * width

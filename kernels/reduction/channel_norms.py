@@ -3,13 +3,14 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read
 from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.broadcast import binary
 from xpusim.kernels.reduction.folds import CHUNK_ROWS, TILE_COLUMNS
 from xpusim.kernels.reduction.moments import MaybeArray, inverse_deviation, or_filled, row_moments, store_wanted
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 
 @kernel
@@ -27,10 +28,7 @@ def _add_moments(
     outer, channels, inner = x.shape
     tile = max(TILE_COLUMNS // inner, 1)
     tiles = -(-channels // tile)
-    while True:
-        first, end = take_run(counter, len(sums) * tiles, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, len(sums) * tiles, parts):
         for task in range(first, end):
             chunk, left = task // tiles, task % tiles * tile
             width, target = min(tile, channels - left), chunk * channels + left
@@ -72,10 +70,7 @@ def _map_channels(
 ) -> None:
     """(x - centre) * slope + shift or, for a gradient, (dy - that) * gain. Those are the rows of `terms`."""
     outer, channels, inner = x.shape
-    while True:
-        first, end = take_run(counter, outer if inner == 1 else outer * channels, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, outer if inner == 1 else outer * channels, parts):
         for task in range(first, end):
             if inner == 1:
                 for channel in range(channels):
@@ -111,7 +106,7 @@ def _normalise(
     mean: np.ndarray,
     variance: np.ndarray,
 ) -> None:
-    """It takes the mean off first, so a large one costs no accuracy."""
+    """Unlike `batch_norm_infer`, this subtracts the mean before it scales, so a large mean costs no accuracy."""
     gain = inverse_deviation(variance, eps) * or_filled(scale, len(mean), 1)
     centre = mean.astype(np.float32)
     # What rounding takes from a float64 mean goes into the shift.

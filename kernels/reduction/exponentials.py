@@ -3,23 +3,24 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.transcendental import exp
-from xpusim.kernels.reduction.folds import larger, reduce, row_folder
+from xpusim.kernels.reduction.folds import larger, reduce, row_max, row_sum
 from xpusim.kernels.reduction.moments import row_moments
 from xpusim.kernels.reduction.ranking import top_k
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 _TILE_COLUMNS = 256
-_EXP_WORK = 4
-
-_row_max, _row_sum = row_folder("max"), row_folder("sum")
+EXP_WORK = 4
+"""What an element costs where it needs an `exp` or a `log`, in the operations that `run_parallel` counts."""
 
 
 @inline
 def _share(total: float, is_log: bool) -> np.float32:
+    """What turns a line's terms into its result: a factor for softmax, and an addend for its logarithm."""
     return np.float32(0 - np.log(total) if is_log else 1 / total)
 
 
@@ -30,15 +31,12 @@ def _share(total: float, is_log: bool) -> np.float32:
 def _softmax_rows(part: int, parts: int, counter: np.ndarray, x: np.ndarray, y: np.ndarray, is_log: bool) -> None:
     rows, length, _ = x.shape
     powers = np.empty(length, np.float32)
-    while True:
-        first, end = take_run(counter, rows, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, rows, parts):
         for start in range(first * length, end * length, length):
-            peak = _row_max(x, start, length, np.float32(-np.inf))
+            peak = row_max(x, start, length, np.float32(-np.inf))
             for column in range(length):
                 write(powers, column, exp(read(x, start + column) - peak))
-            share = _share(_row_sum(powers, 0, length, 0.0), is_log)
+            share = _share(row_sum(powers, 0, length, 0.0), is_log)
             if is_log:
                 for position in range(start, start + length):
                     write_output(y, position, read_input(x, position) - peak + share)
@@ -53,10 +51,7 @@ def _softmax_columns(part: int, parts: int, counter: np.ndarray, x: np.ndarray, 
     tiles, powers = -(-inner // _TILE_COLUMNS), np.empty(length * min(inner, _TILE_COLUMNS), np.float32)
     peaks, shares = np.empty(_TILE_COLUMNS, np.float32), np.empty(_TILE_COLUMNS, np.float32)
     totals = np.empty(_TILE_COLUMNS, np.float64)
-    while True:
-        first, end = take_run(counter, outer * tiles, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, outer * tiles, parts):
         for task in range(first, end):
             left = task % tiles * _TILE_COLUMNS
             width, start = min(_TILE_COLUMNS, inner - left), task // tiles * length * inner + left
@@ -86,7 +81,7 @@ def _softmax_columns(part: int, parts: int, counter: np.ndarray, x: np.ndarray, 
 
 def softmax(x: np.ndarray, y: np.ndarray, is_log: bool = False) -> None:
     lines = _softmax_rows if x.shape[2] == 1 else _softmax_columns
-    run_parallel(lines, x.size * _EXP_WORK, new_counter(), x, y, is_log)
+    run_parallel(lines, x.size * EXP_WORK, new_counter(), x, y, is_log)
 
 
 def softmax_top_k(x: np.ndarray, y: np.ndarray, index: np.ndarray) -> None:
@@ -103,10 +98,7 @@ def _softmax_row_gradients(
     part: int, parts: int, counter: np.ndarray, y: np.ndarray, dy: np.ndarray, dx: np.ndarray
 ) -> None:
     rows, length, _ = y.shape
-    while True:
-        first, end = take_run(counter, rows, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, rows, parts):
         for start in range(first * length, end * length, length):
             expected = np.float32(row_moments(y, dy, start, length, 0.0)[1])
             for position in range(start, start + length):
@@ -119,10 +111,7 @@ def _softmax_column_gradients(
 ) -> None:
     outer, length, inner = y.shape
     tiles, expected = -(-inner // _TILE_COLUMNS), np.empty(_TILE_COLUMNS, np.float64)
-    while True:
-        first, end = take_run(counter, outer * tiles, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, outer * tiles, parts):
         for task in range(first, end):
             left = task % tiles * _TILE_COLUMNS
             width, top = min(_TILE_COLUMNS, inner - left), task // tiles * length * inner + left
@@ -147,10 +136,7 @@ def _log_softmax_gradients(
     part: int, parts: int, counter: np.ndarray, y: np.ndarray, dy: np.ndarray, dx: np.ndarray, totals: np.ndarray
 ) -> None:
     outer, length, inner = y.shape
-    while True:
-        first, end = take_run(counter, outer if inner == 1 else outer * length, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, outer if inner == 1 else outer * length, parts):
         for line in range(first, end):
             if inner == 1:
                 total = read(totals, line)
@@ -166,4 +152,4 @@ def _log_softmax_gradients(
 def log_softmax_backward(y: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> None:
     totals = np.empty_like(dy[:, :1])
     reduce("sum", dy, totals)
-    run_parallel(_log_softmax_gradients, y.size * _EXP_WORK, new_counter(), y, dy, dx, totals)
+    run_parallel(_log_softmax_gradients, y.size * EXP_WORK, new_counter(), y, dy, dx, totals)

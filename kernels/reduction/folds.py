@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import prefetch, read, select, write
 from xpusim.kernels.reduction.packs import PACK, lane_folder, load_pack, pack_of
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 TILE_COLUMNS = 4096
 """So many running totals stay in the nearest caches."""
@@ -23,11 +24,11 @@ CHUNK_ROWS = 512
 _CHUNK_ELEMENTS = 1 << 16
 _PREFETCH_AHEAD = 512
 
-# Each of these takes scalars or packs.
+# The steps of the folds. Each takes scalars or packs.
 
 
 @inline
-def add(total: Any, value: Any) -> Any:
+def _add(total: Any, value: Any) -> Any:
     return total + value
 
 
@@ -41,7 +42,8 @@ def _add_square(total: Any, value: Any) -> Any:
     return total + value * value
 
 
-# A NaN comes from a sum, or LLVM merges the two selects into a masked store, which is very slow on AMD.
+# A NaN is passed on as `value + best`. With a plain `value`, LLVM merges the two selects into a masked store, which is
+# very slow on AMD.
 @inline
 def larger(best: Any, value: Any) -> Any:
     return select(value != value, value + best, select(value > best, value, best))
@@ -52,7 +54,7 @@ def _smaller(best: Any, value: Any) -> Any:
     return select(value != value, value + best, select(value < best, value, best))
 
 
-_STEPS = {"sum": add, "prod": _multiply, "squares": _add_square, "max": larger, "min": _smaller}
+_STEPS = {"sum": _add, "prod": _multiply, "squares": _add_square, "max": larger, "min": _smaller}
 _SAME_FOLD = {"mean": "sum", "L2": "squares", "any": "max", "all": "min"}
 
 
@@ -62,7 +64,7 @@ def _merging(fold: str) -> str:
 
 
 @functools.cache
-def row_folder(fold: str) -> Kernel:
+def _row_folder(fold: str) -> Kernel:
     """A helper that folds `count` consecutive elements, in the type of `identity`."""
     step, fold_lanes = _STEPS[fold], lane_folder(_STEPS[_merging(fold)])
 
@@ -80,18 +82,19 @@ def row_folder(fold: str) -> Kernel:
     return fold_row
 
 
+# For the kernels of other modules.
+row_max, row_sum, sum_lanes = _row_folder("max"), _row_folder("sum"), lane_folder(_add)
+
+
 @functools.cache
 def _row_kernel(fold: str) -> Kernel:
-    fold_row = row_folder(fold)
+    fold_row = _row_folder(fold)
 
     def fold_rows(
         part: int, parts: int, counter: np.ndarray, x: np.ndarray, totals: np.ndarray, chunk: int, identity: Any
     ) -> None:
         length, chunks = x.shape[1], totals.shape[1]
-        while True:
-            first, end = take_run(counter, totals.size, parts)
-            if first == end:
-                return
+        for first, end in claimed_runs(counter, totals.size, parts):
             for task in range(first, end):
                 row, offset = task // chunks, task % chunks * chunk
                 write(totals, task, fold_row(x, row * length + offset, min(chunk, length - offset), identity))
@@ -108,10 +111,7 @@ def _column_kernel(fold: str) -> Kernel:
     ) -> None:
         (outer, length, inner), chunks = x.shape, totals.shape[1]
         tiles = -(-inner // TILE_COLUMNS)
-        while True:
-            first, end = take_run(counter, outer * chunks * tiles, parts)
-            if first == end:
-                return
+        for first, end in claimed_runs(counter, outer * chunks * tiles, parts):
             for task in range(first, end):
                 block, left = task // tiles, task % tiles * TILE_COLUMNS
                 width, target, top = min(TILE_COLUMNS, inner - left), block * inner + left, block % chunks * chunk
@@ -146,7 +146,7 @@ def _fold_chunks(fold: str, x: np.ndarray, axis: int) -> np.ndarray:
     return totals.reshape(*before, -1, *after)
 
 
-def folded(fold: str, x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _folded(fold: str, x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Fold the axes on which `shape` has a 1. Sums and products come back 64 bits wide."""
     axes = [(size, kept == 1) for size, kept in zip(x.shape, shape) if size > 1]
     runs = [
@@ -171,7 +171,7 @@ def reduce(name: str, x: np.ndarray, y: np.ndarray) -> None:
     """
     if name in ("all", "any"):
         x, y = x.view(np.uint8), y.view(np.bool_)  # Any byte but zero is true.
-    totals, count = folded(_SAME_FOLD.get(name, name), x, y.shape), x.size // y.size
+    totals, count = _folded(_SAME_FOLD.get(name, name), x, y.shape), x.size // y.size
     if name == "mean":
         totals = totals / count if y.dtype.kind == "f" else (totals - np.fmod(totals, count)) // count
     elif name == "L2":

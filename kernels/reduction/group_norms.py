@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.transcendental import swish
@@ -15,6 +15,7 @@ from xpusim.kernels.reduction.moments import (
     row_statistics,
     store_wanted,
 )
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 # fmt: off
 
@@ -25,10 +26,7 @@ def _normalise_groups(
     scale: np.ndarray, bias: np.ndarray, means: np.ndarray, variances: np.ndarray, then_silu: bool,
 ) -> None:
     groups, members, area = x.shape
-    while True:
-        first, end = take_run(counter, groups, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, groups, parts):
         for group in range(first, end):
             mean, variance = row_statistics(x, group * members * area, members * area, True)
             means[group], variances[group] = mean, variance
@@ -49,10 +47,7 @@ def _group_gradients(
 ) -> None:
     """`dscale` and `dbias` take each plane's share."""
     groups, members, area = x.shape
-    while True:
-        first, end = take_run(counter, groups, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, groups, parts):
         for group in range(first, end):
             mean, inverse, planes = means[group], inverses[group], range(group * members, (group + 1) * members)
             level = tilt = 0.0

@@ -11,11 +11,8 @@ from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.broadcast import binary
 from xpusim.kernels.elementwise.transcendental import exp, log
-from xpusim.kernels.reduction.folds import row_folder
-
-_EXP_WORK = 4
-
-_row_max, _row_sum = row_folder("max"), row_folder("sum")
+from xpusim.kernels.reduction.exponentials import EXP_WORK
+from xpusim.kernels.reduction.folds import row_max, row_sum
 
 
 def _labelled(label: np.ndarray, classes: int, ignored: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -52,11 +49,11 @@ def _soft_losses(part: int, parts: int, prob: np.ndarray, label: np.ndarray, los
             weight = read(label, row * classes + column)
             term = weight * log(read(prob, row * classes + column))
             write(terms, column, np.float32(0) if weight == 0 else -term)
-        loss[row] = _row_sum(terms, 0, classes, 0.0)
+        loss[row] = row_sum(terms, 0, classes, 0.0)
 
 
 def soft_loss(prob: np.ndarray, label: np.ndarray, loss: np.ndarray) -> None:
-    run_parallel(_soft_losses, prob.size * _EXP_WORK, prob, label, loss)
+    run_parallel(_soft_losses, prob.size * EXP_WORK, prob, label, loss)
 
 
 @kernel
@@ -68,10 +65,10 @@ def _softmax_losses(
     powers, terms = np.empty(classes, np.float32), np.empty(classes, np.float32)
     for row in range(rows * part // parts, rows * (part + 1) // parts):
         start = row * classes
-        peak = _row_max(x, start, classes, np.float32(-np.inf))
+        peak = row_max(x, start, classes, np.float32(-np.inf))
         for column in range(classes):
             write(powers, column, exp(read(x, start + column) - peak))
-        total = _row_sum(powers, 0, classes, 0.0)
+        total = row_sum(powers, 0, classes, 0.0)
         share, log_total = np.float32(1 / total), np.float32(np.log(total))
         if label.ndim == 1:
             counts = 0 <= label[row] < classes and label[row] != ignored
@@ -81,14 +78,14 @@ def _softmax_losses(
                 weight = read(label, start + column)
                 term = weight * (peak - read(x, start + column) + log_total)
                 write(terms, column, np.float32(0) if weight == 0 else term)
-            loss[row] = _row_sum(terms, 0, classes, 0.0)
+            loss[row] = row_sum(terms, 0, classes, 0.0)
         for column in range(classes):
             write(y, start + column, read(powers, column) * share)
 
 
 def softmax_loss(x: np.ndarray, label: np.ndarray, softmax: np.ndarray, loss: np.ndarray, ignored: int = 0) -> None:
-    """With either kind of label. `softmax` may be `x`."""
-    run_parallel(_softmax_losses, x.size * _EXP_WORK, x, label, softmax, loss, ignored)
+    """Each row's softmax and its cross entropy, for hard or soft labels. `softmax` may be `x`."""
+    run_parallel(_softmax_losses, x.size * EXP_WORK, x, label, softmax, loss, ignored)
 
 
 @np.errstate(all="ignore")
@@ -131,5 +128,5 @@ def _unscale(part: int, parts: int, x: np.ndarray, y: np.ndarray | None, factor:
 
 
 def find_non_finite(x: np.ndarray, found: np.ndarray, y: np.ndarray | None = None, factor: float = 1.0) -> None:
-    """In the same pass, y = x * factor."""
+    """Write to `found` whether `x` holds a NaN or an infinity. Given `y`, also write `x * factor` there."""
     found[0] = not all(run_parallel(_unscale, x.size, x, y, np.float32(factor)))

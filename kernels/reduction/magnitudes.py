@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
@@ -11,6 +11,7 @@ from xpusim.kernels.elementwise.broadcast import binary
 from xpusim.kernels.elementwise.transcendental import exp, log
 from xpusim.kernels.reduction.folds import reduce
 from xpusim.kernels.reduction.moments import MaybeArray, store_wanted
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 _TILE_COLUMNS = 256
 _POWER_WORK = 8
@@ -29,15 +30,13 @@ def l2_norm(x: np.ndarray, y: np.ndarray, norm: MaybeArray, eps: float) -> None:
 def _damp_columns(
     part: int, parts: int, counter: np.ndarray, x: np.ndarray, y: np.ndarray, window: int, terms: np.ndarray
 ) -> None:
+    """Local response norm. `terms` holds the floor, the weight and the power of `local_response_norm`."""
     outer, length, inner = x.shape
     floor, weight, power = terms
     tiles = -(-inner // _TILE_COLUMNS)
     # All of a tile's squares come first, since `y` may be `x`.
     squares, totals = np.empty(length * min(inner, _TILE_COLUMNS), np.float32), np.empty(_TILE_COLUMNS, np.float32)
-    while True:
-        first, end = take_run(counter, outer * tiles, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, outer * tiles, parts):
         for task in range(first, end):
             left = task % tiles * _TILE_COLUMNS
             width, start = min(_TILE_COLUMNS, inner - left), task // tiles * length * inner + left

@@ -9,12 +9,10 @@ import numpy as np
 
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.base.vector import read
-from xpusim.kernels.reduction.folds import add
-from xpusim.kernels.reduction.packs import PACK, lane_folder, load_pack, pack_of
+from xpusim.kernels.reduction.folds import sum_lanes
+from xpusim.kernels.reduction.packs import PACK, load_pack, pack_of
 
 MaybeArray = np.ndarray | None
-
-_sum_lanes = lane_folder(add)
 
 
 @inline
@@ -26,16 +24,16 @@ def _add_pack(totals: Any, x: np.ndarray, weights: MaybeArray, position: int, co
 
 @inline
 def row_moments(x: np.ndarray, weights: MaybeArray, start: int, count: int, origin: Any) -> tuple[float, float]:
-    """The sums of the weights, and of their products with x's distances from the float64 `origin`.
+    """Two sums over a row, in float64: that of `weights`, and that of `weights * (x - origin)`.
 
-    With no `weights`, the distances are their own.
+    With no `weights`, `x - origin` takes their place, which gives its sum and the sum of its squares.
     """
     origins, totals = pack_of(origin), (pack_of(0.0), pack_of(0.0))
     whole = count // PACK * PACK
     for offset in range(0, whole, PACK):
         totals = _add_pack(totals, x, weights, start + offset, PACK, origins)
     totals = _add_pack(totals, x, weights, start + whole, count - whole, origins)
-    return _sum_lanes(totals[0]), _sum_lanes(totals[1])
+    return sum_lanes(totals[0]), sum_lanes(totals[1])
 
 
 @inline
@@ -48,10 +46,12 @@ def row_statistics(x: np.ndarray, start: int, count: int, is_centred: bool) -> t
 
 
 def or_filled(values: MaybeArray, count: int, default: float) -> np.ndarray:
+    """An optional input, or `count` copies of its default."""
     return np.full(count, default, np.float32) if values is None else values
 
 
 def store_wanted(target: MaybeArray, values: np.ndarray) -> None:
+    """Write an optional output."""
     if target is not None:
         target[:] = values
 

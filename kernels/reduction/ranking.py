@@ -3,20 +3,18 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.reduction.folds import TILE_COLUMNS
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 
 @kernel
 def _argmax_columns(part: int, parts: int, counter: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     outer, length, inner = x.shape
     tiles, peaks = -(-inner // TILE_COLUMNS), np.empty(TILE_COLUMNS, x.dtype)
-    while True:
-        first, end = take_run(counter, outer * tiles, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, outer * tiles, parts):
         for task in range(first, end):
             block, left = task // tiles, task % tiles * TILE_COLUMNS
             width, source, target = min(TILE_COLUMNS, inner - left), block * length * inner + left, block * inner + left

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
@@ -15,6 +15,7 @@ from xpusim.kernels.reduction.moments import (
     row_statistics,
     store_wanted,
 )
+from xpusim.kernels.reduction.sharing import claimed_runs
 
 # Rows that share partial sums for the gradients of the scale and the bias, whatever the thread count.
 _CHUNK_ROWS = 128
@@ -34,10 +35,7 @@ def _normalise_rows(
     is_centred: bool,
 ) -> None:
     rows, length = x.shape
-    while True:
-        first, end = take_run(counter, rows, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, rows, parts):
         for row in range(first, end):
             start = row * length
             mean, variance = row_statistics(x, start, length, is_centred)
@@ -67,10 +65,7 @@ def _row_gradients(
     """Add to `dscale` and `dbias`, which have a row for each chunk of rows."""
     rows, length = x.shape
     standard, scaled = np.empty(length, np.float32), np.empty(length, np.float32)
-    while True:
-        first, end = take_run(counter, len(dscale), parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, len(dscale), parts):
         for row in range(first * _CHUNK_ROWS, min(end * _CHUNK_ROWS, rows)):
             start, chunk, mean, gain = row * length, row // _CHUNK_ROWS * length, means[row], gains[row]
             for column in range(length):
@@ -123,7 +118,7 @@ def layer_norm_backward(
     dbias: MaybeArray,
     spread_is_inverse: bool,
 ) -> None:
-    """With no `mean`, it is RMS norm's."""
+    """The gradients of layer norm or, with no `mean`, those of RMS norm."""
     rows, length = x.shape
     gains = spread if spread_is_inverse else inverse_deviation(spread, eps).astype(np.float32)
     sums = np.zeros((2, -(-rows // _CHUNK_ROWS), length))
