@@ -2,11 +2,17 @@ import pytest
 
 from tests.support import python, write_script
 from tools.generate import GENERATED, ROOT
+from xpusim import xdnn
 
 
 @pytest.mark.parametrize("path", GENERATED)
 def test_a_generated_file_is_current(path):
     assert (ROOT / path).read_text() == GENERATED[path](), "run `make generate`"
+
+
+def test_the_reference_lists_every_plugin_operator_in_one_section():
+    section = GENERATED["docs/reference.md"]().partition("### Operators: plugin\n")[2].partition("\n### ")[0]
+    assert [name for name in xdnn.plugin.__all__ if f"**plugin.{name}**" not in section] == []
 
 
 def test_mypy_sees_table_made_operators_and_their_parameters(tmp_path):

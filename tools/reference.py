@@ -10,7 +10,7 @@ from typing import Any
 
 from tools.surface import MODULES, fields, is_called, members
 from tools.wording import kind, literal
-from xpusim import cluster
+from xpusim import cluster, xdnn
 from xpusim.cluster.python.simd import PATTERNED
 from xpusim.device_api.declare import Operator, Struct
 from xpusim.device_api.declare.parameters import Parameter
@@ -119,6 +119,11 @@ def _operator(function: Operator) -> str:
     return f"{heading}  \n  {_prose(function)}" + (f" *({types})*" if types else "")
 
 
+def _section(function: Operator) -> str:
+    """The module whose name and docstring head the operator's section. All the plugins share one."""
+    return xdnn.plugin.__name__ if function.name.startswith("plugin.") else function.declaration.__module__
+
+
 def reference() -> str:
     lines = [_INTRODUCTION.rstrip()]
     for module in MODULES:
@@ -126,8 +131,7 @@ def reference() -> str:
         if module is cluster:
             lines += _vector_instructions()
     supported = [function for function in declarations().values() if function.is_supported]
-    by_family = sorted(supported, key=lambda function: function.declaration.__module__)
-    for family, functions in itertools.groupby(by_family, key=lambda function: function.declaration.__module__):
+    for family, functions in itertools.groupby(sorted(supported, key=_section), key=_section):
         lines.append(
             f"\n### Operators: {family.rpartition('.')[2].replace('_', ' ')}\n\n{_prose(sys.modules[family])}\n"
         )
