@@ -49,7 +49,7 @@ def as_scalar(value: Any) -> Any:
 
 
 def is_integer(value: Any) -> bool:
-    """This and the next few tell overloads apart, so a bool is none of their kinds."""
+    """A bool is no integer here, since these predicates tell overloads apart."""
     return isinstance(as_scalar(value), int | np.integer) and not isinstance(value, bool)
 
 

@@ -36,6 +36,8 @@ Units = tuple[int | None, int | None]
 
 
 class Overload(NamedTuple):
+    """The program's own allocator, from `set_overload_alloc`."""
+
     alloc: Callable[[int], Pointer]
     free: Callable[[], object]
     save: Callable[[], object] | None

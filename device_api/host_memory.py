@@ -1,4 +1,4 @@
-"""What a `kCPU` context can do, which is what wrappers' reference paths and Paddle-Lite's kernels ask of it."""
+"""The scratch and the few operators of a `kCPU` context, which wrappers' reference paths and Paddle-Lite use."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,7 +32,7 @@ class HostScratch:
 
 
 def run_on_host(call: Call, types: Sequence[str], arguments: Sequence[Any], scratch: Sequence[object]) -> None:
-    """It takes no simulated time and leaves no record, like the rest of the host's own work."""
+    """Run an operator on host memory. Like the host's other work, it takes no simulated time and leaves no record."""
     if call.name not in _OPERATORS:
         raise Refused(f"a kCPU context has only {', '.join(_OPERATORS)}", Error_t.NOT_IMPLEMENT)
 
@@ -72,7 +72,7 @@ def _positive(name: str, given: Any) -> int:
 
 
 def _within(scratch: Sequence[object], pointer: HostPointer) -> HostPointer:
-    """The rest of the scratch that an address is in, whose length is known."""
+    """For an address inside host scratch, the rest of that scratch as an array, so that its length can be checked."""
     if isinstance(pointer, int):
         if owner_of(pointer) is not None:
             return int(pointer)  # No longer a trusted host address.

@@ -29,7 +29,7 @@ def operators() -> dict[str, Operator]:
 
 
 def namespace(name: str) -> dict[str, Operator]:
-    """Its functions by their own names. The library's main one is ""."""
+    """The functions of one C++ namespace, such as "plugin", by their short names. The main one is ""."""
     return {each.__name__: each for each in operators().values() if each.name.rpartition(".")[0] == name}
 
 

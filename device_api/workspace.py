@@ -23,12 +23,12 @@ class Arena:
     """The memory of a workspace, used as a stack."""
 
     address: int | None
-    """None for a default workspace that no program has asked for. Each scratch is then an allocation of its own..."""
+    """None for a default workspace that no program has asked for. Each scratch is then an allocation of its own."""
     size: int
     owned: bool
     top: int = 0
     history: History = field(default_factory=History)
-    """...and they all share this, so that they race as the same bytes would."""
+    """Shared by those separate allocations, so that they race as they would if they reused the same bytes."""
 
 
 @dataclass(slots=True)
@@ -58,14 +58,14 @@ class Scratch:
 
 
 def mark_scratch(call: Call, address: int, size: int, padded_size: int = 0) -> Scratch:
-    """Scratch inside an allocation."""
+    """Make scratch of `size` bytes inside an existing allocation, with bounds of their own."""
     buffer, offset = locate(call, address, size)
     block = Block(offset, size, _SCRATCH, call.site)
     return Scratch(buffer, blocks.mark(call.state.memory, buffer, block, padded_size))
 
 
 class Workspace:
-    """What a context has of one memory."""
+    """A context's workspace in one kind of memory."""
 
     def __init__(self, state: State, device: int, memory: Memory) -> None:
         self.state = state

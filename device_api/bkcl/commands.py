@@ -28,14 +28,14 @@ _SENT_UNWRITTEN = {1: ("the buffer that a rank sent",)}
 
 class CollectiveCommand(Command):
     sources: Sequence[Claim]
-    """What it sends, one piece after another. It receives into `outputs` likewise."""
+    """What it sends, joined in this order. What it receives is split among `outputs` in the same way."""
     communicator: Communicator
     stream: Stream
     origin: Call
     """The call that made it, which in a group is not the one that posts it."""
     post: Post
     pointers: Sequence[Any]
-    """As they were given, so that a tensor outlives the group."""
+    """The pointer arguments, kept so that a tensor among them is not collected while its group is open."""
     group: int = 0
     outcome: Future[Outcome] | None = None
 
@@ -49,7 +49,7 @@ class CollectiveCommand(Command):
         sequences, counter = self.communicator.sequences, (self.post.ends, self.post.kind == "recv")
         self.post = replace(self.post, sequence=sequences[counter])
         sequences[counter] += 1
-        sent = self._kept_values() if call.state.settings.timing_only else self._values()
+        sent = self._timing_only_values() if call.state.settings.timing_only else self._values()
         self.outcome = self.communicator.exchange.post(replace(self.post, data=sent.data, unwritten=sent.unwritten))
         if not call.state.settings.timing_only:
             for claim in self.outputs:
@@ -67,8 +67,8 @@ class CollectiveCommand(Command):
                 flag[start - claim.offset : stop - claim.offset] = 1
         return Result(data, np.concatenate(flags).tobytes())
 
-    def _kept_values(self) -> Result:
-        """As with any call of a timing-only run, small data moves, and only integers are computed with."""
+    def _timing_only_values(self) -> Result:
+        """What a timing-only run sends. Only small data moves, and only integers are combined."""
         computes_floats = self.post.op is not None and "float" in DTYPE_NAMES[self.post.type]
         is_small = all(map(small_values.is_kept, self.outputs)) and all(map(small_values.is_exact, self.sources))
         if computes_floats or not is_small:
@@ -135,7 +135,7 @@ class CollectiveCommand(Command):
 
 
 def issue(call: Call, command: CollectiveCommand) -> None:
-    """Post it now, or with the rest of this thread's group."""
+    """Post the command now or, inside a group, when the group ends."""
     library = call.state.part(Library)
     if library.group.depth:
         library.group.commands.append(command)
@@ -145,7 +145,7 @@ def issue(call: Call, command: CollectiveCommand) -> None:
 
 
 def post_together(call: Call, commands: Sequence[CollectiveCommand], group: int = 0) -> None:
-    """None of them waits for another. One that is refused does not hold up the rest."""
+    """Post the commands so that none waits for another. One that is refused does not hold up the rest."""
     for command in commands:
         command.communicator.await_assembly(call, command.origin, f"waits in {command.post}")
         finish_before(call, command.stream)

@@ -34,14 +34,14 @@ _RUNTIME_ERRORS = {"deadlock": XPUError_t.XPUERR_TIMEOUT, "collective-mismatch":
 
 @dataclass(eq=False)
 class Communicator:
-    """One rank's."""
+    """One rank's end of a communicator, which is what a `comm` handle stands for."""
 
     exchange: Exchange
     device: int
     sequences: Counter[tuple[tuple[int, int], bool]] = field(default_factory=Counter)
-    """How many posts it has made, by their `ends` and whether they receive."""
+    """How many posts it has made, counted apart for each `Post.ends` and for sending and receiving."""
     reported: Failure | None = None
-    """A failure that ends the communicator comes to every later call, but is one finding."""
+    """The latest failure to become a finding. Every later call gets it too, and must not report it again."""
     has_left: bool = False
     was_interrupted: bool = False
     """Its latest wait ended in an exception, such as that of Ctrl-C."""
@@ -58,7 +58,7 @@ class Communicator:
             raise
 
     def await_assembly(self, waiting: Call, culprit: Call, doing: str) -> None:
-        """Until every rank has joined."""
+        """Wait until every rank has joined. `waiting` and `culprit` are as in `refusal`."""
         if assembly := self.exchange.assembly():
             outcome = self.wait(waiting, assembly, doing)
             if isinstance(outcome, Failure):
@@ -70,7 +70,7 @@ class Communicator:
             self.leave("was interrupted")
 
     def refusal(self, waiting: Call, culprit: Call, failure: Failure) -> Refused:
-        """The finding belongs to the collective, and the error code to the call that waited for it."""
+        """Report the finding against `culprit`, the collective, and make the error for the call that is `waiting`."""
         if failure is not self.reported and not self.has_left:
             self.reported = failure
             culprit.state.report(failure.kind, culprit.name, None, culprit.site, failure.details)
@@ -95,9 +95,9 @@ class Library:
     def __init__(self, state: State) -> None:
         self.group = _Group()
         self.numbers = itertools.count(1)
-        """For groups, and for communicators that no other process can share."""
+        """Numbers the groups, and the communicators that no other process can share."""
         self.unposted: set[CollectiveCommand] = set()
-        """In any thread's open group."""
+        """The commands that wait in any thread's open group."""
         self._state = state
         state.before_closing.append(self.leave_all)
 
@@ -134,7 +134,10 @@ def end_communicator(call: Call, comm: int, how: str) -> None:
 
 
 def before_exit() -> None:
-    """Other ranks may still need this process, and its threads stop before its simulations close."""
+    """Leave every communicator, and stay for as long as other ranks need this process.
+
+    It cannot wait for the simulations to close, since the threads that carry messages stop before that.
+    """
     with LOCK:
         for state in open_states():
             state.part(Library).leave_all()
@@ -145,7 +148,7 @@ _exit_handled_in: set[int] = set()
 
 
 def _leave_at_exit() -> None:
-    """Unlike `atexit`, this works in a worker of `multiprocessing` too."""
+    """Have `before_exit` run when the process ends. `atexit` would not do so in a `multiprocessing` worker."""
     if os.getpid() not in _exit_handled_in:
         _exit_handled_in.add(os.getpid())
         multiprocessing.util.Finalize(None, before_exit, exitpriority=0)

@@ -28,8 +28,11 @@ def timeout_seconds() -> float:
     return min(seconds, _LONGEST_TIMEOUT_SECONDS)
 
 
-def opened_by(outcome: Future[Outcome]) -> "threading.Lock":
-    """A lock to wait on. A future's own timed wait would count as the program's, and move a simulated clock."""
+def released_when_done(outcome: Future[Outcome]) -> "threading.Lock":
+    """A lock that is released once `outcome` is done, for a timed wait.
+
+    The future's own timed wait would count as the program's, and would move a simulated clock.
+    """
     gate = threading.Lock()
     gate.acquire()
     outcome.add_done_callback(lambda _: gate.release())
@@ -43,15 +46,15 @@ class Exchange(ABC):
         self.rank, self.ranks, self.stride = rank, ranks, stride
         self.timeout_seconds = timeout_seconds()
         self.ranks_here: Collection[int] = (rank,)
-        """Those in this process."""
+        """The ranks of this communicator that are in this process."""
 
     @abstractmethod
     def post(self, post: Post) -> Future[Outcome]:
-        """It returns at once, and never takes the emulator's lock."""
+        """Send the post on its way. This returns at once, and never takes the emulator's lock."""
 
     def wait(self, outcome: Future[Outcome], doing: str) -> Outcome:
-        """Called without the emulator's lock."""
-        if opened_by(outcome).acquire(timeout=self.timeout_seconds):
+        """Block until `outcome` is done, without the emulator's lock. `doing` completes "rank 1 ..."."""
+        if released_when_done(outcome).acquire(timeout=self.timeout_seconds):
             return outcome.result()
         return Failure("deadlock", (self.timed_out(), f"rank {self.rank} {doing}"))
 
@@ -63,7 +66,10 @@ class Exchange(ABC):
         return None
 
     def leave(self, how: str) -> None:  # noqa: B027  (Not every exchange has others to tell.)
-        """`how` completes "rank 1 ...". What this rank still waits for must fail."""
+        """Tell the others that this rank has gone, and fail whatever it still waits for.
+
+        `how` completes "rank 1 ..." in a finding.
+        """
 
 
 class Alone(Exchange):

@@ -15,7 +15,7 @@ from xpusim.device_api.bkcl.seats import Seat
 
 _FLUSH_SECONDS = 30
 _assembling: dict[bytes, Meeting] = {}
-"""Those of this process that still lack a rank, by secret."""
+"""The meetings that this process holds and that still lack a rank, by their secrets."""
 _held: "weakref.WeakSet[Meeting]" = weakref.WeakSet()
 _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
 
@@ -45,13 +45,13 @@ def join_all(key: str, ranks: int, where: str) -> list[Seat]:
 
 
 def flush() -> None:
-    """Results that other ranks are owed must leave before a process ends through `_exit`, as a forked one does."""
+    """Send the results that other ranks are owed. A forked process ends through `_exit`, which would lose them."""
     for link in list(_links):
         link.flush(_FLUSH_SECONDS)
 
 
 def see_others_off() -> None:
-    """Before this process exits, once its own ranks have left."""
+    """Wait until no other process needs this one. Call it just before exit, once this one's ranks have left."""
     for meeting in list(_held):
         meeting.outlast_guests(timeout_seconds())
     for link in list(_links):
@@ -59,6 +59,7 @@ def see_others_off() -> None:
 
 
 def _hold(secret: bytes, ranks: int) -> Meeting | None:
+    """Start the meeting in this process. Returns None if another process already holds it."""
     try:
         door = Door(secret)
     except FileExistsError:

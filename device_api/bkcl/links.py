@@ -24,7 +24,7 @@ _sockets: "weakref.WeakSet[Connection | socket.socket]" = weakref.WeakSet()
 
 
 class LinkThread(threading.Thread):
-    """One of ours, and so never a rank."""
+    """A thread that xpusim starts for itself. The search for deadlocks knows that it is no rank."""
 
     def __init__(self, target: Callable[..., None], *arguments: Any) -> None:
         super().__init__(target=target, args=arguments, name="xpusim-bkcl", daemon=True)
@@ -37,7 +37,7 @@ class LinkThread(threading.Thread):
 
 @contextlib.contextmanager
 def _without_sigpipe() -> Iterator[None]:
-    """Python ignores it, but a write to a rank that has gone would kill a C program."""
+    """Block SIGPIPE. Python ignores it, but in a C program a write to a rank that has gone would be fatal."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
     try:
         yield
@@ -48,7 +48,7 @@ def _without_sigpipe() -> Iterator[None]:
 
 
 class Link:
-    """Neither end ever waits for the other to read."""
+    """A connection to another process. A thread writes from a queue, so sending never waits for the reader."""
 
     def __init__(self, connection: Connection, incoming: Any) -> None:
         _sockets.add(connection)
@@ -61,7 +61,7 @@ class Link:
         self._outgoing.put(msgspec.msgpack.encode(message))
 
     def receive_all(self, receive: Callable[[Any], None]) -> None:
-        """Until the other end has gone."""
+        """Pass each message to `receive`, until the other end has gone."""
         with self._connection:
             with contextlib.suppress(EOFError, OSError, msgspec.DecodeError):
                 while True:
@@ -70,7 +70,7 @@ class Link:
             self._writer.join()
 
     def flush(self, seconds: float) -> None:
-        """Wait so long for what is queued to be sent."""
+        """Wait up to `seconds` for what is queued to be sent."""
         deadline, sent = time.monotonic() + seconds, threading.Lock()
         sent.acquire()
         self._outgoing.put(sent)
@@ -78,7 +78,7 @@ class Link:
             pass
 
     def finish(self, seconds: float = 0) -> None:
-        """Send what is queued and nothing more, and wait so long for that."""
+        """Send what is queued and nothing more, and wait up to `seconds` for that."""
         self._outgoing.put(None)
         self._writer.join(seconds)
 
@@ -138,7 +138,10 @@ class Door:
 
 
 def connect(secret: bytes, seconds: float) -> Connection | None:
-    """None if the process that had the door has gone. Raises TimeoutError if it is silent for so many seconds."""
+    """Connect to the process that holds the meeting, or return None if it has gone.
+
+    Raises TimeoutError if that process is silent for `seconds`.
+    """
     deadline = time.monotonic() + _BIND_TO_LISTEN_SECONDS
     while time.monotonic() < deadline:
         with _without_sigpipe(), contextlib.suppress(ConnectionError, FileNotFoundError, EOFError):

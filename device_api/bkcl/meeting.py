@@ -15,7 +15,7 @@ class Member:
     """A rank as the meeting sees it."""
 
     tell: Callable[[ToRank], None]
-    """It never blocks."""
+    """Sends the rank a message, and never blocks."""
     rank: int = -1
     process: int = 0
     last_call: str = ""
@@ -49,7 +49,7 @@ class Meeting:
                 self._tell_all(message)
 
     def outlast_guests(self, seconds: float) -> None:
-        """Wait until no two ranks of other processes can still need it."""
+        """Wait up to `seconds` while two or more ranks of other processes remain, as they talk through this one."""
         with self._changed:
             self._changed.wait_for(lambda: self._failure or len(self._guests()) < 2, seconds)
 
@@ -106,7 +106,10 @@ class Meeting:
             self._deadlock(f"the call needs rank {gone[0]}, which {self._members[gone[0]].left}", {})
 
     def _deadlock(self, why: str, known: dict[int, str], waits: tuple[str, ...] = ()) -> None:
-        """Where the ranks that did come disagree, that is the likelier cause."""
+        """End the communicator, and say what each rank was doing.
+
+        If the ranks that did post disagree, that is the likelier cause, so it is reported as a mismatch.
+        """
         doings = dict.fromkeys(range(self._ranks), "has not called bkcl_init_rank")
         for rank, member in self._members.items():
             doings[rank] = f"{member.left or 'has not come'}, and its last call was {member.last_call}"

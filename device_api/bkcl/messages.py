@@ -34,7 +34,7 @@ class Stall(msgspec.Struct, frozen=True):
 
 
 class Stalls(Message, frozen=True):
-    """All that one process knows of. The meeting passes it to every rank, the sender too."""
+    """Every stall that one process knows of. The meeting passes this to every rank, the sender too."""
 
     sender: int
     sent_at: float

@@ -24,12 +24,12 @@ from xpusim.schema.records import CollectiveKind
 
 Member = TypeVar("Member", bound=IntEnum)
 _TOO_MANY_BYTES = 1 << 32
-"""For one message between processes."""
+"""One message between processes must be smaller than this."""
 _SIZE_T = np.dtype(np.uint64)
 
 
 class Part:
-    """Say what it `sends` and `receives`, then `post` it."""
+    """One rank's part in a collective. Say what it `sends` and `receives`, then `post` it."""
 
     def __init__(self, call: Call, kind: CollectiveKind, comm: int, stream: int | None) -> None:
         self._call, self._kind = call, kind
@@ -57,7 +57,7 @@ class Part:
         self._targets += self._claims("recvbuf", "write", pointer, count, element_bytes(type), copies, offset)
 
     def table(self, name: str, pointer: Pointer) -> tuple[int, ...]:
-        """A `size_t` for each rank, in device memory."""
+        """Read an argument that holds a `size_t` for each rank, in device memory."""
         call = self._call
         finish_before(call, self.stream)
         (table,) = self._claims(name, "read", pointer, 1, _SIZE_T.itemsize, self.ranks, 0)
@@ -69,7 +69,10 @@ class Part:
         return tuple(small_values.inside(table).view(_SIZE_T).tolist())
 
     def post(self, *, in_place_at: int | None = None, **arguments: Any) -> None:
-        """`in_place_at` is the one place, in bytes, where the shorter buffer may lie inside the longer."""
+        """Issue the command.
+
+        The two buffers may overlap only if the shorter starts `in_place_at` bytes into the longer.
+        """
         call, sources, targets = self._call, self._sources, self._targets
         self._check_overlaps(in_place_at)
         if not call.state.settings.timing_only:

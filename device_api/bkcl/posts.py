@@ -10,8 +10,9 @@ from xpusim.device_api.dtypes import storage_type
 from xpusim.schema.records import CollectiveKind
 
 Topic = tuple[int, int, int]
-"""What the posts that meet have in common: the sender and the receiver, or -1 for all ranks, and the sequence."""
+"""Posts with the same topic are matched. It is the sender, the receiver, and the sequence number of the post."""
 EVERYONE = -1
+"""The sender and the receiver of a collective that all the ranks take part in."""
 _MOST_RANKS_NAMED = 64
 
 
@@ -20,6 +21,8 @@ class Message(msgspec.Struct, frozen=True, tag_field="message"):
 
 
 class Post(Message, frozen=True):
+    """One rank's call, with the data that it sends."""
+
     rank: int
     call: str
     site: str
@@ -67,14 +70,14 @@ class Post(Message, frozen=True):
 
 
 class Failure(Message, frozen=True):
-    """The makings of a finding."""
+    """Why a collective cannot finish, as the kind and the lines of a finding."""
 
     kind: Literal["collective-mismatch", "deadlock"]
     details: tuple[str, ...]
 
 
 class Result(Message, frozen=True):
-    """What a rank receives, as in `Post`."""
+    """What a rank receives. The fields mean what they do in `Post`."""
 
     data: bytes | None = None
     unwritten: bytes | None = None
@@ -103,7 +106,7 @@ def mismatch(posts: Sequence[Post]) -> Failure | None:
 
 
 def each_rank(doings: dict[int, str]) -> list[str]:
-    """A line for each. Of very many, only the first of those that do the same thing."""
+    """A line for each rank. With very many ranks, those that do the same thing share a line."""
     ranks = sorted(doings)
     if len(ranks) <= _MOST_RANKS_NAMED:
         return [f"rank {rank} {doings[rank]}" for rank in ranks]

@@ -18,7 +18,7 @@ _COMBINE = {
 
 
 def outcomes(posts: Sequence[Post]) -> list[Outcome]:
-    """One for each post. `posts` are every rank's in rank order, or a send's and then its receiver's."""
+    """The outcome of each post. `posts` are every rank's in rank order, or a send's and then its receiver's."""
     if failure := mismatch(posts):
         return [failure] * len(posts)
     results = Results(posts)
@@ -26,7 +26,7 @@ def outcomes(posts: Sequence[Post]) -> list[Outcome]:
 
 
 class Results:
-    """Of posts that agree."""
+    """Works out what each rank receives, from posts that agree."""
 
     def __init__(self, posts: Sequence[Post]) -> None:
         self._posts = posts
@@ -55,7 +55,7 @@ class Results:
 
     @functools.cached_property
     def _reduced(self) -> bytes | None:
-        """In rank order. Half types are combined in float32, and rounded once."""
+        """The ranks' data combined in rank order. Half types are combined in float32, and rounded once."""
         name, op = DTYPE_NAMES[self._first.type], self._first.op
         dtype = storage_type(name)
         parts = [np.frombuffer(post.data, dtype) for post in self._posts if post.data is not None]

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from xpusim.device_api.bkcl.exchange import Exchange, opened_by
+from xpusim.device_api.bkcl.exchange import Exchange, released_when_done
 from xpusim.device_api.bkcl.meeting import Meeting, Member
 from xpusim.device_api.bkcl.messages import Done, GiveUp, Leave, Roster, ToMeeting, ToRank
 from xpusim.device_api.bkcl.posts import Failure, Outcome, Post, Result, Topic
@@ -57,7 +57,7 @@ class Seat(Exchange):
         return outcome
 
     def wait(self, outcome: Future[Outcome], doing: str) -> Outcome:
-        deadline, gate = time.monotonic() + self.timeout_seconds, opened_by(outcome)
+        deadline, gate = time.monotonic() + self.timeout_seconds, released_when_done(outcome)
         with watch.blocked(outcome, f"rank {self.rank} {doing}"):
             while not gate.acquire(timeout=LOOK_EVERY_SECONDS):
                 if waits := watch.deadlocked_waits():
@@ -67,9 +67,9 @@ class Seat(Exchange):
         return outcome.result()
 
     def _give_up(self, message: GiveUp, outcome: Future[Outcome]) -> None:
-        """The meeting's answer says what each rank did, but its process may be stopped."""
+        """Ask the meeting to fail the call, since it knows what each rank did. If it does not answer, fail it here."""
         self.send(message)
-        if not opened_by(outcome).acquire(timeout=_ANSWER_SECONDS):
+        if not released_when_done(outcome).acquire(timeout=_ANSWER_SECONDS):
             self.receive(Failure("deadlock", (message.why, f"process {self.roster.host} does not answer")))
 
     def leave(self, how: str) -> None:

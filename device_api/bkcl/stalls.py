@@ -19,13 +19,13 @@ _SURE_AFTER_SECONDS = 0.4
 class Watched(Protocol):
     roster: Roster
     echoed_at: float
-    """When the latest `Stalls` that has come back was sent. All that the meeting said before it has arrived."""
+    """When this process sent the latest `Stalls` that the meeting has echoed. All earlier messages have arrived."""
 
     def send(self, message: ToMeeting) -> None: ...
 
 
 class Watch:
-    """One for the process."""
+    """Tracks whether this process is stalled, and what the others say of themselves. A process has one."""
 
     def __init__(self) -> None:
         self.ranks: set[Watched] = set()
@@ -46,7 +46,7 @@ class Watch:
         self.note_thread()
 
     def overlook(self, threads: set[int]) -> None:
-        """They belong to a library that carries messages, and so are no ranks, however busy."""
+        """Never count these threads as ranks, however busy they are. They carry another library's messages."""
         self._carriers |= threads
 
     def note_thread(self) -> None:
@@ -95,6 +95,7 @@ class Watch:
 
 
 def _common_waits(known: dict[int, Stall]) -> tuple[str, ...]:
+    """What the blocked ranks wait in, if every process connected to this one stalled together for long enough."""
     processes = [os.getpid()]
     for process in processes:
         if process not in known:

@@ -11,6 +11,7 @@ from pathlib import Path
 from xpusim.device_api.bkcl.links import LinkThread
 
 _TASKS = Path("/proc/self/task")
+# The numbers of the system calls: futex, and then nanosleep and clock_nanosleep.
 _FUTEX, _SLEEPS = {"x86_64": ("202", ("35", "230")), "aarch64": ("98", ("101", "115"))}.get(
     platform.machine(), ("", ("", ""))
 )
@@ -27,7 +28,7 @@ _JOINS = frozenset(
 
 
 def all_threads() -> set[int]:
-    """A main thread that has ended in `pthread_exit` is still listed, as a zombie."""
+    """The ids of the live threads. A main thread that has ended in `pthread_exit` is a zombie, and is left out."""
     threads = {int(task.name) for task in _TASKS.iterdir()}
     return threads - {os.getpid()} if _status(os.getpid())[0] == "Z" else threads
 
@@ -41,13 +42,15 @@ def only_links_remain() -> bool:
 
 
 def _status(thread: int) -> list[str]:
+    """The fields of the thread's `stat` file, from its state on."""
     return (_TASKS / f"{thread}/stat").read_text(errors="replace").rpartition(")")[2].split()
 
 
 def rest_state(ignored: Collection[int], bystanders: Collection[int]) -> dict[int, list[str]] | None:
-    """None if a thread may go on by itself. Otherwise each one's CPU time, which stays the same while all rest.
+    """The CPU time of each thread that is not `ignored`, or None if one of them may go on by itself.
 
-    A bystander is unlikely to be a rank, so it rests in any wait but a sleep.
+    Two equal answers mean that no thread ran in between. A thread counts as resting only while it waits for another,
+    except that `bystanders`, which are unlikely to be ranks, rest in any wait but a sleep.
     """
     joining, cpu_times = _joining(), {}
     try:
@@ -58,14 +61,18 @@ def rest_state(ignored: Collection[int], bystanders: Collection[int]) -> dict[in
             needs_no_reason = thread in joining or thread in bystanders
             if not is_waiting or not (needs_no_reason or _waits_for_a_thread(number, arguments, threads)):
                 return None
-            cpu_times[thread] = _status(thread)[11:13]
+            cpu_times[thread] = _status(thread)[11:13]  # utime and stime.
     except OSError:  # A thread has just ended, or this system does not tell.
         return None
     return cpu_times
 
 
 def _waits_for_a_thread(number: str, arguments: list[str], threads: set[int]) -> bool:
-    """With no timeout, on a lock of this process or in `pthread_join`, whose futex holds the thread's id."""
+    """Whether this system call is a wait that only another thread can end.
+
+    That is a futex wait with no timeout, on a lock of this process or in `pthread_join`, whose futex holds the other
+    thread's id.
+    """
     if number != _FUTEX:
         return False
     _, operation, value, timeout = (int(each, 16) for each in arguments[:4])

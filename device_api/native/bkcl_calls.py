@@ -19,7 +19,7 @@ from xpusim.device_api.native.prototypes import BKCL
 
 _LOOK_EVERY_SECONDS = 0.25
 _watcher_of: dict[int, object] = {}
-"""By process. Of threads that come at once, the one whose mark stays starts it."""
+"""A mark for each process that has a thread in `_exit_after_the_last_thread`. Whoever sets the mark starts it."""
 
 
 def handler(name: str) -> Handler:

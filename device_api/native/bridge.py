@@ -24,7 +24,7 @@ _IN_HIGHER_LAYERS = {"launch": "xpusim.cluster.source.arrival:receive_launch"}
 
 
 def _begin() -> Outcome:
-    """A program that crashes before its first finding must not leave an earlier run's in their file."""
+    """Write an empty findings file at once, so that a program that crashes leaves none from an earlier run."""
     leave_first_call_mark()
     outcome = Outcome()
     outcome.save_findings()
@@ -38,7 +38,10 @@ _broken = False
 
 
 def enter(name: str, return_address: int, caller: int, arguments: tuple[Any, ...], failure: int) -> int:
-    """`failure` is what the function returns if it cannot be run at all. The loader deals with Ctrl-C."""
+    """Run the function `name` for the loader, and return its result.
+
+    `failure` is what to return if it cannot be run at all. The loader deals with Ctrl-C.
+    """
     global _broken
     outer_site = sites.foreign.site
     try:
@@ -91,7 +94,7 @@ def _say(line: str) -> None:
 
 
 def _explain_wrapper_failure(slots: Sequence[int]) -> int:
-    """A `WRAPPER_` macro knows its own place. One that passes a code on keeps that failure's reason too."""
+    """Report a failed `WRAPPER_` macro at its own line. If it passes a code on, keep that failure's reason too."""
     check, why, cause, function, file, line = slots
     check_text, why_text, function_name, path = map(read_string, (check, why, function, file))
     reason = f"the code is {cause}" if cause else why_text
@@ -110,7 +113,10 @@ def _forget_sites(arguments: Sequence[int]) -> int:
 
 
 def _finish(arguments: Sequence[int]) -> int:
-    """Takes the program's own exit status, which an SDK built earlier leaves out. Returns the one to replace 0."""
+    """End the run, and return the exit status to use if the program's own is 0.
+
+    The one argument is the program's own status. An SDK that an earlier release built passes none.
+    """
     if arguments:
         with state.LOCK:
             endings.record_ending(Failure.of_status(arguments[0]))

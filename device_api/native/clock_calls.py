@@ -11,7 +11,7 @@ _is_in_use = False
 
 
 class _Threads:
-    """A simulation's part, for how many of the program's threads it has started."""
+    """How many of the program's threads have a clock in this simulation."""
 
     def __init__(self, state: State) -> None:
         self.started = 1
@@ -22,14 +22,17 @@ def program_has_simulated_clock() -> bool:
 
 
 def _report_time(slots: Sequence[int]) -> int:
-    """The calling thread is `host` from now on. It has spent some time outside calls, and been shown `shown_ns`."""
+    """Bring the timeline up to the calling thread, which is number `host` of the program's `host_count`.
+
+    Since its last call the thread has spent `spent_ns`, and its own clock now shows `shown_ns`.
+    """
     global _is_in_use
     _is_in_use = True
     host, host_count, spent_ns, shown_ns = slots
     with LOCK:
         state = current_state()
         state.thread.host = host
-        # Before host 0 moves on, so that when a new thread really gets going changes no time.
+        # New threads start before host 0 moves on, so no time depends on when the system really schedules them.
         threads = state.part(_Threads)
         for new_host in range(threads.started, host_count):
             state.clocks.start(new_host)

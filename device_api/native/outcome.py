@@ -27,7 +27,7 @@ def _switch(variable: str) -> bool:
 
 
 class Outcome:
-    """Made at the first call, since the program may go on to fork or to change directory."""
+    """What to leave behind. It is made at the first call, since the program may then fork or change directory."""
 
     def __init__(self) -> None:
         self._process = os.getpid()
@@ -38,7 +38,7 @@ class Outcome:
         return _switch("XPUSIM_KEEP_EXIT_STATUS")
 
     def save_findings(self) -> None:
-        """Those so far, in case the program aborts. A pipe can take only the final list."""
+        """Write the findings so far, in case the program aborts. A pipe gets only the final list."""
         path = self._findings_path()
         if path and (path.is_file() or not path.exists()):
             with contextlib.suppress(InvalidArgument):  # The report at the end says so.

@@ -105,7 +105,7 @@ EXPORTED = {
 """The operators that C++ programs declare themselves, by key, and their symbols. The headers leave them out."""
 
 KEPT_CONTEXTS = 1024
-"""So many destroyed contexts can still say where that happened. The header keeps their memory for as long."""
+"""How many destroyed contexts are kept, here and in the header, so that using one is a finding and no crash."""
 
 CPP_TYPES = {
     "float32": "float",

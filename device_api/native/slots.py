@@ -24,7 +24,7 @@ _BY_LABEL: dict[str, Reader] = {"Activation_t": lambda slots: Activation_t(*slot
 
 
 def reader(parameter: Parameter) -> Reader | None:
-    """None if the argument arrives as Python would pass it."""
+    """What turns this parameter's slot into its argument, or None if the slot will do as it is."""
     match parameter:
         case ValueParameter():
             return _BY_LABEL.get(parameter.kind.label)
@@ -45,7 +45,7 @@ def reader(parameter: Parameter) -> Reader | None:
 
 
 class _FilledVector(list[Any]):
-    """What is assigned to it goes to a `std::vector`, through a function that resizes that and returns its data."""
+    """A list that stands for a `std::vector`. Assigning to it resizes the vector through C++, and then fills it."""
 
     def __init__(self, vector: int, resize: int, code: int) -> None:
         self._vector, self._resize, self._code = vector, ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 3)(resize), code

@@ -94,7 +94,10 @@ def _is_ints(parameter: Parameter) -> bool:
 
 
 def _is_any_pointer(parameter: PointerParameter, deduced_from: dict[Any, str]) -> bool:
-    """Whether only pointers that may be null have its type, which `nullptr` would leave nothing to deduce from."""
+    """Whether the pointer must be an `AnyPointer`.
+
+    That is so if only nullable pointers have its type, since C++ could deduce nothing from `nullptr`.
+    """
     return not (isinstance(parameter.pointee, str) or parameter.pointee in deduced_from)
 
 

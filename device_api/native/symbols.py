@@ -68,7 +68,7 @@ os.register_at_fork(after_in_child=_forget_in_child)
 
 @functools.cache
 def site_of(return_address: int) -> str:
-    """It is empty if the address lies in one of the SDK's own functions."""
+    """The site of the call that returns to this address, or "" if it is in one of the SDK's own functions."""
     information, link_map = (ctypes.c_void_p * 4)(), ctypes.POINTER(_LinkMap)()
     if not ctypes.CDLL(None).dladdr1(
         ctypes.c_void_p(return_address), information, ctypes.byref(link_map), _RTLD_DL_LINKMAP
@@ -88,7 +88,7 @@ def site_of(return_address: int) -> str:
 
 
 def _is_the_sdks(function: str, place: str) -> bool:
-    """Users write their wrappers in the SDK's namespace too, so that decides only where there is no line."""
+    """Whether a frame is the SDK's own. Users' wrappers share its namespace, so a known line counts for more."""
     return bool(_SDK_HEADER.search(place) or (_SDK_FUNCTION.match(function) and not _LOCATED.match(place)))
 
 

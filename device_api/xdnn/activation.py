@@ -22,7 +22,7 @@ from xpusim.kernels import elementwise
 
 FAMILY = "elementwise"
 
-# Defaults. A declaration gets a `Real` in their place.
+# Defaults of `Real` parameters. They are typed as Any because a declaration gets a `Real` in their place.
 ONE: Any = 1.0
 LINEAR_FROM: Any = 20.0
 

@@ -29,7 +29,7 @@ def _differentiate(name: str, steps: int, source: In[T], dy: In[T], dx: Out[T], 
 
 
 def _source(sources: str, x: OptionalIn[T], y: OptionalIn[T], dx: Out[T], len: int) -> In[T]:
-    """The first of `sources` that is not null."""
+    """The operand that the gradient is computed from. `sources` is "x", "y" or "yx", in order of preference."""
     dx.may_coincide_with(x.ignores(len=len), y.ignores(len=len))
     usable = [x if letter == "x" else y for letter in sources]
     return next(filter(None, usable), usable[0])

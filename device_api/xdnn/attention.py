@@ -52,7 +52,7 @@ class _Described(NamedTuple):
     layout: Layout
     scale: Late | float
     memory: tuple[bool, int]
-    """How it holds the inputs: whether heads come first, and the pitch of a row."""
+    """How the inputs lie in memory: whether heads come first, and the pitch of a row."""
 
 
 def self_attention_layout(param: QKVAttnParam) -> Layout:

@@ -29,11 +29,13 @@ GRADIENTS = (
 
 
 class Layout(NamedTuple):
+    """The sizes of one attention. Its methods give operands their shapes, and work out the cost."""
+
     batch: int
     heads: int
     key_heads: int
     queries: int
-    """With `keys`, the most that a sequence has room for."""
+    """The most queries that a sequence has room for. `keys` is the same for its keys."""
     keys: int
     dim: int
     value_dim: int
@@ -52,7 +54,11 @@ class Layout(NamedTuple):
         return self
 
     def per_query(self, use: Use, dim: int, heads_first: bool = False, row_pitch: int = 0) -> Operand[Any]:
-        """Memory holds rows of all the heads, `row_pitch` apart if that is given, unless `heads_first`."""
+        """Declare an operand that has a row for each query.
+
+        With `heads_first` it is [batch, heads, rows, dim]. Otherwise a row holds all of a token's heads, and rows are
+        `row_pitch` apart if that is given.
+        """
         return self._rows(use, self.pattern.query_offsets, self.heads, self.queries, dim, heads_first, row_pitch)
 
     def per_key(self, use: Use, dim: int, heads_first: bool = False, row_pitch: int = 0) -> Operand[Any]:
@@ -65,14 +71,14 @@ class Layout(NamedTuple):
         return use(batch=self.batch, heads=self.heads, queries=self.queries, keys=self.keys)
 
     def mask(self, mask: Operand[Any], name: str, shape: Vector) -> Operand[Any]:
-        """Its `shape`, which the parameter of that `name` gives, broadcasts to that of the scores."""
+        """Declare the mask. Its `shape` comes from the parameter `name`, and must broadcast to that of the scores."""
         whole, padded = (self.batch, self.heads, self.queries, self.keys), (1,) * (4 - len(shape)) + shape
         fits = 0 < len(shape) <= 4 and all(size in (1, full) for size, full in zip(padded, whole))
         require(fits or not mask, f"{name} is {list(shape)}, which does not broadcast to the scores, {list(whole)}")
         return mask.reads(shape=padded)
 
     def work(self, tgemm: str, steps: Iterable[tuple[str, ...]], factors: Iterable[Factor]) -> Work:
-        """A product spans only as many keys as a query sees on average."""
+        """The cost of these `steps`. Each product spans only as many keys as a query sees on average."""
         products, operations = [], 0
         for (queries, keys), sequences in self._lengths().items():
             if not (seen := _pairs_seen(queries, keys, *self.pattern.band(queries, keys))):
@@ -105,6 +111,8 @@ def refuse_options(**is_used: object) -> None:
 
 
 def _pairs_seen(queries: int, keys: int, band_start: int, band_end: int) -> int:
+    """How many pairs of a query and a key lie in the band that `Pattern.band` gives."""
+
     def summed_below(limit: int) -> int:
         """The sum of all the integers below `limit`, each clamped between 0 and `keys`."""
         ramp = min(max(limit, 0), keys)

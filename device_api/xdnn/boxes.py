@@ -25,10 +25,11 @@ from xpusim.device_api.dtypes import FLOATS, INDICES, TID, T
 from xpusim.kernels import boxes as kernels
 
 _CODING_OPERATIONS = 6
-"""For each number of the result."""
+"""An estimate of the vector operations for each element of the result."""
 
 
 def _variances(of_each: OptionalIn[T], of_all: OptionalIn[T], **priors: int | tuple[int, ...]) -> Operand[T]:
+    """The variances to use: those of each prior box if they are given, or else the four that all share."""
     (of_all.ignores if of_each else of_all.reads)(edges=4)
     return of_each.reads(**priors, edges=4) or of_all
 

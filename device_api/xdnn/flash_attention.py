@@ -63,7 +63,7 @@ def _xfa_layout(
 
 
 def _like_inputs(layout: Layout, uses: list[Any], heads_first: bool = False) -> None:
-    """The uses of q, k and v, or of their gradients."""
+    """Give q, k and v, or their gradients, their shapes. `uses` holds the `reads` or `writes` of each."""
     layout.per_query(uses[0], layout.dim, heads_first)
     layout.per_key(uses[1], layout.dim, heads_first)
     layout.per_key(uses[2], layout.value_dim, heads_first)
@@ -137,7 +137,7 @@ def mha_varlen_bwd(
 
 
 def _strided_factors(*inputs: tuple[Operand[Any], Vector]) -> list[Factor]:
-    """Give each its strides, if it has any, and a null max pointer."""
+    """The inputs as factors with no max pointer. Each takes its own strides, if it has any."""
     for operand, strides in inputs:
         if strides:
             is_good = len(strides) == 4 and min(strides) >= 0

@@ -104,7 +104,7 @@ def embedding_grad(
 
 
 def _first_id(ids: In[TID], rows: int, padding_idx: int, start_index: Known[TID] | None) -> int:
-    """Only a whole table has to hold every id."""
+    """The id of the table's first row. Only the ids of a whole table are checked, as a shard lacks some by design."""
     if start_index is None:
         ids.indexes("rows of the table", rows, skipped=padding_idx)
     return 0 if start_index is None else start_index.number

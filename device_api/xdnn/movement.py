@@ -208,7 +208,11 @@ def _only_positions(x: Operand[T], kept: Sequence[range]) -> None:
 
 
 def _only_pieces(x: Operand[T], axis: int, sizes: Vector, wanted: Sequence[bool]) -> None:
-    """Runs must be of one length, so each piece counts as several of the sizes' common divisor."""
+    """Mark only the `wanted` pieces of `x` as touched.
+
+    `only_part` takes runs of one length, so each piece is cut into runs of the sizes' greatest common divisor. If that
+    makes too many, all of `x` counts.
+    """
     unit, inner = math.gcd(*sizes), math.prod(x.shape[axis + 1 :])
     if x.shape[axis] // unit <= _MOST_RUNS:
         pieces = itertools.compress(itertools.pairwise((0, *itertools.accumulate(sizes))), wanted)

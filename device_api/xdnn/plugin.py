@@ -1,4 +1,4 @@
-"""Operators that the vendor's library lacks. A card runs them only if you port them."""
+"""The plugin operators on windows that `xpusim.ops` needs. The other plugins are declared with their families."""
 
 import math
 

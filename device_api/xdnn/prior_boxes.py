@@ -18,7 +18,7 @@ from xpusim.device_api.dtypes import FLOATS, T
 from xpusim.kernels import boxes as kernels
 
 _OPERATIONS = 4
-"""For each number of the result."""
+"""An estimate of the vector operations for each element of the result."""
 
 
 def _require_positive(**lists: Floats | np.ndarray) -> None:

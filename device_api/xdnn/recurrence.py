@@ -20,7 +20,11 @@ def gru(
     act: str | None, act_parameter: np.float32 | None, gate_act: str | None, gate_parameter: np.float32 | None,
     *operands: Any,
 ) -> None:
-    """`lengths` is one for all, or one each. Each direction has a reversal, and x, h0, weight, maxima, bias and y."""
+    """Run a GRU in each direction. `lengths` is one length for all the sequences, or a list of them.
+
+    `reversals` has an entry for each direction, and `operands` has six: x, the first state, the weight, its maxima, the
+    bias and y.
+    """
     lengths = np.broadcast_to(lengths, batch)
     # With the longest first, those that have not ended are always the first few.
     order = np.argsort(-lengths, kind="stable")
@@ -86,7 +90,7 @@ def _activated(values: Array, activation: str | None, parameter: np.float32 | No
 
 
 def _reused(weight: matrix.Multiplicand) -> matrix.Multiplicand:
-    """Quantised weights are then packed once, and not at every step."""
+    """The weight with a cache of its packed forms, so that it is packed once and not at every step."""
     layouts: dict[Hashable, Any] = {}
 
     def recall(name: Hashable, size: int, make: Callable[[bool], Any]) -> Any:

@@ -62,7 +62,7 @@ class _Direction(NamedTuple):
 class _Batch(NamedTuple):
     size: int
     lengths: int | list[int]
-    """One for all, or one each."""
+    """One length for all the sequences, or a list of them."""
 
     @property
     def counts(self) -> dict[int, int]:
@@ -206,7 +206,7 @@ def _gru(
 
 
 def _stretches(batch: _Batch) -> list[tuple[int, int]]:
-    """How many sequences are still going, and for how many steps, until each time that some end."""
+    """Cut time wherever a sequence ends. Each stretch is how many sequences are still going, and its steps."""
     stretches, active, done = [], batch.size, 0
     for length, count in sorted(batch.counts.items()):
         if length:

@@ -118,7 +118,11 @@ def require_same_batch(first: Lod[Any], *others: Lod[Any]) -> None:
 
 
 def only_runs(x: Operand[Any], starts: np.ndarray, lengths: np.ndarray) -> None:
-    """Only these runs of its rows are touched. Each counts as several of the lengths' common divisor."""
+    """Mark only these runs of rows of `x` as touched.
+
+    `only_part` takes runs of one length, so each is cut into runs of the lengths' greatest common divisor. If that
+    makes too many, all of `x` counts.
+    """
     unit, dim = int(np.gcd.reduce(lengths)), x.shape[1]
     if lengths.sum() < x.shape[0] and lengths.sum() // unit <= _MOST_RUNS:
         steps = sequences.rows_of_runs(np.zeros_like(starts), lengths // unit)
@@ -131,6 +135,6 @@ def _require_room(lod: Lod[Any], seqlen: int) -> None:
 
 
 def _moving_rows(x: In[T], y: Out[T], y_lod: Lod[Any], rows: Callable[[], np.ndarray]) -> Recipe:
-    """The rows of `x` are listed only once the operands are known to be that large."""
+    """Gather `rows()` of `x` into `y`. The list may be huge, so it is made only once the checks have passed."""
     y.writes(rows=y_lod.total, dim=x.shape[1]).as_bits()
     return Recipe(vector_work(0), lambda source, target: movement.gather(source, rows(), target, 0, 0, -1), x, y)

@@ -112,7 +112,11 @@ def _detect(
     boxes: np.ndarray, scores: np.ndarray, counts: HostVector | None, rules: kernels.Suppression, gives_index: bool,
     out: Any, out_index: Any, batch_starts: Any,
 ) -> None:
-    """Each image has, by class and box, its boxes, its scores, and the places that `out_index` gives them."""
+    """Fill the three lists of `multiclass_nms`.
+
+    Both input layouts first become three arrays for each image, indexed by class and box: its boxes, its scores, and
+    the places that `out_index` reports.
+    """
     if counts is None:
         places = np.arange(boxes.size // 4).reshape(len(boxes), 1, -1)
         shared = np.broadcast_to(boxes[:, None], (*scores.shape, 4))
