@@ -1,4 +1,4 @@
-"""What a `kCPU` context can do, which is what wrappers' reference paths and Paddle-Lite's kernels ask of it."""
+"""The scratch and the few operators of a `kCPU` context, which wrappers' reference paths and Paddle-Lite use."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,25 +7,24 @@ import numpy as np
 
 from xpusim.device.calls import Call, Refused, require
 from xpusim.device.memory.addresses import owner_of
+from xpusim.device.memory.buffer import UNWRITTEN_BYTE
 from xpusim.device_api.arguments import HostPointer, as_int64, host_bytes
 from xpusim.device_api.dtypes import FLOATS, storage_type
+from xpusim.device_api.workspace import ALIGNMENT
 from xpusim.kernels import reduction
 from xpusim.schema.codes import Error_t
 
 _View = Callable[[str, HostPointer, str, int], np.ndarray]
 """A host array, from a parameter's name, its pointer, its type and a count of elements."""
 
-_ALIGNMENT = 64
-_UNWRITTEN = 0xFF
-
 
 class HostScratch:
     def __init__(self, size: int) -> None:
         try:
-            whole = np.full(size + _ALIGNMENT, _UNWRITTEN, np.uint8)
+            whole = np.full(size + ALIGNMENT, UNWRITTEN_BYTE, np.uint8)
         except ValueError:
             raise MemoryError from None
-        self.bytes = whole[-whole.ctypes.data % _ALIGNMENT :][:size]
+        self.bytes = whole[-whole.ctypes.data % ALIGNMENT :][:size]
         self.address: int = self.bytes.ctypes.data
 
     def release(self, call: Call) -> None:
@@ -33,7 +32,7 @@ class HostScratch:
 
 
 def run_on_host(call: Call, types: Sequence[str], arguments: Sequence[Any], scratch: Sequence[object]) -> None:
-    """It takes no simulated time and leaves no record, like the rest of the host's own work."""
+    """Run an operator on host memory. Like the host's other work, it takes no simulated time and leaves no record."""
     if call.name not in _OPERATORS:
         raise Refused(f"a kCPU context has only {', '.join(_OPERATORS)}", Error_t.NOT_IMPLEMENT)
 
@@ -73,7 +72,7 @@ def _positive(name: str, given: Any) -> int:
 
 
 def _within(scratch: Sequence[object], pointer: HostPointer) -> HostPointer:
-    """The rest of the scratch that an address is in, whose length is known."""
+    """For an address inside host scratch, the rest of that scratch as an array, so that its length can be checked."""
     if isinstance(pointer, int):
         if owner_of(pointer) is not None:
             return int(pointer)  # No longer a trusted host address.

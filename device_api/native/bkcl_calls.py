@@ -14,12 +14,12 @@ from xpusim.device_api.bkcl.links import LinkThread
 from xpusim.device_api.bkcl.setup import MAX_REAL_RANKS
 from xpusim.device_api.bkcl.threads import only_links_remain
 from xpusim.device_api.native import embedded
+from xpusim.device_api.native.handlers import READERS, Handler, adapted
 from xpusim.device_api.native.prototypes import BKCL
-from xpusim.device_api.native.runtime_calls import READERS, Handler, adapted
 
 _LOOK_EVERY_SECONDS = 0.25
 _watcher_of: dict[int, object] = {}
-"""By process. Of threads that come at once, the one whose mark stays starts it."""
+"""A mark for each process that has a thread in `_exit_after_the_last_thread`. Whoever sets the mark starts it."""
 
 
 def handler(name: str) -> Handler:
