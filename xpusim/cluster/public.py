@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xpusim.cluster.custom import CustomOperator, custom_operator
+from xpusim.cluster.custom.operator import CustomOperator, custom_operator
 from xpusim.cluster.python.instruction import CompileError, device
 from xpusim.cluster.python.kernels import Kernel, kernel
 from xpusim.cluster.python.language import (
@@ -147,7 +147,3 @@ def __getattr__(name: str) -> Any:
     if name not in PATTERNED:
         raise AttributeError(f"module 'xpusim.cluster' has no attribute {name!r}")
     return PATTERNED[name]
-
-
-def __dir__() -> list[str]:
-    return __all__

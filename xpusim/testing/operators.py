@@ -22,7 +22,7 @@ from xpusim.schema.arguments import expect
 from xpusim.testing.trials import trial
 
 if TYPE_CHECKING:
-    from xpusim.cluster.custom import CustomOperator
+    from xpusim.cluster.custom.operator import CustomOperator
 
 Case = dict[str, Any]
 Arrays = dict[str, np.ndarray]

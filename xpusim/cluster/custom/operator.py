@@ -7,34 +7,22 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numba
-import numpy as np
-
-from xpusim.cluster.machine.arguments import PointerArgument
-from xpusim.cluster.machine.launch import Grid
+from xpusim.cluster.custom.of_function import FunctionOperator, guarded
+from xpusim.cluster.custom.of_kernel import KernelOperator
+from xpusim.cluster.custom.of_wrapper import WrapperOperator, common_types
+from xpusim.cluster.custom.sizes import Formula, Sizes
 from xpusim.cluster.python.instruction import Kind
-from xpusim.cluster.python.kernels import Kernel, declared_type, launch_on_values
-from xpusim.cluster.sizes import Formula, Sizes
-from xpusim.cluster.wrappers.operator import WrapperOperator, common_types
+from xpusim.cluster.python.kernels import Kernel, declared_type
 from xpusim.cluster.wrappers.values import ANY, Form, ValueType
 from xpusim.cluster.wrappers.wrapper import Wrapper
-from xpusim.device.calls import Call, require
-from xpusim.device.memory.buffer import UNWRITTEN_BYTE
-from xpusim.device.memory.claim import Claim
-from xpusim.device.streams import Stream
+from xpusim.device.calls import require
 from xpusim.device_api.context import Context
-from xpusim.device_api.context_state import ContextState
 from xpusim.device_api.declare import In, Operand, Operator, Out, Real, Recipe
-from xpusim.device_api.declare.command import OperatorCommand
 from xpusim.device_api.declare.kinds import Number, Vector
-from xpusim.device_api.declare.operator import Sequel
 from xpusim.device_api.declare.planner import Templates
 from xpusim.device_api.dtypes import ALL_TYPES, TGEMM, T, storage_type
-from xpusim.kernels.base.numba_internals import with_bounds_checks
-from xpusim.kernels.cluster.layout import MAX_CORES, Element, Use
+from xpusim.kernels.cluster.layout import Element
 from xpusim.schema.work import Work
-
-_USES = {"read": Use.READ, "write": Use.WRITE, "update": Use.READ | Use.WRITE}
 
 
 class DeclaredPointer(NamedTuple):
@@ -74,9 +62,7 @@ class CustomOperator:
             self._pointers[name] = DeclaredPointer(uses[name], sizes, element)
         self._counts = {name: Sizes(name, count, self._scalars) for name, count in counts.items() if count is not None}
         self._in_place = in_place
-        self._implementation = (
-            functools.partial(_run_function, _checked(implementation)) if is_function else implementation
-        )
+        self._implementation = guarded(implementation) if is_function else implementation
 
         def declaration(tgemm: str | None = None, **values: Any) -> Recipe:
             return self._declare(values, tgemm)
@@ -108,7 +94,7 @@ class CustomOperator:
         return specialised
 
     def _annotated(self, parameter: inspect.Parameter, type: ValueType) -> inspect.Parameter:
-        """As the built-in mechanism reads a declaration's parameters."""
+        """The parameter with the annotation that a built-in declaration would give it, such as `In[T]` or `Real`."""
         annotation: Any
         if pointer := self._pointers.get(parameter.name):
             role: Any = In if pointer.use == "read" else Out
@@ -159,9 +145,11 @@ def _operator_for(implementation: Any, name: str, declaration: Callable[..., Rec
         around_wrapper = WrapperOperator(name, declaration, templates)
         around_wrapper.wrapper = implementation
         return around_wrapper
-    operator = _Operator(name, declaration, templates)
-    operator.kernel = implementation if isinstance(implementation, Kernel) else None
-    return operator
+    if isinstance(implementation, Kernel):
+        around_kernel = KernelOperator(name, declaration, templates)
+        around_kernel.kernel = implementation
+        return around_kernel
+    return FunctionOperator(name, declaration, templates)
 
 
 def _uses_by_pointer(
@@ -179,65 +167,6 @@ def _uses_by_pointer(
     if reserved := {"ctx", "tgemm"} & {*parameters}:
         raise TypeError(f"{function} cannot have an argument named {reserved.pop()}: the operator takes that itself")
     return uses
-
-
-def _checked(function: Any) -> Callable[..., Any]:
-    """Numba checks no index unless it is asked to, and a wrong one would overwrite the host's memory."""
-    return with_bounds_checks(function) if numba.extending.is_jitted(function) else function
-
-
-class _BadIndex(Exception):
-    pass
-
-
-def _run_function(function: Callable[..., Any], uses: Sequence[str | None], *values: Any) -> None:
-    """It works on copies of the outputs, so a failure writes nothing, and an element that it skips is NaN."""
-    arguments = list(values)
-    for index, use in enumerate(uses):
-        if use == "read":
-            arguments[index] = values[index].view()
-            arguments[index].flags.writeable = False
-        elif use:
-            arguments[index] = values[index].copy()
-            if use == "write":
-                arguments[index].reshape(-1).view(np.uint8)[:] = UNWRITTEN_BYTE
-    try:
-        function(*arguments)
-    except IndexError as error:
-        raise _BadIndex(error) from error
-    for target, result, use in zip(values, arguments, uses):
-        if use in ("write", "update"):
-            target[...] = result
-
-
-class _Operator(Operator):
-    kernel: Kernel | None = None
-
-    def _submit(
-        self,
-        call: Call,
-        context: ContextState,
-        stream: Stream,
-        command: OperatorCommand,
-        given: tuple[Any, ...],
-        values: Sequence[Any],
-    ) -> Sequel:
-        if self.kernel:
-            grid = Grid(context.ncluster(), min(call.state.profile.clusters.cores, MAX_CORES))
-            words = command.plan.kernel_arguments(list(map(_held_to, command.plan.operands, command.claims)), values)
-            launch_on_values(call, stream, self.kernel, grid, words, command.plan.work, command.inputs)
-            return None
-        try:
-            return super()._submit(call, context, stream, command, given, values)
-        except _BadIndex as error:
-            extents = ", ".join(f"{operand.name} {list(operand.shape)}" for operand in command.plan.operands)
-            call.refuse("out-of-bounds", None, f"its function went outside an array ({error})", f"they are {extents}")
-
-
-def _held_to(operand: Operand[Any], claim: Claim) -> PointerArgument:
-    """A kernel's pointer that may reach only its declared extent, for its declared use."""
-    bounds, slack = (claim.offset, claim.offset, claim.stop), claim.buffer.reserved - claim.stop
-    return PointerArgument(operand.name, Element[operand.type], claim.buffer, *bounds, slack, _USES[claim.extent.use])
 
 
 def custom_operator(
