@@ -1,22 +1,20 @@
-"""Lowers the expressions of one function, and counts their scalar operations."""
+"""Lowers each kind of expression that a kernel may hold, and refuses the others."""
 
 import ast
 import contextlib
 import functools
 import inspect
-from abc import ABC, abstractmethod
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from xpusim.cluster.machine.description import Line, Site
+from xpusim.cluster.machine.description import Line
 from xpusim.cluster.python import language
-from xpusim.cluster.python.instruction import DeviceFunction, Instruction, Kind, compile_error
-from xpusim.cluster.python.lowered import LoweredKernel, is_library
-from xpusim.cluster.python.nesting import MAX_HELPER_DEPTH, MAX_SYNTAX_DEPTH, check_syntax_depth
+from xpusim.cluster.python.instruction import DeviceFunction, Instruction
+from xpusim.cluster.python.lowered import BUFFER_IDS_OF, is_library
+from xpusim.cluster.python.nesting import MAX_SYNTAX_DEPTH
 from xpusim.cluster.python.outside import UNKNOWN
-from xpusim.cluster.python.values import Pointer, apply, element_for, kind_of, wrapped
-from xpusim.kernels.cluster.layout import BUFFER_IDS, FIRST_GROUP, FIRST_LOCAL, FIRST_SHARED, MAX_SITES, Element
+from xpusim.cluster.python.rewriter import Rewriter, is_numpy_type, variable
 
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+",
@@ -40,82 +38,18 @@ _SYMBOLS: dict[type, str] = {
     ast.IsNot: "!=",
 }
 _UNCHANGED = (ast.Pass, ast.Break, ast.Continue, ast.Tuple, ast.expr_context, ast.boolop, ast.unaryop)
-_DECLARATIONS = {
-    language.local: ("local_count", range(FIRST_LOCAL, BUFFER_IDS)),
-    language.shared: ("shared_count", range(FIRST_SHARED, FIRST_GROUP)),
-    language.group_shared: ("group_shared_count", range(FIRST_GROUP, FIRST_LOCAL)),
-}
 _PASS_SIZES = "; a pointer has no length, so pass sizes as arguments"
 
 
-class TooManySites(Exception):
-    """For each to have its callers."""
-
-
-def variable(identifier: str, context: type[ast.expr_context] = ast.Load) -> ast.Name:
-    return ast.Name(identifier, context())
-
-
-class ExpressionLowering(ast.NodeTransformer, ABC):
-    def __init__(self, lowered: LoweredKernel, source: DeviceFunction, callers: tuple[DeviceFunction, ...]) -> None:
-        self.lowered, self.source, self.callers = lowered, source, callers
-        self.tree = source.parse()
-        check_syntax_depth(self.tree, source.file)
-        stored = [node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name) and type(node.ctx) is ast.Store]
-        self.variables = {*stored, *inspect.signature(source.function).parameters}
-        self.sites: list[Site] = [] if callers and lowered.tracks_callers else lowered.sites
-        self.line = self.tree.lineno
-        self.scalar_ops = self.vector_ops = 0
-        """Of the statement so far."""
-        self.assigned_names: dict[ast.AST, str] = {}
-        """The variable that each expression goes into, which names a buffer in messages."""
-        self.temporaries = 0
-
-    @abstractmethod
-    def lower(self) -> None:
-        """Add the function to the lowered."""
-
-    def _refuse(self, problem: str) -> NoReturn:
-        raise compile_error(self.source.file, self.line, problem)
-
+class ExpressionLowering(Rewriter):
     def _plain_only(self, node: ast.AST, problem: str) -> Any:
+        """Keep what only a plain run can do, such as `print`. A compiled kernel is refused for the `problem`."""
         if not self.lowered.is_plain:
             self._refuse(problem)
         return ast.NodeTransformer.generic_visit(self, node)
 
-    def _next_site(self) -> ast.expr:
-        number = ast.Constant(len(self.sites))
-        return number if self.sites is self.lowered.sites else ast.BinOp(variable("_xpu_site"), ast.Add(), number)
-
-    def _add_sites(self, sites: list[Site]) -> None:
-        self.sites += sites
-        if len(self.sites) > MAX_SITES:
-            if self.lowered.tracks_callers:
-                raise TooManySites
-            self._refuse(f"a kernel can have at most {MAX_SITES} calls and accesses")
-
-    def _site(self, called: Instruction | DeviceFunction) -> ast.expr:
-        if is_library(self.source):
-            return variable("_xpu_site")
-        if called is language.COUNT:  # It reports nothing.
-            return ast.Constant(0)
-        number = self._next_site()
-        # Any column does that tells the sites of one line apart.
-        self._add_sites([Site(self.source.file, self.line, called.__name__, called.site_kind, column=len(self.sites))])
-        return number
-
-    def _line_number(self) -> ast.expr:
-        """In the tallies. A function of the library works for the line that called it."""
-        if is_library(self.source):
-            return variable("_xpu_line")
-        lines = self.lowered.lines
-        return ast.Constant(lines.setdefault(Line(self.source.file, self.line), len(lines)))
-
-    def _count(self, scalar_ops: int, vector_ops: int) -> ast.expr:
-        return self._call(language.COUNT, self._line_number(), ast.Constant(scalar_ops), ast.Constant(vector_ops))
-
     def _visit_apart(self, node: ast.expr) -> ast.expr:
-        """An expression that need not run once with its statement, and so tallies its own vector instructions."""
+        """Lower an expression that may be skipped or repeated, so it has to count its own vector instructions."""
         outer_ops, self.vector_ops = self.vector_ops, 0
         value = self.visit(node)
         if self.vector_ops:
@@ -123,29 +57,6 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
             value = ast.Subscript(pair, ast.Constant(1), ast.Load())
         self.vector_ops = outer_ops
         return value
-
-    def _refer_to(self, name: str, thing: Instruction | Pointer | str) -> ast.Name:
-        self.lowered.used[name] = thing
-        return variable(name)
-
-    def _call(self, instruction: Instruction, *arguments: ast.expr) -> ast.expr:
-        self.scalar_ops += instruction.scalar_ops
-        self.vector_ops += instruction.vector_ops
-        function = self._refer_to(f"_xpu_{instruction.__name__}", instruction)
-        return ast.Call(function, [variable("_xpu_core"), self._site(instruction), *arguments], [])
-
-    def _type(self, element: Element) -> ast.expr:
-        return self._refer_to(f"_xpu_{element.name}", Pointer(element))
-
-    def _operate(self, symbol: str, left: ast.expr, right: ast.expr) -> ast.expr:
-        if isinstance(left, ast.Constant) and isinstance(right, ast.Constant):
-            try:
-                with np.errstate(all="ignore"):
-                    return self._literal(apply(symbol, left.value, right.value))
-            except TypeError as error:
-                self._refuse(str(error))
-        self.scalar_ops += symbol not in ("[]", "range")
-        return ast.Call(self._refer_to(f"_xpu_operator_{symbol.encode().hex()}", symbol), [left, right], [])
 
     def _binary(self, operator: ast.operator, left: ast.expr, right: ast.expr) -> ast.expr:
         if isinstance(operator, ast.Pow):
@@ -158,42 +69,11 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
             self._refuse("a core has no matrix product")
         return self._operate(_SYMBOLS[type(operator)], left, right)
 
-    def _temporary(self) -> str:
-        self.temporaries += 1
-        return f"_xpu_value_{self.temporaries}"
-
     def generic_visit(self, node: ast.AST) -> Any:
         if isinstance(node, _UNCHANGED):
             return super().generic_visit(node)
         excerpt = ast.unparse(node).partition("\n")[0]
         return self._plain_only(node, f"a core cannot run `{excerpt[:60]}`")
-
-    def _constant(self, node: ast.expr) -> Any:
-        """What a name from outside the function, or an attribute of one, holds now."""
-        if isinstance(node, ast.Name) and node.id not in self.variables:
-            return self.lowered.outside.name(self.source.function, node.id)
-        if isinstance(node, ast.Attribute) and (owner := self._constant(node.value)) is not UNKNOWN:
-            return self.lowered.outside.attribute(owner, node.attr)
-        return UNKNOWN
-
-    def _literal(self, value: Any) -> Any:
-        """None if a core has no such value."""
-        kind = kind_of(value)
-        if kind is Kind.INTEGER:
-            return ast.Constant(value if type(value) is bool else wrapped(int(value)))
-        if kind is Kind.FLOAT:
-            with np.errstate(over="ignore"):
-                return ast.Constant(float(np.float32(value)))
-        if value is None:
-            return self._type(Element.float32)
-        if isinstance(value, np.dtype) or value is int or value is float or _is_numpy_type(value):
-            try:
-                return self._type(element_for(value))
-            except TypeError as error:
-                self._refuse(str(error))
-        if isinstance(value, tuple) and all(elements := [self._literal(element) for element in value]):
-            return ast.Tuple(elements, ast.Load())
-        return None
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         return self._literal(node.value) or self.generic_visit(node)
@@ -202,14 +82,14 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         return node if node.id in self.variables else self._outside_value(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        if self._constant(node.value) is not UNKNOWN:
+        if self._look_up(node.value) is not UNKNOWN:
             return self._outside_value(node)
         if node.attr in ("shape", "size", "nbytes") and not self.lowered.is_plain:
             self._refuse(f"a core cannot run `{ast.unparse(node)}`{_PASS_SIZES}")
         return self.visit(node.value) if node.attr == "dtype" else self.generic_visit(node)
 
     def _outside_value(self, node: ast.expr) -> ast.expr:
-        value, name = self._constant(node), ast.unparse(node)
+        value, name = self._look_up(node), ast.unparse(node)
         if value is UNKNOWN:
             self._refuse(f"{name} is not defined")
         if (literal := self._literal(value)) or self.lowered.is_plain:
@@ -224,7 +104,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         if not isinstance(node.ctx, ast.Load):
             self._refuse(f"`{ast.unparse(node)}` can only be read or assigned")
-        if isinstance(items := self._constant(node.value), tuple):
+        if isinstance(items := self._look_up(node.value), tuple):
             index = getattr(self.visit(node.slice), "value", None)
             if not isinstance(index, int) or not -len(items) <= index < len(items):
                 self._refuse(f"{ast.unparse(node.value)} is a tuple, so its index must be a constant within it")
@@ -256,7 +136,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         return self._operate(symbol, left, others[0])
 
     def _is_type(self, node: ast.expr) -> bool:
-        value = self._constant(node)
+        value = self._look_up(node)
         return isinstance(value, type | np.dtype) or (isinstance(node, ast.Attribute) and node.attr == "dtype")
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
@@ -266,13 +146,13 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         return ast.IfExp(self.visit(node.test), self._visit_apart(node.body), self._visit_apart(node.orelse))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        called, name = self._constant(node.func), ast.unparse(node.func)
+        called, name = self._look_up(node.func), ast.unparse(node.func)
         if isinstance(called, np.ufunc) or inspect.isbuiltin(called):
             called = language.STANDARD_FUNCTIONS.get(called, called)
         if self._may_wait(called):
             self._refuse(f"{name}() gives no value, so it must be a statement of its own")
         if isinstance(called, Instruction):
-            hidden = [self._declare(called, node)] if called in _DECLARATIONS else []
+            hidden = [self._declare(called, node)] if called in BUFFER_IDS_OF else []
             return self._call(called, *hidden, *self._arguments(called, node))
         if isinstance(called, DeviceFunction):
             return self._call_function(called, node)
@@ -281,7 +161,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         if called is float and len(node.args) == 1 and isinstance(text := getattr(node.args[0], "value", 0), str):
             with contextlib.suppress(ValueError):  # As in float("-inf").
                 return self._literal(float(text))
-        if len(node.args) == 1 and (called is int or called is float or _is_numpy_type(called)):
+        if len(node.args) == 1 and (called is int or called is float or is_numpy_type(called)):
             return self._call(language.CONVERT, self._literal(called), self.visit(node.args[0]))
         if called is UNKNOWN and isinstance(node.func, ast.Name) and name not in self.variables:
             self._refuse(f"{name} is not defined")
@@ -302,7 +182,7 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         return isinstance(called, Instruction) and called.may_wait
 
     def _arguments(self, called: Instruction | DeviceFunction, node: ast.Call) -> list[ast.expr]:
-        """By position, with defaults filled in."""
+        """The call's arguments, lowered and in the order of the parameters, with defaults filled in."""
         signature = inspect.signature(called)
         keywords = {keyword.arg or "**": self.visit(keyword.value) for keyword in node.keywords}
         positional = [self.visit(argument) for argument in node.args]
@@ -318,35 +198,13 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         ]
 
     def _declare(self, declaration: Instruction, node: ast.Call) -> ast.expr:
-        counter, ids = _DECLARATIONS[declaration]
-        count = getattr(self.lowered, counter)
+        """The id of the buffer that the call declares."""
+        ids = BUFFER_IDS_OF[declaration]
+        count = self.lowered.buffer_count(declaration)
         if count == len(ids):
             self._refuse(f"a kernel can declare at most {len(ids)} {declaration.__name__} buffers")
-        setattr(self.lowered, counter, count + 1)
         self.lowered.buffer_names[ids[count]] = self.assigned_names.get(node, f"the buffer of line {self.line}")
         return ast.Constant(ids[count])
-
-    def _lower_helpers(self) -> int:
-        """Returns how deep they nest. Doing them first keeps their depth and that of expressions from multiplying."""
-        depth = 0
-        for node in ast.walk(self.tree):
-            if not isinstance(node, ast.Call) or not isinstance(called := self._constant(node.func), DeviceFunction):
-                continue
-            if called is self.source or called in self.callers:
-                raise compile_error(
-                    self.source.file, node.lineno, f"{called.__name__} calls itself, which a core cannot do"
-                )
-            is_counted = not is_library(called)
-            if called not in self.lowered.functions and len(self.callers) + is_counted <= MAX_HELPER_DEPTH:
-                type(self)(self.lowered, called, (*self.callers, self.source)).lower()
-            helper = self.lowered.functions.get(called)
-            depth = max(depth, is_counted + (helper.depth if helper else 0))
-            if len(self.callers) + depth > MAX_HELPER_DEPTH:
-                problem = (
-                    f"device functions can nest at most {MAX_HELPER_DEPTH} deep, and {called.__name__} goes deeper"
-                )
-                raise compile_error(self.source.file, node.lineno, problem)
-        return depth
 
     def _call_function(self, called: DeviceFunction, node: ast.Call) -> ast.expr:
         helper = self.lowered.functions[called]
@@ -358,10 +216,6 @@ class ExpressionLowering(ast.NodeTransformer, ABC):
         line = [self._line_number()] if is_library(called) else []
         call = ast.Call(variable(helper.name), [variable("_xpu_core"), site, *line, *self._arguments(called, node)], [])
         return ast.YieldFrom(call) if self.lowered.is_plain else call
-
-
-def _is_numpy_type(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, np.generic)
 
 
 def _advice_on(called: Any) -> str:

@@ -14,7 +14,7 @@ from xpusim.cluster.machine.launch import MAX_ARGUMENTS, Grid, launch
 from xpusim.cluster.python import plain
 from xpusim.cluster.python.compiled import compile_lowered, fingerprint_of
 from xpusim.cluster.python.instruction import DeviceFunction, Kind, compile_error
-from xpusim.cluster.python.language import GlobalPtr
+from xpusim.cluster.python.language import GlobalPtr, group_shared, shared
 from xpusim.cluster.python.lowered import LoweredKernel
 from xpusim.cluster.python.lowering import ArgumentType, lower
 from xpusim.cluster.python.nesting import room_to_recurse
@@ -95,8 +95,8 @@ class Kernel:
             entry,
             lowered.sites,
             lowered.buffer_names,
-            lowered.shared_count,
-            lowered.group_shared_count,
+            lowered.buffer_count(shared),
+            lowered.buffer_count(group_shared),
             self._options,
             step_limit_syntax="@kernel(max_steps=...)",
             tallied_lines=list(lowered.lines),

@@ -5,9 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from xpusim.cluster.machine.description import Line, Site
+from xpusim.cluster.python import language
 from xpusim.cluster.python.instruction import DeviceFunction, Instruction, compile_error
 from xpusim.cluster.python.outside import Outside
 from xpusim.cluster.python.values import Pointer
+from xpusim.kernels.cluster.layout import BUFFER_IDS, FIRST_GROUP, FIRST_LOCAL, FIRST_SHARED
+
+BUFFER_IDS_OF = {
+    language.local: range(FIRST_LOCAL, BUFFER_IDS),
+    language.shared: range(FIRST_SHARED, FIRST_GROUP),
+    language.group_shared: range(FIRST_GROUP, FIRST_LOCAL),
+}
 
 
 class LoweredFunction(NamedTuple):
@@ -24,7 +32,7 @@ class LoweredFunction(NamedTuple):
 class LoweredKernel:
     is_plain: bool
     tracks_callers: bool
-    """If not, all its functions number their sites in one list, which is far shorter where helpers are much reused."""
+    """Whether a helper has its own sites for each chain of callers. Without that, a kernel needs far fewer sites."""
     outside: Outside = field(default_factory=Outside)
     functions: dict[DeviceFunction, LoweredFunction] = field(default_factory=dict)
     """Each comes after those that it calls, so the kernel is last."""
@@ -34,12 +42,14 @@ class LoweredKernel:
     lines: dict[Line, int] = field(default_factory=dict)
     """The number of each line that tallies operations."""
     buffer_names: dict[int, str] = field(default_factory=dict)
-    shared_count: int = 0
-    group_shared_count: int = 0
-    local_count: int = 0
+
+    def buffer_count(self, declaration: Instruction) -> int:
+        """How many buffers the kernel declares with `local`, `shared` or `group_shared`."""
+        return sum(buffer_id in BUFFER_IDS_OF[declaration] for buffer_id in self.buffer_names)
 
 
 def is_library(function: DeviceFunction) -> bool:
+    """Whether it is one of our own helpers, such as `partition`."""
     return function.function.__module__.startswith("xpusim.cluster.")
 
 

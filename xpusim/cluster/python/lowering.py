@@ -2,7 +2,7 @@
 
 The result is the same for compiled and plain runs, except that a plain function is a generator, which yields where a
 compiled one switches stacks. Every function gets two more arguments, `_xpu_core` and its first site, `_xpu_site`.
-One of the library also gets `_xpu_line`, on which it tallies its work.
+Our own helpers, such as `partition`, also get `_xpu_line`: the caller's line, on which they tally their work.
 Every name that is added starts with `_xpu_`, which no variable of a user may.
 """
 
@@ -12,9 +12,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xpusim.cluster.python import language
-from xpusim.cluster.python.expressions import ExpressionLowering, TooManySites, variable
-from xpusim.cluster.python.instruction import DeviceFunction, Kind
+from xpusim.cluster.python.expressions import ExpressionLowering
+from xpusim.cluster.python.instruction import DeviceFunction, Kind, compile_error
 from xpusim.cluster.python.lowered import LoweredFunction, LoweredKernel, is_library
+from xpusim.cluster.python.nesting import MAX_HELPER_DEPTH
+from xpusim.cluster.python.rewriter import TooManySites, variable
 from xpusim.kernels.cluster.layout import Element
 
 ArgumentType = Element | Kind
@@ -39,7 +41,7 @@ class _Lowering(ExpressionLowering):
     def __init__(self, lowered: LoweredKernel, source: DeviceFunction, callers: tuple[DeviceFunction, ...]) -> None:
         super().__init__(lowered, source, callers)
         self.frees_buffers = bool(callers) and any(
-            self._constant(node.func) is language.local for node in ast.walk(self.tree) if isinstance(node, ast.Call)
+            self._look_up(node.func) is language.local for node in ast.walk(self.tree) if isinstance(node, ast.Call)
         )
 
     def lower(self, types: Sequence[ArgumentType] | None = None) -> None:
@@ -66,6 +68,31 @@ class _Lowering(ExpressionLowering):
         self.lowered.functions[self.source] = LoweredFunction(
             name, ast.fix_missing_locations(tree), self.source, self.sites, depth
         )
+
+    def _lower_helpers(self) -> int:
+        """Lower the helpers that it calls, and return how deep they nest.
+
+        They are done first, and not where they are called, so that Python's recursion stays shallow.
+        """
+        depth = 0
+        for node in ast.walk(self.tree):
+            if not isinstance(node, ast.Call) or not isinstance(called := self._look_up(node.func), DeviceFunction):
+                continue
+            if called is self.source or called in self.callers:
+                raise compile_error(
+                    self.source.file, node.lineno, f"{called.__name__} calls itself, which a core cannot do"
+                )
+            is_counted = not is_library(called)
+            if called not in self.lowered.functions and len(self.callers) + is_counted <= MAX_HELPER_DEPTH:
+                _Lowering(self.lowered, called, (*self.callers, self.source)).lower()
+            helper = self.lowered.functions.get(called)
+            depth = max(depth, is_counted + (helper.depth if helper else 0))
+            if len(self.callers) + depth > MAX_HELPER_DEPTH:
+                problem = (
+                    f"device functions can nest at most {MAX_HELPER_DEPTH} deep, and {called.__name__} goes deeper"
+                )
+                raise compile_error(self.source.file, node.lineno, problem)
+        return depth
 
     def _fetch_argument(self, index: int, name: str, type: ArgumentType) -> ast.stmt:
         if isinstance(type, Element):
@@ -97,7 +124,7 @@ class _Lowering(ExpressionLowering):
     def visit_Expr(self, node: ast.Expr) -> ast.stmt:
         if isinstance(node.value, ast.Constant):
             return ast.Pass()
-        if isinstance(node.value, ast.Call) and self._may_wait(called := self._constant(node.value.func)):
+        if isinstance(node.value, ast.Call) and self._may_wait(called := self._look_up(node.value.func)):
             return self._pausing(self._call(called, *self._arguments(called, node.value)))
         return ast.Expr(self.visit(node.value))
 
@@ -149,7 +176,7 @@ class _Lowering(ExpressionLowering):
         return ast.While(test, self._loop_body(node.body, self.scalar_ops + 1), self._block(node.orelse))
 
     def visit_For(self, node: ast.For) -> ast.stmt:
-        if isinstance(node.iter, ast.Call) and self._constant(node.iter.func) is range and not node.iter.keywords:
+        if isinstance(node.iter, ast.Call) and self._look_up(node.iter.func) is range and not node.iter.keywords:
             # Numba would cut a float bound short, where Python refuses it.
             bounds = [self._operate("range", self.visit(bound), ast.Constant(0)) for bound in node.iter.args]
             if len(bounds) == 3 and not (isinstance(bounds[2], ast.Constant) and bounds[2].value):
