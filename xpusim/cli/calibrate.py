@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from xpusim.cli.estimate import Dtype, MaxPointers, Timing, timed_profile
+from xpusim.cli.layer_options import Dtype, MaxPointers, Timing, timed_profile
 from xpusim.cli.options import Device, print_warning, print_warnings, writable
 from xpusim.schema.profile_files import profile_toml
 from xpusim.schema.text import MAX_TEXT_LENGTH, printable

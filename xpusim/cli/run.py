@@ -1,28 +1,19 @@
 """`xpusim run`"""
 
-import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from xpusim.cli import model
 from xpusim.cli.executable import run_executable
-from xpusim.cli.interrupts import INTERRUPTED, allow_leaving_a_kernel
 from xpusim.cli.options import Device, TraceOutput, writable
 from xpusim.cli.supervisor import end_by_signal, fork_and_wait
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
-from xpusim.trace.naming import keep_from_children
-
-if TYPE_CHECKING:
-    from xpusim.checks.findings import Finding
-    from xpusim.device.settings import Settings
-    from xpusim.device.state import State
 
 # The flags that a program is unlikely to have too.
 _OUR_FLAGS = (
@@ -111,9 +102,13 @@ def run(
         elif ended := fork_and_wait():
             process, status = ended
         else:
-            raise typer.Exit(_run_in_process(target, arguments, model_flags, flags, asked))
-        _record_status(log, process, status)
-        found = _gather_findings(log, process, findings)
+            from xpusim.cli.in_process import run_in_process
+
+            raise typer.Exit(run_in_process(target, arguments, model_flags, flags, asked))
+        from xpusim.cli.aftermath import gather_findings, record_status
+
+        record_status(log, process, status)
+        found = gather_findings(log, process, findings)
     if status < 0 and is_executable:
         status = 128 - status  # As a shell would give it.
     elif status < 0:
@@ -134,78 +129,6 @@ def _discard_earlier(findings: Path | None, trace: Path | None) -> None:
         empty_unless_in_use(trace)
 
 
-def _run_in_process(
-    target: Path, arguments: list[str], model_flags: model.ModelFlags, flags: Mapping[str, str], asked: "Settings"
-) -> int:
-    from xpusim.cli.script import run_script
-    from xpusim.device import endings, process, settings, state
-    from xpusim.device.python_time import show_simulated_time
-
-    simulations: list[State] = []
-
-    def share_counts() -> None:
-        for simulation in simulations:
-            simulation.findings.share_counts()
-
-    if "trace" in flags:
-        keep_from_children(flags["trace"])
-    state.observers.append(simulations.append)
-    process.leave_closing_to_the_caller()
-    is_model, has_simulated_clock = model.is_model(target), settings.clock_is_simulated()
-    show_simulated_time(has_simulated_clock and not is_model)
-    allow_leaving_a_kernel(share_counts)
-    failure = None
-    try:
-        if is_model:
-            status = model.run_model(target, arguments, model_flags)
-        else:
-            status, failure = run_script(target, arguments)
-    except BaseException as error:
-        status, failure = INTERRUPTED, endings.failure_of(error)
-        if not isinstance(error, KeyboardInterrupt):
-            raise
-    finally:
-        with state.LOCK:
-            endings.record_ending(failure)
-        state.close_all()
-        share_counts()
-    if status == INTERRUPTED:  # A long run's summary takes long too.
-        print("xpusim: interrupted", file=sys.stderr)
-    else:
-        _report(simulations, flags, asked)
-        if simulations and not is_model and not has_simulated_clock:
-            print(settings.HOST_CLOCK_NOTE, file=sys.stderr)
-    # A finding counts even if the log could not take it, as on a full disk.
-    return status or int(any(found.severity == "error" for each in simulations for found in each.findings.all()))
-
-
-def _record_status(log: IO[bytes], process: int, status: int) -> None:
-    """In the target's traces, if it ended in a way that only its parent can see."""
-    from xpusim.checks import run_log
-    from xpusim.trace.afterwards import add_failure
-    from xpusim.trace.notes import Failure
-
-    stamps, has_recorded_status = run_log.traces(log, process)
-    if (failure := Failure.of_status(status)) and (status < 0 or not has_recorded_status):
-        for path, stamp in stamps.items():
-            add_failure(path, stamp, failure)
-
-
-def _gather_findings(log: IO[bytes], target_process: int, path: Path | None) -> "list[Finding]":
-    """Those of every process, the target's first. Its summary lists only its own, so the others are printed here."""
-    from xpusim.checks.findings import as_json, headline, read_run_log
-    from xpusim.schema.output import write_whole
-
-    logged = read_run_log(log)
-    others = [finding for process, finding in logged if process != target_process]
-    found = [finding for process, finding in logged if process == target_process] + others
-    if others:
-        print("\nFindings in child processes:", *(f"  {headline(each)}" for each in others), sep="\n", file=sys.stderr)
-    if path:
-        write_whole(path, [as_json(found).encode(), b"\n"])
-    return found
-
-
 def _located(target: Path) -> Path:
     if not target.exists() and (on_path := shutil.which(target)):
         return Path(on_path)
@@ -213,27 +136,3 @@ def _located(target: Path) -> Path:
         problem = "it is a directory" if target.is_dir() else "no such file"
         raise InvalidArgument(printable(f"cannot run {target}: {problem}"))
     return target
-
-
-def _report(simulations: "list[State]", flags: Mapping[str, str], asked: "Settings") -> None:
-    from xpusim.device.session import Simulation
-
-    with contextlib.suppress(OSError, ValueError):  # The script may have closed it.
-        sys.stdout.flush()
-    if not simulations:
-        print("xpusim: the program made no device calls in its own process", file=sys.stderr)
-    for number, state in enumerate(simulations, 1):
-        lines = [f"\nSimulation {number} of {len(simulations)}" if len(simulations) > 1 else ""]
-        for name, value in flags.items():
-            if _overrode(state, name, value, asked):
-                flag = "fault" if name == "faults" else name.replace("_", "-")
-                lines.append(f"xpusim: the program overrode --{flag} with a setting of its own")
-        print(*lines, Simulation(state).summary(), sep="\n", file=sys.stderr)
-
-
-def _overrode(state: "State", flag: str, value: str, asked: "Settings") -> bool:
-    if flag == "trace":
-        return not (state.settings.trace or "").startswith(os.path.splitext(value)[0])
-    if flag == "device":
-        return state.profile.name != asked.profile.name
-    return getattr(state.settings, flag) != getattr(asked, flag)
