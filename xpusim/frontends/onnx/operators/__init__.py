@@ -4,15 +4,18 @@ from xpusim.frontends.onnx.operators import (
     elementwise,
     indexing,
     integer_products,
-    layers,
     movement,
+    norms,
+    pooling,
+    products,
     quantisation,
     recurrent,
     resize,
 )
 
-_FAMILIES = elementwise, indexing, integer_products, layers, movement, quantisation, recurrent, resize
+_LAYERS = norms, pooling, products, recurrent, resize
+_FAMILIES = elementwise, indexing, integer_products, movement, quantisation, *_LAYERS
 LOWERINGS = {op: lowering for family in _FAMILIES for op, lowering in family.LOWERINGS.items()}
 
-NEVER_FOLDED = {*layers.LOWERINGS, *recurrent.LOWERINGS, *resize.LOWERINGS, "OneHot"} - {"Gemm", "MatMul"}
+NEVER_FOLDED = {"OneHot", *(op for family in _LAYERS for op in family.LOWERINGS)} - {"Gemm", "MatMul"}
 """These run on the device even on constants. ONNX's evaluator gets them wrong in older opsets or with rarer options."""

@@ -1,7 +1,7 @@
 """Element-wise operators and reductions."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from xpusim.device_api.dtypes import FLOATS, HALVES
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.arithmetic import cast, unary
-from xpusim.frontends.lowering.target import Target, axis_of, dims
+from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.onnx.graph import Node, supports
+from xpusim.frontends.onnx.operators.calls import binary, scale, widened, written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.ops.attributes import choice
 
@@ -70,23 +71,8 @@ def _activation(node: ScopedNode, otherwise: Callable[[ScopedNode], Tensor] | No
     return unary(node.target, function[0], node[0], *function[1:], None, node.target.new_max(out), out=out)
 
 
-def _widened(target: Target, x: Tensor) -> Tensor:
-    """The device computes on no integer narrower than 32 bits."""
-    return cast(target, x, np.int32) if x.dtype in (np.int8, np.uint8, np.int16) else x
-
-
-def binary(node: ScopedNode, name: str, x: Tensor, y: Tensor | float) -> Tensor:
-    y = y if isinstance(y, Tensor) else node.constant(y, x.dtype)
-    out = arithmetic.binary(node.target, name, _widened(node.target, x), _widened(node.target, y))
-    return out if out.dtype == np.bool_ else cast(node.target, out, x.dtype)
-
-
-def scale(node: ScopedNode, x: Tensor, factor: float, shift: float = 0.0) -> Tensor:
-    return x if (factor, shift) == (1, 0) else unary(node.target, "scale", x, True, factor, shift)
-
-
 def _unary(node: ScopedNode) -> Tensor:
-    return cast(node.target, unary(node.target, _UNARY[node.op], _widened(node.target, node[0])), node[0].dtype)
+    return cast(node.target, unary(node.target, _UNARY[node.op], widened(node.target, node[0])), node[0].dtype)
 
 
 def _chain(node: ScopedNode, name: str = "") -> Tensor:
@@ -130,16 +116,6 @@ def _prelu(node: ScopedNode) -> Tensor:
     return written_by(node, "prelu", [x, slope], x.shape, dims(x.shape), dims(slope.shape))
 
 
-def written_by(
-    node: ScopedNode, function: str, inputs: Sequence[Tensor], shape: Sequence[int], *rest: Any, dtype: Any = None
-) -> Tensor:
-    """The result of function(*inputs, result, *rest). Its type defaults to that of the first input."""
-    out = node.target.empty(shape, dtype or inputs[0].dtype)
-    if out.size:
-        node.target.launch(function, *inputs, out, *rest)
-    return out
-
-
 def _reduced_axes(node: ScopedNode) -> list[int]:
     return node.ints(1, "axes") or ([] if node.get("noop_with_empty_axes") else list(range(node[0].ndim)))
 
@@ -160,7 +136,7 @@ def _reduce(node: ScopedNode) -> Tensor:
     x, name, axes = node[0], _REDUCTIONS[node.op], _reduced_axes(node)
     if x.dtype == np.bool_:
         name = {"max": "any", "min": "all"}[name]
-    out = arithmetic.reduce(node.target, name, _widened(node.target, x) if x.size else x, axes, node.get("keepdims", 1))
+    out = arithmetic.reduce(node.target, name, widened(node.target, x) if x.size else x, axes, node.get("keepdims", 1))
     return cast(node.target, out, x.dtype)
 
 
@@ -170,7 +146,7 @@ def _cumsum(node: ScopedNode) -> Tensor:
 
 
 def _argmax(node: ScopedNode) -> Tensor:
-    x, axis, keep = _widened(node.target, node[0]), axis_of(node.get("axis", 0), node[0].ndim), node.get("keepdims", 1)
+    x, axis, keep = widened(node.target, node[0]), axis_of(node.get("axis", 0), node[0].ndim), node.get("keepdims", 1)
     if not node.get("select_last_index"):
         return arithmetic.argmax(node.target, x, axis, keep)
     ranges = [range(size)[:: -1 if each == axis else 1] for each, size in enumerate(x.shape)]

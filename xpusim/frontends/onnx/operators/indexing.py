@@ -12,7 +12,7 @@ from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import concat, gather, transpose, where
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.elementwise import binary, written_by
+from xpusim.frontends.onnx.operators.calls import binary, written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 

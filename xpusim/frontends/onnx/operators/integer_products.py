@@ -19,10 +19,10 @@ from xpusim.frontends.lowering.arithmetic import cast
 from xpusim.frontends.lowering.movement import expand, pad, take_ranges
 from xpusim.frontends.lowering.target import broadcast_shapes
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.elementwise import binary
-from xpusim.frontends.onnx.operators.layers import padded_window
+from xpusim.frontends.onnx.operators.calls import binary
 from xpusim.frontends.onnx.operators.quantisation import UINT8_MIDDLE
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
+from xpusim.frontends.onnx.operators.windows import padded_window
 from xpusim.schema.arguments import expect
 
 Value = Tensor | np.ndarray
@@ -50,7 +50,7 @@ def _on_device(node: ScopedNode, value: Value) -> Tensor:
     return value if isinstance(value, Tensor) else node.target.constant(np.asarray(value))
 
 
-def _as(node: ScopedNode, value: Value, dtype: Any) -> Value:
+def _converted(node: ScopedNode, value: Value, dtype: Any) -> Value:
     return cast(node.target, value, dtype) if isinstance(value, Tensor) else np.asarray(value).astype(dtype)
 
 
@@ -60,7 +60,7 @@ def _shaped(value: Value, shape: Sequence[int]) -> Value:
 
 def _combined(node: ScopedNode, name: str, *operands: Value) -> Value:
     """In float32, and on the host if both are constants."""
-    x, y = (_as(node, each, np.float32) for each in operands)
+    x, y = (_converted(node, each, np.float32) for each in operands)
     if isinstance(x, Tensor) or isinstance(y, Tensor):
         return binary(node, name, _on_device(node, x), _on_device(node, y))
     return np.asarray(_ON_THE_HOST[name](x, y))
@@ -70,17 +70,17 @@ def _is_zero(value: Value) -> bool:
     return not isinstance(value, Tensor) and not value.any()
 
 
-def _less(node: ScopedNode, value: Value, zero: Value, dtype: Any) -> Value:
-    return _as(node, value if _is_zero(zero) else _combined(node, "sub", value, zero), dtype)
+def _minus(node: ScopedNode, value: Value, zero: Value, dtype: Any) -> Value:
+    return _converted(node, value if _is_zero(zero) else _combined(node, "sub", value, zero), dtype)
 
 
 def _signed(node: ScopedNode, x: _Integers) -> _Integers:
     middle = np.array(UINT8_MIDDLE * (x.values.dtype == np.uint8))
-    return _Integers(_less(node, x.values, middle, np.int8), _less(node, x.zero, middle, np.float32))
+    return _Integers(_minus(node, x.values, middle, np.int8), _minus(node, x.zero, middle, np.float32))
 
 
 def _as_int8(node: ScopedNode, x: _Integers) -> Value | None:
-    """With the zero point taken off, if they are known to fit then."""
+    """The values less their zero point, or None unless those are known to fit in int8."""
     if isinstance(x.zero, Tensor):
         return None
     if isinstance(x.values, Tensor):
@@ -88,28 +88,35 @@ def _as_int8(node: ScopedNode, x: _Integers) -> Value | None:
     else:
         centred = x.values.astype(np.int16) - x.zero
         fits = np.array_equal(centred, centred.astype(np.int8))
-    return _less(node, *x, np.int8) if fits else None
+    return _minus(node, *x, np.int8) if fits else None
 
 
 def _factors(node: ScopedNode, x: _Integers, w: _Integers, allows_zero: bool) -> tuple[_Integers, Value]:
-    """Both in one type. The input keeps a zero point only if that is allowed, and the weights are constant."""
+    """The input and the weights, both as int8 or both as int16.
+
+    The weights lose their zero point. The input keeps its own only if `allows_zero`, and the weights are constant.
+    """
     if (weights := _as_int8(node, w)) is not None:
         if allows_zero and x.zero.size == 1 and not isinstance(weights, Tensor):
             return _signed(node, x), weights
         if (values := _as_int8(node, x)) is not None:
             return _Integers(values, np.zeros(())), weights
-    return _Integers(_less(node, *x, np.int16), np.zeros(())), _less(node, *w, np.int16)
+    return _Integers(_minus(node, *x, np.int16), np.zeros(())), _minus(node, *w, np.int16)
 
 
-def _spares_bias(x: _Integers, finish: _Finish) -> bool:
-    """An unsigned dynamic quantiser gives zeros a step of 1, at which making up for the zero point swamps a bias."""
+def _bias_can_absorb_zero(x: _Integers, finish: _Finish) -> bool:
+    """Whether the input's zero point can be made up for in the bias.
+
+    Not after an unsigned dynamic quantiser. It gives an input of zeros a scale of 1, and the correction is then so
+    large that float32 loses the bias in it.
+    """
     return finish.bias is None or not (isinstance(x.zero, Tensor) and x.zero.dtype == np.uint8)
 
 
 def _by_channel(node: ScopedNode, finish: _Finish, zero: Value, w: Value, axis: int) -> list[Tensor | None]:
     """The scale, and the bias less what the input's zero point adds to the product. `axis` is the weights' channels."""
     scale = _shaped(finish.scale, [finish.scale.size])
-    bias = None if finish.bias is None else _as(node, _shaped(finish.bias, [finish.bias.size]), np.float32)
+    bias = None if finish.bias is None else _converted(node, _shaped(finish.bias, [finish.bias.size]), np.float32)
     if not _is_zero(zero) and not isinstance(w, Tensor):
         sums = np.moveaxis(w, axis, 0).reshape(w.shape[axis], -1).sum(axis=1)
         excess = _combined(node, "mul", _combined(node, "mul", _shaped(zero, ()), sums), scale)
@@ -132,7 +139,7 @@ def _matrices(node: ScopedNode, x: _Integers, w: _Integers, finish: _Finish) -> 
     target, flips = node.target, bool(node.get("transB"))
     (*outer, k), (depth, n) = x.values.shape, w.values.shape[-2:][:: -1 if flips else 1]
     expect(k == depth, f"tensors of shapes {x.values.shape} and {w.values.shape} have no product")
-    (values, zero), weights = _factors(node, x, w, allows_zero=w.values.ndim == 2 and _spares_bias(x, finish))
+    (values, zero), weights = _factors(node, x, w, allows_zero=w.values.ndim == 2 and _bias_can_absorb_zero(x, finish))
     left, right = _on_device(node, values), _on_device(node, weights)
     if right.ndim > 2:
         return _batches(node, left, right, finish.scale)
@@ -162,7 +169,7 @@ def _convolution(node: ScopedNode, x: _Integers, w: _Integers, finish: _Finish) 
         x.values.shape[1] == w.values.shape[1] * groups, f"a filter of {w.values.shape} does not fit {x.values.shape}"
     )
     can_pad = not (any(window.pad) and isinstance(x.zero, Tensor))
-    (values, zero), weights = _factors(node, x, w, allows_zero=can_pad and _spares_bias(x, finish))
+    (values, zero), weights = _factors(node, x, w, allows_zero=can_pad and _bias_can_absorb_zero(x, finish))
     image, filters = _on_device(node, values), weights.shape[0]
     if any(window.pad) and isinstance(zero, np.ndarray) and zero.any():
         image = pad(target, image, (0, 0, *window.pad[::2]), (0, 0, *window.pad[1::2]), int(zero.item()))
@@ -184,7 +191,7 @@ def _convolution(node: ScopedNode, x: _Integers, w: _Integers, finish: _Finish) 
 
 
 def _operands(node: ScopedNode, x_zero: int, w_zero: int) -> tuple[_Integers, _Integers, Callable[..., Tensor]]:
-    """Inputs 0 and 1 with the zero points at these inputs, and what multiplies them."""
+    """Inputs 0 and 1, each with its zero point from the input of the given index, and the function for the product."""
     x, w, is_conv = node.value(0), node.value(1), node.op.startswith("Conv")
     supports(x.size and w.size and {x.dtype.name, w.dtype.name} <= {"int8", "uint8"}, "a product of no bytes")
     supports(

@@ -10,7 +10,7 @@ from xpusim.frontends.lowering.indexing import arange
 from xpusim.frontends.lowering.movement import expand, full, gather, reshape, transpose
 from xpusim.frontends.lowering.target import axis_of, broadcast_shapes
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.elementwise import written_by
+from xpusim.frontends.onnx.operators.calls import written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 

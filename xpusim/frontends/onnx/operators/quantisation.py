@@ -13,7 +13,7 @@ from xpusim.frontends.lowering import arithmetic
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import gather, where
 from xpusim.frontends.lowering.target import axis_of
-from xpusim.frontends.onnx.operators.elementwise import binary, scale
+from xpusim.frontends.onnx.operators.calls import binary, scale
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 

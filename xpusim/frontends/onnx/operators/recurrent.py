@@ -12,7 +12,7 @@ from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.layers import linear
 from xpusim.frontends.lowering.movement import concat, full, split, take_ranges, transpose, where
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.elementwise import binary
+from xpusim.frontends.onnx.operators.calls import binary
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 
@@ -60,7 +60,7 @@ def _layer(node: ScopedNode, cell: Cell, gates: int, states: int, activations: l
     )
     results = []
     for side, is_reverse in enumerate(reverses):
-        own = [each and each.view(state_shape, offset=side * each.nbytes // count) for each in initial]
+        own = [each and _part_at(each, side) for each in initial]
         if lengths:  # An empty sequence ends with a state of zeros.
             is_filled = cast(target, binary(node, "greater_than", lengths.view((x.shape[1], 1)), 0), np.float32)
             own = [each and binary(node, "mul", each, is_filled) for each in own]
@@ -110,7 +110,7 @@ def _gru(node: ScopedNode, layer: _Direction) -> list[Tensor]:
     types = target.product_types(gates, weight)
     target.launch("gru_core", gates, *layer.initial, weight, y, batch, steps, hidden, *maxima, *options, types=types)
     y, last = transpose(target, y, (1, 0, 2)), 0 if layer.is_reverse else steps - 1
-    return [y, _step_of(y, last)]
+    return [y, _part_at(y, last)]
 
 
 def _gru_by_steps(node: ScopedNode, layer: _Direction) -> list[Tensor]:
@@ -124,13 +124,13 @@ def _gru_by_steps(node: ScopedNode, layer: _Direction) -> list[Tensor]:
     state = layer.initial[0] or full(target, (batch, hidden), 0, np.float32)
     outputs = {}
     for step in range(steps)[:: -1 if layer.is_reverse else 1]:
-        gates = to_gates(state, branch=_step_of(for_gates, step), activation=Activation_t.SIGMOID)
+        gates = to_gates(state, branch=_part_at(for_gates, step), activation=Activation_t.SIGMOID)
         update, reset = (take_ranges(target, gates, [range(batch), range(at, at + hidden)]) for at in (0, hidden))
         if node.get("linear_before_reset"):
             recalled = both("mul", reset, to_candidate(state))
         else:
             recalled = to_candidate(both("mul", reset, state))
-        candidate = unary(target, "tanh", both("add", _step_of(for_candidate, step), recalled))
+        candidate = unary(target, "tanh", both("add", _part_at(for_candidate, step), recalled))
         outputs[step] = new = both("add", candidate, both("mul", update, both("sub", state, candidate)))
         if layer.lengths:
             is_inside = both("greater_than", layer.lengths.view((batch, 1)), step)
@@ -145,8 +145,9 @@ def _dense(node: ScopedNode, weights: np.ndarray, bias: np.ndarray) -> Callable[
     return functools.partial(linear, node.target, w=w, bias=node.target.constant(bias), transposed=(False, True))
 
 
-def _step_of(x: Tensor, step: int) -> Tensor:
-    return x.view(x.shape[1:], offset=step * x.nbytes // x.shape[0])
+def _part_at(x: Tensor, index: int) -> Tensor:
+    """`x[index]`, as a view."""
+    return x.view(x.shape[1:], offset=index * x.nbytes // x.shape[0])
 
 
 LOWERINGS: Lowerings = {

@@ -11,7 +11,7 @@ from xpusim.device_api.dtypes import FLOATS
 from xpusim.frontends.lowering.movement import gather
 from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.elementwise import binary, written_by
+from xpusim.frontends.onnx.operators.calls import binary, written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
