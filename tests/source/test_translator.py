@@ -12,7 +12,7 @@ from tests.cluster.test_cost import recorded
 from tests.source.kernels import Kernels
 from tests.support import python
 from xpusim import runtime
-from xpusim.cluster.source import translations
+from xpusim.cluster.source import translation_cache
 from xpusim.cluster.source.translator.native import LoadedCode
 from xpusim.schema.records import Launch
 
@@ -160,13 +160,13 @@ def test_the_python_twin_has_the_same_values_and_counts(kernels, tmp_path):
 
 
 def test_a_translation_comes_from_the_disk_unless_it_is_damaged(kernels, tmp_path, monkeypatch):
-    monkeypatch.setattr(translations, "cache_directory", lambda: tmp_path)
-    first = translations.translation_of(kernels.image.bitcode, "race")
+    monkeypatch.setenv("XPUSIM_CACHE_DIR", str(tmp_path))
+    first = translation_cache.translation_of(kernels.image.bitcode, "race")
     (file,) = tmp_path.glob("kernels/*")
     file.write_bytes(file.read_bytes()[:-1])
-    assert translations.translation_of(kernels.image.bitcode, "race") == first
-    monkeypatch.delattr(translations, "translate")
-    assert LoadedCode(translations.translation_of(kernels.image.bitcode, "race").code).entry
+    assert translation_cache.translation_of(kernels.image.bitcode, "race") == first
+    monkeypatch.delattr(translation_cache, "translate")
+    assert LoadedCode(translation_cache.translation_of(kernels.image.bitcode, "race").code).entry
 
 
 def test_a_program_runs_its_kernel(cc, tmp_path):

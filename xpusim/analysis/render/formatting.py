@@ -68,6 +68,11 @@ def and_more(traces: Sized) -> str:
     return f" with {len(traces) - 1:,} more" if len(traces) > 1 else ""
 
 
+def left_out(count: int, what: str = "more", indent: str = "") -> list[str]:
+    """The line that ends a list from which `count` items are missing, if any are."""
+    return [f"{indent}... and {count:,} {what}, which --json lists"] if count > 0 else []
+
+
 def number_ranges(numbers: Iterable[int]) -> str:
     """As in "0-2, 5"."""
     runs = ([number for _, number in run] for _, run in groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0]))

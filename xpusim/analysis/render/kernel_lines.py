@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from xpusim.analysis.render.formatting import WIDTH, duration, percent, short_site, shortened, table, wrapped
+from xpusim.analysis.render.formatting import WIDTH, duration, left_out, percent, short_site, shortened, table, wrapped
 from xpusim.analysis.report import ClusterKernel
 from xpusim.schema.text import printable
 
@@ -17,8 +17,8 @@ _HEADINGS = ("line", "each", "share", "scalar", "vector", "DMA issue", "DMA wait
 def kernel_line_sections(kernels: Sequence[ClusterKernel]) -> list[list[str]]:
     with_lines = [kernel for kernel in kernels if kernel.lines]
     sections = [_section(kernel) for kernel in with_lines[:_MOST_KERNELS]]
-    if left_out := len(with_lines[_MOST_KERNELS:]):
-        sections.append([f"... and the lines of {left_out:,} more, which --json lists"])
+    if others := len(with_lines[_MOST_KERNELS:]):
+        sections.append([f"... and the lines of {others:,} more, which --json lists"])
     return sections
 
 
@@ -37,9 +37,7 @@ def _section(kernel: ClusterKernel) -> list[str]:
     for line, row in zip(shown, body):
         source = _source_text(line.site)
         text += [row, shortened(f"    | {source}", WIDTH)] if source else [row]
-    if left_out := len(kernel.lines) - len(shown):
-        text.append(f"... and {left_out:,} more, which --json lists")
-    return text
+    return text + left_out(len(kernel.lines) - len(shown))
 
 
 def _source_text(site: str) -> str:

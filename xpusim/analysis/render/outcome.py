@@ -1,6 +1,6 @@
 """How the run fared, for the top of the terminal's report."""
 
-from xpusim.analysis.render.formatting import wrapped
+from xpusim.analysis.render.formatting import left_out, wrapped
 from xpusim.analysis.report import Outcome
 
 _MOST_FAILURES = 8
@@ -12,7 +12,7 @@ def outcome_lines(outcome: Outcome) -> list[str]:
     if failures := outcome.failures:
         lines.append("This run did not end well, so the report may cover only a part of its work.")
         lines += [line for failure in failures[:_MOST_FAILURES] for line in wrapped(failure, "  ")]
-        lines += _left_out(len(failures) - _MOST_FAILURES)
+        lines += left_out(len(failures) - _MOST_FAILURES, indent="  ")
     if findings := outcome.findings:
         errors = sum(finding.severity == "error" for finding in findings)
         lines.append(f"Findings of this run: {errors} error(s), {len(findings) - errors} warning(s)")
@@ -20,9 +20,5 @@ def outcome_lines(outcome: Outcome) -> list[str]:
             repeats = f" ({finding.count:,} times)" if finding.count > 1 else ""
             lines += wrapped(f"{finding.site}: {finding.severity}: {finding.kind} in {finding.call}{repeats}", "  ")
             lines += wrapped(finding.message, "    ")
-        lines += _left_out(len(findings) - _MOST_FINDINGS)
+        lines += left_out(len(findings) - _MOST_FINDINGS, indent="  ")
     return lines
-
-
-def _left_out(count: int) -> list[str]:
-    return [f"  ... and {count:,} more, which --json lists"] if count > 0 else []

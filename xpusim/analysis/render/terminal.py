@@ -10,6 +10,7 @@ from xpusim.analysis.render.formatting import (
     and_more,
     byte_size,
     duration,
+    left_out,
     number_ranges,
     percent,
     scaled,
@@ -41,12 +42,11 @@ def render_text(report: Report) -> str:
     sections += [_layers(report), _spans(report), _roofline(report), _kernel_use(report), _kernel_time(report)]
     sections += [*kernel_line_sections(report.cluster_kernels), _hosts(report)]
     sections += [_communication(report), _delays(report)]
-    left_out = {use.device for use in report.devices[_MOST_DEVICES:]}
+    hidden = {use.device for use in report.devices[_MOST_DEVICES:]}
     for use in report.devices[:_MOST_DEVICES]:
         sections += [_utilisation(use), _idle(use, report.elapsed_us)]
-    if left_out:
-        sections.append([f"... and {counted(len(left_out), 'more device', 'more devices')}, which --json lists"])
-    memories = [_memory(use) for use in report.memory if use.device not in left_out]
+    sections.append(left_out(len(hidden), "more device" if len(hidden) == 1 else "more devices"))
+    memories = [_memory(use) for use in report.memory if use.device not in hidden]
     sections += [_critical_path(report), *memories, _hints(report)]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
@@ -82,7 +82,7 @@ def _layers(report: Report) -> list[str]:
         )
         for layer in longest_layers(report.layers, _MOST_LAYERS)
     ]
-    rest = [f"... and {left:,} shorter, which --json lists"] if (left := len(report.layers) - len(rows)) else []
+    rest = left_out(len(report.layers) - len(rows), "shorter")
     if outside_us := time_outside_layers_us(report):
         rows.append(
             (wording.OUTSIDE_LAYERS, "", "", *_share(outside_us, sum(each.time_us for each in report.operators)))
@@ -258,8 +258,7 @@ def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]],
     """The last column is aligned to the left, for bars or words."""
     if not rows:
         return []
-    rest = [f"... and {len(rows) - most:,} more, which --json lists"] if len(rows) > most else []
-    return [title, *table(headings, rows[:most], left=[len(headings) - 1]), *rest]
+    return [title, *table(headings, rows[:most], left=[len(headings) - 1]), *left_out(len(rows) - most)]
 
 
 def _share(time_us: float, elapsed_us: float) -> tuple[str, str, str]:

@@ -9,7 +9,7 @@ from xpusim.cluster.machine.description import KernelDescription, KernelOptions
 from xpusim.cluster.machine.launch import Grid, launch
 from xpusim.cluster.source.image import Image
 from xpusim.cluster.source.names import plain_name
-from xpusim.cluster.source.translations import translation_of
+from xpusim.cluster.source.translation_cache import translation_of
 from xpusim.cluster.source.translator.native import LoadedCode, MissingRoutine
 from xpusim.cluster.source.translator.parameters import Parameter
 from xpusim.device.calls import Call, Refused, require

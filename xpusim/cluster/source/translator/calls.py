@@ -5,7 +5,7 @@ from xpusim.cluster.source.ir.model import Instruction, Unsupported, Value
 from xpusim.cluster.source.names import plain_name
 from xpusim.cluster.source.translator.emitter import Emitter
 from xpusim.cluster.source.translator.guards import END_OF_CODE
-from xpusim.cluster.source.translator.printing import PRINTF, expand_printf
+from xpusim.cluster.source.translator.printf import PRINTF, expand_printf
 from xpusim.cluster.source.undefined import SERVICE_PREFIX, is_math
 from xpusim.kernels.cluster import scheduler
 from xpusim.kernels.cluster.layout import SCALAR_OPS, VECTOR_OPS

@@ -16,7 +16,6 @@ _NARROWED = {b"hh": INT8, b"h": INT16, b"": INT32}
 
 
 def expand_printf(emit: Emitter, call: Instruction) -> Value:
-
     values = iter(call.operands[1:])
     arguments: list[Value] = []
 
