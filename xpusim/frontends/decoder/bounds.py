@@ -46,7 +46,7 @@ def _bound(shard: Shard, profile: Profile, batch: int, positions: int, keys_seen
         chosen = shard.model.experts.chosen if linear.experts > 1 else 1
         macs += rows * chosen * linear.n * linear.k
         share = experts_reached(rows, chosen, linear.experts) / linear.experts
-        moved += share * sum(block.nbytes for block in linear.blocks(name).values())
+        moved += share * sum(spec.nbytes for spec in linear.specs(name).values())
     # A profile whose fitted rate exceeds its datasheet's has that as its peak.
     macs_per_us = peak_macs_per_us(profile, shard.dtype) * max(profile.matrix.efficiency, 1)
     bytes_per_us = profile.memory.bandwidth_gbs * max(profile.memory.efficiency, 1) * 1e3

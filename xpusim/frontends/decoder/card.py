@@ -52,10 +52,10 @@ class Card:
         self.shard, self.model, self.load, self.rank = shard, shard.model, load, rank
         self.ctx = default_context()
         self.dtype = storage_type(shard.dtype)
-        blocks = shard.weights() | shard.caches(load) | shard.activations(load, profile)
+        specs = shard.weights() | shard.caches(load) | shard.activations(load, profile)
         # With the largest first, the small ones fill the ends of the regions.
-        in_order = sorted(blocks.items(), key=lambda item: -item[1].nbytes)
-        self.tensors = {name: empty(block.shape, storage_type(block.dtype)) for name, block in in_order}
+        in_order = sorted(specs.items(), key=lambda item: -item[1].nbytes)
+        self.tensors = {name: empty(spec.shape, storage_type(spec.dtype)) for name, spec in in_order}
         self.hidden = self.tensors["hidden"]
 
     def upload(self, name: str, values: np.ndarray) -> None:

@@ -17,7 +17,7 @@ INT4_BLOCK = 128
 """How many 4-bit weights share a scale."""
 
 
-class Block(NamedTuple):
+class TensorSpec(NamedTuple):
     """A tensor that is yet to be allocated."""
 
     shape: tuple[int, ...]
@@ -46,14 +46,14 @@ class Linear(NamedTuple):
         """The weights of a row that share a scale."""
         return INT4_BLOCK if self.weight_type == "int4" else self.k
 
-    def blocks(self, name: str) -> dict[str, Block]:
+    def specs(self, name: str) -> dict[str, TensorSpec]:
         width = -(-self.k // 2) if self.weight_type == "int4" else self.k
-        blocks = {name: Block((self.experts, self.n, width), self.stored_type)}
+        specs = {name: TensorSpec((self.experts, self.n, width), self.stored_type)}
         if self.weight_type not in FLOATS:
-            blocks[f"{name}.scales"] = Block((self.experts, self.n, -(-self.k // self.block)), "float32")
+            specs[f"{name}.scales"] = TensorSpec((self.experts, self.n, -(-self.k // self.block)), "float32")
         if self.has_bias:
-            blocks[f"{name}.bias"] = Block((self.n,), "float32")
-        return blocks
+            specs[f"{name}.bias"] = TensorSpec((self.n,), "float32")
+        return specs
 
 
 class Load(NamedTuple):
@@ -143,26 +143,26 @@ class Shard:
                 linears["shared_gate"] = Linear(1, hidden, self.dtype)
         return linears
 
-    def weights(self) -> dict[str, Block]:
+    def weights(self) -> dict[str, TensorSpec]:
         model = self.model
-        blocks = {key: block for name, linear in self.linears.items() for key, block in linear.blocks(name).items()}
+        specs = {key: spec for name, linear in self.linears.items() for key, spec in linear.specs(name).items()}
         if not model.is_tied:
-            blocks["embedding"] = blocks["head"]
+            specs["embedding"] = specs["head"]
         norms = dict.fromkeys(("attention_norm", "mlp_norm"), model.hidden)
         if model.norms_heads:
             norms |= dict.fromkeys(("q_norm", "k_norm"), model.dim)
         for index in range(len(model.layers)):
-            blocks |= {f"{index}.{name}": Block((size,), self.dtype) for name, size in norms.items()}
-        return blocks | {"norm": Block((model.hidden,), self.dtype)}
+            specs |= {f"{index}.{name}": TensorSpec((size,), self.dtype) for name, size in norms.items()}
+        return specs | {"norm": TensorSpec((model.hidden,), self.dtype)}
 
-    def caches(self, load: Load) -> dict[str, Block]:
+    def caches(self, load: Load) -> dict[str, TensorSpec]:
         return {
-            f"{index}.{name}": Block((load.batch, load.slots(layer), self.key_width), self.dtype)
+            f"{index}.{name}": TensorSpec((load.batch, load.slots(layer), self.key_width), self.dtype)
             for index, layer in enumerate(self.model.layers)
             for name in ("keys", "values")
         }
 
-    def activations(self, load: Load, profile: Profile) -> dict[str, Block]:
+    def activations(self, load: Load, profile: Profile) -> dict[str, TensorSpec]:
         """Every layer uses the same ones."""
         model, experts = self.model, self.model.experts
         rows = max(load.batch, load.pass_sequences * load.pass_positions)
@@ -182,15 +182,15 @@ class Shard:
         if window := max((layer.window for layer in model.layers if layer.window < load.prompt), default=0):
             shape = (load.pass_sequences, window + load.pass_positions, self.key_width)
             shapes |= dict.fromkeys(("window.keys", "window.values"), shape)
-        blocks = {name: Block(shape, self.dtype) for name, shape in shapes.items()} | {
-            "ids": Block((rows,), "int32"),
-            "tokens": Block((load.batch,), "int32"),
-            "expert_ids": Block((rows, experts.chosen), "int32"),
-            "expert_shares": Block((rows, experts.chosen), "float32"),
-            "int8_max": Block((profile.api.max_ptr_size * (self.weight_type == "int8"),), "float32"),
-            **dict.fromkeys(("cos", "sin"), Block((load.context, model.dim), "float32")),
+        specs = {name: TensorSpec(shape, self.dtype) for name, shape in shapes.items()} | {
+            "ids": TensorSpec((rows,), "int32"),
+            "tokens": TensorSpec((load.batch,), "int32"),
+            "expert_ids": TensorSpec((rows, experts.chosen), "int32"),
+            "expert_shares": TensorSpec((rows, experts.chosen), "float32"),
+            "int8_max": TensorSpec((profile.api.max_ptr_size * (self.weight_type == "int8"),), "float32"),
+            **dict.fromkeys(("cos", "sin"), TensorSpec((load.context, model.dim), "float32")),
         }
-        return {name: block for name, block in blocks.items() if block.nbytes}
+        return {name: spec for name, spec in specs.items() if spec.nbytes}
 
 
 def card_counts(model: Model) -> list[int]:

@@ -20,7 +20,7 @@ from xpusim.frontends.decoder.card import Card, Pass
 from xpusim.frontends.decoder.keys import Config
 from xpusim.frontends.decoder.model import Model, read_model
 from xpusim.frontends.decoder.server import PASS_TOKENS, Server, checked_load, prompt_pass
-from xpusim.frontends.decoder.shard import Block, Load, Shard, card_counts, shard_of
+from xpusim.frontends.decoder.shard import Load, Shard, TensorSpec, card_counts, shard_of
 from xpusim.frontends.decoder.trust import serving_trust
 from xpusim.schema.codes import XPUError_t
 from xpusim.schema.errors import XpuError
@@ -98,7 +98,7 @@ def estimate(
     fitting = _fitting_load(shard, load, profile)
     load = fitting or load._replace(pass_tokens=_PASS_SIZES[-1])
     kinds = shard.weights(), shard.caches(load), shard.activations(load, profile)
-    held = [_paged(blocks, profile) for blocks in kinds]
+    held = [_paged(specs, profile) for specs in kinds]
     sizing = Sizing(
         model_type=model.family,
         device=profile.name,
@@ -145,9 +145,9 @@ def _timing_only(profile: Profile, trace: str | os.PathLike[str] | None) -> Simu
     return Simulation(start_block(dict(card, timing_only=True, checks="off", trace=trace, precision=False)))
 
 
-def _paged(blocks: Mapping[str, Block], profile: Profile) -> int:
+def _paged(specs: Mapping[str, TensorSpec], profile: Profile) -> int:
     page = profile.memory.page_bytes
-    return sum(-(-block.nbytes // page) * page for block in blocks.values())
+    return sum(-(-spec.nbytes // page) * page for spec in specs.values())
 
 
 def _fitting_load(shard: Shard, load: Load, profile: Profile) -> Load | None:

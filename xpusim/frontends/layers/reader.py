@@ -48,14 +48,7 @@ def read_layers(
             path, 1, "not a layer list: no header with an op column, nor one with SCALE-Sim's columns in order"
         )
     (header_line, header), *rows = rows
-    topology = None if "op" in header else topologies.topology_operator(header)
-    if topology and topologies.is_layout(header):
-        raise refusal(path, header_line, "this is one of SCALE-Sim's layout files; give the topology that goes with it")
-    if topology and (misplaced := topologies.misplaced_heading(header, topology)):
-        cause = f"the column {reprlib.repr(misplaced)} is out of place; SCALE-Sim's order is {topologies.ORDER}"
-        raise refusal(path, header_line, cause)
-    headings = topologies.topology_columns(header, topology) if topology else header
-    columns = [COLUMN_ALIASES.get(name, name) for name in headings]
+    columns, topology = _columns(path, header_line, header)
     repeated = {name for name, count in Counter(columns).items() if count > 1}
 
     def refuse_repeated(names: set[str]) -> None:
@@ -97,6 +90,18 @@ def read_layers(
     if len(first_lines) > _MOST_WARNINGS:
         warn(str(refusal(path, None, f"there are {len(first_lines) - _MOST_WARNINGS} more warnings")))
     return found
+
+
+def _columns(path: Path, header_line: int, header: list[str]) -> tuple[list[str], str | None]:
+    """The name of each column and, for a SCALE-Sim topology, the operator of all its rows."""
+    topology = None if "op" in header else topologies.topology_operator(header)
+    if topology and topologies.is_layout(header):
+        raise refusal(path, header_line, "this is one of SCALE-Sim's layout files; give the topology that goes with it")
+    if topology and (misplaced := topologies.misplaced_heading(header, topology)):
+        cause = f"the column {reprlib.repr(misplaced)} is out of place; SCALE-Sim's order is {topologies.ORDER}"
+        raise refusal(path, header_line, cause)
+    headings = topologies.topology_columns(header, topology) if topology else header
+    return [COLUMN_ALIASES.get(name, name) for name in headings], topology
 
 
 def _layer(

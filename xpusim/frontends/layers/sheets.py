@@ -12,7 +12,7 @@ from xpusim.schema.text import printable
 
 MAX_SHEET_BYTES = 4 * 2**20
 
-Row = tuple[int, list[str]]
+NumberedLine = tuple[int, list[str]]
 """A line number and its cells."""
 
 _MAX_TITLE_ROWS = 50
@@ -31,7 +31,7 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().lower())
 
 
-def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[list[Row], str]:
+def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[list[NumberedLine], str]:
     """The header and the rows below it that are not blank, and their separator. No rows means no header."""
     text = _read_text(path)
     for separator in _SEPARATORS:
@@ -78,7 +78,7 @@ def _read_text(path: Path) -> str:
         raise refusal(path, line, "not UTF-8 text; save it as CSV UTF-8") from None
 
 
-def _rows(path: Path, text: str, separator: str) -> Iterator[Row]:
+def _rows(path: Path, text: str, separator: str) -> Iterator[NumberedLine]:
     lines = [*io.StringIO(text, newline=""), "\n"]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
