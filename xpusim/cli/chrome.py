@@ -21,6 +21,7 @@ def write_chrome(target: Path, report: Report, traces: Sequence[Path]) -> None:
     if not files:
         raise InvalidArgument(printable(f"cannot write a file for each rank to {target}: no device has any work"))
     for path in files:
+        # Only a file that exists can be one of the traces, so a new one needs a single check.
         for trace in traces if path.exists() else traces[:1]:
             writable("report", path, trace=trace)
     for path, (timeline, rank) in files.items():

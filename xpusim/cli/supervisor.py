@@ -1,4 +1,4 @@
-"""Puts a process above a script's, since only a parent has the last word however the script ends."""
+"""Runs a script in a child process, so that the parent can still report if the script crashes or is killed."""
 
 import contextlib
 import os
@@ -42,7 +42,7 @@ def fork_and_wait() -> tuple[int, int] | None:
 def _relay(received: int, child: int) -> NoReturn:
     """Pass the parent's signals on, except those sent to the whole group, such as Ctrl-C, which the child has had.
 
-    Only a third member of the group can tell: it has had those too.
+    This runs in a third process of the group, which tells them apart: it gets only those sent to the whole group.
     """
     try:
         while number := os.read(received, 1):

@@ -86,7 +86,7 @@ class PageAllocator:
         yield start, pages
 
     def _joined_holes(self) -> list[tuple[int, int]]:
-        """In order, with those that only a border parts as one."""
+        """The holes in order. Two that only a border between regions separates count as one."""
         joined: list[tuple[int, int]] = []
         for start, length in sorted(self._length_at.items()):
             if start - 1 in self._borders and start - 1 in self._start_before:

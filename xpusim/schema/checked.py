@@ -11,7 +11,7 @@ from xpusim.schema.work import FAMILIES
 
 COLLECTIVE = "collective"
 KINDS: tuple[str, ...] = (*FAMILIES, *get_args(Direction), COLLECTIVE)
-"""Of commands: a launch's family, a copy's direction, and all collectives as one."""
+"""The kinds of command: each family of launches, each direction of copies, and all collectives as one."""
 _LARGEST = 1e30
 
 

@@ -5,7 +5,7 @@ a program that chains thousands of short-lived streams still has clocks of a few
 """
 
 _LANES_LEFT_ALONE = 8
-"""A stream that follows fewer starts a new lane, since their own streams are likely to go on using them."""
+"""A stream takes over a lane only once it follows this many, since their own streams may well go on using them."""
 
 
 class Lane:

@@ -88,10 +88,10 @@ class Matrix(_Table, frozen=True):
     unroll_cycles: Annotated[float, Meta(ge=0, le=1e3)] = 0.0
     """How long a byte of that image stalls an array, for each column of tiles that it meets."""
     thin_us: Delay = 0.0
-    """With `thin_cost` on its memory time, what a product pays where m, n or k is 1 and a slower routine runs it."""
+    """A product whose m, n or k is 1 runs in a slower routine. It pays this, and `thin_cost` times its memory time."""
     thin_cost: Factor = 1.0
     deep_k: Count = 2560
-    """With `deep_cost`, how much longer a product takes if its weights are untransposed and its k is above this."""
+    """A product takes `deep_cost` times as long if its weights are untransposed and its k is above this."""
     deep_cost: Factor = 1.0
     scans_floats: bool = False
     """Whether a float TGEMM needs its factors' maxima too, as it does where the arrays multiply only integers."""
@@ -148,7 +148,7 @@ class Links(_Table, frozen=True):
     """What collectives run over."""
 
     cards_per_node: Count = 8
-    """Devices, where a card has several."""
+    """Where a card has several devices, this counts the devices."""
     setup_us: Delay = 9.0
     """What every collective costs the device, whatever its size."""
     latency_us: Delay = 1.0
@@ -180,7 +180,7 @@ class FamilyCosts(_Table, frozen=True, omit_defaults=True):
     """Where one family of operators differs from the rest."""
 
     floor_us: Delay | None = None
-    """With `chain_cycles`, it takes the place of the kernel's."""
+    """This and `chain_cycles` take the place of the keys of the same names in `kernel`."""
     chain_cycles: Delay | None = None
     compute_speed: Factor = 1.0
     """A factor on the rate of its arithmetic, as `memory_speed` is on the bandwidth that it reaches."""

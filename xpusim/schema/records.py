@@ -72,10 +72,10 @@ class Launch(_Record, frozen=True):
     work: Work
     operands: tuple[Access, ...]
     cycles: int
-    """With `bandwidth_gbs`, the estimate for this launch alone on the recorded profile. Replay ignores both."""
+    """This and `bandwidth_gbs` are the estimate for the launch alone on the recorded profile. Replay ignores both."""
     bandwidth_gbs: float
     matrix_units: Positive | None = None
-    """With `clusters`, a limit that the program set on its context."""
+    """This and `clusters` are limits that the program set on its context."""
     clusters: Positive | None = None
     frontend: str = ""
     """The front end that issued it, torch or onnx, if any. The host then pays `host.framework_us` for it."""

@@ -60,7 +60,7 @@ class CoreWork(msgspec.Struct, frozen=True, omit_defaults=True):
     dma_waits: Whole = 0
     """Fences that found a DMA in flight. Each blocking DMA is one."""
     overlapped_scalar_ops: Whole = 0
-    """With `overlapped_vector_instructions`, the part that ran while one of the core's own DMAs was in flight."""
+    """This and the next are the part of the work that ran while one of the core's own DMAs was in flight."""
     overlapped_vector_instructions: Whole = 0
     barriers: Whole = 0
 

@@ -28,7 +28,7 @@ _RESTARTS: tuple[dict[str, float], ...] = (
 
 
 class _Search:
-    """The search's unknowns are steps: the logarithm of each value over that to which it is drawn."""
+    """A least-squares fit. Its unknowns are steps: each is log(value / start), and the fit draws it towards 0."""
 
     def __init__(self, profile: Profile, keys: Sequence[str], rows: Sequence[Measurement]) -> None:
         known = parameters_of(profile)
@@ -64,7 +64,7 @@ class _Search:
         return np.concatenate([self._log_times(steps, self._rows) - np.log(self._measured), self._stiffness * steps])
 
     def _slopes(self, steps: np.ndarray) -> np.ndarray:
-        """Each key needs only the rows that it reaches, so all the families' keys cost as little as four others."""
+        """The Jacobian. Each key is nudged only on the rows that it can affect, so families' keys are cheap."""
         here = self._log_times(steps, self._rows)
         slopes = np.zeros((len(self._rows), len(steps)))
         for column, (reached, nudge) in enumerate(zip(self._reached, np.eye(len(steps)) * _SLOPE_STEP)):

@@ -15,7 +15,7 @@ from xpusim.timing.trust import is_covered, kind_of
 _ROWS_PER_PARAMETER = 2.5
 _NOTICEABLE_CHANGE = 0.01
 _WIDE_STEP, _NARROW_STEP = 8.0, 1.25
-# It describes one library's habit, which rows of a single layout would mistake for an effect of size.
+# Fitted only if asked for. It describes one library's habit, which rows of one layout would take for an effect of size.
 _ONLY_BY_NAME = ["matrix.deep_cost"]
 _ALIKE = 0.9995
 """The cosine between two parameters' effects, above which a change of one can pass for a change of the other."""
@@ -90,7 +90,7 @@ def _shows_more(profile: Profile, measurements: Sequence[Measurement]) -> bool:
 
 
 def _redundant(known: Iterable[str], rows: Sequence[Measurement]) -> list[str]:
-    """With one TGEMM or one family in the rows, the common keys say all that there is to say of it."""
+    """The keys for each TGEMM if the rows have just one, and likewise for families. The common keys then suffice."""
     works = [record.work for row in rows for record in row.records if type(record) is Launch]
     tgemms, families = {work.tgemm for work in works}, {*map(family_of, works)}
     counts = {"matrix.rates.": len(tgemms - {None}), "families.": len(families - {None})}

@@ -48,7 +48,7 @@ def errors(profile: Profile, measurements: Sequence[Measurement]) -> np.ndarray:
 
 
 def sample(measurements: Sequence[Measurement]) -> Sequence[Measurement]:
-    """A fit gains nothing from thousands of rows. The choice is random as lists often cycle through sizes."""
+    """As many rows as a fit has use for. They are picked at random, since lists often cycle through sizes."""
     if len(measurements) <= _MOST_FITTED:
         return measurements
     chosen = np.random.default_rng(0).choice(len(measurements), _MOST_FITTED, replace=False)

@@ -19,14 +19,14 @@ from xpusim.analysis.spans import MAX_OPEN_SPANS
 _HOST = 1000
 """The host's process id, unless there are more devices. A device's is its own number."""
 _ROWS_FOR_A_HOST = 1 + MAX_OPEN_SPANS
-"""One for its calls, and one for each depth of span."""
+"""A host thread has one row for its calls, and one for each depth of span."""
 _COPY_NAMES = {"host_to_device": "HtoD", "device_to_host": "DtoH", "device_to_device": "DtoD", "peer": "PtoP"}
 _MISLEADING_IN_A_KERNEL = re.compile(r"^(dma|nccl(?=.*Kernel)|Memset)|Memcpy|Sync|ProfilerStep")
 """HolisticTraceAnalysis would not count a kernel with such a name as computation."""
 _MISLEADING_IN_A_SPAN = re.compile(
     r"(?<=.)ProfilerStep|ProfilerStep(?!\s*#\s*\d)|(?<=^Event )Sync$|(?<=^Context )Sync$"
 )
-"""It takes these for its own marks, and fails or drops events."""
+"""HolisticTraceAnalysis takes a span with such a name for one of its own marks, and fails or drops events."""
 _EVENTS_IN_A_CHUNK = 10_000
 
 Event = dict[str, Any]
@@ -121,12 +121,12 @@ def _collective_arguments(part: Part) -> Event:
 
 
 def _defused(name: str, misleading: re.Pattern[str]) -> str:
-    """The tool's patterns go by letter case."""
+    """Put the misleading part in capitals, which HolisticTraceAnalysis's patterns do not match."""
     return misleading.sub(lambda match: match[0].upper(), name)
 
 
 def _stream_row(stream: int) -> int:
-    """HolisticTraceAnalysis takes only a stream above 0 for a device's."""
+    """HolisticTraceAnalysis counts an event as a device's only if its stream is above 0."""
     return 1 + stream
 
 

@@ -9,7 +9,7 @@ from xpusim.analysis.report import Report, TimedCommand
 
 
 def device_ranks(report: Report) -> dict[int, int]:
-    """For each device that has work. Unless its collectives give each a rank of its own, it is the device's number."""
+    """The rank of each device that has work. It is the device's number, unless collectives give each its own rank."""
     busy = {command.device for command in report.commands}
     ranks = {use.device: use.communication.rank for use in report.devices if use.communication}
     return ranks if len(set(ranks.values())) == len(busy) else {device: device for device in sorted(busy)}
@@ -22,7 +22,8 @@ def timelines_by_rank(report: Report) -> Iterator[tuple[int, Report]]:
         commands[command.device].append(command)
     device_of: dict[int | None, int] = {stream: stream for stream in range(report.device_count)}
     device_of |= {command.stream: command.device for command in report.commands}
-    # A thread that only starts the others often has the outermost spans. Among processes, its own is not known.
+    # A thread that only starts the others often has the outermost spans, so every rank gets it. With several traces
+    # it is left out, as nothing says which rank's process it belongs to.
     onlookers = {use.host for use in report.hosts if not use.commands and len(report.traces) == 1}
     for device, rank in device_ranks(report).items():
         hosts = onlookers | {command.host for command in commands[device]}

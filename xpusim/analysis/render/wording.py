@@ -54,12 +54,12 @@ def saving(hint: Hint, elapsed_us: float) -> str:
 
 
 def hint_calls(hint: Hint) -> str:
-    """What follows a hint's line."""
+    """The words after a hint's source line, which say how many calls it covers."""
     return f", in {hint.count:,} calls" if hint.count > 1 and hint.kind != "l3" else ""
 
 
 def peak(use: MemoryUse) -> str:
-    """What follows the name of a memory."""
+    """The words after a memory's name, as in "peaks at 2.00 MB (...) after 5.00 us"."""
     share = f"{percent(use.peak, use.capacity)} of {byte_size(use.capacity)}"
     return f"peaks at {byte_size(use.peak)} ({share}) after {duration(use.peak_us)}"
 

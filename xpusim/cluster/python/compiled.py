@@ -92,7 +92,7 @@ def _symbol(instruction: Instruction) -> str:
 
 
 def _emit_count(builder: Any, core: Any, line: Any, scalar_ops: Any, vector_ops: Any) -> None:
-    """`scheduler.count_operations`. The amounts are constants, so LLVM drops the addition of a 0."""
+    """Do what `scheduler.count_operations` does, inline. The amounts are constants, so LLVM drops any that is 0."""
 
     def add(table: Any, index: Any, amount: Any) -> None:
         place = builder.gep(table, [index])
@@ -166,7 +166,7 @@ def _emit_operator(symbol: str, context: Any, builder: Any, signature: Any, valu
         distance = builder.shl(count, builder.add(builder.and_(pointer, INT64(3)), INT64(OFFSET_SHIFT)))
         return builder.sub(pointer, distance) if symbol == "-" else builder.add(pointer, distance)
     if signature.return_type == types.int64 and symbol in ("+", "-", "*"):
-        # Numba's own tell LLVM that they never overflow.
+        # Numba's own operators tell LLVM that they never overflow, but a kernel's integers wrap.
         return {"+": builder.add, "-": builder.sub, "*": builder.mul}[symbol](left, right)
     if symbol in ("<<", ">>"):
         right = builder.and_(right, INT64(63))
@@ -224,7 +224,7 @@ def compile_lowered(lowered: LoweredKernel, fingerprint: str) -> Any:
 
 
 def _shortened(message: str, lowered: LoweredKernel) -> CompileError:
-    """Numba names the innermost line first."""
+    """Numba's pages of text as one problem, at the user's innermost line, which Numba names first."""
     sources = [function.source for function in lowered.functions.values() if not is_library(function.source)]
     files = {Path(source.file).resolve(): source.file for source in sources}
     message = re.sub(r"\x1b\[[0-9;]*m", "", message)

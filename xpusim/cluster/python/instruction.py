@@ -24,14 +24,14 @@ def compile_error(file: str, line: int, problem: str) -> CompileError:
 
 
 class Kind(Enum):
-    """Of a parameter or a result. Each value is how a message names it."""
+    """The kind of a parameter or a result. Each value is how a message names it."""
 
     INTEGER = "an integer"
     FLOAT = "a float"
     NUMBER = "a number"
-    """As a result, of the first pointer's or type's element."""
+    """As a result, it has the element type of the first argument that is a pointer or a type."""
     POINTER = "a pointer"
-    """As a result, to the first pointer's or type's element."""
+    """As a result, it points to the element type of the first argument that is a pointer or a type."""
     TYPE = "an element type"
     FLOAT_VECTOR = "a float32x16 vector"
     INT_VECTOR = "an int32x16 vector"
@@ -59,7 +59,7 @@ class _OnlyInKernels:
 
 
 class Instruction(_OnlyInKernels):
-    """`operands` are the service's, after the core and the site: each a constant, or what the kernel passes."""
+    """A call of a service, which takes the core, the site and the `operands`: constants, or the kernel's arguments."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Instruction(_OnlyInKernels):
         return inspect.Signature([inspect.Parameter(each.name, kind, default=each.default) for each in public])
 
     def register_of(self, parameter: Parameter) -> int:
-        """Where a vector is passed. A scalar operand takes up a register too."""
+        """The index of the register in which a vector is passed. A scalar operand takes up a register too."""
         return [each for each in self.parameters if each.kind in (Kind.NUMBER, *VECTORS)].index(parameter)
 
     def mismatch(self, parameter: Parameter, found: Kind | str) -> str:
@@ -95,7 +95,7 @@ class Instruction(_OnlyInKernels):
 
 
 def fits(wanted: Kind, found: Kind | str) -> bool:
-    """A pointer stands for its own element type."""
+    """Whether a parameter can take the value. Where a type is wanted, a pointer stands for its element type."""
     if wanted is Kind.NUMBER:
         return found in (Kind.INTEGER, Kind.FLOAT)
     return found is (Kind.POINTER if wanted is Kind.TYPE else wanted)

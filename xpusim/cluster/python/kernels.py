@@ -42,7 +42,7 @@ class Kernel:
         generation: int | None = None,
         fix_mfence: bool = False,
     ) -> None:
-        if hasattr(function, "_pointers"):
+        if hasattr(function, "_pointers"):  # A `CustomOperator`, which this package may not import.
             raise TypeError("write @custom_operator(...) above @kernel")
         self._source = DeviceFunction(function)
         functools.update_wrapper(self, function)
@@ -133,7 +133,7 @@ def launch_on_values(
 
 
 def declared_type(parameter: inspect.Parameter) -> ArgumentType | None:
-    """POINTER for a bare `GlobalPtr`, and None if the argument is to decide."""
+    """The type that the annotation gives: POINTER for a bare `GlobalPtr`, and None if it is left to the argument."""
     annotation = parameter.annotation
     if typing.get_origin(annotation) is GlobalPtr:
         (pointee,) = typing.get_args(annotation)

@@ -23,7 +23,7 @@ class LoweredFunction(NamedTuple):
     tree: ast.FunctionDef
     source: DeviceFunction
     sites: list[Site]
-    """Its own and its helpers'. Each caller takes a copy, and passes the number at which that starts."""
+    """Its own sites and its helpers'. Each caller adds a copy to its own, and passes the index where that starts."""
     depth: int
     """How deep the helpers below it nest."""
 

@@ -42,11 +42,13 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "max": max,
     **COMPARISONS,
 }
+"""By symbol. Three are the compiler's own: `[]` is an element's address, `has type` compares element types, and
+`range` checks that a loop's bound is an integer."""
 _FOR_FLOATS = ("+", "-", "*", "/", "//", "%", "abs", "min", "max")
 
 
 class Pointer:
-    """With no buffer it is null, or stands for its element type. In a debugger it shows and indexes its contents."""
+    """One with no buffer is null, or stands for its element type. `peek` lets a debugger show its contents."""
 
     __slots__ = ("peek", "word")
 
@@ -129,7 +131,7 @@ def result_kind(symbol: str, left: Kind | str, right: Kind | str) -> Kind:
 
 
 def compared_bits(symbol: str) -> int:
-    """Of a pointer's word."""
+    """The mask of the bits of two pointers' words that the comparison looks at."""
     return ELEMENT_MASK if symbol == "has type" else ~ELEMENT_MASK
 
 

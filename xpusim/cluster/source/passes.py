@@ -44,7 +44,7 @@ _STAGE_FLAGS = {Stage.SYNTAX: "-fsyntax-only", Stage.ASSEMBLY: "-S"}
 
 
 class Compilation:
-    """Its files go in `scratch`."""
+    """The compilation of one source file, which keeps its intermediate files in `scratch`."""
 
     def __init__(self, source: Source, options: Options, clang: Clang, sdk: Path, scratch: Path) -> None:
         self._source, self._options, self._clang, self._sdk, self._scratch = source, options, clang, sdk, scratch
@@ -95,7 +95,7 @@ class Compilation:
         self._diagnostics.run([*command, "-x", language, self._source.path, "-o", str(output)])
 
     def _preprocess(self, *, for_device: bool) -> Path:
-        """As C++, so that no header takes this for a real CUDA compiler."""
+        """Preprocess one side as plain C++, so that no header takes this for a real CUDA compiler."""
         generation = self._options.generation
         side = f"__arch_xpu{generation}__" if for_device else "__xpu_on_host__"
         macros = [f"-D{macro}" for macro in ("__xpu__", f"__xpu_subarch__={generation}", side)]
@@ -113,7 +113,10 @@ class Compilation:
         self._diagnostics.run([*self._clang.program, *arguments])
 
     def _front_end(self, command: list[str]) -> list[str]:
-        """The CUDA driver insists on a GPU, and the front end's flags change with each version. So ask for C++'s."""
+        """The flags that clang's driver would give its front end for a C++ `command`.
+
+        They change with each version, so we ask. We cannot ask about CUDA, since that driver insists on a GPU.
+        """
         said = os.fsdecode(subprocess.run([*command, "-###"], capture_output=True).stderr)
         job = re.search(r'^ ".*?("-cc1" .*)', said, re.MULTILINE)
         if not job:

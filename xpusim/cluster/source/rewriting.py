@@ -13,7 +13,7 @@ _BEFORE_AN_EXPRESSION = ("return", "co_return", "else", "do", "throw", "if", "wh
 
 class _DeviceFunction(NamedTuple):
     head: range
-    """It comes after any `template <...>`, which has to agree with that of a class."""
+    """The tokens before the body. It leaves out any `template <...>`, which must stay the same as its class's."""
     body: range
     attributes: set[str]
 
@@ -34,7 +34,7 @@ def rewrite(text: str, *, for_device: bool, launches_give_codes: bool) -> str:
 
 
 def _device_functions(tokens: Tokens) -> Iterator[_DeviceFunction]:
-    """Declarations too, and `__device__` variables, whose initialiser passes for a body."""
+    """Every device function and declaration of one. A `__device__` variable counts, with its initialiser as body."""
     done = 0
     for index in tokens.find(*_ATTRIBUTE):
         if index >= done and _attributes_at(tokens, index) & {"device", "global"}:
@@ -73,6 +73,7 @@ def _body_after(tokens: Tokens, start: int) -> range:
 
 
 def _narrow(tokens: Tokens, part: range) -> None:
+    """Make `size_t` and `ptrdiff_t` 32 bits wide, as they are on the card."""
     for index in part:
         if tokens[index] in _NARROW_TYPES:
             start = index - 2 if (tokens[index - 2], tokens[index - 1]) == ("std", "::") else index
@@ -89,6 +90,7 @@ def _is_class_or_namespace(word: str) -> bool:
 
 
 def _give_code(tokens: Tokens, chevrons: int) -> None:
+    """Turn the launch at `chevrons` into an expression whose value is the runtime's code."""
     if tokens[chevrons - 1] == "operator":
         return
     for index in tokens.outermost(chevrons, len(tokens)):
@@ -129,7 +131,7 @@ def _ends_an_operand(tokens: Tokens, index: int) -> bool:
 
 
 def _opening_angle(tokens: Tokens, closing: int) -> int:
-    """`closing` itself if it closes no template arguments."""
+    """The index of the `<` that matches `closing`, or `closing` itself if it closes no template arguments."""
     depth, index = 0, closing
     while tokens[index] not in ("", ";", "(", "[", "{"):
         if tokens[index] in (">", ">>", ">>>"):

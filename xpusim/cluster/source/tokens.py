@@ -22,7 +22,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Tokens:
-    """It leaves out system headers that have no device code, which are most of the text."""
+    """The text's tokens, without those of system headers that have no device code, which are most of it."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -30,7 +30,7 @@ class Tokens:
         self._words = [token[0] for token in self._found]
         self._replacements: dict[int, str] = {}
         self.partners = _pair_brackets(self._words)
-        """For each bracket, where the other one is. One that has none is clang's to complain of."""
+        """The index of each bracket's partner. An unmatched bracket is left for clang to report."""
 
     def __len__(self) -> int:
         return len(self._words)

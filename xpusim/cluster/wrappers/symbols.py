@@ -47,7 +47,7 @@ def _function(symbol: str, spelling: str) -> Function:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """Only where it lies outside all brackets."""
+    """Split the text at each separator that lies outside all brackets."""
     parts, depth = [""], 0
     for character in text:
         if character == separator and not depth:

@@ -43,7 +43,7 @@ class ValueType(NamedTuple):
 
 
 def spelled_type(spelling: str) -> ValueType | None:
-    """From a demangled symbol. None if Python cannot pass it, or the name does not tell, as with an enumeration."""
+    """The type that a demangled symbol spells. None if Python cannot pass it, or cannot tell, as for an enum."""
     if spelling.endswith("*"):
         pointee = re.sub(r" (const|volatile)\b", "", spelling[:-1])
         return ValueType(Form.POINTER, _NUMBERS.get(pointee, ANY))

@@ -32,7 +32,7 @@ def token_bound(shard: Shard, load: Load, profile: Profile) -> Bound:
 
 
 def _keys_seen(positions: int, window: int) -> int:
-    """By all the queries of a sequence of that length."""
+    """How many keys all the queries of a sequence of that length see between them."""
     growing = min(positions, window)
     return growing * (growing + 1) // 2 + (positions - growing) * window
 

@@ -70,7 +70,7 @@ class Card:
             self.upload("int8_max", np.full(maximum.shape, QUANTISED_LIMITS["int8"]))
 
     def embed(self, ids: np.ndarray) -> None:
-        """Into `residual`, with zeros for the tokens that other cards hold."""
+        """Put the tokens' embeddings in `residual`, with zeros for the tokens that other cards hold."""
         tensors, count = self.tensors, self.shard.vocabulary
         self.upload("ids", ids)
         table = tensors["head" if self.model.is_tied else "embedding"]

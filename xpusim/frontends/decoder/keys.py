@@ -19,7 +19,7 @@ _REQUIRED: Any = object()
 
 
 class Keys:
-    """It remembers which were asked for. A null counts as a key that is left out."""
+    """The keys of one JSON object. It remembers which were asked for, and takes a null for a missing key."""
 
     def __init__(self, values: Mapping[str, Any], source: str, prefix: str = "") -> None:
         self.values, self.source, self._prefix = values, source, prefix

@@ -57,7 +57,7 @@ class Layer(NamedTuple):
 class Experts(NamedTuple):
     total: int = 0
     chosen: int = 0
-    """For each token."""
+    """How many experts each token goes to."""
     width: int = 0
     normalise: bool = False
     shared_width: int = 0
@@ -117,7 +117,7 @@ def read_model(config: Config) -> Model:
 
 
 def _family(keys: Keys) -> str:
-    """It also refuses whatever would change the work of a family that is known."""
+    """The model's family. A known family is refused too if it has a feature that is not modelled."""
     if (family := keys.get("model_type")) not in _FAMILIES:
         raise keys.wrong("model_type", f"the architectures that are modelled are {', '.join(_FAMILIES)}")
     expected = f"{family.replace('_', '')}forcausallm"

@@ -10,7 +10,7 @@ from xpusim.frontends.decoder.keys import Keys
 
 _ORIGINAL_LENGTH = "original_max_position_embeddings"
 _FOLLOW_THE_LENGTH = ("dynamic", "longrope")
-"""These cost what the others do, so they can be sized. Their angles change as a sequence grows."""
+"""The kinds whose angles change as a sequence grows. They cost what the others do, so they can still be sized."""
 
 
 class Rotary(NamedTuple):

@@ -101,7 +101,7 @@ class Shard:
 
     @cached_property
     def key_heads(self) -> int:
-        """Where there are fewer than cards, several cards hold the same one."""
+        """The KV heads on each card. If there are fewer than cards, several cards hold the same one."""
         return self.part(self.model.key_heads)
 
     @cached_property
@@ -118,7 +118,7 @@ class Shard:
 
     @cached_property
     def linears(self) -> dict[str, Linear]:
-        """Those of a layer have its number first, as in `3.qkv`."""
+        """Every product's weights, by name. A layer's names start with its number, as in `3.qkv`."""
         model = self.model
         linears = {
             f"{index}.{name}": linear
@@ -163,7 +163,7 @@ class Shard:
         }
 
     def activations(self, load: Load, profile: Profile) -> dict[str, TensorSpec]:
-        """Every layer uses the same ones."""
+        """The working tensors, which all the layers share."""
         model, experts = self.model, self.model.experts
         rows = max(load.batch, load.pass_sequences * load.pass_positions)
         widest = max(self.part(max(model.mlp_width, experts.shared_width)), experts.chosen * self.part(experts.width))
@@ -194,7 +194,7 @@ class Shard:
 
 
 def card_counts(model: Model) -> list[int]:
-    """Those among which its heads can be shared out."""
+    """The numbers of cards among which the model's heads can be shared out."""
     counts = (count for count in range(1, model.heads + 1) if model.heads % count == 0)
     return [count for count in counts if model.key_heads % count == 0 or count % model.key_heads == 0]
 

@@ -151,7 +151,7 @@ def _paged(specs: Mapping[str, TensorSpec], profile: Profile) -> int:
 
 
 def _fitting_load(shard: Shard, load: Load, profile: Profile) -> Load | None:
-    """With the largest passes for which the device's allocator finds room."""
+    """The load with the largest passes for which the device's allocator finds room, or None if none fits."""
     room = sum(profile.memory.regions) - _paged(shard.weights() | shard.caches(load), profile)
     for tokens in _PASS_SIZES:
         tried = load._replace(pass_tokens=tokens)
@@ -168,7 +168,7 @@ def _fitting_load(shard: Shard, load: Load, profile: Profile) -> Load | None:
 
 
 def _sampled_times_ms(simulation: Simulation, shard: Shard, load: Load) -> tuple[float, float]:
-    """Of all the prompts, and of the mean later step."""
+    """The time of all the prompts, and that of the mean later step."""
     communicators: list[Any] = []
     if shard.cards > 1:
         code, communicator = bkcl.init_rank_alone(0, shard.cards)

@@ -11,7 +11,7 @@ from xpusim.timing.estimator import Estimator
 
 
 def serving_trust(phases_ms: Mapping[str, float]) -> Trust:
-    """Of the current simulation. The samples in the spans of each name count for the whole time of that phase."""
+    """Judge the current simulation. The samples in the spans of each name stand for the whole time of that phase."""
     state = current_state()
     checked = state.profile.checked
     estimator = Estimator(state.profile, warn=lambda already_given: None)

@@ -54,7 +54,7 @@ _ONE_FOR_EACH_POINTER = ("xshapes", "sizes", "lens", "lengths", "table_lens", "i
 
 
 def arguments_of(function: Operator, row: Row, max_pointers: bool) -> tuple[Any, ...]:
-    """All that follow the context."""
+    """The call's arguments, without the context."""
     builder = _Builder(function, row, max_pointers)
     return tuple(builder.values(function.parameters, _declared_defaults(function)))
 
@@ -179,7 +179,7 @@ def _member(enumeration: type[IntEnum], name: str, row: Row) -> IntEnum:
 
 
 def _host_arrays(parameter: HostArrayParameter, row: Row) -> Any:
-    """Of indices only the number matters, so that is what their cell holds."""
+    """Read an array that is on the host. For indices the cell holds their count, since the values do not matter."""
     name = parameter.name
     if parameter.role.is_visible:
         read = row.reals if parameter.pointee == "float32" else row.integers
@@ -196,6 +196,6 @@ def _declared_defaults(function: Operator) -> dict[str, Any]:
 
 @functools.cache
 def _has_only_optional_outputs(function: Operator) -> bool:
-    """As a gradient has, which would do nothing if they were all null."""
+    """Whether every output may be null, as a gradient's may. A row then gets them all, or it would do nothing."""
     roles = [each.role for each in function.parameters if isinstance(each, PointerParameter)]
     return all(role.const or role.nullable for role in roles)

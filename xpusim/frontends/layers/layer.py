@@ -15,7 +15,7 @@ class Layer(NamedTuple):
     name: str
     op: str
     records: tuple[CostedRecord, ...]
-    """An operator that is made of others has several."""
+    """What the call records. An operator that is made of others has several records."""
     measured_us: float | None = None
     timing: RowTiming | None = None
     """What its time covers, or None for the profile's kind."""

@@ -78,7 +78,7 @@ def _by_spelling() -> dict[str, Operator]:
 
 
 def _overload(function: Operator, row: Row) -> Operator:
-    """The first of those that use the most cells."""
+    """The overload that uses the most of the row's cells, and the first one if there is a tie."""
     overloads = getattr(function, "functions", [function])
     candidates = [each for each in overloads if not _obstacle(each)]
     if not candidates:
@@ -135,18 +135,18 @@ def _tgemm(row: Row, profile: Profile, allowed: Any, dtype: str) -> str:
 
 
 def _is_int32(name: str, dtype: str | None) -> bool:
-    """Such a row is planned as float32, which is as wide, with max pointers so that nothing is scanned."""
+    """Whether the row is an int32 product. It is planned as float32, which is as wide, with nothing scanned."""
     return dtype == "int32" and name in _ON_ANY_ARRAY
 
 
 def _without_limits(profile: Profile) -> Profile:
-    """It takes bfloat16 data, and operands of any size."""
+    """The profile, changed to take bfloat16 data and operands of any size."""
     rates = {"bfloat16": 1.0, **profile.matrix.rates}
     return replace(profile, api=replace(profile.api, max_elements=2**256), matrix=replace(profile.matrix, rates=rates))
 
 
 def _with_needed_pointers(function: Operator, row: Row, max_pointers: bool, profile: Profile) -> tuple[Launch, ...]:
-    """Only the declaration knows which of the pointers that may be null it needs, as `relu_grad` needs `y`."""
+    """Plan the call, and try again with each optional pointer that it turns out to need, as `relu_grad` needs `y`."""
     while True:
         try:
             return tuple(_launches(function, arguments_of(function, row, max_pointers), profile))
@@ -177,7 +177,7 @@ def _launches(
 
 
 def _placed(launch: Launch, memory: Memory, profile: Profile) -> Launch:
-    """With its operands in that memory, and the figures that follow."""
+    """The launch with its operands in that memory, and its cycles and bandwidth worked out for that."""
     operands = tuple(replace(each, memory=memory) for each in launch.operands)
     estimate = estimate_launch(profile, launch.work, operands)
     return replace(launch, operands=operands, cycles=estimate.cycles, bandwidth_gbs=round(estimate.bandwidth_gbs, 3))

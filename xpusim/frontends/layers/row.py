@@ -8,7 +8,7 @@ from xpusim.frontends.layers.sheets import readings
 
 MAX_DIMENSION = 2**31 - 1
 MAX_LENGTH = 2**50
-"""Of a whole tensor or copy."""
+"""The largest length of a whole tensor or copy."""
 
 COLUMN_ALIASES = {"strides": "stride", "padding": "pad", "dilations": "dilation", "groups": "group"}
 _ALIASES = {
@@ -28,7 +28,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
 class Row:
-    """It notes which cells are read, so that no other is dropped in silence."""
+    """A row's cells by column. It notes which are read, so that the others can be warned of."""
 
     def __init__(self, cells: dict[str, str], marks: str) -> None:
         self.cells = cells

@@ -22,7 +22,7 @@ def is_layout(header: list[str]) -> bool:
 
 
 def misplaced_heading(header: list[str], op: str) -> str | None:
-    """One that plainly names another size than its position stands for."""
+    """The first heading that plainly names another size than its position stands for, if there is one."""
     for heading, column in zip(header[1:], _COLUMNS[op][1:]):
         if any(word in heading and column not in columns for word, columns in _TELLING_WORDS.items()):
             return heading

@@ -49,12 +49,12 @@ class Group:
 
 
 class Calls:
-    """`operators` and `layers` are those that the page lists, and so leads to calls from."""
+    """The calls that the page can show: the costliest of each listed operator, and the longest of each layer."""
 
     def __init__(self, report: Report, operators: Sequence[str] = (), layers: Sequence[Layer] = ()) -> None:
         self.layer_map = LayerMap(report.span_instances)
         self.pinnable: dict[int, TimedCommand] = {}
-        """By index, those that a table links to."""
+        """The commands that a table links to, by their index."""
         alike: dict[Hashable, Group] = {}
         longest_of_layers = {layer.longest_call for layer in layers}
         for command in report.commands:
@@ -69,14 +69,14 @@ class Calls:
         self.pinnable |= {group.longest.index: group.longest for own in self.groups.values() for group in own}
         longest = nlargest(_MOST_DESCRIBED, alike, key=lambda key: alike[key].time_us)
         self.described = {*longest, *map(likeness, self.pinnable.values())}
-        """The `likeness` of those whose details the page has room for."""
+        """The `likeness` of each call whose details the page has room for."""
 
     def place_of(self, command: TimedCommand) -> Place:
         return self.layer_map.place_of(command.host, command.index)
 
 
 def likeness(command: TimedCommand) -> Hashable:
-    """Calls that share it have the same details."""
+    """A key that is equal for calls whose details are the same."""
     part = command.collective
     return command.operator, command.site, id(command.work), command.bytes, command.cycles, part and part.ranks
 

@@ -20,7 +20,7 @@ _NO_ROOM = "The page has no room for its details, which --json lists."
 
 
 class _Table:
-    """What many bars share is stored once. Once it is full, new keys get its first row."""
+    """Stores once what many bars share, so a bar holds only a row's number. When it is full, new keys get row 0."""
 
     def __init__(self, first: object) -> None:
         self.rows = [first]
@@ -33,7 +33,7 @@ class _Table:
         return self._row_of.get(key, 0)
 
     def spare_row(self, key: Hashable, value: object) -> int:
-        """One that is added even to a full table."""
+        """The number of a row that is added even if the table is full."""
         if (key := (key, "spare")) not in self._row_of:
             self._row_of[key] = len(self.rows)
             self.rows.append(value)

@@ -67,7 +67,7 @@ def packed_lanes(tracks: list[Track]) -> dict[str, Any]:
 
 
 def _thinned(bars: np.ndarray, most: int) -> np.ndarray:
-    """Those that begin in one of `most` equal stretches become one, of the kind of the longest."""
+    """Cut the lane into `most` equal stretches. The bars that begin in one are joined, and look like the longest."""
     if len(bars) <= most:
         return bars
     starts, ends = bars["start"], bars["end"]

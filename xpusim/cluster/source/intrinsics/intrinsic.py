@@ -1,3 +1,5 @@
+"""How one intrinsic is declared."""
+
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,9 +21,9 @@ class Intrinsic(NamedTuple):
     site_kind: SiteKind = SiteKind.OTHER
     scalar_ops: int = 0
     vector_ops: int = 0
-    """Besides what its services count."""
+    """What a call counts, besides what its services count themselves."""
     overload: str = ""
-    """Tells it from the others of its name."""
+    """A suffix for its symbol, which tells it from other intrinsics of the same name."""
 
     @property
     def symbol(self) -> str:

@@ -18,7 +18,7 @@ def widen(build: Builder, type: VectorType, value: Value) -> Value:
 
 
 def narrow(build: Builder, type: VectorType, value: Value) -> Value:
-    """To nearest, and a tie to even."""
+    """Round float32 lanes to the type's own: to nearest, and a tie to even."""
     if type.element != "bfloat16":
         return build.cast("fptrunc", value, HALF) if type.element == "float16" else value
     bits = as_bits(build, value)
@@ -94,7 +94,7 @@ def _exact(build: Builder, operation: str, operands: Sequence[Value]) -> tuple[V
 
 
 def _directed(build: Builder, nearest: Value, excess: Value, rounding: str) -> Value:
-    """Step to the neighbour where `nearest` is on the wrong side. `excess` is what the true result has over it."""
+    """Round up, down or towards zero, from `nearest` and `excess`, which is the true result less `nearest`."""
     bits = as_bits(build, nearest)
     is_negative = build.compare("slt", bits, 0)
     is_low, is_high = build.compare("ogt", excess, 0), build.compare("olt", excess, 0)

@@ -9,7 +9,7 @@ from xpusim.cluster.source.ir.types import BIT, INT8, INT32, INT64, POINTER, VOI
 
 
 class Builder:
-    """Where an operand may be a number, it takes the other operand's type."""
+    """Makes a function's instructions. An operand that is a Python number takes the other operand's type."""
 
     def __init__(self, function: Function, prefix: str) -> None:
         self.function, self.place = function, function.place
@@ -17,7 +17,7 @@ class Builder:
         self._made: list[Instruction] = []
 
     def rewrite(self, wanted: Callable[[Instruction], object], replace: Callable[[Self, Instruction], Any]) -> None:
-        """What `replace` makes stands in for a wanted instruction. If it returns a value, that is the result."""
+        """Swap each wanted instruction for those that `replace` makes. A value that it returns becomes the result."""
         for label, block in self.function.blocks.items():
             self._made = []
             for instruction in block:
@@ -60,7 +60,7 @@ class Builder:
         return self.make("select", chosen.type, condition, chosen, _like(chosen, other))
 
     def cast(self, opcode: str, value: Value, lane: Type) -> Value:
-        """Lane by lane."""
+        """Convert a scalar, or each lane of a vector, to the type `lane`."""
         return value if value.type.lane is lane else self.make(opcode, value.type.with_lanes(lane), value)
 
     def bitcast(self, value: Value, type: Type) -> Value:

@@ -21,7 +21,7 @@ class Unreadable(Exception):
 
 
 def register(token: str) -> str:
-    """A numbered one gets a name, so that instructions can come and go around it."""
+    """A register's name. A numbered one is renamed, since LLVM allows no new or missing numbers in between."""
     return f"%number.{token[1:]}" if token[1].isdigit() else token
 
 

@@ -16,7 +16,7 @@ def unescape(text: str) -> bytes:
 
 
 class Node:
-    """A field that it lacks reads as empty."""
+    """One node of LLVM's metadata. A field that it lacks reads as empty."""
 
     def __init__(self, nodes: Mapping[str, str], reference: str) -> None:
         self._nodes, self._text = nodes, nodes.get(reference, "")
@@ -39,13 +39,13 @@ class Node:
 
     @property
     def name(self) -> str:
-        """Without template arguments."""
+        """Its name, without template arguments."""
         name = self.text("name")
         return name if name.startswith("operator") else name.partition("<")[0]
 
     @property
     def frame(self) -> Frame:
-        """Of a location, a variable or a function."""
+        """Where this location, variable or function is in the source."""
         file, function = self["file"] or self["scope"]["file"], self
         while function and "!DISubprogram(" not in function._text:
             function = function["scope"]
@@ -54,5 +54,5 @@ class Node:
 
     @property
     def unaliased(self) -> "Node":
-        """Of a type."""
+        """This type without its typedefs and qualifiers."""
         return self["baseType"].unaliased if self.text("tag") in _ALIASES else self

@@ -98,7 +98,7 @@ class Instruction:
     """What an `alloca` holds, or a `getelementptr` steps over."""
     alignment: int = 1
     fixed_parameters: int | None = None
-    """Of a variadic callee."""
+    """How many parameters come before the `...`, if the callee is variadic."""
 
     @property
     def result(self) -> Value:
@@ -106,7 +106,7 @@ class Instruction:
 
     @property
     def callee(self) -> str:
-        """Without the type that follows a space in the name of one of the translator's placeholders."""
+        """The name that it calls, or "" if it is no call. A placeholder's name comes without its types."""
         return self.detail.partition(" ")[0] if self.opcode == "call" else ""
 
 

@@ -81,7 +81,7 @@ class Module:
         return Global(type, initializer, cursor.alignment, _location_in(line))
 
     def string(self, symbol: str) -> bytes | None:
-        """Up to its first zero."""
+        """The text of a string constant up to its first zero, or None if the symbol is no string."""
         variable = self.variable(symbol)
         text = variable.initializer.text if variable and variable.initializer else ""
         if text == "zeroinitializer":
@@ -90,7 +90,7 @@ class Module:
 
     @functools.cached_property
     def annotations(self) -> dict[str, bytes | None]:
-        """An entry names its variable, its text and its file."""
+        """The text of each variable's `annotate` attribute. In LLVM's list, a variable's symbol precedes its text's."""
         symbols = [symbol_of(token) for token in TOKEN.findall(self._globals.get(_ANNOTATIONS, "")) if token[0] == "@"]
         return {symbol: self.string(text) for symbol, text in itertools.pairwise(symbols)}
 

@@ -58,7 +58,7 @@ def definition(
 
 
 def declarations(functions: Iterable[Function], defined: Collection[str], pure: Collection[str] = ()) -> Iterator[str]:
-    """Of what the functions call. LLVM may drop a call of a `pure` one."""
+    """Declare whatever the functions call that is not `defined`. LLVM may drop a call of a `pure` one."""
     calls = {each.detail: each for function in functions for each in function if each.opcode == "call"}
     for symbol, call in calls.items():
         if symbol not in defined and not symbol.startswith("%"):

@@ -10,7 +10,7 @@ Kind = Literal["void", "integer", "float", "pointer", "vector", "array", "struct
 
 @dataclass(frozen=True, eq=False)
 class Type:
-    """There is one object for each type."""
+    """An LLVM type. Each exists only once, so types are compared with `is`."""
 
     text: str
     kind: Kind

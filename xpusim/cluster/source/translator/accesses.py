@@ -15,7 +15,7 @@ _WORD = 4
 
 
 def drop_unset_stores(emit: Emitter) -> None:
-    """A variable that stayed in memory starts unwritten anyway."""
+    """Remove the store of "unset" into each variable that stayed in memory, where it starts unwritten anyway."""
     starts = {each.name: each.place for each in emit.function if each.callee == placeholders.UNSET}
     emit.rewrite(lambda it: it.opcode == "store" and starts.get(it.operands[0].text) == it.place, lambda *_: None)
 
@@ -30,6 +30,7 @@ def _replace(emit: Emitter, instruction: Instruction) -> Value | None:
 
 
 def _carries_marks(access: Instruction, type: Type) -> bool:
+    """Whether the access may move unwritten bytes, and so keeps them marked instead of reporting them."""
     return type.is_aggregate or type.kind == "vector" or access.place[0].role is Role.MOVE
 
 
@@ -81,7 +82,11 @@ def _copy(emit: Emitter, call: Instruction) -> None:
 
 
 def _as_the_host_sees(emit: Emitter, pointer: Value) -> Value:
-    """An argument's address is tagged, so it has to change before it meets one that the kernel loaded, or the host."""
+    """Turn a pointer into its device address.
+
+    A pointer that came as an argument holds a tag and a buffer's id. It must lose them before it is stored, made an
+    integer, or compared with a pointer that the kernel loaded.
+    """
     if pointer.is_constant or emit.targets(pointer):
         return pointer
     unmarked = emit.placeholder(placeholders.UNMARKED, POINTER, pointer)

@@ -95,7 +95,7 @@ def declare_locals(emit: Emitter, table: Buffers) -> None:
 
 
 def declare_globals(emit: Emitter, table: Buffers) -> None:
-    """Those that the kernel uses are there from its start. Any that is not on the chip is a constant table."""
+    """Declare the globals that the kernel uses, at its start. One in no shared memory is a constant table."""
     ids: dict[str, int] = {}
 
     def bound(value: Value) -> Value:

@@ -40,13 +40,13 @@ class Emitter(Builder):
         self.origins = [variable.name for variable in variables]
         """What findings call each thing that may be unset. A variable's number is its index."""
         self.instruction_name, self.site_kind = "", SiteKind.OTHER
-        """For the sites that are made now."""
+        """What the next sites will be called, and their kind. `describe` sets them."""
         self.constants: list[Value] = []
         self._variables, self._roots = variables, pointer_roots(kernel)
         self._allocations = {each.name: each for each in kernel if each.opcode == "alloca"}
 
     def describe(self, name: str, kind: SiteKind = SiteKind.OTHER) -> None:
-        """Inside a header, the name is that of the function which the user called."""
+        """Name the next sites. Inside our headers, they are named after the function that the user called instead."""
         library = [frame for frame in self.place if frame.is_library]
         self.instruction_name, self.site_kind = library[-1].function if library else name, kind
 
@@ -69,7 +69,7 @@ class Emitter(Builder):
         self.call(TALLY, VOID, CORE, self.lines.setdefault(line, len(self.lines)), counter, amount)
 
     def word(self, value: Value | int, *, signed: bool = True) -> Value:
-        """A float gives its bits."""
+        """The value as a 64-bit integer, which is how services take it. A float gives its bits."""
         if not isinstance(value, Value):
             return constant(INT64, value)
         if value.type is POINTER:
@@ -83,7 +83,7 @@ class Emitter(Builder):
         return self.cast("inttoptr", word, POINTER)
 
     def host_constant(self, value: Value) -> Value:
-        """Its address on the host."""
+        """Put a constant in the host's memory, and give its address there."""
         self.constants.append(value)
         return Value(POINTER, f"@{HOST_CONSTANT}{len(self.constants) - 1}")
 

@@ -32,7 +32,7 @@ _FIRST_SCOPE = 2
 
 
 def flatten(functions: Sequence[Function]) -> Function:
-    """The kernel is the first."""
+    """The first function, which is the kernel, with all the others inlined."""
     lines: dict[Frame, int] = {}
     module, passes = parse("\n".join(_text(functions, lines))), binding.create_new_module_pass_manager()
     for name in _PASSES:

@@ -43,7 +43,7 @@ def pointer_roots(function: Function) -> dict[str, set[str]]:
 
 
 def back_edges(function: Function) -> list[tuple[str, str]]:
-    """Every cycle has one of these, from a block to the head of its loop."""
+    """The branches from a block back to the head of its loop, as pairs of labels. Every cycle has one."""
     entry, edges = next(iter(function.blocks)), []
     seen, path = {entry}, {entry: iter(function.entry[-1].labels)}
     while path:

@@ -13,7 +13,7 @@ def gather(module: Module, symbol: str) -> list[Function]:
     """The kernel comes first. Every call is going to be inlined, so recursion is refused."""
     functions = {symbol: module.function(symbol)}
     sizes: dict[str, int] = {}
-    """Of the functions that are done, with their calls inlined."""
+    """The instructions of each function that is done, with its calls inlined."""
     path = [(symbol, _references(functions[symbol]))]
     while path:
         caller, rest = path[-1]

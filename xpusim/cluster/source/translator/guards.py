@@ -32,7 +32,7 @@ def _division(build: Builder, division: Instruction) -> Value:
 
 
 def _wrap_last_operand(build: Builder, instruction: Instruction) -> None:
-    """A shift's distance, or a lane's index."""
+    """Take a shift's distance modulo the width, or a lane's index modulo the number of lanes."""
     first, *_, last = operands = instruction.operands
     limit = first.type.count if instruction.opcode.endswith("element") else first.type.lane.bits
     if not (last.text.isdigit() and int(last.text) < limit):

@@ -26,7 +26,7 @@ class Parameter(NamedTuple):
 
 
 def replace_parameters(build: Builder, subprogram: Node) -> list[Parameter]:
-    """The kernel fetches its arguments itself."""
+    """Take away the kernel's parameters, and have it fetch each argument from the machine. Returns what they were."""
     kernel, parameters = build.function, []
     names = {each.number("arg"): each.text("name") for each in subprogram["retainedNodes"]}
     registers = list(reversed(kernel.parameters))

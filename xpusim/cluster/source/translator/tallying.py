@@ -15,7 +15,7 @@ _BARRIERS = set(map(service_symbol, (waits.barrier, waits.own_group_barrier, wai
 
 
 def tally_lines(emit: Emitter) -> None:
-    """It follows the counts that the other passes have put in."""
+    """Add a tally by line to the counts that the other passes have put in, so it has to run after them."""
     pending = Counter[tuple[Line, int]]()
 
     def tally(emit: Emitter, instruction: Instruction) -> None:

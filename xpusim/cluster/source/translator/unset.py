@@ -23,7 +23,7 @@ _MOVED = {
 }
 _BITWISE = ("and", "or", "xor")
 _SEEDS = {placeholders.UNSET: 0, placeholders.MARKED: 2}
-"""The operand that says where it comes from."""
+"""The calls that may give an unset value, each with the index of its operand that numbers the origin."""
 _MOST_NAMES = 3
 
 
@@ -122,5 +122,5 @@ class _Shadows:
 
 
 def _is_lenient(instruction: Instruction, operand: Value) -> bool:
-    """Kernels work on whole vectors, past their valid lanes."""
+    """Whether an unset operand is no finding. Kernels work on whole vectors, past their valid lanes."""
     return operand.type.kind == "vector" and instruction.type.kind == "vector"

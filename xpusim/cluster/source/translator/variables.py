@@ -22,7 +22,7 @@ class Variable(NamedTuple):
 
 
 def variable_number(register: str) -> int | None:
-    """LLVM only ever adds to the end of a register's name."""
+    """The number that `prepare_variables` put in the name. It survives, as LLVM only adds to the end of a name."""
     return int(found[1]) if (found := _NUMBERED.match(register)) else None
 
 

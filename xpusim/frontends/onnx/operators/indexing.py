@@ -73,7 +73,7 @@ def _scatter_nd(node: ScopedNode) -> Tensor:
 
 
 def _non_zero(node: ScopedNode) -> Tensor:
-    """Its expansion is two nodes. The first counts, and the second has that count as a further input."""
+    """NonZero comes here as two nodes. The first counts the elements, and the second gets that count as input 1."""
     x = node[0]
     if not node.has(1):
         if not x.size:

@@ -72,7 +72,7 @@ class ScopedNode:
         return self.target.constant(np.array(values, dtype))
 
     def host(self, index: int) -> np.ndarray:
-        """An input that the schedule itself depends on."""
+        """An input's values on the host. The schedule then depends on them, and holds only while they stay the same."""
         if self.is_constant(index):
             return self.value(index)
         name = self.inputs[index]
