@@ -115,6 +115,13 @@ def test_an_error_is_at_its_line_and_leaves_no_output(cc, tmp_path, code, said):
     assert error.startswith("k.xpu:8:") and said in error and os.listdir(tmp_path) == ["k.xpu"]
 
 
+def test_an_undefined_function_is_reported_under_its_files_own_name(cc, tmp_path):
+    name = "a\\é, b.xpu"
+    (tmp_path / name).write_text(f"{HEADER}__device__ void declared();\n__global__ void k() {{ declared(); }}")
+    said = cc("-c", name, status=1).stderr
+    assert said.startswith(f"{name}:3:") and "never defined" in said
+
+
 def test_a_failed_link_leaves_no_output(cc, tmp_path):
     write(tmp_path, k_c="int absent(void); int main(void) { return absent(); }")
     assert "absent" in cc("k.c", status=1).stderr and os.listdir(tmp_path) == ["k.c"]

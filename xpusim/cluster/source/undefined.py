@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from llvmlite import binding
 
+from xpusim.cluster.source.ir.debug import Node
 from xpusim.cluster.source.names import plain_name
 
 SERVICE_PREFIX = "__xpusim_"
@@ -36,18 +37,13 @@ def _errors(ir: str, symbols: list[str]) -> Iterator[str]:
     nodes = dict(re.findall(r"^(!\d+) = (.*)", ir, re.MULTILINE))
     for symbol in symbols:
         use = re.search(rf'^  .*@"?{re.escape(symbol)}"?[(, ].*!dbg (!\d+)', ir, re.MULTILINE)
-        place = _place(nodes, nodes[use[1]]) if use else "xpusim"
+        place = _place(Node(nodes, use[1])) if use else "xpusim"
         yield f"{place}: error: the device function '{_signature(symbol)}' is called but never defined in this file\n"
 
 
-def _place(nodes: dict[str, str], location: str) -> str:
-    def field(node: str, name: str) -> str:
-        found = re.search(rf'\b{name}: (?:"([^"]*)"|([!\d]+))', node)
-        return (found[1] or found[2]) if found else "0"
-
-    file = field(nodes[field(nodes[field(location, "scope")], "file")], "filename")
-    spelled = re.sub(rb"\\([\dA-F]{2})", lambda escape: bytes.fromhex(escape[1].decode()), file.encode())
-    return f"{spelled.decode(errors='surrogateescape')}:{field(location, 'line')}:{field(location, 'column')}"
+def _place(location: Node) -> str:
+    """With the file as the command line named it, as in clang's own errors."""
+    return f"{location['scope']['file'].text('filename')}:{location.number('line')}:{location.number('column')}"
 
 
 def _signature(symbol: str) -> str:
