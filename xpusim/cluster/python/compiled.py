@@ -92,7 +92,7 @@ def _symbol(instruction: Instruction) -> str:
 
 
 def _emit_count(builder: Any, core: Any, line: Any, scalar_ops: Any, vector_ops: Any) -> None:
-    """Do what `scheduler.count_operations` does, inline. The amounts are constants, so LLVM drops any that is 0."""
+    """`scheduler.count_operations`. The amounts are constants, so LLVM drops the addition of a 0."""
 
     def add(table: Any, index: Any, amount: Any) -> None:
         place = builder.gep(table, [index])
