@@ -20,7 +20,7 @@ from xpusim.testing.cases import Case, Cases, call_by_name, shapes_of
 from xpusim.testing.trials import trial
 
 if TYPE_CHECKING:
-    from xpusim.cluster.custom import CustomOperator
+    from xpusim.cluster.custom.operator import CustomOperator
 
 Arrays = dict[str, np.ndarray]
 Generator = Callable[[np.random.Generator, tuple[int, ...]], Any]

@@ -12,7 +12,7 @@ from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import concat, gather, transpose, where
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.elementwise import binary, written_by
+from xpusim.frontends.onnx.operators.calls import binary, written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 
@@ -73,7 +73,7 @@ def _scatter_nd(node: ScopedNode) -> Tensor:
 
 
 def _non_zero(node: ScopedNode) -> Tensor:
-    """Its expansion is two nodes. The first counts, and the second has that count as a further input."""
+    """NonZero comes here as two nodes. The first counts the elements, and the second gets that count as input 1."""
     x = node[0]
     if not node.has(1):
         if not x.size:
