@@ -157,8 +157,8 @@ def test_a_full_disk_warns_once_and_the_run_keeps_its_records(path):
     script = """
 import resource, warnings
 warnings.simplefilter("always")
-resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 writer = TraceWriter("run.jsonl", load_profile("r200"), 1)
+resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize("run.jsonl") + 500,) * 2)
 for span in range(500):
     writer.append(SpanEnd(span))
 writer.close()
