@@ -75,9 +75,9 @@ def test_one_stream_finishes_at_the_same_time_without_events(queue_depth):
     host = replace(ROUND.host, dispatch_us=7.3, queue_depth=queue_depth, onnx_in_step=True)
     profile = replace(POLLED, host=host)
     kinds = [launch(3), launch(4), launch(40), copy(777), copy(9001, blocking=True), Wait("xpu_wait", 0, SITE)]
-    kinds += [replace(launch(9), frontend="onnx"), copy(5000, "device_to_device")]
+    kinds += [replace(launch(9), frontend="onnx"), copy(5000, "device_to_device"), Advance(11.7), SpanEnd(1)]
     for length in range(60):
-        records = rng.choices(kinds, [6, 6, 3, 3, 1, 1, 3, 1], k=length)
+        records = rng.choices(kinds, [6, 6, 3, 3, 1, 1, 3, 1, 1, 1], k=length)
         steps = estimated(enumerate(records), Estimator(profile))
         assert serial_finish_us(steps, profile.host) == finish_us(replay(records, profile))
 

@@ -137,7 +137,7 @@ def caveat(profile: Profile) -> str:
 def _replayed(records: RecordTable, profile: Profile, warn: Callable[[str], object]) -> list[Activity]:
     """In program order."""
     estimator = Estimator(profile, warn)
-    estimates = [*records.each(lambda form: estimator.estimate(form) if isinstance(form, CostedRecord) else None)]
+    estimates = records.each(lambda form: estimator.estimate(form) if isinstance(form, CostedRecord) else None)
     needed = _needed_in_a_replay(records)
 
     def steps() -> Iterator[Step]:

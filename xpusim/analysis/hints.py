@@ -18,7 +18,7 @@ from xpusim.analysis.report import Hint
 from xpusim.schema.records import Collective, Copy, Launch, Wait
 from xpusim.schema.work import Work
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.serial import serial_finish_us
+from xpusim.timing.serial import is_serial, serial_finish_us
 from xpusim.timing.timeline import Step, finish_us, replay_steps
 
 _MOST_HINTS = 5
@@ -51,19 +51,18 @@ def find_hints(run: Run) -> list[Hint]:
         frontend_candidates(run, frontends),
         host_bound_candidates(run),
     )
-    is_serial = _is_serial(run)
     hints = []
     for guess_us, site, make_change in sorted(candidates, key=lambda candidate: -candidate.guess_us):
         if replays_left <= 0 or guess_us <= least_us:
             break
         change = make_change(run, site)
         replays_left -= _REFUSAL_COST if change is None else 1
-        if change is not None and (saving_us := run.elapsed_us - _elapsed_with(run, change, is_serial)) > least_us:
+        if change is not None and (saving_us := run.elapsed_us - _elapsed_with(run, change)) > least_us:
             hints.append(Hint(change.kind, site, change.advice, change.size, saving_us))
     hints = sorted(hints, key=lambda hint: -hint.saving_us)[:_MOST_HINTS]
     if polling := without_polling(run):  # It is given however little it saves, since nobody would expect the ticks.
         site, change = polling
-        saving_us = max(run.elapsed_us - _elapsed_with(run, change, is_serial), 0.0)
+        saving_us = max(run.elapsed_us - _elapsed_with(run, change), 0.0)
         hints.append(Hint(change.kind, site, change.advice, change.size, saving_us))
     return sorted(hints, key=lambda hint: -hint.saving_us)
 
@@ -74,18 +73,13 @@ def _affordable_replays(run: Run) -> int:
     return min(max(_CALLS_TO_REPLAY // (calls or 1), 1), _MOST_REPLAYS)
 
 
-def _is_serial(run: Run) -> bool:
-    """Whether it keeps to one stream and uses no event or collective, as most programs do."""
-    records = (activity.record for activity in run.activities)
-    streams = {record.stream if isinstance(record, (Launch, Copy, Wait)) else None for record in records}
-    return len(streams) == 1 and None not in streams
-
-
-def _elapsed_with(run: Run, change: Change, is_serial: bool) -> float:
+def _elapsed_with(run: Run, change: Change) -> float:
     steps = _changed_steps(run, change)
     if run.focus:
         return run.focus.elapsed_in(replay_steps(steps, run.profile))
-    return serial_finish_us(steps, run.profile.host) if is_serial else finish_us(replay_steps(steps, run.profile))
+    if is_serial(run.records.distinct):
+        return serial_finish_us(steps, run.profile.host)
+    return finish_us(replay_steps(steps, run.profile))
 
 
 def _changed_steps(run: Run, change: Change) -> Iterator[Step]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import pairwise
 from math import fsum
 
 from xpusim.analysis.report import HostUse, HostWait
@@ -22,13 +21,24 @@ def host_uses(activities: Iterable[Activity], waits: Iterable[HostWait]) -> list
 
 
 def _host_use(host: int, calls: list[Activity], waiting_us: float) -> HostUse:
+    dispatches_us = []
+    commands, sleeping_us, following_us = 0, 0.0, 0.0
+    start_us = end_us = calls[0].called_us
+    for call in calls:
+        dispatches_us.append(call.dispatch_us)
+        following_us += call.called_us - end_us
+        end_us = call.returned_us
+        if call.estimate is not None:
+            commands += 1
+        elif type(call.record) is Advance:
+            sleeping_us += call.record.time_us
     return HostUse(
         host=host,
-        commands=len([call for call in calls if call.estimate is not None]),
-        start_us=calls[0].called_us,
-        end_us=calls[-1].returned_us,
-        dispatch_us=fsum([call.dispatch_us for call in calls]),
+        commands=commands,
+        start_us=start_us,
+        end_us=end_us,
+        dispatch_us=fsum(dispatches_us),
         waiting_us=waiting_us,
-        sleeping_us=sum([call.record.time_us for call in calls if type(call.record) is Advance], 0.0),
-        following_us=sum([call.called_us - before.returned_us for before, call in pairwise(calls)], 0.0),
+        sleeping_us=sleeping_us,
+        following_us=following_us,
     )

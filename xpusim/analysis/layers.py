@@ -1,5 +1,6 @@
 """The tree of a run's layers. They are its modules' spans or, in a trace that has none, all of its spans."""
 
+import sys
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -39,10 +40,15 @@ class LayerMap:
             self._changes[host] = self._follow(own)
 
     def place_of(self, host: int, index: int) -> Place:
+        return self.place_and_end(host, index)[0]
+
+    def place_and_end(self, host: int, index: int) -> tuple[Place, int]:
+        """With the index of the record at which the thread's place next changes."""
         if host not in self._changes:
-            return self.top, False
+            return (self.top, False), sys.maxsize
         indexes, places = self._changes[host]
-        return places[bisect_right(indexes, index) - 1]
+        following = bisect_right(indexes, index)
+        return places[following - 1], indexes[following] if following < len(indexes) else sys.maxsize
 
     def _follow(self, spans: list[Span]) -> tuple[list[int], list[Place]]:
         """The records at which one thread's place changes, and its place from each on."""
@@ -106,12 +112,14 @@ class _Totals:
 
 
 def layer_tree(layers: LayerMap, commands: Iterable[TimedCommand]) -> list[Layer]:
-    """Those that made a call. Each is followed by its children, longest first."""
+    """Those that made a call. Each is followed by its children, longest first. `commands` are in program order."""
     if not layers.top.children:
         return []
     totals = {branch: _Totals() for branch in layers.branches}
+    host = end = -1
     for command in commands:
-        branch, is_backward = layers.place_of(command.host, command.index)
+        if command.index >= end or command.host != host:
+            (branch, is_backward), end = layers.place_and_end(host := command.host, command.index)
         totals[branch].add_call(command, is_backward)
     for branch in reversed(layers.branches):
         if branch.parent:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from sys import intern
 
 import msgspec
+import numpy as np
 from msgspec.structs import force_setattr
 
 from xpusim.analysis.table import RecordTable, buffers_in
@@ -19,7 +20,8 @@ from xpusim.trace.notes import Note
 _BLANK = -1
 _BLANK_BUFFER = b'buffer":%d' % _BLANK
 # It begins after the opening quote, because a search is slow for a first character that is so common.
-_BUFFER = re.compile(rb'buffer": ?(-?[1-9]\d{0,17}|0)')
+# What follows it is checked as JSON later, and always fits in 64 bits.
+_BUFFER = re.compile(rb'buffer":([ 0-9-]{1,18}+)')
 _NO_RECORD = -1
 _MOST_REMEMBERED = 65536
 _decode_numbers = msgspec.json.Decoder(list[int]).decode
@@ -50,10 +52,11 @@ def _read_forms(trace: Trace) -> RecordTable:
         pieces = _BUFFER.split(block)
         buffers.fromlist(_decode_numbers(b"[%s]" % b",".join(pieces[1::2])))
         lines = io.BytesIO(_BLANK_BUFFER.join(pieces[::2]))
-        places.fromlist([place for place in map(forms.__getitem__, lines) if place != _NO_RECORD])
+        places.fromlist([*map(forms.__getitem__, lines)])
         if len(forms) > _MOST_REMEMBERED:
             forms.clear()
-    return RecordTable(forms.distinct, places, buffers, forms.notes)
+    of_lines = np.asarray(places)
+    return RecordTable(forms.distinct, of_lines[of_lines != _NO_RECORD], buffers, forms.notes)
 
 
 class _Forms(dict[bytes, int]):
@@ -70,7 +73,8 @@ class _Forms(dict[bytes, int]):
         if buffers_in(form) != [_BLANK] * line.count(_BLANK_BUFFER):
             raise ValueError("the numbers that were taken out are not just its buffers")
         if form is None or isinstance(form, Note):
-            self.notes += [form] if form else []
+            if form is not None:
+                self.notes.append(form)
             return _NO_RECORD
         if form.host or type(form) is Collective:
             raise ValueError("the records must stay whole")

@@ -17,15 +17,15 @@ _SIGNAL_STATUS = 128
 _CUT_SHORT = "The trace is cut short: its process was killed, ended without cleaning up, or is still running."
 
 
-def outcome_of(traces: Sequence[Trace], only_notes: list[Note] | None = None) -> Outcome:
+def outcome_of(traces: Sequence[Trace], read_notes: list[Note] | None = None) -> Outcome:
     """The counts of a finding in several traces add up, and a failure that they share is said once.
 
-    `only_notes` are those of the only trace, if they have been read already.
+    `read_notes` are those of the only trace, if they have been read already.
     """
     sharers: defaultdict[str, list[Trace]] = defaultdict(list)
     findings: dict[tuple[str | None, ...], RunFinding] = {}
     for trace in traces:
-        notes = trace.notes() if only_notes is None else only_notes
+        notes = trace.notes() if read_notes is None else read_notes
         failures = _failures(notes)
         if trace.is_cut_short():
             failures.append("The trace is cut short." if failures else _CUT_SHORT)

@@ -28,7 +28,7 @@ class RecordTable:
     """
 
     def __init__(
-        self, distinct: list[Record], places: Sequence[int], buffers: Sequence[int], notes: list[Note] | None = None
+        self, distinct: list[Record], places: np.ndarray, buffers: Sequence[int], notes: list[Note] | None = None
     ) -> None:
         self.notes = notes
         """The trace's, if they were read with the records, which saves a second pass through the file."""
@@ -37,7 +37,7 @@ class RecordTable:
         self._kinds = set(map(type, distinct))
         self._places = places
         """Of each record's form in `distinct`."""
-        self.forms: list[Record] = [*map(distinct.__getitem__, places)]
+        self.forms: list[Record] = self.each(lambda form: form)
         """Each record's, by index."""
         self.buffers = buffers
         """Of all the records, one after another."""
@@ -47,15 +47,15 @@ class RecordTable:
 
     @classmethod
     def whole(cls, records: list[Record]) -> Self:
-        return cls(records, range(len(records)), [*chain.from_iterable(map(buffers_in, records))])
+        return cls(records, np.arange(len(records)), [*chain.from_iterable(map(buffers_in, records))])
 
-    def each(self, function: Callable[[Record], Value]) -> Iterator[Value]:
+    def each(self, function: Callable[[Record], Value]) -> list[Value]:
         """Its value for each record, which is worked out once for each form."""
-        return map([*map(function, self.distinct)].__getitem__, self._places)
+        return self.column(function, object).tolist()
 
     def column(self, function: Callable[[Record], object], dtype: type) -> np.ndarray:
         """`each`, as an array."""
-        return np.fromiter(map(function, self.distinct), dtype)[np.asarray(self._places, np.int32)]
+        return np.fromiter(map(function, self.distinct), dtype)[self._places]
 
     def where(self, test: Callable[[Record], bool]) -> list[int]:
         """The indexes of the records whose form passes."""
@@ -71,6 +71,10 @@ class RecordTable:
     def buffer_of(self, index: int) -> int:
         """That of an allocation or a free."""
         return self.buffers[self.starts[index]]
+
+    def buffers_where(self, is_chosen: np.ndarray) -> np.ndarray:
+        """Those of the chosen records, one after another. `is_chosen` goes by index."""
+        return np.asarray(self.buffers)[is_chosen.repeat(np.diff(self.starts))]
 
     def using(self, buffers: Iterable[int]) -> list[int]:
         """The indexes of the records that allocate, free or touch any of them."""

@@ -24,7 +24,7 @@ class _Union:
 
     def __init__(self, *intervals: np.ndarray) -> None:
         bounds = np.vstack([(0.0, 0.0), *intervals])
-        self._starts, ends = bounds[np.argsort(bounds[:, 0])].T
+        self._starts, ends = bounds.take(np.argsort(bounds[:, 0], kind="stable"), axis=0).T
         self._reach = np.maximum.accumulate(ends)
         new_time = self._reach - np.maximum(self._starts, np.concatenate([[0.0], self._reach[:-1]]))
         self._covered_by_reach = np.cumsum(new_time)

@@ -91,7 +91,7 @@ def serial_replay(steps: Iterable[Step], host: Host) -> list[Activity] | None:
 
 
 def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
-    """`finish_us` for the launches, copies and waits of one stream, with no activities kept."""
+    """`finish_us` of a `serial_replay`, with no activities kept."""
     host_us = stream_us = 0.0
     lean_us, framework_us = dispatch_times_us(host)
     latest_ends: deque[float] = deque(maxlen=host.queue_depth)
@@ -108,4 +108,6 @@ def serial_finish_us(steps: Iterable[Step], host: Host) -> float:
             latest_ends.append(stream_us)
         if type(record) is Wait or (type(record) is Copy and record.blocking):
             host_us = max(host_us, stream_us) + host.wait_us
+        elif type(record) is Advance:
+            host_us += record.time_us
     return max(host_us, stream_us)
