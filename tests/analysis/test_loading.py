@@ -2,12 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
+import xpusim
+from xpusim import runtime, xdnn
+from xpusim.analysis import merging
+from xpusim.analysis.analyse import analyse
 from xpusim.analysis.loading import load_table
-from xpusim.analysis.table import buffers_in
+from xpusim.analysis.table import RecordTable, buffers_in
 from xpusim.schema.errors import InvalidArgument
+from xpusim.schema.profile_files import load_profile
 from xpusim.trace.file import read_trace
 
 SAMPLES = sorted((Path(__file__).parents[2] / "traces").glob("*.jsonl"))
@@ -18,6 +24,7 @@ LAUNCH = (
     '{"name":"y","buffer":9,"bytes":4,"mode":"write"}]}\n'
 )
 END = '{"type":"end"}\n'
+COUNT = 1 << 18
 
 
 def written(tmp_path, text):
@@ -64,3 +71,35 @@ def test_a_bad_buffer_is_refused_with_its_line(tmp_path, number):
     trace = written(tmp_path, LAUNCH % ("", '"buffer":5') + LAUNCH % ("", f'"buffer":{number}') + END)
     with pytest.raises(InvalidArgument, match="line 3: bad record"):
         load_table(trace, pytest.fail)
+
+
+def loop_on_new_buffers(path):
+    with xpusim.simulate("r200", timing_only=True, checks="off", trace=path):
+        ctx, x = xdnn.Context(), xpusim.empty(COUNT, np.float32)
+        for _ in range(6):
+            with xpusim.span("step"):
+                y = xpusim.empty(COUNT, np.float32)
+                xdnn.add(ctx, x, x, y, COUNT)
+                runtime.xpu_wait()
+                x = y
+    return read_trace(path)
+
+
+def reported_from_whole_records(monkeypatch, trace, *arguments, **options):
+    with monkeypatch.context() as patch:
+        patch.setattr(merging, "load_table", lambda trace, warn: RecordTable.whole(list(trace.records(warn))))
+        return analyse(trace, *arguments, **options)
+
+
+@pytest.mark.parametrize("span", [None, "step"])
+def test_no_part_of_a_report_reads_a_blank_buffer(tmp_path, monkeypatch, span):
+    trace = loop_on_new_buffers(tmp_path / "t.jsonl")
+    report = analyse(trace, span=span)
+    assert {"l3", "drop-wait"} <= {hint.kind for hint in report.hints}
+    assert report == reported_from_whole_records(monkeypatch, trace, span=span)
+
+
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
+def test_a_sample_has_the_report_of_its_whole_records(monkeypatch, path):
+    trace, other = read_trace(path), load_profile("k200")
+    assert analyse(trace, other) == reported_from_whole_records(monkeypatch, trace, other)

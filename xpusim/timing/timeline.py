@@ -28,6 +28,7 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     index: int
     """The record's place in the trace, from 0."""
     record: Record
+    """In a report's replay its buffer numbers may be blank. The `RecordTable` has them."""
     called_us: float
     issued_us: float
     """When the host had put it in its stream."""
