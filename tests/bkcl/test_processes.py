@@ -90,8 +90,9 @@ def test_the_socket_is_private_needs_the_id_and_goes_when_all_have_come():
         first = value(bkcl.bkcl_init_rank(0, 2, unique))
         inodes = {os.readlink(each)[8:-1] for each in Path("/proc/self/fd").iterdir() if each.is_socket()}
         listed = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
-        path = [Path(row[-1]) for row in listed if row[6] in inodes and row[-1].startswith(str(folder))]
-        (path,) = (each for each in path if each.exists())
+        # A set, because the listing may repeat a row while other processes open sockets.
+        paths = {Path(row[-1]) for row in listed if row[6] in inodes and row[-1].startswith(str(folder))}
+        (path,) = (each for each in paths if each.exists())
         assert (stat.S_IMODE(folder.stat().st_mode), stat.S_IMODE(path.stat().st_mode)) == (0o700, 0o600)
         with pytest.raises(multiprocessing.AuthenticationError):
             Client(str(path), authkey=b"another id")

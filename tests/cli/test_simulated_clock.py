@@ -94,9 +94,10 @@ def test_four_threads_with_a_card_each_take_as_long_as_one(tmp_path):
         measure("nested", nested)
     """
     shown, _, _ = run(tmp_path, body, "--device-count", 4, "--trace", "t.jsonl")
-    assert shown["one"] > 700
+    report, jobs = analyse(read_trace(tmp_path / "t.jsonl")), 4 + 1 + 4 + 8
+    assert shown["one"] > sum(operator.time_us for operator in report.operators) / jobs > 0
     assert [shown["first"], shown["four"], shown["nested"] / 2] == pytest.approx([shown["one"]] * 3, abs=READING_US)
-    assert analyse(read_trace(tmp_path / "t.jsonl")).elapsed_us == pytest.approx(5 * shown["one"], abs=1)
+    assert report.elapsed_us == pytest.approx(5 * shown["one"], abs=1)
 
 
 def test_sleeps_and_timed_waits_last_their_length_on_both_clocks(tmp_path):
