@@ -45,7 +45,8 @@ def test_a_timing_only_run_makes_the_same_records_and_delivers_zeros(tmp_path):
     for timing_only in (False, True):
         with xpusim.simulate(timing_only=timing_only, trace=tmp_path / f"{timing_only}.jsonl") as sim:
             results.append(small_job() + small_job())
-    assert (tmp_path / "False.jsonl").read_text() == (tmp_path / "True.jsonl").read_text()
+    full, timed = ((tmp_path / f"{name}.jsonl").read_text().splitlines() for name in (False, True))
+    assert full == [line for line in timed if '"kind":"no-data"' not in line] and len(timed) == len(full) + 1
     assert (results[0] == 2).all() and (results[1] == 0).all()
     assert [(finding.kind, finding.count) for finding in sim.findings] == [("no-data", 1)]
     assert "Timing-only" in sim.summary()
