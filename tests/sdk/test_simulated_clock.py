@@ -54,10 +54,11 @@ def test_the_host_clock_is_real_and_the_summary_says_so(timers):
 
 def test_four_threads_with_a_card_each_take_as_long_as_one(timers, tmp_path):
     times = printed(run(timers, "threads", XPUSIM_TRACE=tmp_path / "t.jsonl", **SIMULATED))
-    assert times["one"] > 700
+    report, jobs = analyse(read_trace(tmp_path / "t.jsonl")), 4 + 1 + 4 + 8
+    assert times["one"] > sum(operator.time_us for operator in report.operators) / jobs > 0
     assert [times["first"], times["four"], times["nested"] / 2] == pytest.approx([times["one"]] * 3, abs=READING_US)
     trace = read_trace(tmp_path / "t.jsonl")
-    assert analyse(trace).elapsed_us == pytest.approx(5 * times["one"], abs=1)
+    assert report.elapsed_us == pytest.approx(5 * times["one"], abs=1)
     assert sum(type(record) is Join for record in trace.records()) == 4 + 1 + 4 + 9
 
 
