@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint benchmark extras generate
+.PHONY: demo test test-slow lint benchmark extras generate
 
-demo: $(VENV)/.with-test
+demo: $(VENV)/.installed
 	$(BIN)/xpusim demo
 
 test: $(VENV)/.with-test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.with-test extras
+	$(PYTEST) -m slow
 
 # mypy needs the packages that the optional parts import.
 lint: $(VENV)/.with-test $(VENV)/.with-lint extras
@@ -28,6 +32,10 @@ extras: $(VENV)/.with-torch $(VENV)/.with-dask $(VENV)/.with-browser $(VENV)/.wi
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'

@@ -39,6 +39,7 @@ def write_sources(request, sample, folder):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.slow
 def test_a_sample_runs(name, tmp_path, request, monkeypatch):
     write_sources(request, name, tmp_path)
     for extra in re.findall(r"^import (onnx|torch)\b", SAMPLES[name], re.MULTILINE):
@@ -55,6 +56,7 @@ def test_a_sample_runs(name, tmp_path, request, monkeypatch):
 
 
 @pytest.mark.parametrize("name", SESSIONS)
+@pytest.mark.slow
 def test_a_session_prints_what_it_shows(name, tmp_path, request):
     write_sources(request, name, tmp_path)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

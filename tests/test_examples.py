@@ -11,6 +11,8 @@ from tests.support import command, python
 from xpusim.analysis.analyse import analyse
 from xpusim.trace.file import read_trace
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parent.parent
 KERNEL_HINTS = {"merge-dmas", "spread", "double-buffer", "vectorise"}
 PAGE_OF_PORT = {"depthwise_porting.py": "python-kernels.md", "xpu/port.py": "porting.md"}

@@ -15,6 +15,7 @@ def test_the_reference_lists_every_plugin_operator_in_one_section():
     assert [name for name in xdnn.plugin.__all__ if f"**plugin.{name}**" not in section] == []
 
 
+@pytest.mark.slow
 def test_mypy_sees_table_made_operators_and_their_parameters(tmp_path):
     pytest.importorskip("mypy")
     source = """

@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.reference import attention as reference
@@ -62,7 +63,6 @@ def test_padded_attention_and_its_gradients(ctx, seed):
 
 
 def test_it_is_pytorchs_attention_on_views_of_a_cache(ctx):
-    torch = pytest.importorskip("torch")
     rng = np.random.default_rng(0)
     q, cache, mask = normal(rng, 2, 9, 4, 8), normal(rng, 2, 2, 30, 8), normal(rng, 2, 1, 9, 20)
     mask[0, 0, 3] = -np.inf

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.reference.floats import DENSE, EVERY_SIZE, SPECIAL, assert_within_4_ulp
@@ -10,7 +11,6 @@ from xpusim import xdnn
 from xpusim.device_api.dtypes import ALL_TYPES, storage_type
 from xpusim.kernels import elementwise
 
-torch = pytest.importorskip("torch")
 functional = torch.nn.functional
 
 WIDE = torch.from_numpy(DENSE).double()

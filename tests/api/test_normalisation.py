@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.support import assert_close, normal, ok, ones
 from xpusim import to_device, xdnn
 
-torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("error")
 EPS = 1e-3
 IMAGES = [(2, 3, 5, 7), (7, 1, 1, 3), (5, 19, 1, 1), (600, 2, 1, 2), (2, 3, 70, 70), (5, 4100, 1, 1)]

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.support import assert_close, download, malloc, max_pointer, normal, ok, upload
 from xpusim import xdnn
 
-torch = pytest.importorskip("torch")
 functional = torch.nn.functional
 
 

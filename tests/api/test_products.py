@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.reference import products
@@ -192,7 +193,6 @@ def test_fusion_adds_bias_and_a_branch_that_may_be_the_output(sim, ctx, seed, tg
 @seeds
 @pytest.mark.parametrize("name", ["conv2d", "conv3d", "conv3d_transpose"])
 def test_gradients_match_autograd(sim, ctx, seed, name):
-    torch = pytest.importorskip("torch")
     transposed, rank = "transpose" in name, int(name[4])
     layer = RandomLayer(seed, rank, slack=not transposed)
     x, w, y = (torch.tensor(values, dtype=torch.float64, requires_grad=True) for values in (layer.x, layer.w, layer.y))

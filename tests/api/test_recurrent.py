@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -93,7 +94,6 @@ def test_gru_refusals(ctx):
 
 @given(SEEDS, ARITHMETIC, st.booleans(), st.booleans(), st.booleans())
 def test_lstm_inference(ctx, rng, arithmetic, is_reverse, has_lengths, has_state):
-    torch = pytest.importorskip("torch")
     (tgemm, tolerance), (steps, batch, xdim, hdim) = arithmetic, rng.integers(1, 6, 4).tolist()
     torch.manual_seed(rng.integers(1000))
     layer = torch.nn.LSTM(xdim, hdim, bidirectional=True).requires_grad_(False)

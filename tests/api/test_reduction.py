@@ -3,6 +3,7 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.support import assert_close, normal, ok
@@ -122,7 +123,6 @@ def test_top_k_is_a_stable_sort(ctx, rng, dtype, largest, k):
 
 @pytest.mark.parametrize(("shape", "axis"), LINES)
 def test_softmax_and_its_gradient_in_place(ctx, rng, shape, axis):
-    torch = pytest.importorskip("torch")
     x, dy = normal(rng, *shape) * 3 + 1000, normal(rng, *shape)
     peer_x = torch.tensor(x, dtype=torch.float64, requires_grad=True)
     peer_y = peer_x.softmax(axis)
@@ -136,7 +136,6 @@ def test_softmax_and_its_gradient_in_place(ctx, rng, shape, axis):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_softmax_of_masked_and_special_values(ctx, rng, axis):
-    torch = pytest.importorskip("torch")
     x = with_specials(rng, normal(rng, 19, 21))
     x[4], x[:, 7], x[9, 9] = -np.inf, -np.inf, -1e30
     want = torch.tensor(x).softmax(axis).numpy()

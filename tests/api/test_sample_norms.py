@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 
 from tests.api.test_normalisation import EPS, expect, leaves
 from tests.support import assert_close, normal, ok, ones
 from xpusim import to_device, xdnn
 
-torch = pytest.importorskip("torch")
 functional = torch.nn.functional
 pytestmark = pytest.mark.filterwarnings("error")
 LINES = [((5, 37), 1), ((3, 7, 300), 1), ((4, 1), -1), ((700, 700), 0), ((700, 700), 1)]

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -51,7 +52,6 @@ def test_resizing_and_its_gradient(method, mode, image, size, is_nchw):
 @pytest.mark.parametrize("size", [(61, 100), (9, 70), (1, 1)])
 @pytest.mark.parametrize(("method", "mode"), [("linear", 0), ("linear", 1), ("cubic", 0), ("cubic", 1), ("nearest", 2)])
 def test_resizing_is_pytorchs(method, mode, size):
-    torch = pytest.importorskip("torch")
     x = normal(np.random.default_rng(0), 2, 3, 26, 82)
     options = {} if method == "nearest" else {"mode": f"bi{method}", "align_corners": mode == 0}
     assert_close(
@@ -77,7 +77,6 @@ def test_int8_is_rescaled_between_its_maxima(ctx):
 @settings(max_examples=8)
 @given(st.tuples(sides, sides), flags, seeds)
 def test_grid_sample_is_pytorchs(is_nearest, align_corners, padding, image, is_nchw, seed):
-    torch = pytest.importorskip("torch")
     rng = np.random.default_rng(seed)
     x, grid = normal(rng, 2, 3, *image), 2 * normal(rng, 2, 30, 40, 2)
     grid[0, 0, :4] = [[-1, -1], [1, 1], [-1, 1], [1, -1]]

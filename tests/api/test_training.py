@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.reference.training import adam_step, log_softmax
@@ -90,7 +91,6 @@ def test_every_form_of_adam(ctx, rng, form):
 
 
 def test_the_reference_adam_is_pytorchs(rng):
-    torch = pytest.importorskip("torch")
     state = rng.standard_normal(SIZE), 0, 0
     param = torch.tensor(state[0])
     optimiser = torch.optim.AdamW([param], RATE, BETAS, EPS, weight_decay=0.25)

@@ -11,6 +11,8 @@ from tests.timing.samples import ROUND, launch
 from xpusim import xdnn
 from xpusim.trace.writer import TraceWriter
 
+pytestmark = pytest.mark.slow
+
 TWO_STREAMS = Path(__file__).resolve().parents[2] / "traces" / "two-streams.v1.jsonl"
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support import command, write_script
 
+pytestmark = pytest.mark.slow
+
 DOUBLE_FREE = """
 import ctypes, os, signal, sys
 from xpusim import runtime

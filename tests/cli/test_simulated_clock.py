@@ -11,6 +11,8 @@ from xpusim.analysis.analyse import analyse
 from xpusim.schema.profile_files import load_profile
 from xpusim.trace.file import read_trace
 
+pytestmark = pytest.mark.slow
+
 HOST = load_profile("r200").host
 READING_US, WAIT_US = 0.05, 50_000
 PRELUDE = """

@@ -11,6 +11,8 @@ from tests.cluster.support import PRELUDE, define
 from tests.support import python, write_script
 from xpusim.kernels.base.cache import cache_directory
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
 STEP = 1
 

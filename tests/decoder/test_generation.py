@@ -118,6 +118,7 @@ def test_integer_weights_give_the_logits_of_the_rounded_model(transformers, weig
 
 
 @pytest.mark.download
+@pytest.mark.slow
 def test_smollm2_on_one_card_and_on_three(transformers):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     try:

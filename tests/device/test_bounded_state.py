@@ -4,6 +4,7 @@ import gc
 import weakref
 
 import numpy as np
+import pytest
 
 import xpusim
 from tests.support import context_on, kinds, malloc, new_stream, ok, ones, order_by_event
@@ -11,6 +12,8 @@ from xpusim import runtime, xdnn
 from xpusim.device.memory.history import MAX_LANES, MAX_RANGES, LaneHistory
 from xpusim.device.memory.host import MAX_TRANSFERS
 from xpusim.device.streams import Stream
+
+pytestmark = pytest.mark.slow
 
 
 def alive(kind):

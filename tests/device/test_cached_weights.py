@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.reference import products
@@ -258,7 +259,6 @@ def test_one_buffer_under_several_arithmetics_and_layouts(ctx):
 
 @pytest.mark.parametrize("write", ["copy_", "copy_ on the device", "mul_", "one element"])
 def test_a_write_from_torch(sim, write):
-    torch = pytest.importorskip("torch", reason='needs pip install "xpusim[torch]"')
     from xpusim.frontends.torch import configure
 
     x, w = torch.tensor(NEW).to("xpusim"), torch.tensor(OLD).to("xpusim")

@@ -12,6 +12,8 @@ import pytest
 import xpusim
 from tests.support import python
 
+pytestmark = pytest.mark.slow
+
 PROBE = """
 from xpusim.kernels.base.compiler import kernel
 from xpusim.kernels.windows.probe_helper import amount

@@ -193,6 +193,7 @@ def test_results_do_not_depend_on_the_thread_count():
 
 
 @pytest.mark.parametrize("other", [name for name in INSTRUCTION_SETS if name != instruction_set()])
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_instruction_set(other):
     script = "from tests.kernels.test_convolution import digest; print(digest(2))"
     environment = {**os.environ, "XPUSIM_ISA": other}

@@ -14,6 +14,8 @@ from xpusim import InvalidArgument, XpuError, __version__
 from xpusim.device_api.native import headers
 from xpusim.device_api.native.sdk import build_sdk
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 XPUSIM = sys.executable, "-m", "xpusim"
 

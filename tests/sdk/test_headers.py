@@ -27,6 +27,8 @@ from xpusim.device_api.native.spelling import cpp_literal
 from xpusim.schema.records import Launch
 from xpusim.trace.file import read_trace
 
+pytestmark = pytest.mark.slow
+
 ARENA = 32 * PAGE  # The log is compared on the last five digits of each address.
 SPELLINGS = dict(float32="float", float64="double", int8="signed char", int16="short", int32="int", int64="long long")
 SPELLINGS |= {f"uint{bits}": f"uint{bits}_t" for bits in (8, 16, 32, 64)}

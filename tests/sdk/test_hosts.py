@@ -11,6 +11,8 @@ from tests.support import write_script
 from xpusim.schema.records import Launch
 from xpusim.trace.file import read_trace
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_thread_has_its_own_device(scenarios, tmp_path):
     assert succeed(scenarios, "threads", XPUSIM_DEVICE_COUNT=2, XPUSIM_TRACE=tmp_path / "trace.jsonl").stderr == ""

@@ -15,6 +15,8 @@ from xpusim.schema.work import FAMILIES, family_of
 from xpusim.timing.evidence import default_parameters
 from xpusim.timing.measurements import layer_measurements
 
+pytestmark = pytest.mark.slow
+
 CARD = """
 base = "r200"
 kernel.floor_us = 4.5

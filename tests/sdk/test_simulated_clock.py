@@ -10,6 +10,8 @@ from xpusim.schema.records import Join, Launch
 from xpusim.timing.timeline import replay
 from xpusim.trace.file import read_trace
 
+pytestmark = pytest.mark.slow
+
 R200 = load_profile("r200")
 READING_US, WAIT_US = 0.05, 50_000
 SIMULATED = {"XPUSIM_CLOCK": "simulated", "XPUSIM_DEVICE_COUNT": 4}

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import torch
 
 from tests.reference.training import adam_step, log_softmax
 from tests.sdk.building import PROGRAMS, build, succeed
@@ -37,7 +38,6 @@ def numpy_losses(parameters):
 
 
 def torch_losses(parameters):
-    torch = pytest.importorskip("torch")
     w1, b1, w2, b2 = tensors = [torch.tensor(each, dtype=torch.float32, requires_grad=True) for each in parameters]
     optimiser = torch.optim.AdamW(tensors, RATE, BETAS, EPS, DECAY)
     for _ in range(STEPS):

@@ -14,6 +14,8 @@ from xpusim.cluster.source.clang import CLANG_VARIABLE, find_clang
 from xpusim.cluster.source.options import parse
 from xpusim.kernels.base.cache import cache_directory
 
+pytestmark = pytest.mark.slow
+
 CC = sys.executable, "-m", "xpusim", "cc"
 HEADER = '#include "xpu/kernel/xtdk.h"\n'
 # The stream is no stream, so the launch is a finding whatever the kernel does.

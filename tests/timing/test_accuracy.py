@@ -10,7 +10,7 @@ from xpusim.timing.calibration import fit
 from xpusim.timing.evidence import default_parameters
 from xpusim.timing.measurements import errors
 
-pytestmark = pytest.mark.usefixtures("shared")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shared")]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from xpusim.analysis.analyse import analyse
 from xpusim.schema.records import Collective, Launch
 from xpusim.trace.file import read_trace
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = "tests.torch_frontend.ranks"
 OPTIONS = {"cwd": ROOT, "timeout": 600}

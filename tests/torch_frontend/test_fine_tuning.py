@@ -7,7 +7,7 @@ import torch
 
 from xpusim.frontends.torch import configure
 
-pytestmark = pytest.mark.download
+pytestmark = [pytest.mark.slow, pytest.mark.download]
 TOKENS = torch.tensor([[464, 2068, 7586, 21831, 18045, 625, 262, 16931]])
 
 

@@ -11,6 +11,8 @@ from benchmarks import networks
 from tests.support import assert_close
 from xpusim.frontends.torch import configure
 
+pytestmark = pytest.mark.slow
+
 
 def assert_matches(got, want):
     assert got.device.type == "xpusim"

@@ -12,6 +12,8 @@ from tests.support import python, write_script
 from xpusim.schema.records import SpanBegin
 from xpusim.trace.file import read_trace
 
+pytestmark = pytest.mark.slow
+
 JOB = """
 import multiprocessing, os, subprocess, sys
 
