@@ -25,6 +25,23 @@ from xpusim.kernels.base.numba_internals import cgutils
 
 MOST_THIN_ROWS = 3
 _LANES = 32
+_PAIRS = _LANES // 2
+_PAIR_BIAS = 2**31 - 1
+"""With this added, the sum of any two int16 products is an unsigned 32-bit number."""
+
+
+def _add_float_products(builder: Any, factors: list[Any], total: Any) -> Any:
+    return call_llvm(builder, f"llvm.fma.{type_suffix(total.type)}", total.type, *factors, total)
+
+
+def _add_integer_products(builder: Any, factors: list[Any], total: Any) -> Any:
+    """Each int64 lane gains two biased pairs. Masking and shifting them apart is quicker than extending each."""
+    products = builder.mul(*(builder.sext(factor, ir.VectorType(INT32, _LANES)) for factor in factors))
+    # LLVM recognises this shape as one instruction, pmaddwd.
+    even, odd = (builder.shuffle_vector(products, products, lane_constants(range(at, _LANES, 2))) for at in (0, 1))
+    pairs = builder.bitcast(builder.add(builder.add(even, odd), even.type(_PAIR_BIAS)), total.type)
+    low, high = builder.and_(pairs, total.type(2**32 - 1)), builder.lshr(pairs, total.type(32))
+    return builder.add(total, builder.add(low, high))
 
 
 @intrinsic
@@ -34,19 +51,15 @@ def _dot(_: Any, left: Any, right: Any) -> Any:
     result = types.float32 if is_float else types.int64
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        factors, sums = (ir.VectorType(context.get_value_type(each), _LANES) for each in (left.dtype, result))
+        factors = ir.VectorType(context.get_value_type(left.dtype), _LANES)
+        sums = factors if is_float else ir.VectorType(INT64, _PAIRS // 2)
         data = [array_data(context, builder, *array) for array in zip((left, right), arguments)]
         depth = context.make_array(left)(context, builder, arguments[0]).nitems
         total = cgutils.alloca_once_value(builder, sums(None))
 
         def add_products(pair: list[Any]) -> None:
-            if is_float:
-                builder.store(
-                    call_llvm(builder, f"llvm.fma.{type_suffix(sums)}", sums, *pair, builder.load(total)), total
-                )
-            else:
-                products = builder.mul(*(builder.sext(factor, ir.VectorType(INT32, _LANES)) for factor in pair))
-                builder.store(builder.add(builder.load(total), builder.sext(products, sums)), total)
+            add = _add_float_products if is_float else _add_integer_products
+            builder.store(add(builder, pair, builder.load(total)), total)
 
         whole = builder.and_(depth, INT64(-_LANES))
         with cgutils.for_range_slice(builder, INT64(0), whole, INT64(_LANES)) as (at, _):
@@ -63,7 +76,11 @@ def _dot(_: Any, left: Any, right: Any) -> Any:
         while (half := lanes.type.count // 2) > 0:
             halves = (builder.shuffle_vector(lanes, lanes, lane_constants(range(at, at + half))) for at in (0, half))
             lanes = (builder.fadd if is_float else builder.add)(*halves)
-        return builder.extract_element(lanes, INT32(0))
+        dot = builder.extract_element(lanes, INT32(0))
+        if is_float:
+            return dot
+        steps = builder.udiv(builder.add(depth, INT64(_LANES - 1)), INT64(_LANES))
+        return builder.sub(dot, builder.mul(steps, INT64(_PAIRS * _PAIR_BIAS)))
 
     return result(left, right), generate
 
