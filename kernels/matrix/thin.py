@@ -19,12 +19,15 @@ from xpusim.kernels.base.ir import (
     first_lanes,
     lane_constants,
     pointer_at,
+    prefetch_line,
     type_suffix,
 )
 from xpusim.kernels.base.numba_internals import cgutils
 
 MOST_THIN_ROWS = 3
 _LANES = 32
+_PREFETCHED_AHEAD = 1024
+"""Elements of the second operand, whose next row follows in memory."""
 _PAIRS = _LANES // 2
 _PAIR_BIAS = 2**31 - 1
 """With this added, the sum of any two int16 products is an unsigned 32-bit number."""
@@ -63,6 +66,9 @@ def _dot(_: Any, left: Any, right: Any) -> Any:
 
         whole = builder.and_(depth, INT64(-_LANES))
         with cgutils.for_range_slice(builder, INT64(0), whole, INT64(_LANES)) as (at, _):
+            if not is_float:  # Floats keep up with memory as it is.
+                ahead = builder.add(at, INT64(_PREFETCHED_AHEAD))
+                prefetch_line(builder, pointer_at(builder, data[1], ahead, factors), cache_level=1)
             add_products([builder.load(pointer_at(builder, each, at, factors), align=1) for each in data])
         with builder.if_then(builder.icmp_signed("<", whole, depth)):
             mask, load = (
