@@ -1,6 +1,7 @@
 """Finds the line of the user's program that a call came from."""
 
 import contextlib
+import functools
 import sys
 import threading
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ _ON_THE_WAY = (
     "torch.",
 )
 _MOST_KNOWN = 4096
+_encodable = functools.lru_cache(_MOST_KNOWN)(encodable)
 
 _KnownCode = tuple[CodeType, dict[int, str] | None]
 """A function's code, held so that its id stays its own, and the site of each call in it. Ours have no sites."""
@@ -31,7 +33,10 @@ class _Foreign(threading.local):
 
 
 foreign = _Foreign()
-"""The site of a program that has no Python lines: a call from C or C++, or the file of a model."""
+"""The site of a program that has no Python lines: a call from C or C++, or the file of a model.
+
+A front end also keeps the user's line here while it makes the calls of one operator.
+"""
 
 
 @contextlib.contextmanager
@@ -53,7 +58,7 @@ def within(part: str) -> contextlib.AbstractContextManager[None]:
 def user_site(ours: int = 1) -> str:
     """The nearest `ours` callers are known to be on the way. Skipping them is quicker than looking at each."""
     if foreign.site:
-        return encodable(foreign.site)
+        return _encodable(foreign.site)
     try:
         frame = sys._getframe(ours + 1)
     except ValueError:

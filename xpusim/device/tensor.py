@@ -30,11 +30,13 @@ class _Allocation(msgspec.Struct):
 class Tensor:
     """Row-major, and freed when dropped. Make one with `to_device` or `empty`; it serves as a device pointer too."""
 
-    __slots__ = ("__weakref__", "_allocation", "dtype", "ptr", "shape")
+    __slots__ = ("__weakref__", "_allocation", "dtype", "nbytes", "ptr", "shape", "size")
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, allocation: _Allocation | None) -> None:
         self.shape = shape
         self.dtype = dtype
+        self.size: int = math.prod(shape)
+        self.nbytes: int = self.size * dtype.itemsize
         self.ptr: int = allocation.address if allocation else 0
         """The device address, which is null if there are no elements."""
         self._allocation = allocation
@@ -42,14 +44,6 @@ class Tensor:
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
 
     def view(self, shape: Sequence[int], dtype: DTypeLike | None = None, offset: int = 0) -> "Tensor":
         """The same memory from byte `offset` on, with another shape or type. It keeps the allocation alive."""

@@ -1,11 +1,12 @@
 """Operators that only move data."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from xpusim.device.tensor import Tensor
-from xpusim.frontends.lowering.target import Target, axis_of, broadcast_shapes, dims
+from xpusim.frontends.lowering.target import Shape, Target, axis_of, broadcast_shapes, dims
 from xpusim.schema.arguments import expect
 
 
@@ -41,16 +42,19 @@ def expand(target: Target, x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def concat(target: Target, parts: Sequence[Tensor], axis: int) -> Tensor:
-    first = parts[0]
-    axis = axis_of(axis, first.ndim)
-    others = {(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}
-    expect(first.ndim and len(others) == 1, f"the shapes {[part.shape for part in parts]} do not join on axis {axis}")
-    out = target.empty(
-        (*first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :]), first.dtype
-    )
+    out = target.empty(_joined_shape(axis, *[part.shape for part in parts]), parts[0].dtype)
     if filled := [part for part in parts if part.size]:
-        target.launch("concat", filled, out, [part.shape for part in filled], axis)
+        target.launch("concat", filled, out, [part.shape for part in filled], axis_of(axis, out.ndim))
     return out
+
+
+@functools.lru_cache(maxsize=1024)
+def _joined_shape(axis: int, *shapes: Shape) -> Shape:
+    first = shapes[0]
+    axis = axis_of(axis, len(first))
+    others = {(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}
+    expect(first and len(others) == 1, f"the shapes {list(shapes)} do not join on axis {axis}")
+    return *first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :]
 
 
 def split(target: Target, x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
@@ -63,14 +67,20 @@ def split(target: Target, x: Tensor, sizes: Sequence[int], axis: int) -> list[Te
 
 def take_ranges(target: Target, x: Tensor, ranges: Sequence[range]) -> Tensor:
     """A range of positions for each axis."""
-    if all(each == range(size) for each, size in zip(ranges, x.shape)):
+    if tuple(ranges) == tuple(map(range, x.shape[: len(ranges)])):
         return x
-    out = target.empty([len(each) for each in ranges], x.dtype)
+    out = target.empty(tuple(map(len, ranges)), x.dtype)
     if out.size:
-        steps = [each.step if len(each) > 1 else 1 for each in ranges]
-        ends = [each[-1] + (1 if step > 0 else -1) for each, step in zip(ranges, steps)]
-        target.launch("strided_slice", x, out, x.shape, [each[0] for each in ranges], ends, steps)
+        target.launch("strided_slice", x, out, x.shape, *_slice_bounds(*ranges))
     return out
+
+
+@functools.lru_cache(maxsize=1024)
+def _slice_bounds(*ranges: range) -> tuple[Shape, Shape, Shape]:
+    """The starts, ends and steps."""
+    steps = tuple(each.step if len(each) > 1 else 1 for each in ranges)
+    ends = tuple(each[-1] + (1 if step > 0 else -1) for each, step in zip(ranges, steps))
+    return tuple(each[0] for each in ranges), ends, steps
 
 
 def pad(target: Target, x: Tensor, before: Sequence[int], after: Sequence[int], value: Any = 0) -> Tensor:

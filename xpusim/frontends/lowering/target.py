@@ -1,5 +1,6 @@
 """How a front end wants its operators run: the arithmetic, where results go, and whether maxima are passed on."""
 
+import functools
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -84,6 +85,7 @@ def axis_of(axis: int, rank: int) -> int:
     return axis % max(rank, 1)
 
 
+@functools.lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)

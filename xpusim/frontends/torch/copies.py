@@ -14,13 +14,14 @@ from xpusim.frontends.lowering import indexing, strided
 from xpusim.frontends.lowering.movement import full
 from xpusim.frontends.torch import storage, transfers
 from xpusim.frontends.torch.devices import index_of, on_its_tensors_device, using
-from xpusim.frontends.torch.dispatch import exactly, overload
-from xpusim.frontends.torch.internals import negated_view
+from xpusim.frontends.torch.dispatch import as_on_the_cpu, exactly, overload
+from xpusim.frontends.torch.internals import cpu_kernel, negated_view
 from xpusim.frontends.torch.moving import fill_with_unknown
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense, direct, numpy_type, on_device, store
 
 _VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "set_.source_Tensor", "set_.source_Storage", "is_set_to")
+_TO_COPY = cpu_kernel(overload("_to_copy"))
 _RANDOM = (
     *("normal_", "uniform_", "exponential_", "log_normal_", "cauchy_", "geometric_"),
     *("bernoulli_.float", "bernoulli_.Tensor", "random_", "random_.from", "random_.to"),
@@ -129,7 +130,7 @@ def _copy_to_host(source: torch.Tensor, out: torch.Tensor, non_blocking: bool) -
 def to_copy(x: torch.Tensor, non_blocking: bool = False, **options: Any) -> torch.Tensor:
     """To the host it always blocks, since torch cannot allocate pinned memory for the result."""
     non_blocking = non_blocking and x.is_cpu
-    return overload("_to_copy").redispatch(storage.METADATA_ONLY, x, non_blocking=non_blocking, **options)
+    return _TO_COPY(x, non_blocking=non_blocking, **options)
 
 
 def _download(x: torch.Tensor) -> torch.Tensor:
@@ -188,7 +189,7 @@ def randperm(count: int, *, generator: Any = None, out: torch.Tensor) -> torch.T
 
 
 for _name in _VIEWS:
-    exactly(_name, crosses_devices=True)(functools.partial(overload(_name).redispatch, storage.METADATA_ONLY))
+    as_on_the_cpu(_name)
 for _name in _RANDOM:
     exactly(_name)(functools.partial(_draw, overload(_name)))
 # Or torch would resolve such a view by a copy, which comes here again.

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import torch
 
+from xpusim.device.sites import foreign, user_site
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.fallback import fall_back
-from xpusim.frontends.torch.internals import needs_a_kernel, schema_of
+from xpusim.frontends.torch.internals import cpu_kernel, needs_a_kernel, schema_of
 from xpusim.frontends.torch.options import Unsupported
 from xpusim.frontends.torch.storage import adopt, dense, store, torch_type
 
@@ -26,10 +27,14 @@ def overload(name: str) -> Any:
 
 def register(operator: Any, function: Callable[..., Any], *, crosses_devices: bool = False) -> None:
     def run(*arguments: Any, **keywords: Any) -> Any:
+        outer = foreign.site
         try:
+            foreign.site = user_site()  # Or each allocation and launch would search the stack for it.
             return function(*arguments, **keywords)
         except Unsupported as lacking:
             reason = f" with these arguments ({lacking})"
+        finally:
+            foreign.site = outer
         return fall_back(operator, arguments, keywords, reason)
 
     _ATEN.impl(operator, run if crosses_devices else on_its_tensors_device(run), "PrivateUse1")
@@ -44,6 +49,11 @@ def exactly(*names: str, crosses_devices: bool = False) -> Callable[[Kernel], Ke
         return function
 
     return decorate
+
+
+def as_on_the_cpu(name: str) -> None:
+    """For an operator such as a view, whose CPU kernel touches no data and so serves this device too."""
+    _ATEN.impl(overload(name), cpu_kernel(overload(name)), "PrivateUse1")
 
 
 def differentiable(name: str) -> Callable[[Kernel], Kernel]:
@@ -76,9 +86,9 @@ def kernel(*names: str) -> Callable[[Kernel], Kernel]:
 
 
 def _adopted(result: Any) -> Any:
-    if isinstance(result, tuple):
-        return tuple(map(_adopted, result))
-    return adopt(result) if isinstance(result, Tensor) else result
+    if isinstance(result, Tensor):
+        return adopt(result)
+    return tuple(map(_adopted, result)) if isinstance(result, tuple) else result
 
 
 def _writing_forms(functional: Any) -> list[Any]:

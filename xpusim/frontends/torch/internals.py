@@ -4,6 +4,7 @@ tests/torch_frontend/test_internals.py tries them with no device, so run it firs
 """
 
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from types import CodeType
 from typing import Any
@@ -84,8 +85,13 @@ schema_of = attrgetter("_schema")
 takes_numbers_for_tensors = _C._should_allow_numbers_as_tensors
 is_in_functorch = _C._are_functorch_transforms_active
 below_autograd = _C._AutoDispatchBelowAutograd
-CPU_KEYS = _C.DispatchKeySet(_C.DispatchKey.CPU)
+_CPU_KEYS = _C.DispatchKeySet(_C.DispatchKey.CPU)
 _AUTOCAST_KEYS = _C.DispatchKeySet(_C.DispatchKey.AutocastPrivateUse1)
+
+
+def cpu_kernel(operator: Any) -> Callable[..., Any]:
+    """The operator's kernel for the CPU, whatever its tensors' device. Calling it runs no Python code."""
+    return partial(operator._handle.redispatch_boxed, _CPU_KEYS)
 
 
 def without_autocast() -> Any:

@@ -1,5 +1,6 @@
 """Products, convolutions and pools, with their gradients."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import adopt, dense, numpy_type
 from xpusim.ops.attributes import Sliding, integers
 from xpusim.schema.arguments import expect
+from xpusim.schema.errors import InvalidArgument
 
 Ints = Sequence[int]
 Maybe = torch.Tensor | None
@@ -22,11 +24,22 @@ Gradients = tuple[Tensor | None, ...]
 
 def _matrices(x: torch.Tensor, w: torch.Tensor, rank: int) -> tuple[Tensor, Tensor, tuple[bool, bool]]:
     """The operands, and for each whether it is stored transposed, which xdnn takes with no copy."""
-    expect(x.ndim == w.ndim == rank, f"the operands must be {rank}-D, not {tuple(x.shape)} and {tuple(w.shape)}")
-    expect(x.dtype == w.dtype, f"the operands must have one type, not {x.dtype} and {w.dtype}")
+    if not x.ndim == w.ndim == rank:
+        raise InvalidArgument(f"the operands must be {rank}-D, not {tuple(x.shape)} and {tuple(w.shape)}")
+    if x.dtype != w.dtype:
+        raise InvalidArgument(f"the operands must have one type, not {x.dtype} and {w.dtype}")
     require(x.is_floating_point(), "products take floats")
-    x_flipped, w_flipped = (not each.is_contiguous() and each.mT.is_contiguous() for each in (x, w))
+    x_flipped, w_flipped = _is_transposed(x), _is_transposed(w)
     return dense(x.mT if x_flipped else x), kept.as_weights(w, w_flipped), (x_flipped, w_flipped)
+
+
+def _is_transposed(x: torch.Tensor) -> bool:
+    return not x.is_contiguous() and _has_contiguous_transpose(x.shape, x.stride())
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_contiguous_transpose(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    return torch.empty_strided(shape, strides, device="meta").mT.is_contiguous()
 
 
 @kernel("mm")

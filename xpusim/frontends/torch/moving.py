@@ -7,9 +7,9 @@ import torch
 from xpusim.device.state import current_state
 from xpusim.frontends.torch import transfers
 from xpusim.frontends.torch.devices import NAME, using
-from xpusim.frontends.torch.internals import convert_tensors, is_subclass, local_part
+from xpusim.frontends.torch.internals import convert_tensors, cpu_kernel, is_subclass, local_part
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.storage import METADATA_ONLY, direct, numpy_type, on_device, store, tensor_on
+from xpusim.frontends.torch.storage import direct, numpy_type, on_device, store, tensor_on
 
 _IS_COMPATIBLE = torch.ops.aten._has_compatible_shallow_copy_type.default
 
@@ -27,7 +27,7 @@ def _can_take_the_data(tensor: torch.Tensor, other: torch.Tensor) -> bool:
 
 def _copy_with_meta(out: torch.Tensor, source: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
     if not on_device(out):
-        return torch.ops.aten.copy_.default.redispatch(METADATA_ONLY, out, source, non_blocking)
+        return cpu_kernel(torch.ops.aten.copy_.default)(out, source, non_blocking)
     if not current_state().settings.timing_only:
         raise NotImplementedError(
             f"Cannot copy a meta tensor to {NAME}: it has no data, which only simulate(timing_only=True) can do without"

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from xpusim.device.issuer import issued_by, issuer
-from xpusim.device.tensor import Tensor
+from xpusim.device.issuer import issuer
+from xpusim.device.tensor import Tensor, empty
 from xpusim.device_api.context import Context
 from xpusim.frontends.lowering.target import Target, tgemm_of
 from xpusim.frontends.torch.streams import current_context
@@ -31,19 +31,22 @@ class TorchTarget(Target):
     device_dropout: bool = False
 
     def empty(self, shape: Sequence[int], dtype: Any) -> Tensor:
+        outer = issuer.frontend  # `issued_by` would add microseconds to every operator.
         try:
-            with issued_by("torch"):
-                return super().empty(shape, dtype)
+            issuer.frontend = "torch"
+            return empty(shape, dtype)
         except XpuError as error:
             if error.code == -XPUError_t.XPUERR_NOMEM:
                 raise torch.OutOfMemoryError(f"xpusim is out of memory: {error}") from None
             raise
+        finally:
+            issuer.frontend = outer
 
     def context(self) -> Context:
         return current_context()
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
-        outer = issuer.frontend  # `issued_by` would add a microsecond to every operator.
+        outer = issuer.frontend
         try:
             issuer.frontend = "torch"
             super().launch(name, *arguments, types=types)

@@ -97,7 +97,8 @@ def add(x: Any, y: Any, *, alpha: Any = 1, out: Out = None) -> Tensor:
     if _scales(x, y):
         return unary("scale", x, True, 1.0, float(number(y) * alpha), out=out)
     dtype = torch.result_type(x, y)
-    expect(dtype.is_floating_point or not isinstance(alpha, float), f"alpha is {alpha}, but the tensors are {dtype}")
+    if isinstance(alpha, float):
+        expect(dtype.is_floating_point, f"alpha is {alpha}, but the tensors are {dtype}")
     if alpha != 1:
         # In its own narrower type, the product could overflow or vanish.
         y = (y.to(torch.promote_types(y.dtype, dtype)) if isinstance(y, torch.Tensor) else y) * alpha

@@ -21,7 +21,7 @@ from xpusim.frontends.lowering.movement import expand, full
 from xpusim.frontends.lowering.target import broadcast_shapes
 from xpusim.frontends.torch.devices import NAME, using
 from xpusim.frontends.torch.internals import (
-    CPU_KEYS,
+    cpu_kernel,
     empty_device_tensor,
     from_dlpack,
     storage_at,
@@ -32,8 +32,6 @@ from xpusim.frontends.torch.options import TARGET, require
 from xpusim.schema.arguments import expect
 
 HALVES = (torch.float16, torch.bfloat16)
-METADATA_ONLY = CPU_KEYS
-"""The CPU's kernels for views touch no data, so they serve this device too."""
 
 _BY_INDEX = [torch.device("privateuseone", index) for index in range(MAX_DEVICE_NUM)]
 _DEVICES = frozenset(_BY_INDEX)
@@ -41,7 +39,7 @@ _DLPACK_EXTENSION, _DLPACK_DEVICE_OFFSET = 12, 8
 _CAPSULE_POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_SET_STORAGE = torch.ops.aten.set_.source_Storage_storage_offset
+_SET_STORAGE = cpu_kernel(torch.ops.aten.set_.source_Storage_storage_offset)
 
 _blocks: dict[int, tuple[Tensor, object]] = {}
 """The memory of each live storage, by its slot, and the weak reference that removes it."""
@@ -134,7 +132,7 @@ def _blank_on(index: int, dtype: torch.dtype) -> torch.Tensor:
 def set_storage(
     tensor: torch.Tensor, storage: Any, offset: int, shape: Sequence[int], strides: Sequence[int] = ()
 ) -> torch.Tensor:
-    _SET_STORAGE.redispatch(METADATA_ONLY, tensor, storage, offset, shape, strides)
+    _SET_STORAGE(tensor, storage, offset, shape, strides)
     return tensor
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections import defaultdict
 from typing import Any, Self
 
 import torch
@@ -22,6 +23,8 @@ class _Choice(threading.local):
     def __init__(self) -> None:
         self.streams: dict[int, Stream] = {}
         """The current stream of each device on which one has been set."""
+        self.contexts: defaultdict[int, Context] = defaultdict(default_context)
+        """That of each device's current stream. Look up only the current device."""
         self.enclosing: list[contextlib.ExitStack] = []
 
 
@@ -152,13 +155,12 @@ def set_stream(stream: torch.Stream) -> None:
         raise RuntimeError("the stream belongs to another simulation; make it inside the simulate() block that uses it")
     exchange_device(index)
     streams.choice.streams[current_index()] = Stream._of(handle, current_index())
+    streams.choice.contexts[current_index()] = streams.contexts[handle] if handle else default_context()
 
 
 def current_context() -> Context:
     state = current_state()
-    streams = state.part(_Streams)
-    stream = streams.choice.streams.get(state.thread.device)
-    return streams.contexts[stream.stream_id] if stream and stream.stream_id else default_context()
+    return state.part(_Streams).choice.contexts[state.thread.device]
 
 
 def synchronize(device: Any = None) -> None:
