@@ -20,6 +20,9 @@ from xpusim.kernels.base.threads import set_thread_count
 from xpusim.schema.records import Access
 from xpusim.trace.writer import encode_operands
 
+_CHECKS_OF_A_TEMPORARY = 4
+"""A buffer that is used more often is likely to last, as weights do."""
+
 
 class OperatorCommand(Command):
     plan: Plan
@@ -103,7 +106,8 @@ def _check_pointer(call: Call, pointer: tuple[Traffic, int, int]) -> tuple[Claim
         return place, None, None
     view = None if call.state.settings.timing_only else traffic.operand.view(buffer.contents(), place.offset)
     checked = place, view, access_of(traffic, place)
-    if buffer.version > 0 and not call.flagged:
+    buffer.pointer_checks += 1
+    if buffer.pointer_checks > _CHECKS_OF_A_TEMPORARY and not call.flagged:
         call.state.memory.prepared.add(pointer, checked, (buffer,))
     return checked
 

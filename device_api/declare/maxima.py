@@ -1,5 +1,6 @@
 """Max pointers: the few floats that take a tensor's largest magnitude from one operator to the next."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +31,8 @@ def read_max(claim: Claim, slots: np.ndarray) -> float:
         stops = range(offset + slots.itemsize, min(claim.stop, buffer.size) + 1, slots.itemsize)
         valid = [slot for slot, stop in enumerate(stops) if buffer.written.covers(stop - slots.itemsize, stop)]
         slots = slots[valid] if valid else slots
-    return float(slots.max())
+    largest = slots.item(slots.argmax())  # Several times as quick as `max` on so few.
+    return math.nan if math.isnan(largest) else largest
 
 
 def dequantise(integers: np.ndarray, maximum: float) -> np.ndarray:

@@ -34,7 +34,10 @@ class HostThread(threading.local):
 
     def run_as(self, identity: Identity, function: Callable[..., None], *arguments: Any) -> None:
         """A thread that was no host counts as host 0."""
-        own_host, own_device = self.identity()
+        own_host, own_device = own = self.identity()
+        if own == identity and own_host is not None:
+            function(*arguments)
+            return
         try:
             self.host, self.device = identity[0] or 0, identity[1]
             function(*arguments)

@@ -39,7 +39,7 @@ def perform_release(name: str, codes: Codes, action: Callable[..., None], *argum
 def drop(state: State, action: Callable[..., None], *arguments: Any) -> None:
     """For the end of something that the garbage collector owns. It never waits."""
     if state.open and not has_exited():
-        _put_off(PutOffCall(state, "drop", user_site(), HOUSEKEEPING_CODES), action, arguments)
+        _put_off(PutOffCall(state, "drop", user_site(ours=2), HOUSEKEEPING_CODES), action, arguments)
 
 
 def _put_off(call: Call, action: Callable[..., None], arguments: tuple[Any, ...]) -> None:

@@ -4,7 +4,7 @@ import bisect
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -56,8 +56,8 @@ class PageAllocator:
         if crosses_regions:
             start = next((start for start, length in self._joined_holes() if length >= pages), None)
         else:
-            fitting = (starts[0] for length, starts in self._starts_by_length.items() if length >= pages)
-            start = min(fitting, default=None)
+            fitting = [starts[0] for length, starts in self._starts_by_length.items() if length >= pages]
+            start = min(fitting) if fitting else None
         if start is not None:
             for first, length in self._pieces(start, pages):
                 self._add_hole(first + length, self._take_hole(first) - length)
@@ -77,13 +77,10 @@ class PageAllocator:
         """The bytes of the largest allocation that would fit if it may cross."""
         return max((length for _, length in self._joined_holes()), default=0) * self.page_bytes
 
-    def _pieces(self, start: int, pages: int) -> Iterator[tuple[int, int]]:
+    def _pieces(self, start: int, pages: int) -> list[tuple[int, int]]:
         """The place and pages of an allocation in each region that it lies in."""
-        region = bisect.bisect_left(self._borders, start)
-        while pages > (room := self._borders[region] - start):
-            yield start, room
-            start, pages, region = start + room + 1, pages - room, region + 1
-        yield start, pages
+        room = self._borders[bisect.bisect_left(self._borders, start)] - start
+        return [(start, pages)] if pages <= room else [(start, room), *self._pieces(start + room + 1, pages - room)]
 
     def _joined_holes(self) -> list[tuple[int, int]]:
         """In order, with those that only a border parts as one."""

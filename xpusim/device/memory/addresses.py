@@ -6,6 +6,7 @@ which makes finding the slot one shift. With that byte and bit 55 set, x86-64 an
 """
 
 import bisect
+import functools
 from collections import defaultdict
 
 HOST_BUFFER = -1
@@ -31,6 +32,7 @@ def new_address(size: int, simulation: int) -> int:
     return slot_bits << _SIZE_SHIFT | _DEVICE_BIT | (slot << slot_bits) % _DEVICE_BIT | 1 << slot_bits - 2
 
 
+@functools.lru_cache(maxsize=4096)  # A short-lived buffer is looked up about ten times.
 def slot_of(address: int) -> int:
     """A key that is the same for every address in one slot, and no slot's key for any other integer."""
     slot_bits = address >> _SIZE_SHIFT & 63

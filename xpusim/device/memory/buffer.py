@@ -66,6 +66,8 @@ class Buffer(msgspec.Struct, eq=False):
     written: ByteSet = msgspec.field(default_factory=ByteSet)
     version: int = 0
     """It rises whenever the contents may have changed."""
+    pointer_checks: int = 0
+    """How often an operator's pointer into it has been checked."""
     history: History = msgspec.field(default_factory=History)
     history_offset: int = 0
     """Buffers that stand for parts of one workspace share its history, and this is where in it each begins."""
