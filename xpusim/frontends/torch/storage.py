@@ -140,7 +140,14 @@ def adopt(values: Tensor) -> torch.Tensor:
     """A result as a torch tensor with memory of its own."""
     if slot_of(values.ptr) in _blocks:
         values = unary(TARGET, "copy", values)
-    return tensor_on(_storage_of(values), torch_type(values.dtype), values.shape)
+    if current_state().thread.device or not values.size:
+        return tensor_on(_storage_of(values), torch_type(values.dtype), values.shape)
+    # This takes half the time, but torch makes such a tensor only on device 0, and with other strides if it is empty.
+    tensor = empty_device_tensor(values.shape, torch_type(values.dtype))
+    storage = tensor.untyped_storage()
+    swap_data(storage, _pointing_to(values))
+    _hold(values, storage)
+    return tensor
 
 
 def dense(value: Any, dtype: torch.dtype | None = None) -> Tensor:
