@@ -6,7 +6,7 @@ from collections import OrderedDict
 import numpy as np
 
 from xpusim.device.memory.addresses import new_address, slot_of
-from xpusim.device.memory.buffer import Buffer
+from xpusim.device.memory.buffer import Buffer, describe_allocation
 from xpusim.device.memory.derived import DerivedCache
 from xpusim.device.memory.prepared import PreparedCommands
 from xpusim.schema.allocator import PageAllocator
@@ -22,8 +22,8 @@ _SMALLEST_SPARE = 1 << 20
 class DeviceMemory:
     def __init__(self, simulation: int, profile: Profile, device_count: int) -> None:
         self.live: dict[int, Buffer] = {}
-        self.freed: OrderedDict[int, tuple[str, str]] = OrderedDict()
-        """Where each recently freed buffer was allocated, and how it ended."""
+        self.freed: OrderedDict[int, tuple[tuple[int, Memory, str, str], str, str]] = OrderedDict()
+        """What each recently freed buffer was, and how and where it ended. Few are ever put into words."""
         self.prepared = PreparedCommands()
         self.derived = DerivedCache()
         self.allocators = {
@@ -70,7 +70,7 @@ class DeviceMemory:
             while sum(map(len, self._spares)) > _SPARE_BYTES:
                 del self._spares[0]
         self.allocators[buffer.device, buffer.memory].release(buffer.place, buffer.size)
-        self.freed[slot] = (buffer.describe(), f"it was {how} at {site}")
+        self.freed[slot] = (buffer.size, buffer.memory, buffer.what, buffer.allocated_at), how, site
         if len(self.freed) > REMEMBERED_FREES:
             self.freed.popitem(last=False)
         self._is_changing = False
@@ -94,7 +94,10 @@ class DeviceMemory:
 
     def fate(self, address: int) -> tuple[str, ...]:
         """What is still known of the freed buffer at `address`."""
-        return self.freed.get(slot_of(address), (f"only the last {REMEMBERED_FREES} frees keep their call sites",))
+        if slot_of(address) not in self.freed:
+            return (f"only the last {REMEMBERED_FREES} frees keep their call sites",)
+        allocation, how, site = self.freed[slot_of(address)]
+        return describe_allocation(*allocation), f"it was {how} at {site}"
 
     def explain_exhaustion(self, size: int, device: int, memory: Memory, crosses_regions: bool = False) -> str:
         allocator = self.allocators[device, memory]

@@ -37,6 +37,10 @@ def aligned_bytes(size: int) -> np.ndarray:
     return raw[skip : skip + size]
 
 
+def describe_allocation(size: int, memory: Memory, what: str, site: str) -> str:
+    return f"the {size}-byte {'L3 ' * (memory == 'l3')}{what} was allocated at {site}"
+
+
 class Block(msgspec.Struct, eq=False):
     """A sub-range of a buffer that has bounds of its own."""
 
@@ -99,7 +103,7 @@ class Buffer(msgspec.Struct, eq=False):
             self.contents()[start:stop] = UNWRITTEN_BYTE
 
     def describe(self) -> str:
-        return f"the {self.size}-byte {'L3 ' * (self.memory == 'l3')}{self.what} was allocated at {self.allocated_at}"
+        return describe_allocation(self.size, self.memory, self.what, self.allocated_at)
 
     def describe_holder(self, offset: int) -> str:
         """The block that has this byte, or else the buffer."""
