@@ -110,6 +110,15 @@ def test_a_freed_buffer_gives_its_memory_back_while_its_partners_live(sim, ctx):
     assert lasting and all(sim._state.memory.prepared.get(key) is kept for key, kept in lasting.items())
 
 
+def test_temporaries_do_not_push_out_what_is_kept_of_a_lasting_input(sim, ctx):
+    weights, x = ones(4), ones(4)
+    for _ in range(50):
+        y = xpusim.empty(4)
+        ok(xdnn.add(ctx, x, weights, y, 4))
+        x = y
+    assert len(sim._state.memory.prepared) == sim._state.memory.prepared._added == 1
+
+
 def test_a_lasting_input_does_not_remember_every_output(sim, ctx):
     x = ones(4)
     for _ in range(5000):

@@ -1,6 +1,7 @@
 """Memory, saving, settings, errors and what reaches the trace."""
 
 import copy
+import inspect
 import io
 
 import numpy as np
@@ -21,6 +22,22 @@ def span_names(path):
 
 def small_model():
     return nn.Sequential(nn.Linear(4, 8), nn.Sequential(nn.BatchNorm1d(8), nn.ReLU()))
+
+
+def test_each_launch_names_its_own_line_even_after_an_operator_has_failed(sim):
+    x = torch.ones(2, 4).to("xpusim")
+    line = inspect.currentframe().f_lineno
+    x[:, :2].neg()
+    with pytest.raises(xpusim.InvalidArgument, match="have no product"):
+        x.mm(x)
+    x.abs()
+    assert [launch.site for launch in sim.launches] == [f"{__file__}:{line + step}" for step in (1, 1, 4)]
+
+
+@pytest.mark.parametrize("shape", [(), (1, 1), (2, 1, 3), (3, 0, 2)])
+def test_a_result_is_laid_out_as_on_the_cpu(shape):
+    result, expected = torch.ones(shape).to("xpusim").neg(), torch.ones(shape).neg()
+    assert (result.stride(), result.untyped_storage().nbytes()) == (expected.stride(), expected.nbytes)
 
 
 def test_memory_is_the_allocators_and_lasts_as_long_as_a_view(sim):

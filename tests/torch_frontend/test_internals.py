@@ -56,6 +56,11 @@ def test_what_the_dispatcher_says_of_an_operator():
     assert aten.addcmul.default in internals.decomposition_table
 
 
+def test_a_cpu_kernel_takes_the_operators_arguments():
+    assert internals.cpu_kernel(aten.view.default)(torch.arange(4), [2, 2]).tolist() == [[0, 1], [2, 3]]
+    assert internals.cpu_kernel(aten._to_copy.default)(torch.ones(1), dtype=torch.int8).dtype == torch.int8
+
+
 def test_guards_skip_autograd_and_functorch_is_seen():
     with internals.below_autograd():
         assert not (torch.ones(1, requires_grad=True) * 2).requires_grad
