@@ -37,6 +37,10 @@ def aligned_bytes(size: int) -> np.ndarray:
     return raw[skip : skip + size]
 
 
+def describe_allocation(size: int, memory: Memory, what: str, site: str) -> str:
+    return f"the {size}-byte {'L3 ' * (memory == 'l3')}{what} was allocated at {site}"
+
+
 class Block(msgspec.Struct, eq=False):
     """A sub-range of a buffer that has bounds of its own."""
 
@@ -66,6 +70,8 @@ class Buffer(msgspec.Struct, eq=False):
     written: ByteSet = msgspec.field(default_factory=ByteSet)
     version: int = 0
     """It rises whenever the contents may have changed."""
+    pointer_checks: int = 0
+    """How often an operator's pointer into it has been checked."""
     history: History = msgspec.field(default_factory=History)
     history_offset: int = 0
     """Buffers that stand for parts of one workspace share its history, and this is where in it each begins."""
@@ -97,7 +103,7 @@ class Buffer(msgspec.Struct, eq=False):
             self.contents()[start:stop] = UNWRITTEN_BYTE
 
     def describe(self) -> str:
-        return f"the {self.size}-byte {'L3 ' * (self.memory == 'l3')}{self.what} was allocated at {self.allocated_at}"
+        return describe_allocation(self.size, self.memory, self.what, self.allocated_at)
 
     def describe_holder(self, offset: int) -> str:
         """The block that has this byte, or else the buffer."""
