@@ -4,19 +4,17 @@ from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import is_reachable
 from xpusim.kernels.cluster.dma import check_global_side
 from xpusim.kernels.cluster.fences import meet_transfers
+from xpusim.kernels.cluster.flags import change_flags, flags_within
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
     ANY_SPACE,
     DMA_WAITS,
-    FIRST_GROUP,
-    FIRST_LOCAL,
     IN_FLIGHT,
     INCOMING,
     KNOWN,
     LOADED,
     STORED,
     UNWRITTEN,
-    Element,
     Problem,
     Record,
     Space,
@@ -27,13 +25,8 @@ from xpusim.kernels.cluster.pages import allocation_of, await_pages, first_piece
 from xpusim.kernels.cluster.races import note_access
 from xpusim.kernels.cluster.raw import (
     Service,
-    buffer_at,
-    buffer_id_of,
     buffer_of,
-    change_flags,
     element_bytes,
-    element_of,
-    flags_within,
     int32_at,
     int64_at,
     machine_of,
@@ -46,7 +39,6 @@ from xpusim.kernels.cluster.raw import (
 )
 from xpusim.kernels.cluster.tallies import charge, charge_dma
 from xpusim.kernels.cluster.unwritten import note_carry, report_unwritten
-from xpusim.kernels.cluster.wide import change_flags_unless
 
 
 @inline
@@ -55,31 +47,6 @@ def data_of(core: Record, pointer: int) -> int:
     if buffer.memory >= Space.GLOBAL:
         return allocation_of(machine_of(core), buffer.memory).data + buffer.start + offset_of(pointer)
     return memory_of(core, buffer.memory).data + buffer.start + offset_of(pointer)
-
-
-@inline
-def _note_local(core: Record, position: int, size: int) -> None:
-    core.is_busy = True
-    core.unfenced_low = min(core.unfenced_low, position) if core.unfenced_high else position
-    core.unfenced_high = max(core.unfenced_high, position + size)
-
-
-@inline
-def touch_quickly(core: Record, use: int, pointer: int, size: int) -> int:
-    """The usual access: local, aligned to its size, and with nothing to report. Returns its address, or 0 if not."""
-    buffer_id, offset = buffer_id_of(pointer), offset_of(pointer)
-    if buffer_id < FIRST_LOCAL:
-        return 0
-    buffer, memory = buffer_at(core.buffers, buffer_id - FIRST_GROUP), memory_of(core, Space.LOCAL)
-    if not buffer.uses or offset < 0 or offset + size > buffer.size or offset & size - 1:
-        return 0
-    position = buffer.start + offset
-    flags, data = memory.flags + position, memory.data + position
-    forbidden, added = (INCOMING | UNWRITTEN, LOADED) if use == Use.READ else (IN_FLIGHT, STORED)
-    if not change_flags_unless(flags, size, forbidden, ~UNWRITTEN, added):
-        return 0
-    _note_local(core, position, size)
-    return data
 
 
 @subroutine
@@ -146,7 +113,8 @@ def touch(core: Record, site: int, use: int, pointer: int, size: int, source: in
         meet_transfers(core, site, use, pointer, size, int(is_harmless))
     if buffer.memory == Space.LOCAL:
         change_flags(memory.flags + position, size, kept, LOADED if use == Use.READ else STORED)
-        _note_local(core, position, size)
+        core.unfenced_low = min(core.unfenced_low, position)
+        core.unfenced_high = max(core.unfenced_high, position + size)
     else:
         note_access(core, site, use, pointer, memory, position, position + size, source)
         if seen & ~kept:
@@ -212,16 +180,8 @@ def write_element(core: Record, site: int, pointer: int, bits: int) -> None:
     write_bits(data_of(core, pointer), size, bits)
 
 
-@inline
-def _is_word(pointer: int) -> bool:
-    return element_of(pointer) == Element.float32 or element_of(pointer) == Element.int32
-
-
 @Service
 def load(core: Record, site: int, pointer: int) -> int:
-    address = touch_quickly(core, Use.READ, pointer, 4) if _is_word(pointer) else 0
-    if address:
-        return int32_at(address)[0]
     size = element_bytes(pointer)
     is_inside = reach(core, site, Use.READ, pointer, size, ANY_SPACE, size) == size
     return decode(pointer, read_element(core, site, Use.READ, pointer) if is_inside else -1)
@@ -230,10 +190,6 @@ def load(core: Record, site: int, pointer: int) -> int:
 @Service
 def store(core: Record, site: int, is_float: int, word: int, pointer: int) -> int:
     size = element_bytes(pointer)
-    needs_no_conversion = element_of(pointer) == (Element.float32 if is_float else Element.int32)
-    address = touch_quickly(core, Use.WRITE, pointer, 4) if needs_no_conversion else 0
-    if address:
-        int32_at(address)[0] = word
-    elif reach(core, site, Use.WRITE, pointer, size, ANY_SPACE, size) == size:
+    if reach(core, site, Use.WRITE, pointer, size, ANY_SPACE, size) == size:
         write_element(core, site, pointer, encode(pointer, is_float, word))
     return 0

@@ -19,28 +19,28 @@ from xpusim.kernels.cluster.raw import (
     subroutine,
 )
 
-_ID_SHIFT = 40
-_BIAS = 1 << _ID_SHIFT - 1
-_TAG_SHIFT = _ID_SHIFT + BUFFER_MASK.bit_length()
-_TAG = 1 << 54
+ID_SHIFT = 40
+BIAS = 1 << ID_SHIFT - 1
+TAG_SHIFT = ID_SHIFT + BUFFER_MASK.bit_length()
+TAG = 1 << 54
 """Above every host address, and below every device address."""
 _NEAR_NULL = 1 << 16
 
 
 def buffer_address(buffer_id: int) -> int:
     """The tagged address of a buffer's first byte, which a compiler can take as a constant."""
-    return _TAG | buffer_id << _ID_SHIFT | _BIAS
+    return TAG | buffer_id << ID_SHIFT | BIAS
 
 
 @inline
 def is_tagged(address: int) -> bool:
-    return address >> _TAG_SHIFT == _TAG >> _TAG_SHIFT
+    return address >> TAG_SHIFT == TAG >> TAG_SHIFT
 
 
 @inline
 def untagged(address: int) -> int:
     """The pointer, with no element yet."""
-    return (address & 2 * _BIAS - 1) - _BIAS << OFFSET_SHIFT | (address >> _ID_SHIFT & BUFFER_MASK) << BUFFER_SHIFT
+    return (address & 2 * BIAS - 1) - BIAS << OFFSET_SHIFT | (address >> ID_SHIFT & BUFFER_MASK) << BUFFER_SHIFT
 
 
 @subroutine
@@ -73,7 +73,7 @@ def pointer_at(core: Record, site: int, like: int, address: int) -> int:
 def tagged_address(core: Record, site: int, pointer: int) -> int:
     """Null stays 0."""
     buffer_id = buffer_id_of(pointer)
-    return (_TAG | buffer_id << _ID_SHIFT | _BIAS if buffer_id else 0) + offset_of(pointer)
+    return (TAG | buffer_id << ID_SHIFT | BIAS if buffer_id else 0) + offset_of(pointer)
 
 
 @Service

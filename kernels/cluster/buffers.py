@@ -1,5 +1,6 @@
 """Declaring buffers on the chip, and checking a pointer against its buffer."""
 
+from xpusim.kernels.cluster.flags import change_flags
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
     ANY_SPACE,
@@ -19,7 +20,6 @@ from xpusim.kernels.cluster.raw import (
     Service,
     buffer_at,
     buffer_of,
-    change_flags,
     element_bytes,
     element_of,
     machine_of,
@@ -39,13 +39,17 @@ def _place(core: Record, site: int, pointer: int, count: int, space: int, base: 
         return used
     size = min(count, _MOST_ELEMENTS) * element_bytes(pointer)
     alignment = VECTOR_BYTES if size >= VECTOR_BYTES else element_bytes(pointer)
-    start = used + -used % alignment
+    start = used + (-used & alignment - 1)
     if start + size > capacity:
         report(core, site, Problem.NO_ROOM, 0, pointer, size, start + size)
         return used
     buffer = buffer_of(core, pointer)
     buffer.memory, buffer.start, buffer.size, buffer.uses = space, base + start, size, Use.READ | Use.WRITE
-    change_flags(memory_of(core, space).flags + buffer.start, size, IN_FLIGHT, NEVER_WRITTEN)
+    flags = memory_of(core, space).flags + buffer.start
+    if space == Space.LOCAL and not core.in_flight:
+        change_flags(flags, size, 0, NEVER_WRITTEN)
+    else:
+        change_flags(flags, size, IN_FLIGHT, NEVER_WRITTEN)
     return start + size
 
 
@@ -64,7 +68,7 @@ def declare_local(core: Record, site: int, buffer_id: int, count: int, like: int
     buffer = buffer_of(core, pointer)
     if buffer.uses:
         release_down_to(core, buffer.below)  # As in C, each pass of a loop declares it anew.
-    base, used = core.index * machine.local_bytes, 0
+    base, used = core.local_start, 0
     if core.newest_buffer:
         newest = buffer_at(core.buffers, core.newest_buffer - FIRST_GROUP)
         used = newest.start + newest.size - base

@@ -1,6 +1,7 @@
 """Fences, and the accesses that needed one."""
 
 from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.cluster.flags import change_flags
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
     DMA_WAITS,
@@ -9,6 +10,7 @@ from xpusim.kernels.cluster.layout import (
     IN_FLIGHT,
     LOADED,
     LOCAL_FENCE,
+    NOWHERE,
     OVERLAPPED_SCALAR_OPS,
     OVERLAPPED_VECTOR_OPS,
     SCALAR_OPS,
@@ -27,7 +29,6 @@ from xpusim.kernels.cluster.raw import (
     Service,
     address_of,
     buffer_of,
-    change_flags,
     copy_bytes,
     machine_of,
     memory_of,
@@ -51,7 +52,7 @@ def fence_of(space: int) -> int:
     )
 
 
-@subroutine
+@inline
 def count_overlap(core: Record) -> None:
     """Credit the work since the last call to the DMAs that were in flight."""
     if core.in_flight:
@@ -60,14 +61,19 @@ def count_overlap(core: Record) -> None:
     core.counts_at_issue[0], core.counts_at_issue[1] = core.counts[SCALAR_OPS], core.counts[VECTOR_OPS]
 
 
-@subroutine
+@inline
 def complete(core: Record, mask: int) -> bool:
     """End the core's accesses to the mask's memories, and its DMAs with an end there. Says whether there was a DMA."""
+    return core.in_flight | core.unfenced_high != 0 and _complete(core, mask)
+
+
+@subroutine
+def _complete(core: Record, mask: int) -> bool:
     count_overlap(core)
     if mask & LOCAL_FENCE and core.unfenced_high:
-        start = memory_of(core, Space.LOCAL).flags + core.unfenced_low
+        start = core.local_flags + core.unfenced_low
         change_flags(start, core.unfenced_high - core.unfenced_low, ~(LOADED | STORED), 0)
-        core.unfenced_high = 0
+        core.unfenced_low, core.unfenced_high, core.is_busy = NOWHERE, 0, True
     waited, left = False, 0
     for entry in range(core.in_flight):
         transfer = transfer_at(core.transfers, entry)
@@ -84,7 +90,8 @@ def complete(core: Record, mask: int) -> bool:
 
 @Service
 def fence(core: Record, site: int, mask: int) -> int:
-    charge(core, site, DMA_WAITS, complete(core, mask))
+    if complete(core, mask):
+        charge(core, site, DMA_WAITS, 1)
     return 0
 
 

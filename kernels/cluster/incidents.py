@@ -1,18 +1,18 @@
 """Notes what a core did wrong."""
 
 from xpusim.kernels.base.compiler import inline
-from xpusim.kernels.cluster.layout import CORE, INCIDENT, MACHINE, MAX_INCIDENTS, Problem, Record, Status, field_offset
-from xpusim.kernels.cluster.raw import address_of, buffer_of, incident_at, int32_at, machine_of, move_bytes, subroutine
+from xpusim.kernels.cluster.layout import INCIDENT, MACHINE, MAX_INCIDENTS, STACK, Problem, Record, Status, field_offset
+from xpusim.kernels.cluster.raw import buffer_of, incident_at, int32_at, machine_of, move_bytes, subroutine
 from xpusim.kernels.cluster.stacks import switch_to_saved
 
-CORE_CONTEXT, MACHINE_CONTEXT = field_offset(CORE, "context"), field_offset(MACHINE, "context")
+STACK_CONTEXT, MACHINE_CONTEXT = field_offset(STACK, "context"), field_offset(MACHINE, "context")
 _INCIDENT_BYTES = INCIDENT.itemsize
 
 
 @inline
 def leave_core(core: Record) -> None:
     """Go back from a compiled core's stack to the scheduler's."""
-    switch_to_saved(address_of(core) + CORE_CONTEXT, core.machine + MACHINE_CONTEXT)
+    switch_to_saved(core.stack + STACK_CONTEXT, core.machine + MACHINE_CONTEXT)
 
 
 @inline

@@ -20,6 +20,9 @@ MAX_SITES = 1 << 14
 MAX_IN_FLIGHT = 4096
 MAX_INCIDENTS = 64
 
+NOWHERE = 1 << 62
+"""Past every position, as the start of an empty range."""
+
 MAX_UNDERRUN = 64
 """How many bytes before a global buffer a DMA is taken to read unharmed."""
 
@@ -207,6 +210,11 @@ INCIDENT = _record(
     "follows_carry",  # The machine's `carried_unwritten` at the time.
 )
 
+STACK = _record(
+    "first_context",  # The address of where it starts, until it has.
+    _JUMP_BUFFER,
+)
+
 CORE = _record(
     ("registers", np.int32, 4 * REGISTER_WORDS),
     ("stage", np.uint8, VECTOR_BYTES),  # For bytes on their way to or from memory.
@@ -220,17 +228,21 @@ CORE = _record(
     "is_busy",
     "passes_left",
     "steps",
-    "buffers",  # The address of those from FIRST_GROUP on.
     "newest_buffer",
-    "unfenced_low",
+    "local_data",  # With `local_flags`, the addresses in the local memory's record.
+    "local_flags",
+    "unfenced_low",  # With `unfenced_high`, the local bytes that it has accessed since its last fence lie within.
     "unfenced_high",
-    "transfers",  # The address of those in flight.
     "in_flight",
     ("counts", np.int64, COUNTERS),  # Since the last barrier.
     ("counts_at_issue", np.int64, 2),
     ("tallies", np.int64, COUNTERS),  # The address of each count's split by source line.
-    "first_context",  # The address of where its stack starts, until it has.
-    _JUMP_BUFFER,
+    "is_started",  # Whether it is compiled, and in the middle of the kernel.
+    # Its workspace, which a core that has returned may trade for that of one that has not started.
+    "local_start",  # Its position in the local memory of all the cores.
+    "buffers",  # The address of those from FIRST_GROUP on.
+    "transfers",  # The address of those in flight.
+    "stack",  # The address of its record.
 )
 
 MACHINE = _record(

@@ -50,6 +50,11 @@ def page_of(machine: Record, memory: int, position: int) -> Record:
 
 
 @inline
+def is_open(machine: Record, memory: int, position: int) -> bool:
+    return int64_at(machine.page_table)[allocation_of(machine, memory).first_entry + (position >> PAGE_SHIFT)] != 0
+
+
+@inline
 def first_piece(start: int, stop: int) -> tuple[int, int]:
     """The offset in its page, and the size, of as much of a range as lies in one page."""
     offset = start & PAGE_BYTES - 1
@@ -84,7 +89,7 @@ def _prepare(machine: Record, buffer: Record, is_read: int, start: int, stop: in
     allocation = allocation_of(machine, buffer.memory)
     while start < stop:
         number, (offset, size) = start >> PAGE_SHIFT, first_piece(start, stop)
-        if not int64_at(machine.page_table)[allocation.first_entry + number]:
+        if not is_open(machine, buffer.memory, start):
             if not machine.spare_page_count:
                 return Need.SPARE_PAGES.value
             _open_page(machine, allocation, number)

@@ -6,11 +6,11 @@ rival, and is the one to keep.
 """
 
 from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.cluster.flags import flags_within
 from xpusim.kernels.cluster.incidents import drop_incident, report
 from xpusim.kernels.cluster.layout import MAX_SITES, UNWRITTEN, Problem, Record, Use
 from xpusim.kernels.cluster.raw import (
     copy_bytes,
-    flags_within,
     incident_at,
     int64_at,
     machine_of,
@@ -144,19 +144,9 @@ def _follow_others(core: Record, now: int, pointer: int, memory: Record, cell: i
 
 
 @subroutine
-def note_access(
-    core: Record, site: int, use: int, pointer: int, memory: Record, start: int, stop: int, source: int
-) -> bool:
-    """Report any race. Says whether this core's own accesses since the barrier could conflict with this one.
-
-    `source` is where a write's bytes are now, or 0 if they are not known.
-    """
-    edges = start if stop == memory.size else start | stop
-    if edges & (1 << memory.grain) - 1:
-        _split_cells(memory, edges)
-    memory.low, memory.high = min(memory.low, start), max(memory.high, stop)
+def _note_each_cell(core: Record, now: int, pointer: int, memory: Record, start: int, stop: int, source: int) -> bool:
     writers, readers = int64_at(memory.writers), int64_at(memory.readers)
-    now, follows_own = stamp_of(core, use, site), False
+    use, follows_own = use_of(now), False
     first, last = cell_range(memory, start, stop)
     for cell in range(first, last):
         writer, reader, further = writers[cell], readers[cell], (cell << memory.grain) - start
@@ -177,6 +167,40 @@ def note_access(
         if use == Use.ATOMIC and memory.undo and not readers[cell]:
             readers[cell] = now  # The launch's footprint is read from the stamps.
     return follows_own
+
+
+@inline
+def _note_first_access(memory: Record, now: int, start: int, stop: int) -> bool:
+    """Stamp all the range's cells at once, and say so, if none of them has a stamp."""
+    writers, readers = int64_at(memory.writers), int64_at(memory.readers)
+    first, last = cell_range(memory, start, stop)
+    for cell in range(first, last):
+        if writers[cell] | readers[cell]:
+            return False
+    stamps = readers if use_of(now) == Use.READ else writers
+    for cell in range(first, last):
+        stamps[cell] = now
+    if memory.undo and use_of(now) == Use.WRITE:
+        copy_bytes(memory.undo + start, memory.data + start, stop - start)
+    return True
+
+
+@inline
+def note_access(
+    core: Record, site: int, use: int, pointer: int, memory: Record, start: int, stop: int, source: int
+) -> bool:
+    """Report any race. Says whether this core's own accesses since the barrier could conflict with this one.
+
+    `source` is where a write's bytes are now, or 0 if they are not known.
+    """
+    edges = start if stop == memory.size else start | stop
+    if edges & (1 << memory.grain) - 1:
+        _split_cells(memory, edges)
+    memory.low, memory.high = min(memory.low, start), max(memory.high, stop)
+    now = stamp_of(core, use, site)
+    if use != Use.ATOMIC and _note_first_access(memory, now, start, stop):
+        return False
+    return _note_each_cell(core, now, pointer, memory, start, stop, source)
 
 
 @subroutine

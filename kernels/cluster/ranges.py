@@ -5,8 +5,9 @@ A `source` or a `target` is the host's address of the language's own copy of the
 """
 
 from xpusim.kernels.base.compiler import inline
-from xpusim.kernels.cluster.access import data_of, note_move, note_use, note_write, reach, touch, touch_quickly
+from xpusim.kernels.cluster.access import data_of, note_move, note_use, note_write, reach, touch
 from xpusim.kernels.cluster.addresses import is_tagged, resolve, untagged
+from xpusim.kernels.cluster.flags import change_flags
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
     ANY_SPACE,
@@ -23,7 +24,6 @@ from xpusim.kernels.cluster.layout import (
 from xpusim.kernels.cluster.raw import (
     Service,
     buffer_of,
-    change_flags,
     copy_bytes,
     int32_at,
     move_bytes,
@@ -36,34 +36,6 @@ from xpusim.kernels.cluster.raw import (
 from xpusim.kernels.cluster.unwritten import set_unwritten, unwritten_flags
 
 _ALL_ONES = 0xFF
-
-
-@inline
-def _reach_quickly(core: Record, use: int, address: int, size: int, alignment: int) -> int:
-    """`touch_quickly`, which needs its size as a constant."""
-    if not is_tagged(address) or alignment > size:
-        return 0
-    pointer = untagged(address)
-    if size == 4:
-        return touch_quickly(core, use, pointer, 4)
-    if size == VECTOR_BYTES:
-        return touch_quickly(core, use, pointer, VECTOR_BYTES)
-    if size == 2:
-        return touch_quickly(core, use, pointer, 2)
-    if size == 8:
-        return touch_quickly(core, use, pointer, 8)
-    return touch_quickly(core, use, pointer, 1) if size == 1 else 0
-
-
-@inline
-def _copy_quickly(target: int, source: int, size: int) -> None:
-    """A copy of a constant size needs no call."""
-    if size == 4:
-        copy_bytes(target, source, 4)
-    elif size == VECTOR_BYTES:
-        copy_bytes(target, source, VECTOR_BYTES)
-    else:
-        copy_bytes(target, source, size)
 
 
 @inline
@@ -146,42 +118,32 @@ def _write(core: Record, site: int, address: int, size: int, alignment: int, sou
 @Service
 def read_range(core: Record, site: int, address: int, size: int, alignment: int) -> int:
     """The host's address of up to 64 bytes, good until the next service. If any is unwritten, that is a finding."""
-    return _reach_quickly(core, Use.READ, address, size, alignment) or _read(core, site, address, size, alignment)
+    return _read(core, site, address, size, alignment)
 
 
 @Service
 def write_range(core: Record, site: int, address: int, size: int, alignment: int, source: int) -> int:
     """It does the store itself, since the check of races has to see the bytes."""
-    found = _reach_quickly(core, Use.WRITE, address, size, alignment)
-    if found:
-        _copy_quickly(found, source, size)
-    else:
-        _write(core, site, address, size, alignment, source)
+    _write(core, site, address, size, alignment, source)
     return 0
 
 
 @Service
 def read_word(core: Record, site: int, address: int) -> int:
     """The commonest `read_range`, of four aligned bytes. It gives their bits."""
-    return int32_at(_reach_quickly(core, Use.READ, address, 4, 4) or _read(core, site, address, 4, 4))[0]
+    return int32_at(_read(core, site, address, 4, 4))[0]
 
 
 @Service
 def write_word(core: Record, site: int, address: int, bits: int) -> int:
-    found = _reach_quickly(core, Use.WRITE, address, 4, 4)
-    int32_at(found or stage_of(core))[0] = bits
-    if not found:
-        _write(core, site, address, 4, 4, stage_of(core))
+    int32_at(stage_of(core))[0] = bits
+    _write(core, site, address, 4, 4, stage_of(core))
     return 0
 
 
 @Service
 def load_marked(core: Record, site: int, address: int, size: int, alignment: int, target: int) -> int:
     """Load up to 64 bytes, and return the mask of the unwritten ones, which load as all ones and are no finding."""
-    found = _reach_quickly(core, Use.READ, address, size, alignment)
-    if found:
-        _copy_quickly(target, found, size)
-        return 0
     pointer = _pointer_to(core, site, address, size)
     return _load(
         core, site, pointer, size, reach(core, site, Use.READ, pointer, size, ANY_SPACE, alignment), -1, target
@@ -191,10 +153,6 @@ def load_marked(core: Record, site: int, address: int, size: int, alignment: int
 @Service
 def store_marked(core: Record, site: int, address: int, size: int, alignment: int, source: int, unwritten: int) -> int:
     """Store up to 64 bytes. Those in the mask become unwritten."""
-    found = 0 if unwritten else _reach_quickly(core, Use.WRITE, address, size, alignment)
-    if found:
-        _copy_quickly(found, source, size)
-        return 0
     pointer = _pointer_to(core, site, address, size)
     _store(
         core, site, pointer, reach(core, site, Use.WRITE, pointer, size, ANY_SPACE, alignment), -1, unwritten, source
@@ -202,20 +160,10 @@ def store_marked(core: Record, site: int, address: int, size: int, alignment: in
     return 0
 
 
-@inline
-def _reach_vector_quickly(core: Record, use: int, space: int, address: int, mask: int) -> int:
-    is_usual = mask == -1 and space <= Space.LOCAL and is_tagged(address)
-    return touch_quickly(core, use, untagged(address), VECTOR_BYTES) if is_usual else 0
-
-
 @Service
 def load_vector_bytes(core: Record, site: int, space: int, address: int, wanted: int, target: int) -> int:
     """`load_marked` as a vector instruction. It only has to start in its buffer, and bytes not `wanted` load as 0."""
     core.counts[VECTOR_OPS] += 1
-    found = _reach_vector_quickly(core, Use.READ, space, address, wanted)
-    if found:
-        copy_bytes(target, found, VECTOR_BYTES)
-        return 0
     pointer = _pointer_to(core, site, address, VECTOR_BYTES)
     room = max(min(buffer_of(core, pointer).size - offset_of(pointer), VECTOR_BYTES), 1) if wanted else 0
     inside = reach(core, site, Use.READ, pointer, room, space, VECTOR_BYTES)
@@ -228,10 +176,6 @@ def store_vector_bytes(
 ) -> int:
     """`store_marked` as a vector instruction, which leaves the bytes that are not `stored`."""
     core.counts[VECTOR_OPS] += 1
-    found = 0 if unwritten else _reach_vector_quickly(core, Use.WRITE, space, address, stored)
-    if found:
-        copy_bytes(found, source, VECTOR_BYTES)
-        return 0
     pointer, size = _pointer_to(core, site, address, VECTOR_BYTES), VECTOR_BYTES
     while size and not stored >> size - 1 & 1:
         size -= 1

@@ -58,7 +58,7 @@ uint8_at, uint16_at, int32_at, int64_at = map(_array_at, (types.uint8, types.uin
 machine_at, core_at, memory_at, buffer_at, transfer_at, incident_at = map(
     _record_at, (layout.MACHINE, layout.CORE, layout.MEMORY, layout.BUFFER, layout.TRANSFER, layout.INCIDENT)
 )
-allocation_at = _record_at(layout.ALLOCATION)
+allocation_at, stack_at = _record_at(layout.ALLOCATION), _record_at(layout.STACK)
 
 
 @intrinsic
@@ -79,21 +79,6 @@ def _copier(copy: Callable[..., Any]) -> Any:
 
 
 copy_bytes, move_bytes = _copier(cgutils.raw_memcpy), _copier(cgutils.raw_memmove)
-
-
-@inline
-def flags_within(address: int, size: int) -> Any:
-    flags, seen = uint8_at(address), np.uint8(0)
-    for byte in range(size):
-        seen = np.uint8(seen | flags[byte])
-    return np.int64(seen)
-
-
-@inline
-def change_flags(address: int, size: int, kept: int, added: int) -> None:
-    flags = uint8_at(address)
-    for byte in range(size):
-        flags[byte] = flags[byte] & kept | added
 
 
 @inline

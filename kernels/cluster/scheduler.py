@@ -5,7 +5,7 @@ from enum import IntEnum
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import release_down_to
 from xpusim.kernels.cluster.fences import complete, count_overlap
-from xpusim.kernels.cluster.incidents import CORE_CONTEXT, MACHINE_CONTEXT, note_incident, report
+from xpusim.kernels.cluster.incidents import MACHINE_CONTEXT, STACK_CONTEXT, note_incident, report
 from xpusim.kernels.cluster.layout import (
     BARRIERS,
     COUNTERS,
@@ -31,11 +31,12 @@ from xpusim.kernels.cluster.raw import (
     int64_at,
     machine_of,
     memory_at,
+    stack_at,
     subroutine,
     transfer_at,
 )
 from xpusim.kernels.cluster.stacks import call_address, switch_to_new, switch_to_saved
-from xpusim.kernels.cluster.tallies import charge, close_path, close_tallies, tally
+from xpusim.kernels.cluster.tallies import add_to_path, charge, clear_tallies, close_path, tally
 from xpusim.kernels.cluster.waits import check_same_barrier, pause, release, wake_some
 
 FINISHED = -1
@@ -105,6 +106,8 @@ def _end_core(core: Record) -> None:
         charge(core, transfer_at(core.transfers, core.in_flight - 1).site, DMA_WAITS, 1)
     complete(core, FULL_FENCE)
     release_down_to(core, 0)
+    for buffer in range(machine_of(core).group_shared_count):
+        buffer_at(core.buffers, buffer).uses = 0
     core.status = Status.RETURNED
 
 
@@ -112,15 +115,6 @@ def _end_core(core: Record) -> None:
 def end_core(core: Record) -> int:
     _end_core(core)
     return 0
-
-
-@Service
-def serve_forever(core: Record) -> int:
-    """The bottom of a compiled core's stack."""
-    while True:
-        call_address(machine_of(core).entry, address_of(core))
-        _end_core(core)
-        pause(core, core.site)
 
 
 @inline
@@ -146,11 +140,10 @@ def _end_phase(machine: Record) -> bool:
             first_waiting = core
         elif core.status == Status.AT_BARRIER:
             check_same_barrier(core, first_waiting)
-    for counter in range(COUNTERS):
-        machine.path[counter] += slowest.counts[counter]
+    add_to_path(machine, slowest)
     for index in range(machine.core_count):
         core = core_at(machine.cores, index)
-        close_tallies(machine, core, index == slowest.index)
+        clear_tallies(machine, core)
         for counter in range(COUNTERS):
             machine.total[counter] += core.counts[counter]
             core.counts[counter] = 0
@@ -178,10 +171,10 @@ def _end_cluster(machine: Record) -> None:
     close_path(machine, is_slowest)
     for index in range(machine.core_count):
         core = core_at(machine.cores, index)
-        machine.busy_cores += core.is_busy
+        machine.busy_cores += core.is_busy or core.unfenced_high != 0
         core.is_busy = False
-        for buffer in range(machine.group_shared_count):
-            buffer_at(core.buffers, buffer).uses = buffer_at(machine.buffers, FIRST_GROUP + buffer).uses = 0
+    for index in range(machine.group_shared_count):
+        buffer_at(machine.buffers, FIRST_GROUP + index).uses = 0
     for index in range(machine.shared_count):
         buffer_at(machine.buffers, FIRST_SHARED + index).uses = 0
     forget_accesses(memory_at(machine.memories, Space.SHARED))
@@ -236,6 +229,40 @@ def next_core(any_core: Record) -> int:
     return _next_core(machine_of(any_core))
 
 
+@inline
+def _pass_on_workspace(machine: Record, core: Record) -> bool:
+    """After a core has returned: if the next has yet to start, make it the running one, in this core's workspace.
+
+    That needs no switch of stacks, and all that it touches is in the host's cache.
+    """
+    if core.index + 1 == machine.core_count or machine.is_halted:
+        return False
+    heir = core_at(machine.cores, core.index + 1)
+    if heir.is_started or heir.status != Status.READY:
+        return False
+    _count_steps(machine, core)
+    machine.running, heir.passes_left = heir.index, _PASSES_BETWEEN_PAUSES
+    core.local_start, heir.local_start = heir.local_start, core.local_start
+    core.buffers, heir.buffers = heir.buffers, core.buffers
+    core.transfers, heir.transfers = heir.transfers, core.transfers
+    core.stack, heir.stack = heir.stack, core.stack
+    return True
+
+
+@Service
+def serve_forever(any_core: Record) -> int:
+    """The bottom of a stack, on which whichever core has it runs the compiled kernel."""
+    machine = machine_of(any_core)
+    while True:
+        core = core_at(machine.cores, machine.running)
+        core.is_started = True
+        call_address(machine.entry, address_of(core))
+        _end_core(core)
+        core.is_started = False
+        if not _pass_on_workspace(machine, core):
+            pause(core, core.site)
+
+
 @Service
 def run_slice(any_core: Record) -> int:
     """Run a compiled kernel for a moment, or until it has a `Need`. Returns FINISHED if it has."""
@@ -245,12 +272,12 @@ def run_slice(any_core: Record) -> int:
         # A core that had a need goes on with its turn.
         if not machine.need and _next_core(machine) == FINISHED:
             return FINISHED
-        core = core_at(machine.cores, machine.running)
-        if core.first_context:
-            first_context, core.first_context = core.first_context, 0
+        stack = stack_at(core_at(machine.cores, machine.running).stack, 0)
+        if stack.first_context:
+            first_context, stack.first_context = stack.first_context, 0
             switch_to_new(here, first_context)
         else:
-            switch_to_saved(here, address_of(core) + CORE_CONTEXT)
+            switch_to_saved(here, address_of(stack) + STACK_CONTEXT)
         if machine.need:
             break
     return 0

@@ -28,14 +28,15 @@ class _Context(ctypes.Structure):
     _fields_ = [(name, ctypes.c_int64) for name in ("flags", "link", "stack", "stack_flags", "stack_bytes")]
 
 
-def prepare_stack(address: int, function: int, argument: int) -> int:
+def prepare_stack(address: int, skew: int, function: int, argument: int) -> int:
     """Make the STACK_BYTES at `address` a stack, and return a context on it that calls `function(argument)`.
 
     That must never return. The stack grows down towards a guard, so an overflow faults before it reaches a neighbour.
+    It leaves `skew` bytes at its top unused.
     """
     if _libc.mprotect(ctypes.c_void_p(address), ctypes.c_size_t(GUARD_BYTES), _PROT_NONE):
         raise MemoryError
-    bottom, top = address + GUARD_BYTES, address + STACK_BYTES - _CONTEXT_BYTES
+    bottom, top = address + GUARD_BYTES, address + STACK_BYTES - _CONTEXT_BYTES - skew
     context = _Context.from_address(top)
     _libc.getcontext(ctypes.byref(context))
     context.link, context.stack, context.stack_bytes = 0, bottom, top - bottom

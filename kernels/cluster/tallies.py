@@ -5,6 +5,7 @@ own code tallies its scalar and vector operations, many at a time, so that an ac
 """
 
 from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.cluster.flags import change_flags
 from xpusim.kernels.cluster.layout import COUNTERS, DMA_BYTES, DMAS, VECTOR_OPS, Record
 from xpusim.kernels.cluster.raw import int32_at, int64_at, machine_of
 
@@ -24,22 +25,32 @@ def charge(core: Record, site: int, counter: int, amount: int) -> None:
 @inline
 def charge_dma(core: Record, site: int, size: int) -> None:
     machine = machine_of(core)
-    charge(core, site, DMAS, 1)
-    charge(core, site, DMA_BYTES, size)
-    int64_at(machine.line_traffic)[int32_at(machine.site_lines)[site]] += size
+    line = int32_at(machine.site_lines)[site]
+    core.counts[DMAS] += 1
+    core.counts[DMA_BYTES] += size
+    tally(core, line, DMAS, 1)
+    tally(core, line, DMA_BYTES, size)
+    int64_at(machine.line_traffic)[line] += size
 
 
 @inline
-def close_tallies(machine: Record, core: Record, is_slowest: bool) -> None:
-    """At the end of a phase, while the core still has its counts."""
+def add_to_path(machine: Record, slowest: Record) -> None:
+    """At the end of a phase."""
     line_count = machine.line_count
     for counter in range(COUNTERS):
+        machine.path[counter] += slowest.counts[counter]
+        column, path = int64_at(slowest.tallies[counter]), int64_at(machine.line_path + 8 * counter * line_count)
+        for line in range(line_count):
+            path[line] += column[line]
+
+
+@inline
+def clear_tallies(machine: Record, core: Record) -> None:
+    """While the core still has its counts, which say what columns it has used."""
+    size = 8 * machine.line_count
+    for counter in range(COUNTERS):
         if counter <= VECTOR_OPS or core.counts[counter]:
-            column, path = int64_at(core.tallies[counter]), int64_at(machine.line_path + 8 * counter * line_count)
-            for line in range(line_count if is_slowest else 0):
-                path[line] += column[line]
-            for line in range(line_count):
-                column[line] = 0
+            change_flags(core.tallies[counter], size, 0, 0)
 
 
 @inline

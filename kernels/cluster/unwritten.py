@@ -1,13 +1,13 @@
 """Finding, marking and reporting the bytes that hold nothing, in any memory."""
 
 from xpusim.kernels.base.compiler import inline
+from xpusim.kernels.cluster.flags import change_flags
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import CAME_UNWRITTEN, PAGE_BYTES, UNWRITTEN, Problem, Record, Space
 from xpusim.kernels.cluster.pages import page_of
 from xpusim.kernels.cluster.raw import (
     Service,
     buffer_of,
-    change_flags,
     machine_of,
     memory_of,
     moved,

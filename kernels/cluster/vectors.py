@@ -7,7 +7,7 @@ and so is whatever is computed or stored from it.
 from enum import IntEnum
 
 from xpusim.kernels.base.compiler import inline
-from xpusim.kernels.cluster.access import data_of, note_move, note_write, read_bits, touch_quickly, write_element
+from xpusim.kernels.cluster.access import data_of, note_move, note_write, read_bits, write_element
 from xpusim.kernels.cluster.buffers import is_reachable
 from xpusim.kernels.cluster.layout import (
     ALL_LANES,
@@ -19,7 +19,6 @@ from xpusim.kernels.cluster.layout import (
     VECTOR_OPS,
     Element,
     Record,
-    Space,
     Use,
 )
 from xpusim.kernels.cluster.numbers import decode, encode
@@ -105,21 +104,12 @@ def _store_lanes(core: Record, site: int, space: int, masking: int, pointer: int
                     set_unwritten(core, moved(element, byte), NEVER_WRITTEN)
 
 
-@inline
-def _is_usual(space: int, pointer: int, mask: int) -> bool:
-    return space == Space.LOCAL and element_bytes(pointer) == 4 and mask == ALL_LANES
-
-
 @Service
 def load_vector(core: Record, site: int, space: int, converts: int, pointer: int, mask: int) -> int:
     core.counts[VECTOR_OPS] += 1
     pointer, mask = _as_lanes(pointer, converts), mask & ALL_LANES
     int32_at(_register(core, 0))[LANES] = 0
-    address = touch_quickly(core, Use.READ, pointer, VECTOR_BYTES) if _is_usual(space, pointer, mask) else 0
-    if address:
-        copy_bytes(_register(core, 0), address, VECTOR_BYTES)
-    else:
-        _load_lanes(core, site, space, pointer, mask)
+    _load_lanes(core, site, space, pointer, mask)
     return 0
 
 
@@ -127,12 +117,7 @@ def load_vector(core: Record, site: int, space: int, converts: int, pointer: int
 def store_vector(core: Record, site: int, space: int, converts: int, masking: int, pointer: int, mask: int) -> int:
     core.counts[VECTOR_OPS] += 1
     pointer, mask = _as_lanes(pointer, converts), mask & ALL_LANES
-    is_usual = _is_usual(space, pointer, mask) and not int32_at(_register(core, 0))[LANES]
-    address = touch_quickly(core, Use.WRITE, pointer, VECTOR_BYTES) if is_usual else 0
-    if address:
-        copy_bytes(address, _register(core, 0), VECTOR_BYTES)
-    else:
-        _store_lanes(core, site, space, masking, pointer, mask)
+    _store_lanes(core, site, space, masking, pointer, mask)
     return 0
 
 

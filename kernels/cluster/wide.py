@@ -9,11 +9,11 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from xpusim.kernels.base.ir import FLOAT32, INT8, INT32, INT64, broadcast, call_llvm, compare
+from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm, compare
 from xpusim.kernels.base.numba_internals import cgutils
 from xpusim.kernels.cluster.layout import LANES, REGISTER_WORDS
 
-_FLOATS, _INTEGERS = ir.VectorType(FLOAT32, LANES), ir.VectorType(INT32, LANES)
+FLOATS, INTEGERS = ir.VectorType(FLOAT32, LANES), ir.VectorType(INT32, LANES)
 
 
 class Operation(IntEnum):
@@ -37,16 +37,18 @@ class Operation(IntEnum):
 _COMPARISONS = {Operation.eq: "==", Operation.neq: "!=", Operation.lt: "<", Operation.le: "<="}
 
 
-def _apply(builder: Any, operation: Operation, load: Callable[[int], Any]) -> Any:
+def apply_to_lanes(builder: Any, operation: Operation, load: Callable[[int], Any]) -> Any:
+    """`load` gives an operand by its number. A comparison gives its mask as a word."""
     left, right = load(0), load(1)
     if operation in _COMPARISONS:
-        return compare(builder, _COMPARISONS[operation], left, right)
+        holds = compare(builder, _COMPARISONS[operation], left, right)
+        return builder.zext(builder.bitcast(holds, ir.IntType(LANES)), INT64)
     if operation in (Operation.max, Operation.min):  # A number beats NaN.
         is_better = compare(builder, ">" if operation is Operation.max else "<", right, left)
         return builder.select(builder.or_(is_better, compare(builder, "!=", left, left)), right, left)
     if operation is Operation.mac:
-        return call_llvm(builder, "llvm.fma.v16f32", _FLOATS, left, right, load(2))
-    return getattr(builder, f"f{operation.name}" if left.type == _FLOATS else operation.name)(left, right)
+        return call_llvm(builder, "llvm.fma.v16f32", FLOATS, left, right, load(2))
+    return getattr(builder, f"f{operation.name}" if left.type == FLOATS else operation.name)(left, right)
 
 
 @intrinsic
@@ -64,12 +66,12 @@ def compute_lanes(_: Any, registers: Any, operation: Any, is_float: Any) -> Any:
         switch = builder.switch(builder.add(builder.shl(values[1], INT64(1)), values[2]), done)
         for each in Operation:
             is_bitwise = each in (Operation.and_, Operation.or_, Operation.xor)
-            for vector_type in (_FLOATS,) if each is Operation.mac else (_INTEGERS, _FLOATS)[: 2 - is_bitwise]:
+            for vector_type in (FLOATS,) if each is Operation.mac else (INTEGERS, FLOATS)[: 2 - is_bitwise]:
                 builder.position_at_end(builder.append_basic_block())
-                switch.add_case(INT64(2 * each + (vector_type == _FLOATS)), builder.block)
-                result = _apply(builder, each, functools.partial(load, vector_type))
+                switch.add_case(INT64(2 * each + (vector_type == FLOATS)), builder.block)
+                result = apply_to_lanes(builder, each, functools.partial(load, vector_type))
                 if each in _COMPARISONS:
-                    builder.store(builder.zext(builder.bitcast(result, ir.IntType(LANES)), INT64), mask)
+                    builder.store(result, mask)
                 else:
                     builder.store(result, register(vector_type, 0), align=4)
                 builder.branch(done)
@@ -77,21 +79,3 @@ def compute_lanes(_: Any, registers: Any, operation: Any, is_float: Any) -> Any:
         return builder.load(mask)
 
     return types.int64(types.int64, types.int64, types.int64), emit
-
-
-@intrinsic(prefer_literal=True)
-def change_flags_unless(_: Any, address: Any, size: Any, forbidden: Any, kept: Any, added: Any) -> Any:
-    """Change the flags of a constant number of bytes, and say so, unless one has a forbidden flag."""
-    count = size.literal_value
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        place = builder.inttoptr(values[0], ir.VectorType(INT8, count).as_pointer())
-        forbidden, kept, added = (broadcast(builder, builder.trunc(value, INT8), count) for value in values[2:])
-        flags = builder.load(place, align=1)
-        found = builder.bitcast(builder.and_(flags, forbidden), ir.IntType(8 * count))
-        is_clear = builder.icmp_unsigned("==", found, found.type(0))
-        with builder.if_then(is_clear, likely=True):
-            builder.store(builder.or_(builder.and_(flags, kept), added), place, align=1)
-        return is_clear
-
-    return types.boolean(types.int64, size, types.int64, types.int64, types.int64), emit

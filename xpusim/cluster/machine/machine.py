@@ -23,7 +23,9 @@ from xpusim.kernels.cluster.raw import Service
 from xpusim.kernels.cluster.stacks import STACK_BYTES, prepare_stack
 from xpusim.schema.work import ClusterWork, CoreWork
 
-_OWN_BUFFERS = layout.BUFFER_IDS - layout.FIRST_GROUP
+# Were the cores' workspaces whole pages apart, they would all compete for the same few sets of the host's caches.
+_SKEW_BYTES, _SKEW_RECORDS, _HOST_PAGE = 320, 8, 4096
+_OWN_BUFFERS = layout.BUFFER_IDS - layout.FIRST_GROUP + _SKEW_RECORDS
 MAX_LOADED_POINTERS = layout.FIRST_SHARED - layout.FIRST_LOADED
 
 
@@ -82,8 +84,9 @@ class Machine:
         self._loaded_ranges = np.zeros((MAX_LOADED_POINTERS, 2), np.int64)
         self._group_clocks = np.zeros((layout.MAX_GROUPS, layout.MAX_GROUPS), np.int64)
         self._memories = np.zeros(Space.GLOBAL, layout.MEMORY)
+        local_stride = shape.local_bytes + _SKEW_BYTES
         sizes = {
-            Space.LOCAL: core_count * shape.local_bytes,
+            Space.LOCAL: core_count * local_stride,
             Space.SHARED: shape.shared_bytes,
             Space.GROUP: shape.groups * shape.group_bytes,
         }
@@ -97,18 +100,22 @@ class Machine:
         self._structs: list[np.ndarray] = []
         self._bind_loaded: Callable[[int, int], None] | None = None
 
-        transfer_bytes = layout.MAX_IN_FLIGHT * layout.TRANSFER.itemsize
+        transfer_bytes = (layout.MAX_IN_FLIGHT + _SKEW_RECORDS) * layout.TRANSFER.itemsize
         self._transfers = untouched_bytes(core_count * transfer_bytes)
         self.stacks = untouched_bytes(core_count * STACK_BYTES)
         indices = np.arange(core_count)
         self.cores["machine"], self.cores["index"] = self.address, indices
         self.cores["buffers"] = _address(self._own_buffers) + indices * self._own_buffers.strides[0]
         self.cores["transfers"] = _address(self._transfers) + indices * transfer_bytes
+        self.cores["local_data"], self.cores["local_flags"] = self._memories[["data", "flags"]][Space.LOCAL]
+        self.cores["local_start"], self.cores["unfenced_low"] = indices * local_stride, layout.NOWHERE
         first_stack, serve = _address(self.stacks), scheduler.serve_forever.compiled.address
-        self.cores["first_context"] = [
-            prepare_stack(first_stack + index * STACK_BYTES, serve, self.first_core + index * layout.CORE.itemsize)
+        self._stack_records = np.zeros(core_count, layout.STACK)
+        self._stack_records["first_context"] = [
+            prepare_stack(first_stack + index * STACK_BYTES, index * _SKEW_BYTES % _HOST_PAGE, serve, self.first_core)
             for index in range(core_count)
         ]
+        self.cores["stack"] = _address(self._stack_records) + indices * layout.STACK.itemsize
 
         tables = {
             "cores": self.cores,
@@ -246,7 +253,8 @@ class Machine:
         """Where a pointer points, and a copy of its buffer from there on. Unwritten elements read as all ones."""
         buffer_id, offset = pointer >> layout.BUFFER_SHIFT & layout.BUFFER_MASK, pointer >> layout.OFFSET_SHIFT
         is_own = buffer_id >= layout.FIRST_GROUP
-        buffer = self._own_buffers[core, buffer_id - layout.FIRST_GROUP] if is_own else self._buffers[buffer_id]
+        workspace = (self.cores["buffers"][core] - _address(self._own_buffers)) // self._own_buffers.strides[0]
+        buffer = self._own_buffers[workspace, buffer_id - layout.FIRST_GROUP] if is_own else self._buffers[buffer_id]
         dtype, memory = storage_type(Element(pointer & layout.ELEMENT_MASK).name), buffer["memory"]
         count = max(buffer["size"] - offset, 0) // dtype.itemsize if offset >= 0 and buffer["uses"] else 0
         part = slice(buffer["start"] + offset, buffer["start"] + offset + count * dtype.itemsize)

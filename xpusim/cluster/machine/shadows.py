@@ -12,6 +12,7 @@ _PARTS = {"flags": 1, "undo": 1, "writers": 8, "readers": 8}
 _BYTES_PER_BYTE = sum(_PARTS.values())
 _COARSEST_CELL = 1 << COARSEST_GRAIN
 _PAGES_PER_BATCH = 128
+_DATA_SKEW = 1344
 
 
 def _lay_out_shadows(records: np.ndarray, capacity: int) -> np.ndarray:
@@ -28,7 +29,8 @@ class OnChipMemory:
     """The local memory of all the cores, the shared memory, or that of all the groups. `record` is its array of one."""
 
     def __init__(self, record: np.ndarray, size: int) -> None:
-        self.data = untouched_bytes(size)
+        # At the same offset in their pages, a store to the flags would delay a load of the data.
+        self.data = untouched_bytes(_DATA_SKEW + size)[_DATA_SKEW:]
         self.flags = _lay_out_shadows(record, size + -size % _COARSEST_CELL + _COARSEST_CELL)[:size]
         record["data"], record["undo"] = self.data.ctypes.data, 0  # Nothing in it outlives a launch.
         record["size"], record["low"], record["grain"] = size, size, COARSEST_GRAIN

@@ -8,31 +8,22 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite.binding
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model, typeof_impl
 
 from xpusim.cluster.machine import vector_families
-from xpusim.cluster.python.instruction import VECTORS, CompileError, Instruction, Kind, Parameter, compile_error, fits
-from xpusim.cluster.python.language import COUNT
+from xpusim.cluster.python.instruction import VECTORS, CompileError, Instruction, Kind, compile_error, fits
 from xpusim.cluster.python.lowered import LoweredKernel, define, is_library
+from xpusim.cluster.python.service_calls import VECTOR, emit_instruction, symbol_of
 from xpusim.cluster.python.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, Pointer, compared_bits, result_kind
 from xpusim.kernels.base.cache import family_fingerprint
-from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, call_llvm, compare
-from xpusim.kernels.base.numba_internals import COMPILE_ERRORS, TypingError, cgutils, lower_constant
+from xpusim.kernels.base.ir import INT64, call_llvm, compare
+from xpusim.kernels.base.numba_internals import COMPILE_ERRORS, TypingError, lower_constant
 from xpusim.kernels.cluster.layout import (
-    CORE,
-    LANES,
     OFFSET_SHIFT,
-    REGISTER_WORDS,
-    SCALAR_OPS,
-    VECTOR_OPS,
-    field_offset,
 )
 from xpusim.kernels.cluster.raw import compile_for_c, subroutine
 
-_COUNTS, _TALLIES = field_offset(CORE, "counts") // 8, field_offset(CORE, "tallies") // 8
-_REGISTER = ir.VectorType(INT32, LANES + 1)
 # Marks our own explanation in the pages of text that Numba wraps round it.
 _OURS = re.compile("«(.*?)»")
 
@@ -48,7 +39,7 @@ class ValueType(types.Type):
 @register_model(ValueType)
 class _ValueModel(models.PrimitiveModel):
     def __init__(self, manager: Any, value_type: ValueType) -> None:
-        super().__init__(manager, value_type, _REGISTER if value_type.kind in VECTORS else INT64)
+        super().__init__(manager, value_type, VECTOR if value_type.kind in VECTORS else INT64)
 
 
 @typeof_impl.register(Pointer)
@@ -82,59 +73,9 @@ def _widened(numba_type: Any) -> Any:
     return types.int64 if kind is Kind.INTEGER else types.float32 if kind is Kind.FLOAT else numba_type
 
 
-def _register(builder: Any, core: Any, index: int) -> Any:
-    words = builder.bitcast(core, INT32.as_pointer())
-    return builder.bitcast(builder.gep(words, [INT32(index * REGISTER_WORDS)]), _REGISTER.as_pointer())
-
-
-def _symbol(instruction: Instruction) -> str:
-    return f"xpusim_cluster_{instruction.service.name}"
-
-
-def _emit_count(builder: Any, core: Any, line: Any, scalar_ops: Any, vector_ops: Any) -> None:
-    """`scheduler.count_operations`. The amounts are constants, so LLVM drops the addition of a 0."""
-
-    def add(table: Any, index: Any, amount: Any) -> None:
-        place = builder.gep(table, [index])
-        builder.store(builder.add(builder.load(place), amount), place)
-
-    words = builder.bitcast(core, INT64.as_pointer())
-    add(words, INT64(_COUNTS + SCALAR_OPS), scalar_ops)
-    for counter, amount in ((SCALAR_OPS, scalar_ops), (VECTOR_OPS, vector_ops)):
-        add(builder.inttoptr(builder.load(builder.gep(words, [INT64(_TALLIES + counter)])), words.type), line, amount)
-
-
-def _emit_instruction(instruction: Instruction, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    core, site, *passed = cgutils.unpack_tuple(builder, values[0])
-    if instruction is COUNT:  # Nearly every statement has one, and a call would take longer than most statements.
-        _emit_count(builder, core, *passed)
-        return context.get_dummy_value()
-    words, arguments = [builder.ptrtoint(core, INT64), site], iter(passed)
-    for operand in instruction.operands:
-        if not isinstance(operand, Parameter):
-            words.append(INT64(int(operand)))
-        elif operand.kind in VECTORS:
-            builder.store(next(arguments), _register(builder, core, instruction.register_of(operand)), align=4)
-        elif operand.kind is Kind.NUMBER:
-            number = next(arguments)
-            is_float = number.type == FLOAT32
-            words += [INT64(int(is_float)), builder.sext(builder.bitcast(number, INT32), INT64) if is_float else number]
-        else:
-            words.append(next(arguments))
-    # Numba's own convention: the result's place, then that of an exception, which no service raises.
-    result = cgutils.alloca_once(builder, INT64)
-    call_llvm(builder, _symbol(instruction), INT32, result, result, *words)
-    word = builder.load(result)
-    if instruction.result in VECTORS:
-        return builder.load(_register(builder, core, 0), align=4)
-    if signature.return_type == types.float32:
-        return builder.bitcast(builder.trunc(word, INT32), FLOAT32)
-    return context.get_dummy_value() if instruction.result is Kind.NOTHING else word
-
-
 @functools.cache
 def _instruction(instruction: Instruction) -> Any:
-    llvmlite.binding.add_symbol(_symbol(instruction), instruction.service.direct_address)
+    llvmlite.binding.add_symbol(symbol_of(instruction), instruction.service.direct_address)
 
     @intrinsic
     def call_service(_: Any, *arguments: Any) -> Any:
@@ -144,7 +85,7 @@ def _instruction(instruction: Instruction) -> Any:
                 raise TypingError(f"«{instruction.mismatch(parameter, _kind_of(given))}»")
         is_float = next((given.is_float for given in passed if _kind_of(given) is Kind.POINTER), False)
         packed = types.StarArgTuple.from_types([core, types.int64, *map(_widened, passed)])
-        return _type_for(instruction.result, is_float)(packed), functools.partial(_emit_instruction, instruction)
+        return _type_for(instruction.result, is_float)(packed), functools.partial(emit_instruction, instruction)
 
     return call_service
 

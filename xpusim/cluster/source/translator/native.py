@@ -3,10 +3,10 @@
 import ctypes
 import functools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from llvmlite import binding
+from llvmlite import binding, ir
 
 from xpusim.cluster.source.ir.model import Function, Instruction, Value, constant
 from xpusim.cluster.source.ir.printing import declarations, definition
@@ -23,7 +23,9 @@ from xpusim.kernels.cluster import (
     unwritten,
     waits,
 )
+from xpusim.kernels.cluster.inlining import CoreCode, call_directly, define_shortcut
 from xpusim.kernels.cluster.raw import Service
+from xpusim.kernels.cluster.shortcuts import SHORTCUTS
 
 CORE = Value(INT64, "%xpusim.core")
 STAGE = Value(POINTER, "%xpusim.stage")
@@ -45,6 +47,7 @@ _SERVICES = {
 }
 # What LLVM's own code may call: mathematics, and conversions that the processor lacks.
 _LIBRARIES = ("libm.so.6", "libgcc_s.so.1")
+_WORD = ir.IntType(64)
 _ELF_SYMBOL = struct.Struct("<IxxH16x")
 
 
@@ -52,50 +55,45 @@ def service_symbol(service: Service) -> str:
     return _CALLER + service.name
 
 
-_HELPERS = f"""
-define internal void @{COUNT}(i64 %core, i64 %counter, i64 %amount) alwaysinline {{
-  %counts = add i64 %core, {layout.field_offset(layout.CORE, "counts")}
-  %first = inttoptr i64 %counts to ptr
-  %place = getelementptr i64, ptr %first, i64 %counter
-  %old = load i64, ptr %place
-  %new = add i64 %old, %amount
-  store i64 %new, ptr %place
-  ret void
-}}
-define internal void @{TALLY}(i64 %core, i64 %line, i64 %counter, i64 %amount) alwaysinline {{
-  %tallies = add i64 %core, {layout.field_offset(layout.CORE, "tallies")}
-  %first = inttoptr i64 %tallies to ptr
-  %entry = getelementptr ptr, ptr %first, i64 %counter
-  %column = load ptr, ptr %entry
-  %place = getelementptr i64, ptr %column, i64 %line
-  %old = load i64, ptr %place
-  %new = add i64 %old, %amount
-  store i64 %new, ptr %place
-  ret void
-}}
-define internal void @{UNSET_CHECK}(i1 %is_unset, i64 %core, i64 %site) alwaysinline {{
-  br i1 %is_unset, label %report, label %done
-report:
-  call i64 @{service_symbol(unwritten.use_unset)}(i64 %core, i64 %site)
-  br label %done
-done:
-  ret void
-}}
-"""
+def _define_helper(module: ir.Module, name: str, result: Any, *parameters: Any) -> tuple[Any, ...]:
+    """Gives a builder for its body, and then its arguments."""
+    function = ir.Function(module, ir.FunctionType(result, parameters), name)
+    function.linkage = "internal"
+    function.attributes.add("alwaysinline")
+    return ir.IRBuilder(function.append_basic_block()), *function.args
 
 
-def _caller(service: Service) -> str:
-    """Numba's convention is the place of the result, that of an exception, and then the arguments."""
-    words = ", ".join(f"i64 %word{index}" for index in range(service.arity))
-    return f"""
-declare i32 @{_SERVICE}{service.name}(ptr, ptr, {words}) nounwind
-define internal i64 @{service_symbol(service)}({words}) alwaysinline {{
-  %place = alloca i64
-  call i32 @{_SERVICE}{service.name}(ptr %place, ptr %place, {words})
-  %result = load i64, ptr %place
-  ret i64 %result
-}}
-"""
+def _define_caller(module: ir.Module, service: Service) -> None:
+    def call(builder: Any, *words: Any) -> Any:
+        return call_directly(builder, _SERVICE + service.name, words)
+
+    name, parameters = service_symbol(service), [_WORD] * service.arity
+    if service in SHORTCUTS:
+        define_shortcut(module, name, ir.FunctionType(_WORD, parameters), SHORTCUTS[service], call)
+    else:
+        builder, *words = _define_helper(module, name, _WORD, *parameters)
+        builder.ret(call(builder, *words))
+
+
+def _helpers(services: Iterable[Service]) -> ir.Module:
+    """What a kernel calls to count its work and to reach the services."""
+    module, void = ir.Module(), ir.VoidType()
+    for service in services:
+        _define_caller(module, service)
+
+    builder, core, counter, amount = _define_helper(module, COUNT, void, *[_WORD] * 3)
+    CoreCode(builder, core).count(counter, amount)
+    builder.ret_void()
+
+    builder, core, line, counter, amount = _define_helper(module, TALLY, void, *[_WORD] * 4)
+    CoreCode(builder, core).tally(line, counter, amount)
+    builder.ret_void()
+
+    builder, is_unset, *words = _define_helper(module, UNSET_CHECK, void, ir.IntType(1), _WORD, _WORD)
+    with builder.if_then(is_unset):
+        builder.call(module.get_global(service_symbol(unwritten.use_unset)), words)
+    builder.ret_void()
+    return module
 
 
 @functools.cache
@@ -131,12 +129,11 @@ def compile_kernel(kernel: Function, constants: Sequence[Value]) -> bytes:
     stage.subject, stage.alignment = array(INT8, layout.VECTOR_BYTES), layout.VECTOR_BYTES
     kernel.entry.insert(0, stage)
     called = {each.callee for each in kernel} | {service_symbol(unwritten.use_unset)}
-    services = [each for each in _SERVICES.values() if service_symbol(each) in called]
+    helpers = _helpers(each for each in _SERVICES.values() if service_symbol(each) in called)
     lines = [
-        _HELPERS,
-        *map(_caller, services),
+        *map(str, [*helpers.functions, *helpers.metadata]),
         *(f"@{HOST_CONSTANT}{index} = private constant {value}" for index, value in enumerate(constants)),
-        *declarations([kernel], {COUNT, TALLY, UNSET_CHECK, *map(service_symbol, services)}),
+        *declarations([kernel], helpers.globals),
         *definition(kernel, "", 'nounwind null_pointer_is_valid "no-builtins"'),
     ]
     module, passes = parse("\n".join(lines)), pass_builder(1)
