@@ -4,11 +4,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.cluster.layout import CAME_UNWRITTEN, Record
-from xpusim.kernels.cluster.pages import allocation_of, page_in_entry
+from xpusim.kernels.base.compiler import helper, inline, kernel
+from xpusim.kernels.cluster.layout import CAME_UNWRITTEN, PAGE_SHIFT, Record
+from xpusim.kernels.cluster.pages import page_in_entry
 from xpusim.kernels.cluster.races import cell_range
-from xpusim.kernels.cluster.raw import copy_bytes, int64_at, machine_at, uint8_at
+from xpusim.kernels.cluster.raw import allocation_at, copy_bytes, int64_at, machine_at, uint8_at
 
 
 class Mark(IntEnum):
@@ -16,6 +16,9 @@ class Mark(IntEnum):
     WRITTEN = 1
     LEFT_UNWRITTEN = 2
     """Written, with bytes that were unwritten."""
+
+
+_MARKS = len(Mark)
 
 
 @inline
@@ -34,34 +37,57 @@ def _has_mark(page: Record, mark: int, unit: int) -> bool:
     return int64_at(page.writers if mark == Mark.WRITTEN else page.readers)[unit] != 0
 
 
+@inline
+def _next_run(page: Record, mark: int, unit: int, last: int) -> tuple[int, int]:
+    """The first unit from `unit` on that has the mark, and the first after that without it."""
+    while unit < last and not _has_mark(page, mark, unit):
+        unit += 1
+    first = unit
+    while unit < last and _has_mark(page, mark, unit):
+        unit += 1
+    return first, unit
+
+
+@helper
+def _doubled(edges: np.ndarray) -> np.ndarray:
+    larger = np.empty(2 * len(edges), np.int64)
+    for index in range(len(edges)):
+        larger[index] = edges[index]
+    return larger
+
+
 @kernel
-def marked_edges(machine_address: int, memory: int, entries: np.ndarray, mark: int) -> np.ndarray:
-    """The start and the stop of each run of bytes with the mark. `entries` are the allocation's used ones, in order."""
+def marked_edges(machine_address: int, entries: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The start and the stop of each run of marked bytes, for each allocation in turn and within it for each mark.
+
+    `entries` are the used ones, in order. `ends` has a row for each allocation, and gets where each mark's edges end.
+    """
     machine = machine_at(machine_address, 0)
-    edges, count = np.empty(16, np.int64), 0
-    for entry in entries:
-        page = page_in_entry(machine, entry)
-        page_start = page.data - allocation_of(machine, memory).data
-        unit, last, grain = _candidates(page, mark)
-        while unit < last:
-            while unit < last and not _has_mark(page, mark, unit):
-                unit += 1
-            start = page_start + (unit << grain)
-            while unit < last and _has_mark(page, mark, unit):
-                unit += 1
-            stop = page_start + min(unit << grain, page.size)
-            if start >= stop:
-                break
-            if count and edges[count - 1] == start:  # It goes on from the page before.
-                edges[count - 1] = stop
-                continue
-            if count == len(edges):
-                larger = np.empty(2 * count, np.int64)
-                for index in range(count):
-                    larger[index] = edges[index]
-                edges = larger
-            edges[count], edges[count + 1] = start, stop
-            count += 2
+    edges, count, first_used = np.empty(16, np.int64), 0, 0
+    for index in range(len(ends)):
+        allocation, last_used = allocation_at(machine.allocations, index), first_used
+        while last_used < len(entries) and entries[last_used] - allocation.first_entry << PAGE_SHIFT < allocation.size:
+            last_used += 1
+        for mark in range(_MARKS):
+            earlier = count
+            for used in range(first_used, last_used):
+                page = page_in_entry(machine, entries[used])
+                page_start = page.data - allocation.data
+                unit, last, grain = _candidates(page, mark)
+                while unit < last:
+                    first, unit = _next_run(page, mark, unit, last)
+                    start, stop = page_start + (first << grain), page_start + min(unit << grain, page.size)
+                    if start >= stop:
+                        break
+                    if count > earlier and edges[count - 1] == start:  # It goes on from the page before.
+                        edges[count - 1] = stop
+                        continue
+                    if count == len(edges):
+                        edges = _doubled(edges)
+                    edges[count], edges[count + 1] = start, stop
+                    count += 2
+            ends[index, mark] = count
+        first_used = last_used
     return edges[:count]
 
 

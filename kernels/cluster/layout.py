@@ -317,5 +317,10 @@ MACHINE = _record(
 )
 
 
+def fields_of(records: np.ndarray) -> Record:
+    """The same records, with attributes that Python reads and writes several times as fast as NumPy's fields."""
+    return (np.ctypeslib.as_ctypes_type(records.dtype) * len(records)).from_buffer(records)
+
+
 def field_offset(record: Any, field: str) -> int:
     return record.fields[field][1]

@@ -1,12 +1,11 @@
 """What a language tells the machine about a kernel."""
 
+import ctypes
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
 
 from xpusim.kernels.cluster import layout
 
@@ -54,7 +53,7 @@ class LineTable(NamedTuple):
     """The lines by which a kernel's work is tallied."""
 
     lines: tuple[Line, ...]
-    of_sites: np.ndarray
+    of_sites: ctypes.Array[ctypes.c_int32]
     """For each site, the index of its line."""
 
 
@@ -100,12 +99,14 @@ class KernelDescription:
     def line_table(self) -> LineTable:
         numbers = {line: number for number, line in enumerate(self.tallied_lines)}
         of_sites = [numbers.setdefault(Line(site.file, site.line), len(numbers)) for site in self.sites]
-        return LineTable(tuple(numbers), np.array(of_sites, np.int32))
+        return LineTable(tuple(numbers), _as_words(of_sites))
 
     @functools.cached_property
-    def places(self) -> np.ndarray:
+    def places(self) -> ctypes.Array[ctypes.c_int32]:
         """For each site, the first that differs from it only in its callers."""
         first: dict[Site, int] = {}
-        return np.array(
-            [first.setdefault(site._replace(callers=()), at) for at, site in enumerate(self.sites)], np.int32
-        )
+        return _as_words([first.setdefault(site._replace(callers=()), at) for at, site in enumerate(self.sites)])
+
+
+def _as_words(numbers: Sequence[int]) -> ctypes.Array[ctypes.c_int32]:
+    return (ctypes.c_int32 * len(numbers))(*numbers)

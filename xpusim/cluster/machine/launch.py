@@ -1,10 +1,11 @@
 """A launch of a cluster kernel as a command: run it, report what it did wrong, and find what it touched."""
 
+import ctypes
 import functools
 import os
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from xpusim.checks.unwritten import Holes, describe_origins, origins_of, unwritt
 from xpusim.cluster.machine.arguments import Argument, loaded_pointer
 from xpusim.cluster.machine.description import KernelDescription
 from xpusim.cluster.machine.diagnosis import STEPS_VARIABLE, diagnose, whereabouts
-from xpusim.cluster.machine.machine import MAX_LOADED_POINTERS, GlobalMemory, Machine, Shape
+from xpusim.cluster.machine.machine import MAX_LOADED_POINTERS, Footprint, Machine, Shape
 from xpusim.device.calls import Call, Refused, require
 from xpusim.device.issuer import issuer
 from xpusim.device.memory.claim import Claim
@@ -35,6 +36,7 @@ MAX_PLAIN_STEPS = 5_000_000
 _ENDLESS = 1 << 62
 _FIRST_TO_INDEX_GLOBAL = 3
 _TRAPS_IF_AN_ERROR = (Problem.OVERRUN, Problem.BARRIERS_DIFFER, Problem.NOT_LOCKED)
+_MODES: tuple[Literal["read", "write"], ...] = ("read", "write")
 _TIMEOUTS = (Problem.ENDLESS, Problem.STUCK_AT_LOCK)
 
 _Trap = tuple[str, int]
@@ -108,16 +110,17 @@ class _ClusterCommand(Command):
             machine.undo_writes()
             raise
         self.counted = machine.work()
-        self.touched, self.accesses = _footprint(machine)
+        footprints = machine.footprints()
+        self.touched, self.accesses = _touched(machine, footprints)
         holes = []
         if trap:
             fail_kernel(call, stream.device, *trap)
             machine.undo_writes()
         else:
             self.outputs = [claim for claim in self.touched if claim.extent.writes]
-            holes = _holes(machine, self.touched)
+            holes = _holes(machine, footprints, self.touched)
         machine.unload()
-        _idle_machines[:] = [] if machine.state["is_halted"] else [machine]
+        _idle_machines[:] = [] if machine.state.is_halted else [machine]
         return holes
 
     def _run_on(self, machine: Machine, call: Call, device: int) -> None:
@@ -127,7 +130,7 @@ class _ClusterCommand(Command):
             functools.partial(self._bind_loaded, weakref.proxy(machine), call, device),
             kernel.line_table,
             entry=entry if isinstance(entry, int) else 0,
-            places=kernel.places.ctypes.data,
+            places=ctypes.addressof(kernel.places),
             cluster_count=self.grid.clusters,
             core_count=self.grid.cores,
             shared_count=kernel.shared_count,
@@ -144,10 +147,10 @@ class _ClusterCommand(Command):
 
     def _bind_loaded(self, machine: Machine, call: Call, device: int, address: int, site_index: int) -> None:
         state, site = machine.state, self.kernel.sites[site_index]
-        if state["is_halted"]:
+        if state.is_halted:
             machine.halt()
             return
-        core, count = f"cluster {state['cluster']}, core {state['running']}", int(state["loaded_count"])
+        core, count = f"cluster {state.cluster}, core {state.running}", state.loaded_count
         in_kernel = _CallInKernel(
             call.state, call.name, str(site), call.codes, False, core, whereabouts(site, call.site)
         )
@@ -190,7 +193,7 @@ def _report(call: Call, machine: Machine, kernel: KernelDescription, bad_pointer
         problem, site = incident.problem, kernel.sites[incident.site]
         kind, argument, details = diagnose(incident, kernel, machine.pointers, call.state.profile)
         if problem is Problem.UNWRITTEN and incident.other & CAME_UNWRITTEN:
-            details += tuple(describe_origins(_origins(_footprint(machine)[0])))
+            details += tuple(describe_origins(_origins(_touched(machine, machine.footprints())[0])))
         details += whereabouts(site, call.site)
         is_lenient = problem in (Problem.EQUAL_WRITES, Problem.NOT_SIMD)
         is_error = kind and call.state.report(kind, call.name, argument, str(site), details, lenient=is_lenient)
@@ -204,45 +207,40 @@ def _report(call: Call, machine: Machine, kernel: KernelDescription, bad_pointer
     return trap or bad_pointer
 
 
-def _footprint(machine: Machine) -> tuple[list[Claim], tuple[Access, ...]]:
+def _touched(machine: Machine, footprints: Sequence[Footprint]) -> tuple[list[Claim], tuple[Access, ...]]:
     """The bytes that the kernel touched, for the race check between streams and for the trace."""
     claims: list[Claim] = []
     accesses = []
-    moved = [(pointer, machine.bytes_moved(buffer_id)) for buffer_id, pointer in machine.pointers.items()]
-    for memory in machine.globals:
-        for is_write in (False, True):
-            movers = [(pointer, sizes[is_write]) for pointer, sizes in moved if pointer.buffer is memory.buffer]
-            if not (movers := [(pointer, size) for pointer, size in movers if size]):
+    for memory, footprint in zip(machine.globals, footprints):
+        for mode, movers, edges in zip(_MODES, machine.movers(memory), footprint):
+            if not movers:
                 continue
-            buffer, runs = memory.buffer, machine.touched(memory, is_write)
-            start, span = int(runs[0, 0]), int(runs[-1, 1] - runs[0, 0])
-            for pointer, size in movers:
-                place = start, buffer.memory, None if span == size else span
-                accesses.append(Access(pointer.name, buffer.id, size, "write" if is_write else "read", *place))
-            claims += _claims(memory, movers[0][0].name, runs, is_write)
+            buffer, start = memory.buffer, edges.item(0)
+            span = edges.item(-1) - start
+            for name, size in movers:
+                accesses.append(
+                    Access(name, buffer.id, size, mode, start, buffer.memory, None if span == size else span)
+                )
+            whole = Claim(Extent(movers[0][0], mode, span), buffer, start, start + span)
+            claims += [whole] if len(edges) == 2 else _claims_by_length(whole, edges.reshape(-1, 2))
     return claims, tuple(accesses)
 
 
-def _claims(memory: GlobalMemory, name: str, runs: np.ndarray, is_write: bool) -> Iterator[Claim]:
+def _claims_by_length(whole: Claim, runs: np.ndarray) -> Iterator[Claim]:
     """An extent's runs are of one length, so there is a claim for each length."""
-    whole = Extent(name, "write" if is_write else "read", int(runs[-1, 1] - runs[0, 0]))
-    start, stop = int(runs[0, 0]), int(runs[-1, 1])
-    if len(runs) == 1:
-        yield Claim(whole, memory.buffer, start, stop)
-        return
     lengths = runs[:, 1] - runs[:, 0]
     for length in np.unique(lengths).tolist():
-        starts = (runs[lengths == length, 0] - start).tobytes()
-        yield Claim(msgspec.structs.replace(whole, run_bytes=length, starts=starts), memory.buffer, start, stop)
+        starts = (runs[lengths == length, 0] - whole.offset).tobytes()
+        extent = msgspec.structs.replace(whole.extent, run_bytes=length, starts=starts)
+        yield Claim(extent, whole.buffer, whole.offset, whole.stop)
 
 
-def _holes(machine: Machine, touched: Sequence[Claim]) -> list[Holes]:
+def _holes(machine: Machine, footprints: Sequence[Footprint], touched: Sequence[Claim]) -> list[Holes]:
     """Where the kernel wrote bytes that were themselves unwritten."""
-    written = {claim.buffer for claim in touched if claim.extent.writes}
-    left = [(memory, machine.left_unwritten(memory)) for memory in machine.globals if memory.buffer in written]
-    if not any(len(runs) for _, runs in left):
+    if not any(len(each.left_unwritten) for each in footprints):
         return []
-    return [Holes(memory.buffer, runs.ravel(), _origins(touched)) for memory, runs in left]
+    written = [(memory, each) for memory, each in zip(machine.globals, footprints) if len(each.written)]
+    return [Holes(memory.buffer, each.left_unwritten, _origins(touched)) for memory, each in written]
 
 
 def _origins(touched: Sequence[Claim]) -> tuple[str, ...]:

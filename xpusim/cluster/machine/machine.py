@@ -26,6 +26,7 @@ from xpusim.schema.work import ClusterWork, CoreWork
 # Were the cores' workspaces whole pages apart, they would all compete for the same few sets of the host's caches.
 _SKEW_BYTES, _SKEW_RECORDS, _HOST_PAGE = 320, 8, 4096
 _OWN_BUFFERS = layout.BUFFER_IDS - layout.FIRST_GROUP + _SKEW_RECORDS
+_FIRST_GLOBAL, _MARKS = int(Space.GLOBAL), len(Mark)
 MAX_LOADED_POINTERS = layout.FIRST_SHARED - layout.FIRST_LOADED
 
 
@@ -45,24 +46,34 @@ def callable_from_python(service: Service) -> Callable[..., int]:
 
 
 def _address(array: np.ndarray) -> int:
-    return array.ctypes.data
+    """Of a writable array with some bytes. NumPy's own way takes three times as long."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))
 
 
 class GlobalMemory:
     """An allocation that the kernel has a pointer into."""
 
     def __init__(self, index: int, buffer: Buffer, first_entry: int) -> None:
-        self.index, self.buffer = index, buffer
-        self.data = buffer.contents()[: buffer.size]
+        self.index, self.buffer, self.data = index, buffer, buffer.contents()
         self.entries = range(first_entry, first_entry + -(-buffer.size // layout.PAGE_BYTES))
         """Its part of the page table."""
         self.has_gaps = False
         """Where the pointers reach."""
+        self.buffer_ids: list[int] = []
+        """Of those pointers."""
 
     def gaps(self, start: int, stop: int) -> np.ndarray:
         """A row of start and stop for each run of the range that was unwritten before the launch."""
         gaps = self.buffer.written.gaps(start, stop)
         return np.fromiter(itertools.chain.from_iterable(gaps), np.int64).reshape(-1, 2)
+
+
+class Footprint(NamedTuple):
+    """What a launch has done to one allocation. Each is the start and the stop of each run, in the order of `Mark`."""
+
+    read: np.ndarray
+    written: np.ndarray
+    left_unwritten: np.ndarray
 
 
 class Machine:
@@ -71,7 +82,7 @@ class Machine:
     def __init__(self, shape: Shape) -> None:
         self.shape, core_count = shape, shape.cores
         self._state = np.zeros(1, layout.MACHINE)
-        self.state = self._state[0]
+        self.state = layout.fields_of(self._state)[0]
         self.address = _address(self._state)
         self.cores = np.zeros(core_count, layout.CORE)
         self.first_core = _address(self.cores)
@@ -83,6 +94,7 @@ class Machine:
         self._allocations = np.zeros(layout.FIRST_SHARED, layout.ALLOCATION)
         self._loaded_ranges = np.zeros((MAX_LOADED_POINTERS, 2), np.int64)
         self._group_clocks = np.zeros((layout.MAX_GROUPS, layout.MAX_GROUPS), np.int64)
+        self._buffer_fields = layout.fields_of(self._buffers)
         self._memories = np.zeros(Space.GLOBAL, layout.MEMORY)
         local_stride = shape.local_bytes + _SKEW_BYTES
         sizes = {
@@ -128,10 +140,10 @@ class Machine:
             "group_clocks": self._group_clocks,
         }
         for name, table in tables.items():
-            self.state[name] = _address(table)
-        self.state["local_bytes"] = shape.local_bytes
-        self.state["group_count"], self.state["group_bytes"] = shape.groups, shape.group_bytes
-        self._idle_state = self._state.tobytes()
+            setattr(self.state, name, _address(table))
+        self.state.local_bytes = shape.local_bytes
+        self.state.group_count, self.state.group_bytes = shape.groups, shape.group_bytes
+        self._state_bytes, self._idle_state = self._state.view(np.uint8).data, self._state.tobytes()
 
     def load(
         self, arguments: Sequence[Argument], bind_loaded: Callable[[int, int], None], lines: LineTable, **launch: object
@@ -141,9 +153,9 @@ class Machine:
         `bind_loaded(address, site)` is called for a device address that the kernel has found in memory. It answers with
         `add_loaded` or `halt`.
         """
-        self._state.view(np.uint8)[:] = memoryview(self._idle_state)
+        self._state_bytes[:] = self._idle_state
         for name, value in launch.items():
-            self.state[name] = value
+            setattr(self.state, name, value)
         self._bind_loaded = bind_loaded
         self._pages.begin_launch()
         self._tallies.begin_launch(lines)
@@ -161,32 +173,32 @@ class Machine:
         buffer = pointer.buffer
         if not (memory := self._global_of.get(buffer)):
             first_entry = self.globals[-1].entries.stop if self.globals else 0
-            memory = self._global_of[buffer] = GlobalMemory(Space.GLOBAL + len(self.globals), buffer, first_entry)
+            memory = self._global_of[buffer] = GlobalMemory(_FIRST_GLOBAL + len(self.globals), buffer, first_entry)
             self.globals.append(memory)
             self._pages.make_room(memory.entries.stop)
         memory.has_gaps = memory.has_gaps or not buffer.written.covers(pointer.start, pointer.stop)
         allocation = _address(memory.data), buffer.size, memory.entries.start, memory.has_gaps
-        self._allocations[memory.index - Space.GLOBAL] = allocation
+        self._allocations[memory.index - _FIRST_GLOBAL] = allocation
         place = memory.index, pointer.start, pointer.stop - pointer.start, pointer.slack
         self._buffers[buffer_id] = (*place, pointer.uses, 0, buffer.address + pointer.start, 0, 0, False)
         self.pointers[buffer_id] = pointer
+        memory.buffer_ids.append(buffer_id)
 
     def add_loaded(self, pointer: PointerArgument, addresses: range) -> None:
-        index = int(self.state["loaded_count"])
+        index = self.state.loaded_count
         self._bind(layout.FIRST_LOADED + index, pointer)
         self._loaded_ranges[index] = addresses.start, addresses.stop
-        self.state["loaded_count"] = index + 1
+        self.state.loaded_count = index + 1
 
     def halt(self) -> None:
         """Trap the core that has a need."""
-        self.state["is_halted"], self.state["need"] = True, Need.NOTHING
-        self.cores["status"][self.state["running"]] = Status.TRAPPED
+        self.state.is_halted, self.state.need = True, Need.NOTHING
+        self.cores["status"][self.state.running] = Status.TRAPPED
 
     def unload(self) -> None:
         self._pages.end_launch()
-        uses = self._buffers["uses"]
         for buffer_id in self.pointers:  # A wild address in a later launch may have this id.
-            uses[buffer_id] = 0
+            self._buffer_fields[buffer_id].uses = 0
         for table in (self.globals, self.pointers, self._global_of, self._structs):
             table.clear()
         self._bind_loaded = None
@@ -199,52 +211,56 @@ class Machine:
     def meet_need(self) -> None:
         """Supply what the running core waits for, if anything."""
         state = self.state
-        need = int(state["need"])
+        need = state.need
         if need == Need.SPARE_PAGES:
             self._pages.add_spares()
         elif need == Need.GAPS:
-            memory = self.globals[int(state["asked_memory"]) - Space.GLOBAL]
-            learn_gaps(self.address, memory.gaps(int(state["asked_start"]), int(state["asked_stop"])))
+            memory = self.globals[state.asked_memory - Space.GLOBAL]
+            learn_gaps(self.address, memory.gaps(state.asked_start, state.asked_stop))
         elif need == Need.POINTER and self._bind_loaded:
-            self._bind_loaded(int(state["asked_address"]), int(state["asked_site"]))
+            self._bind_loaded(state.asked_address, state.asked_site)
 
     def incidents(self) -> list[Incident]:
         """Without those that another one explains."""
-        if not (count := self.state["incident_count"]):
+        if not (count := self.state.incident_count):
             return []
         found = [Incident(Problem(problem), *rest) for problem, *rest in self._incidents[:count].tolist()]
         races = {each.site for each in found if each.problem is Problem.RACE}
 
         def is_explained(incident: Incident) -> bool:
             if incident.problem in (Problem.UNWRITTEN, Problem.UNSET):
-                return bool(incident.follows_carry and self.state["raced_on_unwritten"])
+                return bool(incident.follows_carry and self.state.raced_on_unwritten)
             return incident.problem is Problem.EQUAL_WRITES and incident.site in races
 
         return list(itertools.filterfalse(is_explained, found))
 
     def work(self) -> ClusterWork:
         state = self.state
-        clusters, cores, busy_cores = int(state["cluster_count"]), int(state["core_count"]), int(state["busy_cores"])
-        slowest, total = CoreWork(*state["slowest"].tolist()), CoreWork(*state["total"].tolist())
-        peaks = int(state["local_peak"]), int(state["shared_peak"])
+        clusters, cores, busy_cores = state.cluster_count, state.core_count, state.busy_cores
+        slowest, total = CoreWork(*state.slowest[:]), CoreWork(*state.total[:])
+        peaks = state.local_peak, state.shared_peak
         return ClusterWork(clusters, cores, busy_cores, *peaks, slowest, total, self._tallies.work())
 
-    def bytes_moved(self, buffer_id: int) -> tuple[int, int]:
-        """Read and written through one of the `pointers`."""
-        buffer = self._buffers[buffer_id]
-        return int(buffer["bytes_read"]), int(buffer["bytes_written"])
+    def movers(self, memory: GlobalMemory) -> tuple[list[tuple[str, int]], list[tuple[str, int]]]:
+        """The name and the count of bytes of each pointer that has read the memory, and of each that has written it."""
+        readers, writers = [], []
+        for buffer_id in memory.buffer_ids:
+            name, buffer = self.pointers[buffer_id].name, self._buffer_fields[buffer_id]
+            if buffer.bytes_read:
+                readers.append((name, buffer.bytes_read))
+            if buffer.bytes_written:
+                writers.append((name, buffer.bytes_written))
+        return readers, writers
 
-    def touched(self, memory: GlobalMemory, written: bool) -> np.ndarray:
-        """A row of start and stop for each run of the memory's bytes."""
-        return self._marked(memory, Mark.WRITTEN if written else Mark.READ)
-
-    def left_unwritten(self, memory: GlobalMemory) -> np.ndarray:
-        """Like `touched`, for the runs that the kernel wrote with bytes that were unwritten."""
-        return self._marked(memory, Mark.LEFT_UNWRITTEN)
-
-    def _marked(self, memory: GlobalMemory, mark: Mark) -> np.ndarray:
-        entries = self._pages.used_entries(memory.entries)
-        return footprint.marked_edges(self.address, memory.index, entries, int(mark)).reshape(-1, 2)
+    def footprints(self) -> list[Footprint]:
+        """One for each of the `globals`."""
+        ends = np.empty((len(self.globals), _MARKS), np.int64)
+        edges = footprint.marked_edges(self.address, self._pages.used_entries(), ends)
+        found, start = [], 0
+        for read, written, left in ends.tolist():
+            found.append(Footprint(edges[start:read], edges[read:written], edges[written:left]))
+            start = left
+        return found
 
     def undo_writes(self) -> None:
         footprint.undo_writes(self.address)
@@ -268,14 +284,10 @@ class Machine:
         return f"{space} {dtype} {name} + {offset // dtype.itemsize}", contents.view(dtype)
 
     def _global_contents(self, memory: GlobalMemory, start: int, stop: int) -> np.ndarray:
-        data = memory.data[start:stop]
+        data, done = memory.data[start:stop], self.footprints()[memory.index - Space.GLOBAL]
         is_unwritten = np.zeros(len(data), bool)
-        layers = (
-            (memory.gaps(start, stop), True),
-            (self.touched(memory, True), False),
-            (self.left_unwritten(memory), True),
-        )
+        layers = (memory.gaps(start, stop), True), (done.written, False), (done.left_unwritten, True)
         for runs, value in layers:
-            for run_start, run_stop in np.maximum(runs - start, 0).tolist():
+            for run_start, run_stop in np.maximum(runs - start, 0).reshape(-1, 2).tolist():
                 is_unwritten[run_start:run_stop] = value
         return np.where(is_unwritten, np.uint8(UNWRITTEN_BYTE), data)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpusim.device.memory.buffer import untouched_bytes
-from xpusim.kernels.cluster.layout import MEMORY, PAGE_BYTES
+from xpusim.kernels.cluster.layout import MEMORY, PAGE_BYTES, Record
 from xpusim.kernels.cluster.pages import close_pages
 from xpusim.kernels.cluster.races import COARSEST_GRAIN
 
@@ -48,7 +48,7 @@ class _Batch:
 class PagePool:
     """The page table and the shadows of global memory, which a launch takes a page at a time and leaves all zero."""
 
-    def __init__(self, state: np.void, machine_address: int) -> None:
+    def __init__(self, state: Record, machine_address: int) -> None:
         self._state, self._machine_address = state, machine_address
         # Mapping memory takes as long as a small launch, so the first batch and the table serve every launch.
         self._batches = [_Batch()]
@@ -59,29 +59,29 @@ class PagePool:
         self._addresses = self._table.ctypes.data, self._used.ctypes.data
 
     def begin_launch(self) -> None:
-        self._state["page_table"], self._state["used_entries"] = self._addresses
+        self._state.page_table, self._state.used_entries = self._addresses
         self._offer(self._batches[0])
 
     def make_room(self, entries: int) -> None:
         """The table may grow in the middle of a launch."""
         if entries > len(self._table):
-            table, used = self._table, self._used[: self._state["used_entry_count"]]
+            table, used = self._table, self._used[: self._state.used_entry_count]
             self._map_table(2 * entries)
             self._table[used], self._used[: len(used)] = table[used], used
-            self._state["page_table"], self._state["used_entries"] = self._addresses
+            self._state.page_table, self._state.used_entries = self._addresses
 
     def add_spares(self) -> None:
         self._batches.append(_Batch())
         self._offer(self._batches[-1])
 
     def _offer(self, batch: _Batch) -> None:
-        self._state["spare_pages"], self._state["spare_page_count"] = batch.address, _PAGES_PER_BATCH
+        self._state.spare_pages, self._state.spare_page_count = batch.address, _PAGES_PER_BATCH
 
-    def used_entries(self, entries: range) -> np.ndarray:
+    def used_entries(self) -> np.ndarray:
         """Those of the pages that the launch has touched, in order."""
-        used = self._used[: self._state["used_entry_count"]]
+        used = self._used[: self._state.used_entry_count]
         used.sort()
-        return used[used.searchsorted(entries.start) : used.searchsorted(entries.stop)]
+        return used
 
     def end_launch(self) -> None:
         close_pages(self._machine_address)

@@ -1,12 +1,13 @@
 """The host memory in which a launch's work is tallied by source line."""
 
+import ctypes
 import functools
 import itertools
 
 import numpy as np
 
 from xpusim.cluster.machine.description import Line, LineTable
-from xpusim.kernels.cluster.layout import BARRIERS, COUNTERS, DMA_BYTES, DMA_WAITS, DMAS, SCALAR_OPS, VECTOR_OPS
+from xpusim.kernels.cluster.layout import BARRIERS, COUNTERS, DMA_BYTES, DMA_WAITS, DMAS, SCALAR_OPS, VECTOR_OPS, Record
 from xpusim.schema.text import encodable
 from xpusim.schema.work import FileWork, LineWork
 
@@ -18,7 +19,7 @@ _RECORDED = np.array([SCALAR_OPS, VECTOR_OPS, DMAS, DMA_BYTES, DMA_WAITS, BARRIE
 
 
 class Tallies:
-    def __init__(self, state: np.void, cores: np.ndarray) -> None:
+    def __init__(self, state: Record, cores: np.ndarray) -> None:
         self._state, self._cores = state, cores
         self._capacity = -1
 
@@ -33,8 +34,8 @@ class Tallies:
         self._columns = self._room[: _COLUMNS * count]
         self._columns.fill(0)
         state, first, stride = self._state, self._first, count * self._columns.itemsize
-        state["line_count"], state["site_lines"], state["line_slowest"] = count, table.of_sites.ctypes.data, first
-        state["line_traffic"], state["line_path"] = first + _TRAFFIC * stride, first + _PATH * stride
+        state.line_count, state.site_lines, state.line_slowest = count, ctypes.addressof(table.of_sites), first
+        state.line_traffic, state.line_path = first + _TRAFFIC * stride, first + _PATH * stride
 
     def work(self) -> tuple[FileWork, ...]:
         return _by_file(self._lines, self._columns[: _PATH * len(self._lines)].tobytes())

@@ -77,7 +77,7 @@ def define_lowered(lowered: LoweredKernel) -> Entry:
 
 
 def run(lowered: LoweredKernel, entry: Entry, machine: Machine) -> None:
-    cores = [_Core(machine, lowered, index) for index in range(machine.state["core_count"])]
+    cores = [_Core(machine, lowered, index) for index in range(machine.state.core_count)]
     started: dict[int, Generator[None, None, None]] = {}
     next_core, end_core = callable_from_python(scheduler.next_core), callable_from_python(scheduler.end_core)
     with np.errstate(all="ignore"):
