@@ -86,7 +86,7 @@ def compare_with_cuda_simulator() -> None:
                 "vector add, 64K",
                 lambda: vector_add[CLUSTERS, CORES](our_x, our_y, our_z, SIZE),
                 lambda: cuda_add[CLUSTERS, CORES](x_, y_, z_),
-                200,
+                500,
             ),
             Case(
                 "reduction, 64K",

@@ -193,7 +193,10 @@ def dma(core: Record, site: int, space: int, incoming: int, blocking: int, sourc
     if size <= 0:
         report(core, site, Problem.BAD_LENGTH, 0, source, size, 0)
         return 0
-    is_moved = space == Space.LOCAL and _move_usual(core, site, incoming, chip_pointer, global_pointer, size)
+    if incoming:  # Each direction gets code of its own.
+        is_moved = space == Space.LOCAL and _move_usual(core, site, True, target, source, size)
+    else:
+        is_moved = space == Space.LOCAL and _move_usual(core, site, False, source, target, size)
     global_size = size if is_moved else _move_any(core, site, space, incoming, chip_pointer, global_pointer, size)
     if global_size < 0:
         return 0

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from xpusim.kernels.base.compiler import helper, inline, kernel
+from xpusim.kernels.base.compiler import inline, kernel
 from xpusim.kernels.cluster.layout import CAME_UNWRITTEN, PAGE_SHIFT, Record
 from xpusim.kernels.cluster.pages import page_in_entry
 from xpusim.kernels.cluster.races import cell_range
@@ -48,22 +48,14 @@ def _next_run(page: Record, mark: int, unit: int, last: int) -> tuple[int, int]:
     return first, unit
 
 
-@helper
-def _doubled(edges: np.ndarray) -> np.ndarray:
-    larger = np.empty(2 * len(edges), np.int64)
-    for index in range(len(edges)):
-        larger[index] = edges[index]
-    return larger
-
-
 @kernel
-def marked_edges(machine_address: int, entries: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The start and the stop of each run of marked bytes, for each allocation in turn and within it for each mark.
+def find_edges(machine_address: int, entries: np.ndarray, ends: np.ndarray, edges: np.ndarray) -> bool:
+    """List the start and the stop of each run of marked bytes, by allocation and then by mark. Says whether they fit.
 
     `entries` are the used ones, in order. `ends` has a row for each allocation, and gets where each mark's edges end.
     """
     machine = machine_at(machine_address, 0)
-    edges, count, first_used = np.empty(16, np.int64), 0, 0
+    count = first_used = 0
     for index in range(len(ends)):
         allocation, last_used = allocation_at(machine.allocations, index), first_used
         while last_used < len(entries) and entries[last_used] - allocation.first_entry << PAGE_SHIFT < allocation.size:
@@ -83,12 +75,12 @@ def marked_edges(machine_address: int, entries: np.ndarray, ends: np.ndarray) ->
                         edges[count - 1] = stop
                         continue
                     if count == len(edges):
-                        edges = _doubled(edges)
+                        return False
                     edges[count], edges[count + 1] = start, stop
                     count += 2
             ends[index, mark] = count
         first_used = last_used
-    return edges[:count]
+    return True
 
 
 @kernel

@@ -40,22 +40,39 @@ class CoreCode:
         byte = self.builder.gep(self.builder.inttoptr(address, INT8.as_pointer()), [INT64(offset)])
         return self.builder.bitcast(byte, pointee.as_pointer())
 
+    def _within(self, region: str, access: Any) -> Any:
+        """Tell LLVM that regions never overlap, so that it can keep a core's fields in registers across stores."""
+        node = self.builder.module.add_metadata
+        kind = node([region, node(["cluster machine"])])
+        access.set_metadata("tbaa", node([kind, kind, INT64(0)]))
+        return access
+
+    def load(self, region: str, place: Any) -> Any:
+        return self._within(region, self.builder.load(place, align=1))
+
+    def store(self, region: str, place: Any, value: Any) -> None:
+        self._within(region, self.builder.store(value, place, align=1))
+
     def read(self, address: Any, record: np.dtype, field: str) -> Any:
-        return self.builder.load(self.at(address, INT64, field_offset(record, field)))
+        """A field that only services change."""
+        return self.load("tables", self.at(address, INT64, field_offset(record, field)))
 
-    def own(self, field: str) -> Any:
-        """A pointer to one of the core's fields."""
-        return self.at(self.core, INT64, field_offset(CORE, field))
+    def get(self, field: str) -> Any:
+        return self.load("core", self.at(self.core, INT64, field_offset(CORE, field)))
 
-    def add(self, place: Any, amount: Any) -> None:
-        self.builder.store(self.builder.add(self.builder.load(place), amount), place)
+    def set(self, field: str, value: Any) -> None:
+        self.store("core", self.at(self.core, INT64, field_offset(CORE, field)), value)
+
+    def _add(self, region: str, words: Any, index: Any, amount: Any) -> None:
+        place = self.builder.gep(words, [index])
+        self.store(region, place, self.builder.add(self.load(region, place), amount))
 
     def count(self, counter: Any, amount: Any) -> None:
-        self.add(self.builder.gep(self.own("counts"), [counter]), amount)
+        self._add("core", self.at(self.core, INT64, field_offset(CORE, "counts")), counter, amount)
 
     def tally(self, line: Any, counter: Any, amount: Any) -> None:
-        column = self.builder.load(self.builder.gep(self.own("tallies"), [counter]))
-        self.add(self.builder.gep(self.at(column, INT64), [line]), amount)
+        columns = self.at(self.core, INT64, field_offset(CORE, "tallies"))
+        self._add("tallies", self.at(self.load("core", self.builder.gep(columns, [counter])), INT64), line, amount)
 
 
 class Shortcut(CoreCode):
@@ -99,7 +116,7 @@ class Shortcut(CoreCode):
         self.require(buffer_id, ">=", FIRST_LOCAL)
         self.require_bits(offset, -1 << 63 | size - 1, 0)
         distance = builder.mul(builder.sub(buffer_id, INT64(FIRST_GROUP)), INT64(BUFFER.itemsize))
-        buffer = builder.add(builder.load(self.own("buffers")), distance)
+        buffer = builder.add(self.get("buffers"), distance)
         self.require(self.read(buffer, BUFFER, "uses"), "!=", 0)
         self.require(builder.add(offset, INT64(size)), "<=", self.read(buffer, BUFFER, "size"))
         position = builder.add(self.read(buffer, BUFFER, "start"), offset)
@@ -108,16 +125,16 @@ class Shortcut(CoreCode):
             return ir.VectorType(INT8, size)([bits] * size)
 
         forbidden, added = (INCOMING | UNWRITTEN, LOADED) if use == Use.READ else (IN_FLIGHT, STORED)
-        place = self.at(builder.add(builder.load(self.own("local_flags")), position), ir.VectorType(INT8, size))
-        flags = builder.load(place, align=1)
+        place = self.at(builder.add(self.get("local_flags"), position), ir.VectorType(INT8, size))
+        flags = self.load("flags", place)
         self.require(builder.bitcast(builder.and_(flags, each(forbidden)), ir.IntType(8 * size)), "==", 0)
         kept = flags if use == Use.READ else builder.and_(flags, each(~UNWRITTEN))
-        builder.store(builder.or_(kept, each(added)), place, align=1)
+        self.store("flags", place, builder.or_(kept, each(added)))
 
         for field, extreme, edge in (("unfenced_low", "smin", 0), ("unfenced_high", "smax", size)):
-            edges = builder.load(self.own(field)), builder.add(position, INT64(edge))
-            builder.store(call_llvm(builder, f"llvm.{extreme}.i64", INT64, *edges), self.own(field))
-        return builder.add(builder.load(self.own("local_data")), position)
+            edges = self.get(field), builder.add(position, INT64(edge))
+            self.set(field, call_llvm(builder, f"llvm.{extreme}.i64", INT64, *edges))
+        return builder.add(self.get("local_data"), position)
 
 
 def define_shortcut(

@@ -38,20 +38,20 @@ class Register(NamedTuple):
 
 def _loop_pass(way: Shortcut, site: Any, scalar_ops: Any) -> Any:
     builder = way.builder
-    way.require(builder.load(way.own("passes_left")), ">", 0)
-    way.add(way.own("passes_left"), INT64(-1))
-    lines = way.at(way.read(builder.load(way.own("machine")), MACHINE, "site_lines"), INT32)
-    way.tally(builder.sext(builder.load(builder.gep(lines, [site])), INT64), INT64(SCALAR_OPS), scalar_ops)
+    way.require(way.get("passes_left"), ">", 0)
+    way.set("passes_left", builder.sub(way.get("passes_left"), INT64(1)))
+    lines = way.at(way.read(way.get("machine"), MACHINE, "site_lines"), INT32)
+    way.tally(builder.sext(way.load("tables", builder.gep(lines, [site])), INT64), INT64(SCALAR_OPS), scalar_ops)
     way.count(INT64(SCALAR_OPS), scalar_ops)
     return INT64(0)
 
 
 def _read_word(way: Shortcut, pointer: Any) -> Any:
-    return way.builder.sext(way.builder.load(way.at(way.touch(Use.READ, pointer, 4), INT32), align=1), INT64)
+    return way.builder.sext(way.load("data", way.at(way.touch(Use.READ, pointer, 4), INT32)), INT64)
 
 
 def _write_word(way: Shortcut, pointer: Any, word: Any) -> Any:
-    way.builder.store(way.builder.trunc(word, INT32), way.at(way.touch(Use.WRITE, pointer, 4), INT32), align=1)
+    way.store("data", way.at(way.touch(Use.WRITE, pointer, 4), INT32), way.builder.trunc(word, INT32))
     return INT64(0)
 
 
@@ -76,14 +76,14 @@ def _touch_lanes(way: Shortcut, use: Use, space: Any, converts: Any, pointer: An
 
 
 def _load_vector(way: Shortcut, site: Any, space: Any, converts: Any, pointer: Any, mask: Any) -> Register:
-    return Register(way.builder.load(_touch_lanes(way, Use.READ, space, converts, pointer, mask), align=1), INT32(0))
+    return Register(way.load("data", _touch_lanes(way, Use.READ, space, converts, pointer, mask)), INT32(0))
 
 
 def _store_vector(
     way: Shortcut, site: Any, space: Any, converts: Any, masking: Any, pointer: Any, mask: Any, stored: Register
 ) -> Any:
     way.require(stored.unwritten, "==", 0)
-    way.builder.store(stored.lanes, _touch_lanes(way, Use.WRITE, space, converts, pointer, mask), align=1)
+    way.store("data", _touch_lanes(way, Use.WRITE, space, converts, pointer, mask), stored.lanes)
     return INT64(0)
 
 

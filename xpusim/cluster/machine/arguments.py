@@ -13,6 +13,8 @@ from xpusim.device.memory.claim import Claim
 from xpusim.device.memory.extent import Extent
 from xpusim.kernels.cluster.layout import Element, Use
 
+_ANY_USE = Use.READ | Use.WRITE
+
 
 @dataclass(slots=True)
 class PointerArgument:
@@ -51,8 +53,10 @@ def pointer_argument(call: Call, device: int, name: str, element: Element, addre
     if not address:
         return int(element)
     pointer = _checked(call, device, name, element, address)
+    if not (declared := _declared.get()):
+        return pointer
     buffer, offset = pointer.buffer, pointer.offset
-    if around := [each for each in _declared.get() if each.buffer is buffer and each.offset <= offset <= each.stop]:
+    if around := [each for each in declared if each.buffer is buffer and each.offset <= offset <= each.stop]:
         pointer.start, pointer.stop = min(each.offset for each in around), max(each.stop for each in around)
         pointer.slack = buffer.reserved - pointer.stop
         if not any(each.extent.writes for each in around):
@@ -65,9 +69,7 @@ def _checked(call: Call, device: int, name: str, element: Element, address: int)
     buffer = place.buffer
     block = buffer.blocks.at(place.offset) if buffer.blocks else None
     start, stop = (block.start, block.start + block.size) if block else (0, buffer.size)
-    return PointerArgument(
-        name, element, buffer, place.offset, start, stop, buffer.reserved - stop, Use.READ | Use.WRITE
-    )
+    return PointerArgument(name, element, buffer, place.offset, start, stop, buffer.reserved - stop, _ANY_USE)
 
 
 def loaded_pointer(call: Call, device: int, name: str, address: int) -> tuple[PointerArgument, range]:

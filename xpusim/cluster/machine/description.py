@@ -65,7 +65,7 @@ class KernelOptions(NamedTuple):
     max_steps: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class KernelDescription:
     name: str
     entry: "int | Callable[[Machine], None]"

@@ -27,7 +27,7 @@ from xpusim.schema.profile_files import PROFILE_OF_GENERATION
 from xpusim.schema.records import Access, Launch
 from xpusim.schema.work import ClusterWork, CoreWork, Work
 from xpusim.timing.cores import cycle_weights
-from xpusim.timing.cost import estimate_launch
+from xpusim.timing.cost import Estimate, estimate_launch
 from xpusim.trace.writer import encode
 
 MAX_ARGUMENTS = FIRST_LOADED - 1
@@ -44,6 +44,7 @@ _Trap = tuple[str, int]
 
 _idle_machines: list[Machine] = []
 """At most one: setting up its stacks takes longer than a small launch."""
+_last_estimates = weakref.WeakKeyDictionary[KernelDescription, tuple[tuple[Any, ...], Estimate]]()
 
 
 class Grid(NamedTuple):
@@ -167,11 +168,18 @@ class _ClusterCommand(Command):
         counted = self.counted or ClusterWork(self.grid.clusters, self.grid.cores, 0, 0, 0, CoreWork(), CoreWork())
         operations = self.work.vector_ops or counted.total.scalar_ops + LANES * counted.total.vector_instructions
         work = msgspec.structs.replace(self.work, cluster=counted, vector_ops=operations)
-        estimate = estimate_launch(call.state.profile, work, self.accesses)
+        estimate = _estimate(self.kernel, call.state.profile, work, self.accesses)
         cost = estimate.cycles, round(estimate.bandwidth_gbs, 3)
         place = call.name, stream.device, stream.id, call.site
         call.state.last_kernel_cycles[stream.device] = estimate.cycles
         return encode(Launch(*place, work, self.accesses, *cost, frontend=issuer.frontend, host=call.state.thread.host))
+
+
+def _estimate(kernel: KernelDescription, *launch: Any) -> Estimate:
+    """`estimate_launch`, unless the kernel's last launch was the same."""
+    if not (last := _last_estimates.get(kernel)) or last[0] != launch:
+        last = _last_estimates[kernel] = launch, estimate_launch(*launch)
+    return last[1]
 
 
 class _CallInKernel(Call, gc=False):

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ from xpusim.schema.work import ClusterWork, CoreWork
 _SKEW_BYTES, _SKEW_RECORDS, _HOST_PAGE = 320, 8, 4096
 _OWN_BUFFERS = layout.BUFFER_IDS - layout.FIRST_GROUP + _SKEW_RECORDS
 _FIRST_GLOBAL, _MARKS = int(Space.GLOBAL), len(Mark)
+_USUAL_EDGES = 64
+_ALLOCATION, _BUFFER = (struct.Struct(f"{len(record)}q") for record in (layout.ALLOCATION, layout.BUFFER))
 MAX_LOADED_POINTERS = layout.FIRST_SHARED - layout.FIRST_LOADED
 
 
@@ -94,7 +97,7 @@ class Machine:
         self._allocations = np.zeros(layout.FIRST_SHARED, layout.ALLOCATION)
         self._loaded_ranges = np.zeros((MAX_LOADED_POINTERS, 2), np.int64)
         self._group_clocks = np.zeros((layout.MAX_GROUPS, layout.MAX_GROUPS), np.int64)
-        self._buffer_fields = layout.fields_of(self._buffers)
+        self._buffer_fields, self._allocation_fields = map(layout.fields_of, (self._buffers, self._allocations))
         self._memories = np.zeros(Space.GLOBAL, layout.MEMORY)
         local_stride = shape.local_bytes + _SKEW_BYTES
         sizes = {
@@ -178,9 +181,10 @@ class Machine:
             self._pages.make_room(memory.entries.stop)
         memory.has_gaps = memory.has_gaps or not buffer.written.covers(pointer.start, pointer.stop)
         allocation = _address(memory.data), buffer.size, memory.entries.start, memory.has_gaps
-        self._allocations[memory.index - _FIRST_GLOBAL] = allocation
+        _ALLOCATION.pack_into(self._allocation_fields, (memory.index - _FIRST_GLOBAL) * _ALLOCATION.size, *allocation)
         place = memory.index, pointer.start, pointer.stop - pointer.start, pointer.slack
-        self._buffers[buffer_id] = (*place, pointer.uses, 0, buffer.address + pointer.start, 0, 0, False)
+        fields = *place, pointer.uses, 0, buffer.address + pointer.start, 0, 0, False
+        _BUFFER.pack_into(self._buffer_fields, buffer_id * _BUFFER.size, *fields)
         self.pointers[buffer_id] = pointer
         memory.buffer_ids.append(buffer_id)
 
@@ -254,8 +258,9 @@ class Machine:
 
     def footprints(self) -> list[Footprint]:
         """One for each of the `globals`."""
-        ends = np.empty((len(self.globals), _MARKS), np.int64)
-        edges = footprint.marked_edges(self.address, self._pages.used_entries(), ends)
+        ends, edges = np.empty((len(self.globals), _MARKS), np.int64), np.empty(_USUAL_EDGES, np.int64)
+        while not footprint.find_edges(self.address, self._pages.used_entries(), ends, edges):
+            edges = np.empty(16 * len(edges), np.int64)
         found, start = [], 0
         for read, written, left in ends.tolist():
             found.append(Footprint(edges[start:read], edges[read:written], edges[written:left]))

@@ -52,6 +52,7 @@ class Kernel:
         except NameError as error:
             problem = f"an annotation uses {error.name}, and one that is kept as text sees only the module's names"
             raise compile_error(self._source.file, self._source.parse().lineno, problem) from None
+        self._names = list(self._signature.parameters)
         self._declared = [declared_type(parameter) for parameter in self._signature.parameters.values()]
         expect(len(self._declared) <= MAX_ARGUMENTS, f"a kernel takes at most {MAX_ARGUMENTS} arguments")
         max_steps = None if max_steps is None else as_integer("max_steps", max_steps)
@@ -122,14 +123,21 @@ def launch_on_values(
     inputs: Sequence[Claim] = (),
 ) -> None:
     """A value is what a program passes, or a `PointerArgument` that has been checked. `inputs` must be written."""
-    names, values = list(kernel._signature.parameters), list(map(as_scalar, values))
+    names, values = kernel._names, list(map(as_scalar, values))
     types = tuple(map(_type_of, names, kernel._declared, values))
     description = kernel._description(types, call.state.settings.plain_kernels)
     arguments = [_argument(call, stream.device, *each) for each in zip(names, types, values)]
-    dims: dict[str, Any] = {name: word for name, type, word in zip(names, types, arguments) if type is Kind.INTEGER}
-    dtypes = tuple(dict.fromkeys(type.name for type in types if isinstance(type, Element)))
+    integers, dtypes = _recorded(types)
+    dims: dict[str, Any] = {names[index]: arguments[index] for index in integers}
     known = Work(dims, dtypes, vector_ops=work.vector_ops)
     launch(call, stream, description, grid, arguments, known, inputs)
+
+
+@functools.lru_cache(maxsize=1024)
+def _recorded(types: tuple[ArgumentType, ...]) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """What the trace keeps of the arguments: the positions of the integers, and the pointers' element types."""
+    integers = tuple(index for index, type in enumerate(types) if type is Kind.INTEGER)
+    return integers, tuple(dict.fromkeys(type.name for type in types if isinstance(type, Element)))
 
 
 def declared_type(parameter: inspect.Parameter) -> ArgumentType | None:
