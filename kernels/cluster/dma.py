@@ -3,7 +3,7 @@
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import is_reachable
 from xpusim.kernels.cluster.fences import complete, count_overlap, fence_of, meet_transfers, report_unfenced
-from xpusim.kernels.cluster.flags import change_flags, flags_within
+from xpusim.kernels.cluster.flags import change_flags, flags_within, has_flags
 from xpusim.kernels.cluster.incidents import report
 from xpusim.kernels.cluster.layout import (
     CAME_UNWRITTEN,
@@ -77,7 +77,7 @@ def _move(source: Record, source_position: int, target: Record, target_position:
     """What was unwritten stays so, and it says whether any was. The target's bytes also get the `added` flags."""
     copy_bytes(target.data + target_position, source.data + source_position, size)
     source_flags, target_flags = uint8_at(source.flags + source_position), uint8_at(target.flags + target_position)
-    if flags_within(source.flags + source_position, size) & UNWRITTEN:
+    if has_flags(source.flags + source_position, size, UNWRITTEN):
         target.got_unwritten = True
         for byte in range(size):
             came = CAME_UNWRITTEN if source_flags[byte] & UNWRITTEN else 0
@@ -134,18 +134,18 @@ def _move_usual(core: Record, site: int, incoming: int, local_pointer: int, glob
     if piece < size or not is_open(machine, buffer.memory, start):
         return False
     page, has_gaps = page_of(machine, buffer.memory, start), allocation_of(machine, buffer.memory).has_gaps
-    if incoming and (has_gaps or (page.is_flagged and flags_within(page.flags + offset, size) & UNWRITTEN)):
+    if incoming and (has_gaps or (page.is_flagged and has_flags(page.flags + offset, size, UNWRITTEN))):
         return False
     flags, data = core.local_flags + position, core.local_data + position
-    seen, (in_flight, unfenced) = flags_within(flags, size), _hazards(local_use)
-    if seen & (in_flight | unfenced) or (seen & UNWRITTEN and not incoming):
+    in_flight, unfenced = _hazards(local_use)
+    if has_flags(flags, size, in_flight | unfenced | (0 if incoming else UNWRITTEN)):
         return False
 
     if note_access(core, site, global_use, global_pointer, page, offset, offset + size, data) and core.in_flight:
         meet_transfers(core, site, global_use, global_pointer, size, 0)
     if incoming:
         copy_bytes(data, page.data + offset, size)
-        change_flags(flags, size if seen else 0, 0, 0)
+        change_flags(flags, size, 0, 0)
     else:
         copy_bytes(page.data + offset, data, size)
         if has_gaps or page.is_flagged:  # Otherwise the bytes count as written already.

@@ -36,23 +36,46 @@ def _each_chunk(builder: Any, address: Any, size: Any, chunk_type: Any, visit: C
     visit(builder.inttoptr(last, chunk_type.as_pointer()))
 
 
+def _summarise(builder: Any, address: Any, size: Any, summary: Callable[[Any], Any]) -> Any:
+    """The word that `summary` makes of the union of all chunks, or 0 for no bytes."""
+
+    def join(chunk: Any) -> None:
+        builder.store(builder.or_(builder.load(union), builder.load(chunk, align=1)), union)
+
+    result = cgutils.alloca_once_value(builder, INT64(0))
+    for chunk_type in _chunk_types(builder, size):
+        union = cgutils.alloca_once_value(builder, chunk_type(None))
+        _each_chunk(builder, address, size, chunk_type, join)
+        builder.store(builder.zext(summary(builder.load(union)), INT64), result)
+    return builder.load(result)
+
+
 @intrinsic
 def flags_within(_: Any, address: Any, size: Any) -> Any:
     """Those that any of the bytes has."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        def join(chunk: Any) -> None:
-            builder.store(builder.or_(builder.load(joined), builder.load(chunk, align=1)), joined)
+        def join_lanes(union: Any) -> Any:
+            return call_llvm(builder, f"llvm.vector.reduce.or.{type_suffix(union.type)}", INT8, union)
 
-        seen = cgutils.alloca_once_value(builder, INT8(0))
-        for chunk_type in _chunk_types(builder, values[1]):
-            joined = cgutils.alloca_once_value(builder, chunk_type(None))
-            _each_chunk(builder, *values, chunk_type, join)
-            reduction = f"llvm.vector.reduce.or.{type_suffix(chunk_type)}"
-            builder.store(call_llvm(builder, reduction, INT8, builder.load(joined)), seen)
-        return builder.zext(builder.load(seen), INT64)
+        return _summarise(builder, values[0], values[1], join_lanes)
 
     return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
+def has_flags(_: Any, address: Any, size: Any, wanted: Any) -> Any:
+    """1 if any byte has one of the `wanted` flags, or else 0. That is quicker to tell than which they have."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        def is_any_set(union: Any) -> Any:
+            found = builder.and_(union, broadcast(builder, builder.trunc(values[2], INT8), union.type.count))
+            bits = ir.IntType(8 * union.type.count)
+            return compare(builder, "!=", builder.bitcast(found, bits), bits(0))
+
+        return _summarise(builder, values[0], values[1], is_any_set)
+
+    return types.int64(types.int64, types.int64, types.int64), emit
 
 
 @intrinsic

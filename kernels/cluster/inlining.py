@@ -29,6 +29,9 @@ from xpusim.kernels.cluster.layout import (
     field_offset,
 )
 
+MOST_INLINED_SITES = 256
+"""A kernel with more sites calls its shortcuts, as inlining them all would triple the time to compile it."""
+
 
 class CoreCode:
     """Emits reads and updates of a core's record. Addresses are 64-bit integers."""
@@ -138,13 +141,13 @@ class Shortcut(CoreCode):
 
 
 def define_shortcut(
-    module: Any, name: str, signature: Any, usual: Callable[..., Any], detour: Callable[..., Any]
+    module: Any, name: str, signature: Any, usual: Callable[..., Any], detour: Callable[..., Any], is_inlined: bool
 ) -> Any:
     """A function of a core and more, which gives `usual(shortcut, *more)`, or else `detour(builder, core, *more)`."""
     function = cgutils.get_or_insert_function(module, signature, name)
     if function.is_declaration:
         function.linkage = "internal"
-        function.attributes.add("alwaysinline")
+        function.attributes.add("alwaysinline" if is_inlined else "noinline")
         start, other = (ir.IRBuilder(function.append_basic_block()) for _ in range(2))
         core, *more = function.args
         start.ret(usual(Shortcut(start, core, other.block), *more))

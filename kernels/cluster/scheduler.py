@@ -5,13 +5,10 @@ from enum import IntEnum
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.buffers import release_down_to
 from xpusim.kernels.cluster.fences import complete, count_overlap
-from xpusim.kernels.cluster.incidents import MACHINE_CONTEXT, STACK_CONTEXT, note_incident, report
+from xpusim.kernels.cluster.incidents import MACHINE_CONTEXT, STACK_CONTEXT, report
 from xpusim.kernels.cluster.layout import (
-    BARRIERS,
     COUNTERS,
-    DMA_BYTES,
     DMA_WAITS,
-    DMAS,
     FIRST_GROUP,
     FIRST_SHARED,
     FULL_FENCE,
@@ -37,10 +34,10 @@ from xpusim.kernels.cluster.raw import (
 )
 from xpusim.kernels.cluster.stacks import call_address, switch_to_new, switch_to_saved
 from xpusim.kernels.cluster.tallies import add_to_path, charge, clear_tallies, close_path, tally
+from xpusim.kernels.cluster.turns import count_steps, pass_turn, start_turn
 from xpusim.kernels.cluster.waits import check_same_barrier, pause, release, wake_some
 
 FINISHED = -1
-_PASSES_BETWEEN_PAUSES = 4096
 _STEPS_PER_SLICE = 1 << 25
 """After so many, Python gets a turn, in which it can see Ctrl-C."""
 
@@ -184,23 +181,10 @@ def _end_cluster(machine: Record) -> None:
     machine.cluster += 1
 
 
-@inline
-def _count_steps(machine: Record, core: Record) -> None:
-    """Steps are in rough proportion to the time that emulating them takes, whatever the profile."""
-    counts = core.counts
-    steps = (
-        counts[SCALAR_OPS] + 4 * counts[VECTOR_OPS] + 32 * (counts[DMAS] + counts[BARRIERS]) + counts[DMA_BYTES] // 16
-    )
-    machine.steps += steps - core.steps
-    core.steps = steps
-    if machine.steps - machine.steps_before_cluster > machine.max_steps and core.status != Status.RETURNED:
-        note_incident(core, core.site, Problem.ENDLESS, 0, 0, machine.max_steps, 0)
-
-
 @subroutine
 def _next_core(machine: Record) -> int:
     if machine.epoch:
-        _count_steps(machine, core_at(machine.cores, machine.running))
+        count_steps(machine, core_at(machine.cores, machine.running))
     while machine.cluster < machine.cluster_count:
         if not machine.epoch:
             _begin_phase(machine, True)
@@ -208,7 +192,7 @@ def _next_core(machine: Record) -> int:
         while machine.running < machine.core_count and (not machine.is_halted or machine.met_unwritten):
             core = core_at(machine.cores, machine.running)
             if core.status == Status.READY:
-                core.passes_left = _PASSES_BETWEEN_PAUSES
+                start_turn(machine, core)
                 return machine.running
             machine.running += 1
         machine.running = 0
@@ -230,23 +214,11 @@ def next_core(any_core: Record) -> int:
 
 
 @inline
-def _pass_on_workspace(machine: Record, core: Record) -> bool:
-    """After a core has returned: if the next has yet to start, make it the running one, in this core's workspace.
-
-    That needs no switch of stacks, and all that it touches is in the host's cache.
-    """
-    if core.index + 1 == machine.core_count or machine.is_halted:
-        return False
-    heir = core_at(machine.cores, core.index + 1)
-    if heir.is_started or heir.status != Status.READY:
-        return False
-    _count_steps(machine, core)
-    machine.running, heir.passes_left = heir.index, _PASSES_BETWEEN_PAUSES
+def _trade_workspaces(core: Record, heir: Record) -> None:
     core.local_start, heir.local_start = heir.local_start, core.local_start
     core.buffers, heir.buffers = heir.buffers, core.buffers
     core.transfers, heir.transfers = heir.transfers, core.transfers
     core.stack, heir.stack = heir.stack, core.stack
-    return True
 
 
 @Service
@@ -259,7 +231,10 @@ def serve_forever(any_core: Record) -> int:
         call_address(machine.entry, address_of(core))
         _end_core(core)
         core.is_started = False
-        if not _pass_on_workspace(machine, core):
+        if pass_turn(machine, core, False):
+            # The next core starts right here. That needs no switch, and all that it touches is in the host's cache.
+            _trade_workspaces(core, core_at(machine.cores, machine.running))
+        else:
             pause(core, core.site)
 
 

@@ -5,11 +5,13 @@ A service that may wait returns 1 if the core has to pause. A compiled core has 
 
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.fences import outlast_barrier
-from xpusim.kernels.cluster.incidents import is_same_place, leave_core, note_incident, report
+from xpusim.kernels.cluster.incidents import STACK_CONTEXT, is_same_place, leave_core, note_incident, report
 from xpusim.kernels.cluster.layout import BARRIERS, MAX_GROUPS, Problem, Record, Status
 from xpusim.kernels.cluster.raw import Service, core_at, int64_at, machine_of, subroutine
+from xpusim.kernels.cluster.stacks import switch_to_saved
 from xpusim.kernels.cluster.stamps import GUARDED, stamp_for
 from xpusim.kernels.cluster.tallies import charge
+from xpusim.kernels.cluster.turns import pass_turn
 
 
 @inline
@@ -25,7 +27,11 @@ def pause(core: Record, site: int) -> int:
 def _wait_for_groups(core: Record, site: int, groups: int) -> int:
     charge(core, site, BARRIERS, 1)
     core.status, core.awaited_groups = Status.AT_BARRIER, groups
-    machine_of(core).has_partial_waits |= groups != 0
+    machine, core.site = machine_of(core), site
+    machine.has_partial_waits |= groups != 0
+    if machine.entry and pass_turn(machine, core, True):  # Going by way of the scheduler takes two switches.
+        switch_to_saved(core.stack + STACK_CONTEXT, core_at(machine.cores, machine.running).stack + STACK_CONTEXT)
+        return 1
     return pause(core, site)
 
 

@@ -19,6 +19,7 @@ from xpusim.cluster.python.values import COMPARISONS, FARTHEST_MOVE, OPERATORS, 
 from xpusim.kernels.base.cache import family_fingerprint
 from xpusim.kernels.base.ir import INT64, call_llvm, compare
 from xpusim.kernels.base.numba_internals import COMPILE_ERRORS, TypingError, lower_constant
+from xpusim.kernels.cluster.inlining import MOST_INLINED_SITES
 from xpusim.kernels.cluster.layout import (
     OFFSET_SHIFT,
 )
@@ -74,7 +75,7 @@ def _widened(numba_type: Any) -> Any:
 
 
 @functools.cache
-def _instruction(instruction: Instruction) -> Any:
+def _instruction(instruction: Instruction, is_inlined: bool) -> Any:
     llvmlite.binding.add_symbol(symbol_of(instruction), instruction.service.direct_address)
 
     @intrinsic
@@ -85,7 +86,8 @@ def _instruction(instruction: Instruction) -> Any:
                 raise TypingError(f"«{instruction.mismatch(parameter, _kind_of(given))}»")
         is_float = next((given.is_float for given in passed if _kind_of(given) is Kind.POINTER), False)
         packed = types.StarArgTuple.from_types([core, types.int64, *map(_widened, passed)])
-        return _type_for(instruction.result, is_float)(packed), functools.partial(emit_instruction, instruction)
+        emit = functools.partial(emit_instruction, instruction, is_inlined)
+        return _type_for(instruction.result, is_float)(packed), emit
 
     return call_service
 
@@ -150,9 +152,12 @@ def fingerprint_of(lowered: LoweredKernel) -> str:
 def compile_lowered(lowered: LoweredKernel, fingerprint: str) -> Any:
     *helpers, kernel = lowered.functions.values()
     namespace: dict[str, Any] = {"__name__": __name__}
+    is_inlined = len(lowered.sites) <= MOST_INLINED_SITES
     for name, thing in lowered.used.items():
-        is_operator, is_instruction = isinstance(thing, str), isinstance(thing, Instruction)
-        namespace[name] = _operator(thing) if is_operator else _instruction(thing) if is_instruction else thing
+        if isinstance(thing, Instruction):
+            namespace[name] = _instruction(thing, is_inlined)
+        else:
+            namespace[name] = _operator(thing) if isinstance(thing, str) else thing
     for function in (*helpers, kernel):
         defined = define(function, namespace)
         # The linker would take one cached function for another of the same name.

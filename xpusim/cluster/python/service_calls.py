@@ -70,7 +70,9 @@ def _emit_count(code: CoreCode, site: Any, line: Any, scalar_ops: Any, vector_op
     code.tally(line, INT64(VECTOR_OPS), vector_ops)
 
 
-def emit_instruction(instruction: Instruction, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def emit_instruction(
+    instruction: Instruction, is_inlined: bool, context: Any, builder: Any, signature: Any, values: Any
+) -> Any:
     record, *arguments = cgutils.unpack_tuple(builder, values[0])
     core, call = builder.ptrtoint(record, INT64), functools.partial(_call_service, instruction)
     if instruction is COUNT:
@@ -79,7 +81,9 @@ def emit_instruction(instruction: Instruction, context: Any, builder: Any, signa
         parameters = [each.type for each in (core, *arguments)]
         function_type = ir.FunctionType(VECTOR if instruction.result in VECTORS else INT64, parameters)
         name, usual = f"{instruction.__name__} {function_type}", functools.partial(_take_shortcut, instruction)
-        result = builder.call(define_shortcut(builder.module, name, function_type, usual, call), [core, *arguments])
+        shortcut = define_shortcut(builder.module, name, function_type, usual, call, is_inlined)
+        result = builder.call(shortcut, [core, *arguments])
+        builder.function.attributes.add("optsize")  # Unrolling loops of shortcuts takes long, and gains little.
     else:
         result = call(builder, core, *arguments)
     if instruction.result is Kind.NOTHING:

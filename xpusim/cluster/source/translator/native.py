@@ -23,7 +23,7 @@ from xpusim.kernels.cluster import (
     unwritten,
     waits,
 )
-from xpusim.kernels.cluster.inlining import CoreCode, call_directly, define_shortcut
+from xpusim.kernels.cluster.inlining import MOST_INLINED_SITES, CoreCode, call_directly, define_shortcut
 from xpusim.kernels.cluster.raw import Service
 from xpusim.kernels.cluster.shortcuts import SHORTCUTS
 
@@ -63,23 +63,23 @@ def _define_helper(module: ir.Module, name: str, result: Any, *parameters: Any) 
     return ir.IRBuilder(function.append_basic_block()), *function.args
 
 
-def _define_caller(module: ir.Module, service: Service) -> None:
+def _define_caller(module: ir.Module, service: Service, is_inlined: bool) -> None:
     def call(builder: Any, *words: Any) -> Any:
         return call_directly(builder, _SERVICE + service.name, words)
 
     name, parameters = service_symbol(service), [_WORD] * service.arity
     if service in SHORTCUTS:
-        define_shortcut(module, name, ir.FunctionType(_WORD, parameters), SHORTCUTS[service], call)
+        define_shortcut(module, name, ir.FunctionType(_WORD, parameters), SHORTCUTS[service], call, is_inlined)
     else:
         builder, *words = _define_helper(module, name, _WORD, *parameters)
         builder.ret(call(builder, *words))
 
 
-def _helpers(services: Iterable[Service]) -> ir.Module:
+def _helpers(services: Iterable[Service], is_inlined: bool) -> ir.Module:
     """What a kernel calls to count its work and to reach the services."""
     module, void = ir.Module(), ir.VoidType()
     for service in services:
-        _define_caller(module, service)
+        _define_caller(module, service, is_inlined)
 
     builder, core, counter, amount = _define_helper(module, COUNT, void, *[_WORD] * 3)
     CoreCode(builder, core).count(counter, amount)
@@ -129,7 +129,8 @@ def compile_kernel(kernel: Function, constants: Sequence[Value]) -> bytes:
     stage.subject, stage.alignment = array(INT8, layout.VECTOR_BYTES), layout.VECTOR_BYTES
     kernel.entry.insert(0, stage)
     called = {each.callee for each in kernel} | {service_symbol(unwritten.use_unset)}
-    helpers = _helpers(each for each in _SERVICES.values() if service_symbol(each) in called)
+    services = [each for each in _SERVICES.values() if service_symbol(each) in called]
+    helpers = _helpers(services, sum(each.callee.startswith(_CALLER) for each in kernel) <= MOST_INLINED_SITES)
     lines = [
         *map(str, [*helpers.functions, *helpers.metadata]),
         *(f"@{HOST_CONSTANT}{index} = private constant {value}" for index, value in enumerate(constants)),
