@@ -3,15 +3,20 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.elementwise.access import read_input, write_output
-from xpusim.kernels.elementwise.functions import BINARY, INTEGER_BINARY
+from xpusim.kernels.elementwise.functions import BINARY, INTEGER_BINARY, QUICK_BINARY
 
 Shape = tuple[int, ...]
+_Row = tuple[int, int, int, int, int]
+"""Where it starts in x, y and z, and the steps of x and y along it, which are 0 or 1."""
+_QUICK_COLUMNS = 128
 
 
 def binary(name: str, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
@@ -44,9 +49,54 @@ def _row_starts(loops: np.ndarray, row: int) -> tuple[int, int]:
     return x_start, y_start
 
 
+def _row_loop(scalar_function: Callable[[Any, Any], Any]) -> Kernel:
+    function = inline(scalar_function)
+
+    @inline
+    def loop(x: np.ndarray, y: np.ndarray, z: np.ndarray, row: _Row, first: int, end: int) -> None:
+        x_start, y_start, z_start, x_moves, y_moves = row
+        if x_moves and y_moves:
+            for column in range(first, end):
+                value = function(read_input(x, x_start + column), read_input(y, y_start + column))
+                write_output(z, z_start + column, value)
+        elif x_moves:
+            for column in range(first, end):
+                write_output(z, z_start + column, function(read_input(x, x_start + column), read_input(y, y_start)))
+        else:
+            for column in range(first, end):
+                value = function(read_input(x, x_start), read_input(y, y_start + column * y_moves))
+                write_output(z, z_start + column, value)
+
+    return loop
+
+
+def _quick_row_loop(name: str) -> Kernel:
+    """It vectorises in each block of columns where all pairs allow the quick form."""
+    allows, quick, general = map(inline, (*QUICK_BINARY[name], BINARY[name]))
+    quick_loop = _row_loop(QUICK_BINARY[name][1])
+    mixed_loop = _row_loop(lambda x, y: quick(x, y) if allows(x, y) else general(x, y))
+
+    @inline
+    def loop(x: np.ndarray, y: np.ndarray, z: np.ndarray, row: _Row, first: int, end: int) -> None:
+        x_start, y_start, _, x_moves, y_moves = row
+        for left in range(first, end, _QUICK_COLUMNS):
+            right, is_quick = min(left + _QUICK_COLUMNS, end), True
+            for column in range(left, right):
+                is_quick &= allows(read_input(x, x_start + column * x_moves), read_input(y, y_start + column * y_moves))
+            if is_quick:
+                quick_loop(x, y, z, row, left, right)
+            else:
+                mixed_loop(x, y, z, row, left, right)
+
+    return loop
+
+
 @functools.cache
 def _binary_kernel(name: str, for_integers: bool) -> Kernel:
-    function = inline((INTEGER_BINARY if for_integers else BINARY)[name])
+    if for_integers:
+        row_loop = _row_loop(INTEGER_BINARY[name])
+    else:
+        row_loop = _quick_row_loop(name) if name in QUICK_BINARY else _row_loop(BINARY[name])
 
     def apply(part: int, parts: int, x: np.ndarray, y: np.ndarray, z: np.ndarray, loops: np.ndarray) -> None:
         begin, end = z.size * part // parts, z.size * (part + 1) // parts
@@ -58,18 +108,8 @@ def _binary_kernel(name: str, for_integers: bool) -> Kernel:
                 x_start, y_start = _row_starts(loops, row)
                 rows_left_on_axis = loops[1, 0] - row % loops[1, 0]
             z_start = row * width
-            columns = range(max(begin - z_start, 0), min(end - z_start, width))
-            if x_moves and y_moves:
-                for column in columns:
-                    value = function(read_input(x, x_start + column), read_input(y, y_start + column))
-                    write_output(z, z_start + column, value)
-            elif x_moves:
-                for column in columns:
-                    write_output(z, z_start + column, function(read_input(x, x_start + column), read_input(y, y_start)))
-            else:
-                for column in columns:
-                    value = function(read_input(x, x_start), read_input(y, y_start + column * y_moves))
-                    write_output(z, z_start + column, value)
+            first, last = max(begin - z_start, 0), min(end - z_start, width)
+            row_loop(x, y, z, (x_start, y_start, z_start, x_moves, y_moves), first, last)
             x_start += loops[1, 1]
             y_start += loops[1, 2]
             rows_left_on_axis -= 1

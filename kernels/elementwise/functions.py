@@ -73,18 +73,25 @@ def _round(x: float, factor: float, divisor: float) -> float:
     return np.rint(scaled) * divisor / factor if abs(scaled) < np.inf else x
 
 
-def _fmod(x: float, y: float) -> float:
-    quotient = np.trunc(np.float64(x) / y)
-    if abs(quotient) < 2**27 and abs(y) < np.inf:  # Then float64 makes no error, and is far quicker than C's loop.
-        return math.copysign(x - quotient * y, np.float64(x))
-    return np.fmod(x, y)
+def _has_short_quotient(x: float, y: float) -> bool:
+    """Then float64 finds the remainder without error, and is far quicker than C's loop."""
+    return (abs(x) < np.float32(2**27) * abs(y)) & (abs(y) < np.inf)
 
 
-def _floored_quotient(x: float, y: float) -> float:
-    if y == 0:
-        return x / y
+@inline
+def _short_fmod(x: float, y: float) -> float:
+    return np.float32(math.copysign(x - np.trunc(np.float64(x) / y) * y, np.float64(x)))
+
+
+def _short_mod(x: float, y: float) -> float:
+    rest = _short_fmod(x, y)
+    return rest + (y if (rest != 0) & ((rest < 0) != (y < 0)) else np.float32(0))
+
+
+@inline
+def _floored(x: float, y: float, rest: float) -> float:
     # Taking the remainder off first keeps a quotient just under a whole number from rounding up to it.
-    return np.rint((np.float64(x) - np.fmod(x, y)) / y) - ((np.fmod(x, y) != 0) & ((x < 0) != (y < 0)))
+    return np.rint((np.float64(x) - rest) / y) - ((rest != 0) & ((x < 0) != (y < 0)))
 
 
 def _truncated_quotient(x: int, y: int) -> int:
@@ -177,9 +184,9 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "sub": lambda x, y: x - y,
     "mul": lambda x, y: x * y,
     "div": lambda x, y: x / y,
-    "floordiv": _floored_quotient,
+    "floordiv": lambda x, y: x / y if y == 0 else _floored(x, y, np.fmod(x, y)),
     "mod": lambda x, y: np.remainder(x, y),
-    "fmod": _fmod,
+    "fmod": lambda x, y: np.fmod(x, y),
     "pow": lambda x, y: power(x, y),
     "arctan2": lambda x, y: arctan2(x, y),
     "prelu": lambda x, slope: x * slope if x < 0 else x,
@@ -196,6 +203,13 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "logical_and": lambda x, y: x & y,
     "logical_or": lambda x, y: x | y,
     "logical_xor": lambda x, y: x ^ y,
+}
+
+# For floats: a condition, and a form of the function that vectorises and gives the same wherever that holds.
+QUICK_BINARY: dict[str, tuple[Callable[[Any, Any], bool], Callable[[Any, Any], Any]]] = {
+    "floordiv": (_has_short_quotient, lambda x, y: _floored(x, y, _short_fmod(x, y))),
+    "mod": (_has_short_quotient, _short_mod),
+    "fmod": (_has_short_quotient, lambda x, y: _short_fmod(x, y)),
 }
 
 # These take the place of their namesakes for integers. Division by zero gives 0.
