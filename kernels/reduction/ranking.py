@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from xpusim.kernels.base.compiler import kernel
+from xpusim.kernels.base.compiler import inline, kernel
 from xpusim.kernels.base.tasks import new_counter, take_run
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.reduction.folds import TILE_COLUMNS
+
+_MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
+_BLOCK = 64
 
 
 @kernel
@@ -44,24 +47,59 @@ def argmax(x: np.ndarray, y: np.ndarray) -> None:
         run_parallel(_argmax_columns, x.size, new_counter(), x, y)
 
 
-@np.errstate(all="ignore")
-def _ordered_integers(x: np.ndarray) -> np.ndarray:
-    """Integers that rank as the values do: both zeros are equal, and so are all NaNs."""
-    if x.dtype.kind != "f":
-        return x
-    magnitude = np.abs(x).view(np.int32)
-    return np.where(np.isnan(x), np.iinfo(np.int32).max, np.where(x < 0, -magnitude, magnitude))
+@inline
+def _rank(bits: int, is_float: bool, largest: bool) -> int:
+    """The better the value, the lower. Both zeros are equal, and so are all NaNs."""
+    order = bits
+    if is_float:
+        magnitude = np.int32(bits & _MAGNITUDE)
+        order = np.int32(_MAGNITUDE if magnitude > _INFINITY else -magnitude if bits < 0 else magnitude)
+    return ~order if largest else order
+
+
+@inline
+def _sink(ranks: np.ndarray, columns: np.ndarray, size: int, at: int, rank: int, column: int) -> None:
+    """Put a value at or below a vacant place of a heap that has its worst on top."""
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and (ranks[child + 1], columns[child + 1]) > (ranks[child], columns[child]):
+            child += 1
+        if (ranks[child], columns[child]) < (rank, column):
+            break
+        ranks[at], columns[at], at = ranks[child], columns[child], child
+    ranks[at], columns[at] = rank, column
+
+
+@kernel
+def _choose_best(part: int, parts: int, x: np.ndarray, chosen: np.ndarray, is_float: bool, largest: bool) -> None:
+    """`x` holds floats as their bits."""
+    (rows, length), count = x.shape, chosen.shape[1]
+    ranks = np.empty(count, np.int64)
+    for row in range(rows * part // parts, rows * (part + 1) // parts):
+        start, columns = row * length, chosen[row]
+        for column in range(count - 1, -1, -1):
+            _sink(ranks, columns, count, column, _rank(read(x, start + column), is_float, largest), column)
+        for left in range(count, length, _BLOCK):
+            # Few blocks have a better value than the worst that is kept, and this loop vectorises.
+            right, worst, has_better = min(left + _BLOCK, length), ranks[0], False
+            for column in range(left, right):
+                has_better |= _rank(read(x, start + column), is_float, largest) < worst
+            for column in range(left, right if has_better else left):
+                rank = _rank(read(x, start + column), is_float, largest)
+                if rank < ranks[0]:
+                    _sink(ranks, columns, count, 0, rank, column)
+        for size in range(count - 1, 0, -1):
+            worst_column = columns[0]
+            _sink(ranks, columns, size, 0, ranks[size], columns[size])
+            columns[size] = worst_column
 
 
 def top_k(x: np.ndarray, y: np.ndarray, index: np.ndarray | None, largest: bool) -> None:
     """As many of each row's largest or smallest values as a row of `y` holds, best first."""
-    count = y.shape[1]
-    ranks = ~_ordered_integers(x) if largest else _ordered_integers(x)
-    cutoff = np.partition(ranks, count - 1)[:, count - 1 : count]
-    rows, columns = np.nonzero(ranks <= cutoff)
-    # Ties at the cutoff may leave a row with more candidates than it needs.
-    best_first = columns[np.lexsort((ranks[rows, columns], rows))]
-    chosen = best_first[np.searchsorted(rows, np.arange(len(x)))[:, None] + np.arange(count)]
+    if not y.size:
+        return
+    x, chosen, is_float = np.require(x, requirements="CA"), np.empty(y.shape, np.int64), x.dtype.kind == "f"
+    run_parallel(_choose_best, x.size, x.view(np.int32) if is_float else x, chosen, is_float, bool(largest))
     y[:] = np.take_along_axis(x, chosen, axis=1)
     if index is not None:
         index[:] = chosen

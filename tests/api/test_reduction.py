@@ -120,6 +120,14 @@ def test_top_k_is_a_stable_sort(ctx, rng, dtype, largest, k):
     np.testing.assert_array_equal(index.numpy(), want)
 
 
+@pytest.mark.parametrize("k", [3, 100])
+def test_top_k_of_long_rows_with_ties(ctx, rng, k):
+    x = np.stack([rng.integers(-200, 200, 1000), np.arange(1000) // 3, np.zeros(1000)]).astype(np.float32)
+    index = to_device(np.zeros((3, k), np.int32))
+    result(xdnn.sorted_topk, ctx, x, x[:, :k], index, 3, 1000, k, True)
+    np.testing.assert_array_equal(index.numpy(), np.argsort(-x, kind="stable")[:, :k])
+
+
 @pytest.mark.parametrize(("shape", "axis"), LINES)
 def test_softmax_and_its_gradient_in_place(ctx, rng, shape, axis):
     torch = pytest.importorskip("torch")
