@@ -7,10 +7,13 @@ import msgspec
 import numpy as np
 
 from xpusim.device.memory.extent import Extent
-from xpusim.kernels.movement import row_numbers
+from xpusim.kernels.movement import mark_rows, row_numbers
 
 Locate = Callable[[np.ndarray], np.ndarray]
 """From ids to the numbers of the rows that they name."""
+
+# A bitmap of the table's rows takes the place of a list of this many ids or more, where it is the smaller of the two.
+_FEWEST_FOR_BITMAP, _BITS_PER_START = 4096, 64
 
 
 class Indices:
@@ -68,16 +71,29 @@ class SelectedRows(NamedTuple):
         elif len(self.lengths) > 1:
             ids = row_numbers(ids, self.lengths)
         outer_bytes = extent.span // self.outer
-        is_named = (ids >= self.first_id) & (ids < self.first_id + outer_bytes // self.row_bytes)
+        count = outer_bytes // self.row_bytes
+        is_bitmap = ids.size >= max(_FEWEST_FOR_BITMAP, count // _BITS_PER_START)
+        starts = self._bitmap(ids, count) if is_bitmap else self._list(ids, count, extent.use == "move")
+        repeats = ((self.outer, outer_bytes),)
+        return msgspec.structs.replace(
+            extent, run_bytes=self.row_bytes, repeats=repeats, starts=starts, starts_are_bits=is_bitmap
+        )
+
+    def _bitmap(self, ids: np.ndarray, count: int) -> bytes:
+        bitmap = np.zeros(-(-count // 8), np.uint8)
+        mark_rows(ids.ravel(), self.first_id, count, self.skipped, bitmap)
+        return bitmap.tobytes() if bitmap.any() else b""
+
+    def _list(self, ids: np.ndarray, count: int, is_move: bool) -> bytes:
+        is_named = (ids >= self.first_id) & (ids < self.first_id + count)
         if self.skipped is not None:
             is_named &= ids != self.skipped
         starts = np.subtract(ids if is_named.all() else ids[is_named], self.first_id, dtype=np.int64).reshape(-1)
         starts *= self.row_bytes
-        if extent.use != "move":  # Nothing counts the bytes of a move, so it is spared the sort.
+        if not is_move:  # Nothing counts the bytes of a move, so it is spared the sort.
             starts.sort()  # `np.unique` hashes, which takes many times as long.
             starts = starts[np.diff(starts, prepend=-1) != 0]
-        repeats = ((self.outer, outer_bytes),)
-        return msgspec.structs.replace(extent, run_bytes=self.row_bytes, repeats=repeats, starts=starts.tobytes())
+        return starts.tobytes()
 
 
 def first_rows(extent: Extent, count: int, capacity: int) -> Extent:

@@ -12,7 +12,7 @@ from xpusim.kernels.base.vector import read, write
 
 def element_numbers(index: np.ndarray, shape: Sequence[int], axis: int) -> np.ndarray:
     """The flat position in `shape` that each index names along `axis`, or -1 for one that is outside."""
-    numbers = np.empty(index.size, np.int64)
+    numbers = np.empty(index.size, np.int32 if math.prod(shape) < 1 << 31 else np.int64)
     run_parallel(_follow, index.size, index.reshape(-1), *_geometry(index, shape, axis), None, numbers)
     return numbers
 

@@ -14,7 +14,7 @@ from xpusim.kernels.movement.layouts import (
     transpose,
 )
 from xpusim.kernels.movement.masks import count_nonzero, masked_select, nonzero
-from xpusim.kernels.movement.rows import gather, gather_nd, replace_rows, row_numbers, scatter
+from xpusim.kernels.movement.rows import gather, gather_nd, mark_rows, replace_rows, row_numbers, scatter
 from xpusim.kernels.movement.strided import strided_copy
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "extend",
     "gather",
     "gather_nd",
+    "mark_rows",
     "masked_select",
     "nonzero",
     "pad",

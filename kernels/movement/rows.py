@@ -40,6 +40,15 @@ def row_numbers(ids: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
     return np.where(is_inside, rows, -1)
 
 
+@kernel
+def mark_rows(ids: np.ndarray, first: int, count: int, skipped: int | None, bitmap: np.ndarray) -> None:
+    """Set bit `i`, from the lowest of each byte up, if an id names row `i` of the `count` that start at `first`."""
+    for each in ids:
+        row = each - first
+        if each >= first and 0 <= row < count and each != skipped:  # The difference may have wrapped.
+            bitmap[row >> 3] |= 1 << (row & 7)
+
+
 def scatter(
     selection: np.ndarray, ids: np.ndarray, table: np.ndarray, axis: int, first: int, skipped: int, add: bool
 ) -> None:

@@ -196,6 +196,15 @@ def test_an_update_in_place_touches_and_costs_only_what_it_names(name):
         assert kinds(sim) == ["uninitialized-read", "out-of-bounds", "race"]
 
 
+@pytest.mark.parametrize(("written", "findings"), [(10, []), (11, ["race"]), (8190, []), (8191, ["race"])])
+def test_thousands_of_indices_race_only_on_the_elements_that_they_name(written, findings):
+    with xpusim.simulate() as sim, new_stream() as stream:
+        x, odd = put(np.zeros(8193, np.float32)), put(np.arange(1, 8192, 2, dtype=np.int32))
+        ok(xdnn.gather_element(context_on(stream), x, odd, malloc(4 * 4096), [8193], [4096], 0))
+        ok(xdnn.constant(xdnn.Context(), x.ptr + 4 * written, 1, 1.0))
+        assert kinds(sim) == findings
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_large_arrays_on_several_threads(threads):
     rng, shape = np.random.default_rng(0), (7, 331, 397)

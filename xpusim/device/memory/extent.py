@@ -26,6 +26,8 @@ class Extent(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """...and the (count, byte stride) of each axis along which the runs repeat."""
     starts: bytes | None = None
     """Where the first runs start, as int64 values, if that is not at the pointer."""
+    starts_are_bits: bool = False
+    """Then `starts` has a bit for each multiple of `run_bytes` instead, from the lowest of each byte up."""
 
     @property
     def writes(self) -> bool:
@@ -40,7 +42,7 @@ class Extent(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     def touched_bytes(self) -> int:
         if self.run_bytes is None:
             return self.span
-        firsts = 1 if self.starts is None else len(self.starts) // np.int64().itemsize
+        firsts = 1 if self.starts is None else len(self._first_starts())
         return min(firsts * self.run_bytes * math.prod(count for count, _ in self.repeats), self.span)
 
     def edges(self, offset: int) -> Edges:
@@ -52,10 +54,18 @@ class Extent(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
         return np.column_stack((starts, stops))[is_edge]
 
     def run_starts(self, offset: int) -> np.ndarray:
-        starts = np.array([offset]) if self.starts is None else offset + np.frombuffer(self.starts, np.int64)
+        starts = offset + self._first_starts()
         for count, stride in self.repeats:
             starts = np.add.outer(starts, np.arange(count) * stride).ravel()
         return np.sort(starts)
+
+    def _first_starts(self) -> np.ndarray:
+        if self.starts is None:
+            return np.zeros(1, np.int64)
+        if not self.starts_are_bits:
+            return np.frombuffer(self.starts, np.int64)
+        is_start = np.unpackbits(np.frombuffer(self.starts, np.uint8), bitorder="little").view(bool)
+        return np.flatnonzero(is_start) * (self.run_bytes or self.span)
 
 
 def first_shared_byte(first: Extent, first_offset: int, second: Extent, second_offset: int) -> int | None:
