@@ -88,6 +88,6 @@ def change_flags(_: Any, address: Any, size: Any, kept: Any, added: Any) -> Any:
             builder.store(builder.or_(builder.and_(builder.load(chunk, align=1), kept), added), chunk, align=1)
 
         for chunk_type in _chunk_types(builder, values[1]):
-            _each_chunk(builder, *values[:2], chunk_type, change)
+            _each_chunk(builder, values[0], values[1], chunk_type, change)
 
     return types.void(*[types.int64] * 4), emit

@@ -73,13 +73,13 @@ def _round(x: float, factor: float, divisor: float) -> float:
     return np.rint(scaled) * divisor / factor if abs(scaled) < np.inf else x
 
 
-def _has_short_quotient(x: float, y: float) -> bool:
+def _has_short_quotient(x: float, y: float) -> Any:
     """Then float64 finds the remainder without error, and is far quicker than C's loop."""
     return (abs(x) < np.float32(2**27) * abs(y)) & (abs(y) < np.inf)
 
 
 @inline
-def _short_fmod(x: float, y: float) -> float:
+def _short_fmod(x: float, y: float) -> Any:
     return np.float32(math.copysign(x - np.trunc(np.float64(x) / y) * y, np.float64(x)))
 
 

@@ -1,5 +1,7 @@
 """The positions of the largest values. A NaN ranks above everything, and the first of equal values wins."""
 
+from typing import Any
+
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
@@ -50,7 +52,7 @@ def argmax(x: np.ndarray, y: np.ndarray) -> None:
 @inline
 def _rank(bits: int, is_float: bool, largest: bool) -> int:
     """The better the value, the lower. Both zeros are equal, and so are all NaNs."""
-    order = bits
+    order: Any = bits
     if is_float:
         magnitude = np.int32(bits & _MAGNITUDE)
         order = np.int32(_MAGNITUDE if magnitude > _INFINITY else -magnitude if bits < 0 else magnitude)
@@ -98,7 +100,7 @@ def top_k(x: np.ndarray, y: np.ndarray, index: np.ndarray | None, largest: bool)
     """As many of each row's largest or smallest values as a row of `y` holds, best first."""
     if not y.size:
         return
-    x, chosen, is_float = np.require(x, requirements="CA"), np.empty(y.shape, np.int64), x.dtype.kind == "f"
+    x, chosen, is_float = np.require(x, requirements=["C", "A"]), np.empty(y.shape, np.int64), x.dtype.kind == "f"
     run_parallel(_choose_best, x.size, x.view(np.int32) if is_float else x, chosen, is_float, bool(largest))
     y[:] = np.take_along_axis(x, chosen, axis=1)
     if index is not None:

@@ -201,7 +201,7 @@ def test_thousands_of_indices_race_only_on_the_elements_that_they_name(written, 
     with xpusim.simulate() as sim, new_stream() as stream:
         x, odd = put(np.zeros(8193, np.float32)), put(np.arange(1, 8192, 2, dtype=np.int32))
         ok(xdnn.gather_element(context_on(stream), x, odd, malloc(4 * 4096), [8193], [4096], 0))
-        ok(xdnn.constant(xdnn.Context(), x.ptr + 4 * written, 1, 1.0))
+        ok(xdnn.constant(xdnn.Context(), x + 4 * written, 1, 1.0))
         assert kinds(sim) == findings
 
 

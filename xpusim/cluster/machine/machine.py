@@ -29,7 +29,8 @@ _SKEW_BYTES, _SKEW_RECORDS, _HOST_PAGE = 320, 8, 4096
 _OWN_BUFFERS = layout.BUFFER_IDS - layout.FIRST_GROUP + _SKEW_RECORDS
 _FIRST_GLOBAL, _MARKS = int(Space.GLOBAL), len(Mark)
 _USUAL_EDGES = 64
-_ALLOCATION, _BUFFER = (struct.Struct(f"{len(record)}q") for record in (layout.ALLOCATION, layout.BUFFER))
+# All their fields are words, and packing those is quicker than giving NumPy a tuple.
+_ALLOCATION, _BUFFER = (struct.Struct(f"{record.itemsize // 8}q") for record in (layout.ALLOCATION, layout.BUFFER))
 MAX_LOADED_POINTERS = layout.FIRST_SHARED - layout.FIRST_LOADED
 
 
@@ -50,7 +51,7 @@ def callable_from_python(service: Service) -> Callable[..., int]:
 
 def _address(array: np.ndarray) -> int:
     """Of a writable array with some bytes. NumPy's own way takes three times as long."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
 class GlobalMemory:
