@@ -9,6 +9,7 @@ from tests.timing.samples import ROUND, SITE, copy, gemm, launch
 from tests.timing.test_timeline import random_program
 from xpusim import runtime
 from xpusim.analysis.analyse import analyse
+from xpusim.analysis.diff import diff_text
 from xpusim.analysis.memory import first_misfit
 from xpusim.analysis.render.terminal import render_text
 from xpusim.analysis.spans import MAX_OPEN_SPANS
@@ -180,9 +181,11 @@ def test_the_text_fits_a_terminal_and_keeps_names_as_text(analysed):
     text = render_text(analysed(allocate(1, 9, site=name), *spanned(name, kernel, replace(WAIT, site=name))))
     assert max(map(len, text.splitlines())) <= 100
     assert "\x1b" not in text and r"\x1b[2J[bold]" in text
-    assert "estimates" in text and "round is not calibrated" in text
+    assert "estimates from the profile round" in text
 
 
-def test_a_fitted_profile_is_called_calibrated(analysed):
+def test_a_profile_that_was_fitted_and_then_changed_claims_no_accuracy(analysed):
     fitted = replace(ROUND, calibration=replace(ROUND.calibration, unfitted={"kernel.floor_us": 1.0}))
-    assert "round is calibrated" in analysed(on=fitted).caveat
+    report = analysed(launch(5), on=fitted)
+    for text in (render_text(report), diff_text(report, report)):
+        assert text.count("checked on nothing") == 1 and "calibrated" not in text and "fitted" not in text

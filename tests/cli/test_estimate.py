@@ -34,7 +34,7 @@ def test_flags_choose_the_type_and_the_max_pointers(tmp_path):
 
 def test_the_table_keeps_names_as_text(tmp_path):
     result = estimate(tmp_path, "name,op,m,n,k,time_us\n[red]\x1b[2J,fc,8,8,8,5\nb,fc,8,8,8,")
-    assert r"[red]\x1b[2J" in result.stdout and "r200 (fitted)" in result.stdout and "mean error" in result.stdout
+    assert r"[red]\x1b[2J" in result.stdout and "on r200:" in result.stdout and "mean error" in result.stdout
 
 
 def test_the_table_says_how_far_to_trust_it(tmp_path):

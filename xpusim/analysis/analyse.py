@@ -118,8 +118,7 @@ def analyse(
 
 
 def caveat(profile: Profile) -> str:
-    state = "calibrated" if profile.calibration.unfitted else "not calibrated"
-    return f"All times are estimates, not measurements. The profile {profile.name} is {state}."
+    return f"All times are estimates from the profile {profile.name}, not measurements."
 
 
 def _activities_by_index(

@@ -390,7 +390,7 @@ class Report(_Data, frozen=True):
     recorded_on: str
     """The name of the profile in the trace."""
     caveat: str
-    """A sentence for every output to show: that times are estimates, and whether the profile is calibrated."""
+    """A sentence for every output to show: that times are estimates. `trust` says how good they are."""
     trust: Trust
     device_count: int
     elapsed_us: float

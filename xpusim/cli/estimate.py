@@ -160,8 +160,7 @@ def _text(profile: Profile, layers: list["Layer"], rows: list[dict[str, Any]]) -
         covers = "a call and a wait for it"
     elif all(timing == "device" for timing, _ in kinds):
         covers = "device time"
-    fitted = "fitted" if profile.calibration.unfitted else "uncalibrated"
-    lines = [f"Estimates in us on {profile.name} ({fitted}): {covers}", "", *table(headings, body, footer, left=[2])]
+    lines = [f"Estimates in us on {profile.name}: {covers}", "", *table(headings, body, footer, left=[2])]
     if errors:
         lines += [
             "",

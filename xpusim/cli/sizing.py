@@ -14,10 +14,9 @@ _FIGURES = {
 
 def sizing_text(sizing: Sizing, profile: Profile) -> list[str]:
     unit = "card" if profile.api.devices_per_card == 1 else "device"
-    fitted = "fitted" if profile.calibration.unfitted else "uncalibrated"
     verdict = "It fits: an estimated" if sizing.fits else "It does not fit: it needs an estimated"
     lines = [
-        f"Estimates for {sizing.model_type} on {sizing.device_count} x {profile.name} ({fitted}), "
+        f"Estimates for {sizing.model_type} on {sizing.device_count} x {profile.name}, "
         f"with {sizing.weights} weights and {sizing.activations} activations",
         f"Batch {sizing.batch}, with {sizing.prompt} tokens in and {sizing.generate} out for each sequence",
         "",
