@@ -188,6 +188,13 @@ def test_traces_that_are_absent_or_stop_early_hold_nobody_up(written):
         assert said in warning
 
 
+@pytest.mark.parametrize("render", [render_text, render_html])
+def test_the_communication_section_says_when_a_rank_is_missing(two_ranks, render):
+    one, both = (render(analyse(read_traces(paths))) for paths in (two_ranks[:1], two_ranks))
+    assert "lacks 1 of the 2 ranks" in one.partition("Communication")[2]
+    assert "report lacks" not in both
+
+
 def test_traces_that_are_no_one_run_are_refused(two_ranks, written, tmp_path, monkeypatch):
     def refusal(*paths):
         with pytest.raises(InvalidArgument) as caught:

@@ -5,7 +5,7 @@ from sys import intern
 
 from xpusim.analysis.changes import Run
 from xpusim.analysis.cluster_kernels import cluster_kernels
-from xpusim.analysis.communication import delays, parts_of, troubles
+from xpusim.analysis.communication import delays, missing_ranks, parts_of, troubles
 from xpusim.analysis.critical_path import FRAMEWORK, critical_path, is_host_wait
 from xpusim.analysis.focus import Focus
 from xpusim.analysis.hints import find_hints
@@ -114,6 +114,7 @@ def analyse(
         layers=layer_tree(LayerMap(spans), commands),
         outcome=outcome_of(traces),
         only_span=span,
+        missing_ranks=missing_ranks(parts),
     )
 
 

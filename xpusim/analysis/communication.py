@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from xpusim.analysis.report import Delay
-from xpusim.schema.records import Collective
+from xpusim.analysis.report import Delay, MissingRanks
+from xpusim.schema.records import ALL_HERE, Collective
 from xpusim.timing.timeline import Activity
 
 Parts = Mapping[int, tuple[Collective, Activity]]
@@ -22,6 +22,16 @@ def world_ranks(parts: Iterable[Collective]) -> dict[int, int]:
         if part.ranks > widest.setdefault(part.device, part).ranks:
             widest[part.device] = part
     return {device: part.rank for device, part in widest.items()}
+
+
+def missing_ranks(parts: Parts) -> MissingRanks | None:
+    """Of the largest communicator, unless one process holds all of it."""
+    widest = max((part for part, _ in parts.values()), key=lambda part: part.ranks, default=None)
+    if widest is None or widest.communicator.startswith(ALL_HERE):
+        return None
+    own = [part for part, _ in parts.values() if part.communicator == widest.communicator]
+    present = max(len({part.rank for part in own}), max(part.parts_here for part in own))
+    return MissingRanks(widest.ranks - present, widest.ranks) if present < widest.ranks else None
 
 
 def _with_last(parts: Parts) -> Iterator[tuple[Collective, Activity, Collective, Activity]]:

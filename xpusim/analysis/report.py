@@ -261,6 +261,13 @@ class Communication(_Data, frozen=True):
     """The part of those two that no kernel of the device hid."""
 
 
+class MissingRanks(_Data, frozen=True):
+    """How many ranks of the largest communicator have no part in the traces."""
+
+    count: int
+    total: int
+
+
 class Delay(_Data, frozen=True):
     """The collectives of one line, to which one device came last."""
 
@@ -419,3 +426,4 @@ class Report(_Data, frozen=True):
     outcome: Outcome = Outcome()
     only_span: str | None = None
     """If the report is of one span alone, its name. Times are then on a clock that runs only in that span's time."""
+    missing_ranks: MissingRanks | None = None

@@ -188,7 +188,8 @@ def _communication(report: Report) -> list[str]:
         if (own := use.communication)
     ]
     headings = ("device", "rank", "collectives", "transfer", "waiting", "not hidden", "share", "")
-    return _section("Communication", headings, rows, _MOST_RANKS)
+    note = wrapped(wording.missing_ranks(report.missing_ranks)) if rows and report.missing_ranks else []
+    return [*_section("Communication", headings, rows, _MOST_RANKS), *note]
 
 
 def _delays(report: Report) -> list[str]:

@@ -1,7 +1,7 @@
 """Plain words for what a report holds, for the terminal and the page alike."""
 
 from xpusim.analysis.render.formatting import byte_size, duration, percent
-from xpusim.analysis.report import Hint, IdleCause, MemoryUse, PathPart
+from xpusim.analysis.report import Hint, IdleCause, MemoryUse, MissingRanks, PathPart
 from xpusim.schema.work import Work
 from xpusim.timing.cost import Bound
 
@@ -56,6 +56,13 @@ def saving(hint: Hint, elapsed_us: float) -> str:
 def hint_calls(hint: Hint) -> str:
     """What follows a hint's line."""
     return f", in {hint.count:,} calls" if hint.count > 1 and hint.kind != "l3" else ""
+
+
+def missing_ranks(missing: MissingRanks) -> str:
+    return (
+        f"This report lacks {missing.count:,} of the {missing.total:,} ranks. A missing rank is assumed to be ready "
+        "in time, so no wait for it shows. If it wrote a trace, give the report that one too."
+    )
 
 
 def peak(use: MemoryUse) -> str:
