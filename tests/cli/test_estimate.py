@@ -45,3 +45,15 @@ def test_the_table_says_how_far_to_trust_it(tmp_path):
 def test_a_bad_row_is_one_line_and_status_2(tmp_path):
     result = estimate(tmp_path, "op,m,n,k\nfc,8,8,8\nfc,8,8,")
     assert (result.returncode, result.stdout, result.stderr) == (2, "", "xpusim: layers.csv, line 3: k is missing\n")
+
+
+def test_the_device_comes_from_the_flag_and_then_from_the_variable(tmp_path, monkeypatch):
+    monkeypatch.setenv("XPUSIM_DEVICE", "p800")
+    for flags, name in (([], "p800"), (["--device", "k200"], "k200")):
+        assert f"on {name}:" in estimate(tmp_path, "op,m,n,k\nfc,8,8,8", *flags).stdout
+
+
+def test_a_name_on_a_hub_is_told_to_save_the_config(tmp_path):
+    named, listed = (command("estimate", name, cwd=tmp_path) for name in ("Qwen/Qwen2.5-32B", "layers.csv"))
+    assert named.returncode == listed.returncode == 2
+    assert "save its config.json" in named.stderr and "config.json" not in listed.stderr

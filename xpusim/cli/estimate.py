@@ -2,6 +2,7 @@
 
 import enum
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +11,7 @@ import typer
 from msgspec.structs import replace
 
 from xpusim.cli.options import AsJson, Device, TraceOutput, print_warning, print_warnings, writable
-from xpusim.device.settings import DEFAULT_DEVICE
+from xpusim.device.settings import DEFAULT_DEVICE, variable_for
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import load_profile
@@ -72,7 +73,8 @@ def estimate(
     for_model = load | _given(device_count=device_count, weights=weights, trace=trace)
     for_layers = _given(dtype=dtype, max_pointers=max_pointers or None, timing=timing)
     suffix, profile = file.suffix.lower(), timed_profile(device, timing)
-    if file.is_dir() or suffix == ".json" or (for_model and suffix not in _LAYER_LIST_SUFFIXES):
+    seems_a_model = for_model or not (for_layers or file.exists())
+    if file.is_dir() or suffix == ".json" or (seems_a_model and suffix not in _LAYER_LIST_SUFFIXES):
         _refuse_flags(for_layers, "a layer list", "a model, whose type is set by --weights")
         options = _LOAD | load | _given(cards=device_count, weights=weights)
         _size_model(file, profile, options, trace, as_json)
@@ -108,7 +110,7 @@ def _size_model(path: Path, profile: Profile, options: dict[str, Any], trace: Pa
 
 
 def timed_profile(device: str | None, timing: TimingKind | None) -> Profile:
-    profile = load_profile(device or DEFAULT_DEVICE)
+    profile = load_profile(device or os.environ.get(variable_for("device")) or DEFAULT_DEVICE)
     return replace(profile, calibration=replace(profile.calibration, timing=timing.value)) if timing else profile
 
 

@@ -32,7 +32,8 @@ def sizing_text(sizing: Sizing, profile: Profile) -> list[str]:
     if sizing.peak_bytes <= sizing.capacity_bytes:
         lines.append("There are enough bytes, but each tensor must lie inside one of the memory's regions")
     if sizing.fewest_cards:
-        return [*lines, f"The fewest {unit}s that would do: {sizing.fewest_cards}"]
+        advice = f"For their times, run this again with --device-count {sizing.fewest_cards}"
+        return [*lines, f"The fewest {unit}s that would do: {sizing.fewest_cards}", advice]
     return [*lines, f"No number of {unit}s that its heads can be split over would do"]
 
 

@@ -15,6 +15,7 @@ Config = str | os.PathLike[str] | Mapping[str, Any]
 """The file, the model's folder, or what the file holds."""
 
 _LONGEST_FILE = 4 << 20
+_NO_DOWNLOADS = ". xpusim downloads nothing, so for a model on a hub, save its config.json and give that file's path"
 _REQUIRED: Any = object()
 
 
@@ -88,7 +89,8 @@ def read_keys(config: Config) -> Keys:
         with path.open("rb") as file:
             text = file.read(_LONGEST_FILE + 1)
     except OSError as error:
-        raise refusal(f"cannot read it: {error.strerror}") from None
+        may_be_a_name = isinstance(error, FileNotFoundError) and path.suffix != ".json"
+        raise refusal(f"cannot read it: {error.strerror}{_NO_DOWNLOADS * may_be_a_name}") from None
     if len(text) > _LONGEST_FILE:
         raise refusal(f"it is over {_LONGEST_FILE >> 20} MiB long, so it is no model's config.json")
     try:
