@@ -161,6 +161,11 @@ def test_any_exception_of_a_script_shows_only_its_own_frames(tmp_path):
     assert result.returncode == 1 and result.stderr.count('File "') == 1 and "xpu_memcpy" in result.stderr
 
 
+def test_an_uncaught_exception_goes_to_the_hook_that_the_script_set(tmp_path):
+    result = run(tmp_path, "sys.excepthook = lambda kind, *_: print('caught', kind.__name__); 1 / 0")
+    assert (result.returncode, result.stdout) == (1, "caught ZeroDivisionError\n")
+
+
 def test_an_executable_with_no_device_calls_says_so_and_has_no_findings(tmp_path):
     (tmp_path / "f.json").write_text("from an earlier run")
     result = command("run", "--findings", "f.json", "true", cwd=tmp_path)

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import sys
 
 import numpy as np
 import pytest
@@ -205,3 +206,14 @@ def test_an_exception_in_a_backward_hook_reaches_the_caller(tmp_path):
     """
     result = python(write_script(tmp_path, source))
     assert (result.returncode, result.stdout) == (0, "caught\n"), result.stderr
+
+
+def test_what_torch_cannot_do_for_a_python_backend_is_explained(capsys):
+    for attempt, advice in (
+        (lambda: torch.Generator("xpusim"), "use a plain torch.Generator()"),
+        (lambda: torch.zeros(3, pin_memory=True), "call the tensor's pin_memory()"),
+    ):
+        with pytest.raises(NotImplementedError) as caught:
+            attempt()
+        sys.excepthook(caught.type, caught.value, caught.tb)
+        assert advice in capsys.readouterr().err

@@ -5,7 +5,6 @@ import gc
 import signal
 import sys
 import threading
-import traceback
 from pathlib import Path
 from types import ModuleType
 
@@ -47,7 +46,7 @@ def _execute(source: bytes, file: str) -> tuple[int, Failure | None]:
     except KeyboardInterrupt as interrupt:
         return INTERRUPTED, failure_of(interrupt)
     except BaseException as error:
-        script_frames = error.__traceback__ and error.__traceback__.tb_next
-        traceback.print_exception(type(error), error, script_frames)
-        return 1, failure_of(error)
+        failure, script_frames = failure_of(error), error.__traceback__ and error.__traceback__.tb_next
+        sys.excepthook(type(error), error.with_traceback(script_frames), script_frames)
+        return 1, failure
     return 0, None

@@ -1,6 +1,7 @@
 """Registers the device with torch, and mends what torch expects a backend to supply in C++."""
 
 import ctypes
+import sys
 from typing import Any
 
 import torch
@@ -20,6 +21,10 @@ from xpusim.frontends.torch.internals import (
 from xpusim.frontends.torch.storage import new_storage, resize_storage
 
 _hook_errors: list[BaseException] = []
+_ADVICE_BY_MISSING_HOOK = {
+    "getNewGenerator": f"The {NAME} device draws its random numbers on the CPU, so use a plain torch.Generator().",
+    "getPinnedMemoryAllocator": f"With the {NAME} device, leave out pin_memory=True and call the tensor's pin_memory().",
+}
 
 
 class _Guard(DeviceGuard):
@@ -74,6 +79,15 @@ def _compile_with_inductor(wrapper: Any, graph: Any, *arguments: Any, **keywords
     return COMPILE_WITH_INDUCTOR.original(wrapper, graph, *arguments, **keywords)
 
 
+def _print_exception(kind: type, error: BaseException, frames: Any, _original: Any = sys.excepthook) -> None:
+    """These errors start in torch's C++. To catch them sooner, every allocation on the CPU would have to be wrapped."""
+    for hook, advice in _ADVICE_BY_MISSING_HOOK.items():
+        if kind is NotImplementedError and hook in str(error):
+            error.add_note(advice)
+    _original(kind, error, frames)
+
+
+sys.excepthook = _print_exception
 register_backend(NAME, backend_module=MODULE, device_guard=_Guard())
 RUN_BACKWARD.replace(_run_backward)
 FORMAT_VALUES.replace(_format_values)
