@@ -173,6 +173,11 @@ def test_an_executable_with_no_device_calls_says_so_and_has_no_findings(tmp_path
     assert json.loads((tmp_path / "f.json").read_text()) == []
 
 
+def test_a_missing_program_is_not_replaced_by_its_namesake_on_the_path(tmp_path):
+    result = command("run", "./true", cwd=tmp_path)
+    assert result.returncode == 2 and "no such file" in result.stderr
+
+
 def test_findings_count_when_the_target_is_python_itself(tmp_path):
     result = command("run", sys.executable, write_script(tmp_path, UPLOAD + "upload(9)"))
     assert result.returncode == 1 and "name the script itself" in result.stderr

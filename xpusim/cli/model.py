@@ -47,7 +47,7 @@ class RunCommand(TyperCommand):
     """What follows a program is its own. A model takes no arguments, so flags may follow it too."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        target = self.make_parser(ctx).parse_args(list(args))[0].get("target")
+        target = self.make_parser(ctx).parse_args(list(args))[0].get("named")
         ctx.allow_interspersed_args = is_model(Path(str(target)))
         return super().parse_args(ctx, args)
 

@@ -38,8 +38,11 @@ _OUR_FLAGS = (
 
 
 def run(
-    target: Annotated[
-        Path, typer.Argument(help="A Python script, an ONNX model, or an executable built against `xpusim sdk`.")
+    named: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET", help="A Python script, an ONNX model, or an executable built against `xpusim sdk`."
+        ),
     ],
     arguments: Annotated[list[str] | None, typer.Argument(help="The target's own, flags included.")] = None,
     device: Device = None,
@@ -74,7 +77,7 @@ def run(
     from xpusim.checks import run_log
     from xpusim.device import settings
 
-    target, arguments = _located(target), arguments or []
+    target, arguments = _located(named), arguments or []
     model_flags = model.ModelFlags(inputs, dimensions, seed, output, compare, tgemm, cpu_fallback)
     is_model = model.is_model(target)
     if not is_model and model_flags != model.ModelFlags():
@@ -206,8 +209,10 @@ def _gather_findings(log: IO[bytes], target_process: int, path: Path | None) -> 
     return found
 
 
-def _located(target: Path) -> Path:
-    if not target.exists() and (on_path := shutil.which(target)):
+def _located(named: str) -> Path:
+    """It takes the text, because a `Path` drops the ./ that keeps a name from being looked up in PATH."""
+    target = Path(named)
+    if not target.exists() and (on_path := shutil.which(named)):
         return Path(on_path)
     if not target.is_file():
         problem = "it is a directory" if target.is_dir() else "no such file"
