@@ -89,8 +89,8 @@ def _find_libpython() -> Path:
         if path.is_file():
             return path
     raise XpuError(
-        f"this Python has no shared libpython{version}.so: install it (apt install libpython{version}), "
-        "or use a Python built with --enable-shared"
+        f"this Python has no shared libpython{version}.so: install it (apt install libpython{version}, "
+        f"or conda install libpython={version}), or use a Python built with --enable-shared"
     )
 
 
