@@ -156,6 +156,19 @@ def test_the_script_stays_the_main_module_to_its_end(tmp_path):
     assert run(tmp_path, body).stdout == "True\n"
 
 
+def test_a_run_whose_work_is_in_children_names_their_traces(tmp_path):
+    (tmp_path / "run.1.jsonl").write_text("from an earlier run")
+    body = """
+import multiprocessing
+runtime.xpu_device_count()
+child = multiprocessing.get_context("fork").Process(target=upload)
+child.start(); child.join(); print(child.pid)
+"""
+    result = run(tmp_path, body, "--trace", "run.jsonl")
+    assert "No launches or copies in this process" in result.stderr
+    assert result.stderr.endswith(f"child processes wrote these traces: run.{int(result.stdout)}.jsonl\n")
+
+
 def test_any_exception_of_a_script_shows_only_its_own_frames(tmp_path):
     result = run(tmp_path, "upload(); raise BaseException")
     assert result.returncode == 1 and result.stderr.count('File "') == 1 and "xpu_memcpy" in result.stderr

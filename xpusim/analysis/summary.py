@@ -18,6 +18,7 @@ from xpusim.timing.graph import Node
 from xpusim.timing.incremental import Timeline
 from xpusim.timing.timeline import estimated
 
+_NO_WORK = "No launches or copies in this process. To time others, record a trace and give `report` every file."
 _TITLE = "Estimated time on {} (from a cost model, not measured)"
 _HEADINGS = ("operator", "calls", "cycles", "time", "share", "bytes", "GB/s", "bound")
 
@@ -87,7 +88,7 @@ def summary(records: Iterable[Record], profile: Profile) -> str:
     return "\n".join(
         [
             _TITLE.format(shortened(profile.name, WIDTH - len(_TITLE))),
-            *operator_table(totals.operators()),
+            *(operator_table(operators) if (operators := totals.operators()) else [_NO_WORK]),
             f"Estimated elapsed time: {duration(end_us)}, with host overhead and any overlap between streams",
             *wrapped(trust.trust().text),
         ]

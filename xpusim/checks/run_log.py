@@ -41,6 +41,11 @@ def traces(log: IO[bytes], process: int) -> tuple[dict[Path, str | None], bool]:
     return stamps, any(entry["trace"] is None for entry in own)
 
 
+def trace_writers(log: IO[bytes]) -> dict[Path, int]:
+    """Every trace of the run, with the process that wrote it."""
+    return {Path(entry["trace"]): entry["process"] for entry in entries(log) if entry.get("trace")}
+
+
 def entries(log: IO[bytes]) -> Iterator[Any]:
     log.seek(0)
     for line in log:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Mapping
@@ -117,6 +118,7 @@ def run(
             raise typer.Exit(_run_in_process(target, arguments, model_flags, flags, asked))
         _record_status(log, process, status)
         found = _gather_findings(log, process, findings)
+        _name_traces_of_children(run_log.trace_writers(log), process)
     if status < 0 and is_executable:
         status = 128 - status  # As a shell would give it.
     elif status < 0:
@@ -207,6 +209,13 @@ def _gather_findings(log: IO[bytes], target_process: int, path: Path | None) -> 
     if path:
         write_whole(path, [as_json(found).encode(), b"\n"])
     return found
+
+
+def _name_traces_of_children(writers: Mapping[Path, int], target_process: int) -> None:
+    """Their names hold process ids, and those of an earlier run may lie beside them."""
+    names = [os.path.relpath(path) for path, process in writers.items() if process != target_process and path.is_file()]
+    if names:
+        print(printable(f"xpusim: child processes wrote these traces: {shlex.join(sorted(names))}"), file=sys.stderr)
 
 
 def _located(named: str) -> Path:
