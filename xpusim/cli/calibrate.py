@@ -1,5 +1,6 @@
 """`xpusim calibrate`"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from xpusim.cli.estimate import Dtype, MaxPointers, Timing, timed_profile
 from xpusim.cli.options import Device, print_warning, print_warnings, writable
 from xpusim.schema.profile_files import profile_toml
 from xpusim.schema.text import MAX_TEXT_LENGTH, printable
+
+_QUICK_KEYS = 20
 
 
 def calibrate(
@@ -39,6 +42,8 @@ def calibrate(
     chosen = (key.strip() for keys in fit or () for key in keys.split(","))
     keys = list(dict.fromkeys(chosen)) or evidence.default_parameters(profile, measurements)
 
+    if len(keys) > _QUICK_KEYS:
+        print(f"xpusim: fitting {len(keys)} keys, which may take a few minutes", file=sys.stderr)
     fitted = calibration.fit(profile, keys, measurements)
     on_all, held_out = errors(fitted, measurements), calibration.cross_validate(profile, keys, measurements)
     verdict = ["Too few rows to cross-validate"] if held_out is None else []

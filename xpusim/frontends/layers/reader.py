@@ -103,6 +103,8 @@ def _layer(
     row: Row, place: str, profile: Profile, defaults: Defaults, measured: bool, warn: Callable[[str], object]
 ) -> Layer:
     records: tuple[CostedRecord, ...]
+    if "op" not in row:
+        raise ValueError("op is missing; if this is a row of totals or units, delete it")
     if transfer := transfer_of(column_name(row.text("op")), row):
         op, records = transfer.name, (transfer,)
     else:
