@@ -68,6 +68,11 @@ def test_lists_as_spreadsheets_save_them(read, content):
         ("op,m,n,k\n\nrleu,1,1,1", "line 3: op is 'rleu', which is no xdnn function, copy or collective; the nearest"),
         ("name,op,m,n,k\nTotal,,1,1,1", "line 2: op is missing"),
         ("op,m,n\nfc,1,1", "line 2: k is missing"),
+        (
+            "op,type,c,in_h,in_w,pad_left,pad_right,pad_up,pad_down,win_h,win_w,stride_h\n"
+            "pooling_forward,1,1,8,8,0,0,0,0,2,2,2",
+            "line 2: stride_w is missing",
+        ),
         *((f"op,m,n,k\nfc,{m},1,1", f"line 2: m is '{m}', which is not a whole") for m in (0, -1, 1.5, "nan", "1e999")),
         ("op,m,n,k\nfc,\x1b[2J,1,1", r"line 2: m is '\x1b[2J'"),
         ("op,m,n,k,time_us\nfc,1,1,1,0", "line 2: time_us is '0'"),

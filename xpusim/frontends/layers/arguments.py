@@ -99,7 +99,7 @@ class _Builder:
                 if column.startswith("batch" if is_batch else name):
                     raise ValueError(f"{name} is missing, and the column {reprlib.repr(column)} does not set it")
             return 1 if is_batch else _WINDOW_DEFAULTS[name]
-        if name in _PITCHES:
+        if name in _PITCHES and self._names >= {"m", "n", "k"}:  # A pool's stride_w is its window's.
             return _PITCHES[name](self._given)
         if isinstance(parameter, ValueParameter | TypedValueParameter):
             return _PLAIN_VALUES.get(name, _PLAIN_BY_KIND.get(label, _REQUIRED))
