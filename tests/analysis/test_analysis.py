@@ -184,7 +184,7 @@ def test_the_text_fits_a_terminal_and_keeps_names_as_text(analysed):
     assert "estimates from the profile round" in text
 
 
-def test_a_profile_that_was_fitted_and_then_changed_claims_no_accuracy(analysed):
+def test_a_changed_copy_of_a_profile_claims_no_accuracy(analysed):
     fitted = replace(ROUND, calibration=replace(ROUND.calibration, unfitted={"kernel.floor_us": 1.0}))
     report = analysed(launch(5), on=fitted)
     for text in (render_text(report), diff_text(report, report)):

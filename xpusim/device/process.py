@@ -7,7 +7,7 @@ import os
 import sys
 from types import ModuleType
 
-from xpusim.device.endings import failure_of, record_failure
+from xpusim.device.endings import failure_of, record_failure, trace_opened
 from xpusim.device.state import LOCK, close_all, open_states
 
 
@@ -76,6 +76,7 @@ def _mark_ends_of_traces() -> None:
         if sys.exception() is not _Exit.handled_at_fork:
             record_failure(failure_of(sys.exception()))
         for state in open_states():
+            trace_opened(state.trace)  # A forked child started its file only at its first call.
             state.trace.mark_end()
 
 

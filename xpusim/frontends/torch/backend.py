@@ -23,7 +23,7 @@ from xpusim.frontends.torch.storage import new_storage, resize_storage
 _hook_errors: list[BaseException] = []
 _ADVICE_BY_MISSING_HOOK = {
     "getNewGenerator": f"The {NAME} device draws its random numbers on the CPU, so use a plain torch.Generator().",
-    "getPinnedMemoryAllocator": f"With the {NAME} device, leave out pin_memory=True and call the tensor's pin_memory().",
+    "getPinnedMemoryAllocator": f"With {NAME}, leave out pin_memory=True and call the tensor's pin_memory().",
 }
 
 
