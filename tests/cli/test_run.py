@@ -156,9 +156,27 @@ def test_the_script_stays_the_main_module_to_its_end(tmp_path):
     assert run(tmp_path, body).stdout == "True\n"
 
 
+def test_a_run_whose_work_is_in_children_names_their_traces(tmp_path):
+    (tmp_path / "run.1.jsonl").write_text("from an earlier run")
+    body = """
+import multiprocessing
+runtime.xpu_device_count()
+child = multiprocessing.get_context("fork").Process(target=upload)
+child.start(); child.join(); print(child.pid)
+"""
+    result = run(tmp_path, body, "--trace", "run.jsonl")
+    assert "No launches or copies in this process" in result.stderr
+    assert result.stderr.endswith(f"child processes wrote these traces: run.{int(result.stdout)}.jsonl\n")
+
+
 def test_any_exception_of_a_script_shows_only_its_own_frames(tmp_path):
     result = run(tmp_path, "upload(); raise BaseException")
     assert result.returncode == 1 and result.stderr.count('File "') == 1 and "xpu_memcpy" in result.stderr
+
+
+def test_an_uncaught_exception_goes_to_the_hook_that_the_script_set(tmp_path):
+    result = run(tmp_path, "sys.excepthook = lambda kind, *_: print('caught', kind.__name__); 1 / 0")
+    assert (result.returncode, result.stdout) == (1, "caught ZeroDivisionError\n")
 
 
 def test_an_executable_with_no_device_calls_says_so_and_has_no_findings(tmp_path):
@@ -166,6 +184,11 @@ def test_an_executable_with_no_device_calls_says_so_and_has_no_findings(tmp_path
     result = command("run", "--findings", "f.json", "true", cwd=tmp_path)
     assert result.returncode == 0 and "made no device calls" in result.stderr
     assert json.loads((tmp_path / "f.json").read_text()) == []
+
+
+def test_a_missing_program_is_not_replaced_by_its_namesake_on_the_path(tmp_path):
+    result = command("run", "./true", cwd=tmp_path)
+    assert result.returncode == 2 and "no such file" in result.stderr
 
 
 def test_findings_count_when_the_target_is_python_itself(tmp_path):

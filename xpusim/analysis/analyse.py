@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from xpusim.analysis.changes import Run
 from xpusim.analysis.cluster_kernels import cluster_kernels
-from xpusim.analysis.communication import delays, parts_of, troubles
+from xpusim.analysis.communication import delays, missing_ranks, parts_of, troubles
 from xpusim.analysis.critical_path import FRAMEWORK, critical_path, is_host_wait
 from xpusim.analysis.focus import Focus
 from xpusim.analysis.hints import find_hints
@@ -126,12 +126,12 @@ def analyse(
         layers=layer_tree(LayerMap(spans) if focus else layers, commands),
         outcome=outcome_of(traces, records.notes),
         only_span=span,
+        missing_ranks=missing_ranks(parts),
     )
 
 
 def caveat(profile: Profile) -> str:
-    state = "calibrated" if profile.calibration.unfitted else "not calibrated"
-    return f"All times are estimates, not measurements. The profile {profile.name} is {state}."
+    return f"All times are estimates from the profile {profile.name}, not measurements."
 
 
 def _replayed(records: RecordTable, profile: Profile, warn: Callable[[str], object]) -> list[Activity]:

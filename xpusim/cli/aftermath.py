@@ -1,5 +1,7 @@
 """What `xpusim run` does once its target has ended, from the log that the target's processes wrote."""
 
+import os
+import shlex
 import sys
 from pathlib import Path
 from typing import IO
@@ -7,6 +9,7 @@ from typing import IO
 from xpusim.checks import run_log
 from xpusim.checks.findings import Finding, as_json, headline, read_run_log
 from xpusim.schema.output import write_whole
+from xpusim.schema.text import printable
 from xpusim.trace.afterwards import add_failure
 from xpusim.trace.notes import Failure
 
@@ -32,3 +35,11 @@ def gather_findings(log: IO[bytes], target_process: int, path: Path | None) -> l
     if path:
         write_whole(path, [as_json(found).encode(), b"\n"])
     return found
+
+
+def name_traces_of_children(log: IO[bytes], target_process: int) -> None:
+    """Their names hold process ids, and those of an earlier run may lie beside them."""
+    writers = run_log.trace_writers(log)
+    names = [os.path.relpath(path) for path, process in writers.items() if process != target_process and path.is_file()]
+    if names:
+        print(printable(f"xpusim: child processes wrote these traces: {shlex.join(sorted(names))}"), file=sys.stderr)

@@ -47,7 +47,8 @@ def estimate(
     for_model = load | _given(device_count=device_count, weights=weights, trace=trace)
     for_layers = _given(dtype=dtype, max_pointers=max_pointers or None, timing=timing)
     suffix, profile = file.suffix.lower(), timed_profile(device, timing)
-    if file.is_dir() or suffix == ".json" or (for_model and suffix not in _LAYER_LIST_SUFFIXES):
+    seems_a_model = for_model or not (for_layers or file.exists())
+    if file.is_dir() or suffix == ".json" or (seems_a_model and suffix not in _LAYER_LIST_SUFFIXES):
         _refuse_flags(for_layers, "a layer list", "a model, whose type is set by --weights")
         options = _LOAD | load | _given(cards=device_count, weights=weights)
         _size_model(file, profile, options, trace, as_json)

@@ -1,12 +1,13 @@
 """The options that say how to read a layer list, which `estimate` and `calibrate` share."""
 
 import enum
+import os
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
-from xpusim.device.settings import DEFAULT_DEVICE
+from xpusim.device.settings import DEFAULT_DEVICE, variable_for
 from xpusim.schema.profile import Profile
 from xpusim.schema.profile_files import load_profile
 
@@ -27,5 +28,5 @@ MaxPointers = Annotated[
 
 
 def timed_profile(device: str | None, timing: TimingKind | None) -> Profile:
-    profile = load_profile(device or DEFAULT_DEVICE)
+    profile = load_profile(device or os.environ.get(variable_for("device")) or DEFAULT_DEVICE)
     return replace(profile, calibration=replace(profile.calibration, timing=timing.value)) if timing else profile

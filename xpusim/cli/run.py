@@ -29,8 +29,11 @@ _OUR_FLAGS = (
 
 
 def run(
-    target: Annotated[
-        Path, typer.Argument(help="A Python script, an ONNX model, or an executable built against `xpusim sdk`.")
+    named: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET", help="A Python script, an ONNX model, or an executable built against `xpusim sdk`."
+        ),
     ],
     arguments: Annotated[list[str] | None, typer.Argument(help="The target's own, flags included.")] = None,
     device: Device = None,
@@ -65,7 +68,7 @@ def run(
     from xpusim.checks import run_log
     from xpusim.device import settings
 
-    target, arguments = _located(target), arguments or []
+    target, arguments = _located(named), arguments or []
     model_flags = model.ModelFlags(inputs, dimensions, seed, output, compare, tgemm, cpu_fallback)
     is_model = model.is_model(target)
     if not is_model and model_flags != model.ModelFlags():
@@ -105,10 +108,11 @@ def run(
             from xpusim.cli.in_process import run_in_process
 
             raise typer.Exit(run_in_process(target, arguments, model_flags, flags, asked))
-        from xpusim.cli.aftermath import gather_findings, record_status
+        from xpusim.cli.aftermath import gather_findings, name_traces_of_children, record_status
 
         record_status(log, process, status)
         found = gather_findings(log, process, findings)
+        name_traces_of_children(log, process)
     if status < 0 and is_executable:
         status = 128 - status  # As a shell would give it.
     elif status < 0:
@@ -129,8 +133,10 @@ def _discard_earlier(findings: Path | None, trace: Path | None) -> None:
         empty_unless_in_use(trace)
 
 
-def _located(target: Path) -> Path:
-    if not target.exists() and (on_path := shutil.which(target)):
+def _located(named: str) -> Path:
+    """It takes the text, because a `Path` drops the ./ that keeps a name from being looked up in PATH."""
+    target = Path(named)
+    if not target.exists() and (on_path := shutil.which(named)):
         return Path(on_path)
     if not target.is_file():
         problem = "it is a directory" if target.is_dir() else "no such file"

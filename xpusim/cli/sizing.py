@@ -14,10 +14,9 @@ _FIGURES = {
 
 def sizing_text(sizing: Sizing, profile: Profile) -> list[str]:
     unit = "card" if profile.api.devices_per_card == 1 else "device"
-    fitted = "fitted" if profile.calibration.unfitted else "uncalibrated"
     verdict = "It fits: an estimated" if sizing.fits else "It does not fit: it needs an estimated"
     lines = [
-        f"Estimates for {sizing.model_type} on {sizing.device_count} x {profile.name} ({fitted}), "
+        f"Estimates for {sizing.model_type} on {sizing.device_count} x {profile.name}, "
         f"with {sizing.weights} weights and {sizing.activations} activations",
         f"Batch {sizing.batch}, with {sizing.prompt} tokens in and {sizing.generate} out for each sequence",
         "",
@@ -33,7 +32,8 @@ def sizing_text(sizing: Sizing, profile: Profile) -> list[str]:
     if sizing.peak_bytes <= sizing.capacity_bytes:
         lines.append("There are enough bytes, but each tensor must lie inside one of the memory's regions")
     if sizing.fewest_cards:
-        return [*lines, f"The fewest {unit}s that would do: {sizing.fewest_cards}"]
+        advice = f"For their times, run this again with --device-count {sizing.fewest_cards}"
+        return [*lines, f"The fewest {unit}s that would do: {sizing.fewest_cards}", advice]
     return [*lines, f"No number of {unit}s that its heads can be split over would do"]
 
 
