@@ -16,6 +16,7 @@ from xpusim.device.session import current_simulation, span
 from xpusim.device.state import State, current_state
 from xpusim.device.tensor import Tensor, empty, to_device
 from xpusim.device_api.context import default_context
+from xpusim.device_api.declare import Operator
 from xpusim.device_api.declare.host import VectorParam
 from xpusim.device_api.dtypes import QUANTISED_LIMITS
 from xpusim.device_api.runtime.streams import xpu_wait
@@ -41,14 +42,28 @@ class Step(NamedTuple):
     types: tuple[Any, ...]
 
     def buffers(self) -> Iterator[int]:
-        for argument in self.arguments:
-            for each in argument if isinstance(argument, list) else [getattr(argument, "xpu", argument)]:
-                if isinstance(each, Tensor) and each.ptr:
-                    yield buffer_of(each)
+        return itertools.chain.from_iterable(map(_buffers_in, self.arguments))
+
+
+class _Launch(NamedTuple):
+    """A step, with all that is the same at every run worked out."""
+
+    step: Step
+    operator: Operator
+    arguments: list[Any]
+    unplaced: list[int]
+    """The positions of the arguments that lie in `buffers`. The others lie in weights, and are placed already."""
+    buffers: list[int]
 
 
 def buffer_of(tensor: Tensor) -> int:
     return tensor.ptr >> _OFFSET_BITS
+
+
+def _buffers_in(argument: Any) -> Iterator[int]:
+    for each in argument if isinstance(argument, list) else [getattr(argument, "xpu", argument)]:
+        if isinstance(each, Tensor) and each.ptr:
+            yield buffer_of(each)
 
 
 class Recorder(Target):
@@ -127,7 +142,9 @@ class Schedule:
         self._inputs, self._outputs, self._results = inputs, outputs, recorder.results
         self._returned = set(map(buffer_of, outputs.values()))
         self._needed = self._returned.union(*(step.buffers() for step in self._steps))
+        self._last_uses = _last_uses(self._steps, self._returned)
         self._weights: dict[int, Tensor] = {}
+        self._launches: list[_Launch] = []
         self._loaded_in: tuple[State, int] | None = None
 
     def load(self) -> None:
@@ -147,46 +164,46 @@ class Schedule:
                     borrowed.add(buffer)
                 else:
                     live[buffer] = to_device(feed, memory=_fastest_memory(tensor.nbytes))
-        last_uses = _last_uses(self._steps, self._returned)
         for node, steps in itertools.groupby(enumerate(self._steps), lambda numbered: numbered[1].node):
             with span(node):
                 for index, step in steps:
-                    if self._copies_a_dying_buffer(step, set(last_uses[index]) - borrowed):
+                    if self._copies_a_dying_buffer(step, self._last_uses[index], borrowed):
                         source, copy = step.buffers()
                         live[copy] = live[source]
                     else:
-                        self._launch(step, live, may_use_l3=True)
+                        self._launch(self._launches[index], live, may_use_l3=True)
                     if observe and index in self._results and buffer_of((result := self._results[index])[1]) in live:
                         observe(node, result[0], _placed(result[1], live))
-                    for buffer in last_uses[index]:
+                    for buffer in self._last_uses[index]:
                         del live[buffer]
         return {name: _placed(tensor, live) for name, tensor in self._outputs.items()}
 
-    def _copies_a_dying_buffer(self, step: Step, freed: set[int]) -> bool:
+    def _copies_a_dying_buffer(self, step: Step, freed: list[int], borrowed: set[int]) -> bool:
         """Then the buffer itself serves as the copy, which lets a product add to its residual in place."""
         if step.function != "copy":
             return False
         source, copy = step.buffers()
         is_whole = step.arguments[0].nbytes == self._sizes[source]
-        return source in freed and is_whole and self._sizes[source] == self._sizes[copy]
+        return source in freed and source not in borrowed and is_whole and self._sizes[source] == self._sizes[copy]
 
     def _load(self) -> None:
-        self._weights, self._loaded_in = {}, None
+        self._launches, self._weights, self._loaded_in = [], {}, None
         live: dict[int, Tensor] = {}
         last_uses = _last_uses(self._loading, self._needed)
         with span(LOADING):
             for index, step in enumerate(self._loading):
-                self._launch(step, live, may_use_l3=False)
+                self._launch(_bound(step, {}), live, may_use_l3=False)
                 for buffer in last_uses[index]:
                     del live[buffer]
             for buffer in sorted(self._needed & self._constants.keys() - live.keys()):
                 live[buffer] = _upload(self._constants[buffer])
             check(xpu_wait())
-        self._weights = live
+        self._weights, self._launches = live, [_bound(step, live) for step in self._steps]
 
-    def _launch(self, step: Step, live: dict[int, Tensor], may_use_l3: bool) -> None:
+    def _launch(self, bound: _Launch, live: dict[int, Tensor], may_use_l3: bool) -> None:
+        step, operator, arguments, unplaced, buffers = bound
         with blaming(f"node {step.node!r}"), sites.within(step.node):
-            for buffer in step.buffers():
+            for buffer in buffers:
                 if buffer in live:
                     continue
                 size = self._sizes[buffer]
@@ -194,7 +211,21 @@ class Schedule:
                     live[buffer] = _upload(self._constants[buffer])
                 else:
                     live[buffer] = empty(size, np.uint8, memory=_fastest_memory(size) if may_use_l3 else "main")
-            launch(operator_named(step.function, step.types), *(_placed(each, live) for each in step.arguments))
+            arguments = arguments.copy()
+            for position in unplaced:
+                arguments[position] = _placed(arguments[position], live)
+            launch(operator, *arguments)
+
+
+def _bound(step: Step, weights: Mapping[int, Tensor]) -> _Launch:
+    unplaced = [
+        position for position, each in enumerate(step.arguments) if not set(_buffers_in(each)) <= weights.keys()
+    ]
+    arguments = [
+        each if position in unplaced else _placed(each, weights) for position, each in enumerate(step.arguments)
+    ]
+    buffers = [buffer for buffer in step.buffers() if buffer not in weights]
+    return _Launch(step, operator_named(step.function, step.types), arguments, unplaced, buffers)
 
 
 def inference_us(records: Iterable[Record], profile: Profile) -> float:
