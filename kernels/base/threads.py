@@ -66,6 +66,10 @@ def set_thread_count(threads: int) -> None:
     _pool.threads = threads
 
 
+def most_parts() -> int:
+    return _pool.threads
+
+
 def run_parallel(kernel: Callable[..., Any], work: int, *arguments: Any) -> list[Any]:
     """Call `kernel(part, parts, *arguments)` for each part, and return the results.
 

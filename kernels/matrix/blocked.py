@@ -1,5 +1,6 @@
 """Multiplies a staged image by packed filters, in blocks that stay in cache."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from xpusim.kernels.base.ir import INT8, array_data, pointer_at, prefetch_line
 from xpusim.kernels.base.tasks import take
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.matrix.arrangement import Phase
-from xpusim.kernels.matrix.carries import add_centring_losses, mark_carries
+from xpusim.kernels.matrix.carries import centres_and_radii, list_spans, plan_runs
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.packing import pack_block
 from xpusim.kernels.matrix.squares import SQUARE, transpose_square
@@ -23,8 +24,10 @@ from xpusim.kernels.matrix.tile import (
     round_integer_row,
 )
 
-# A task is one block of the output. These rows are a multiple of both TILE_ROWS and SQUARE.
+# A task is one block of the output.
+_ROW_MULTIPLE = math.lcm(TILE_ROWS, SQUARE)
 _TASK_ROWS = 96
+_INT16_TASK_ROWS = 288  # Each task plans its own carries, which costs as much as one more tile.
 _MOST_TASK_SUMS = _TASK_ROWS * 256
 _TASKS_PER_THREAD = 12
 _MOST_STEPS = 128  # A panel and the image's lines that a tile reads must share the first-level cache.
@@ -55,9 +58,9 @@ def multiply_blocks(
     part: int,
     parts: int,
     image: np.ndarray,
+    ranges: np.ndarray,
     filters: np.ndarray,
     panels: np.ndarray,
-    carries: np.ndarray,
     phase: Phase,
     arithmetic: Arithmetic,
     out: np.ndarray,
@@ -66,13 +69,11 @@ def multiply_blocks(
     """Threads draw tasks from the shared counter `next_task`. With no `panels`, they pack the filters in passing."""
     all_rows, depth = phase.image_rows.length, phase.image_depth.length
     packing = panels.size == 0
-    task_rows = -(-all_rows // TILE_ROWS) * TILE_ROWS if packing else _TASK_ROWS
+    is_int16 = isinstance(arithmetic.zero, np.int64)
+    task_rows, task_panels = _task_shape(phase, parts, packing, is_int16)
     panel_sums = task_rows * TILE_WORDS
     group_panels = -(-phase.columns // TILE_WORDS)
-    row_blocks = -(-all_rows // task_rows)
-    balanced = phase.groups * row_blocks * group_panels // (parts * _TASKS_PER_THREAD)
-    task_panels = _even_share(group_panels, max(1, min(balanced, _MOST_TASK_SUMS // panel_sums)))
-    column_blocks = -(-group_panels // task_panels)
+    row_blocks, column_blocks = -(-all_rows // task_rows), -(-group_panels // task_panels)
     block_steps = _even_share(depth, _MOST_STEPS)
 
     row_offsets = np.empty(task_rows, np.int64)
@@ -80,16 +81,16 @@ def multiply_blocks(
     depth_offsets = np.empty(block_steps, np.int64)
     filter_offsets = np.empty(2 * block_steps, np.int64)  # Of this block of steps, and of the next.
     sums = _aligned(task_panels * panel_sums, arithmetic.zero)
-    is_int16 = isinstance(arithmetic.zero, np.int64)
     # Sums too deep for the tile to hold are added up block by block.
     is_deep = is_int16 and depth > MOST_CARRIED_STEPS
     totals = np.empty(sums.size * is_deep, np.int64)
-    losses = np.empty((task_panels, TILE_WORDS), np.float64)
     rounded = np.empty(panel_sums, np.float32)
     if packing:
-        panels, carries = np.zeros(block_steps * TILE_WORDS, np.uint32), np.empty(block_steps, np.uint8)
+        panels = np.zeros(block_steps * TILE_WORDS, np.uint32)
+    spans, step_spans = centres_and_radii(ranges), np.empty(2 * block_steps, np.int32)
+    runs = _aligned((block_steps + 2) * TILE_WORDS, np.int32(0))
 
-    operands = (image, row_offsets, panels, carries, sums, depth_offsets)
+    operands = (image, row_offsets, panels, runs, sums, depth_offsets)
 
     while True:
         task = take(next_task, 1)
@@ -97,33 +98,36 @@ def multiply_blocks(
             return
         group, block = divmod(task, row_blocks * column_blocks)
         first_row, first_panel = block % row_blocks * task_rows, block // row_blocks * task_panels
-        rows = min(task_rows, all_rows - first_row)
+        rows, end_panel = min(task_rows, all_rows - first_row), min(first_panel + task_panels, group_panels)
         list_offsets(phase.image_rows, first_row, rows, row_offsets)
         list_offsets(phase.out_rows, first_row, rows, out_offsets)
         for spare_row in range(rows, task_rows):
             row_offsets[spare_row] = row_offsets[0]
-        totals[:], losses[:] = 0, 0
+        totals[:] = 0
         for first_step in range(0, depth, block_steps):
             steps = min(block_steps, depth - first_step)
             next_steps = min(block_steps, depth - first_step - steps)
             list_offsets(phase.image_depth, first_step, steps, depth_offsets)
             if packing:
                 list_offsets(phase.filter_depth, first_step, steps + next_steps, filter_offsets)
-            for panel in range(first_panel, min(first_panel + task_panels, group_panels)):
+            if is_int16:
+                list_spans(spans, depth // spans.shape[1], first_step, steps, step_spans)
+            for panel in range(first_panel, end_panel):
                 first_column = panel * TILE_WORDS
                 width = min(TILE_WORDS, phase.columns - first_column)
                 source = group * phase.filters.group + first_column * phase.filters.outer
                 if packing:
                     paired = phase.paired_depth - first_step
                     pack_block(filters, phase.filters, source, filter_offsets[:steps], paired, width, panels)
-                    if is_int16:
-                        mark_carries(panels, width, carries[:steps], arithmetic.is_centred)
-                    panel_at = carries_at = 0
+                    panel_at = next_panel_at = 0
                 else:
                     panel_at = (group * phase.columns + first_column) * depth + first_step * width
-                    carries_at = (group * group_panels + panel) * depth + first_step
-                if is_int16 and arithmetic.is_centred:
-                    add_centring_losses(panels[panel_at:], width, steps, losses[panel - first_panel])
+                    steps_on = (
+                        depth if panel + 1 < end_panel or not next_steps else steps - (panel - first_panel) * depth
+                    )
+                    next_panel_at = panel_at + steps_on * TILE_WORDS
+                if is_int16:
+                    plan_runs(panels, panel_at, width, steps, step_spans, runs)
                 sums_at = (panel - first_panel) * panel_sums if steps < depth else 0
                 image_at = group * phase.image_group_pitch + panel * phase.image_panel_pitch
                 out_at = group * phase.out.group + first_column * phase.out.inner
@@ -134,7 +138,9 @@ def multiply_blocks(
                     elif packing:
                         upcoming = filter_offsets[steps : steps + next_steps]
                         _prefetch_filters(filters, source, phase.filters.outer, upcoming, row // TILE_ROWS)
-                    places = (image_at, row, panel_at, carries_at, sums_at + row * TILE_WORDS, 0)
+                    if not packing:
+                        _prefetch_panel(panels, next_panel_at, steps, row // TILE_ROWS)
+                    places = (image_at, row, panel_at, 0, sums_at + row * TILE_WORDS, 0)
                     multiply_tile(operands, places, steps, width, first_step > 0 and not is_deep)
                 if is_deep:
                     _add_integer_rows(sums.view(np.int32), sums_at, rows, totals)
@@ -142,12 +148,32 @@ def multiply_blocks(
                     if is_deep:
                         _round(totals[sums_at : sums_at + rows * TILE_WORDS], arithmetic.scale, rounded)
                     elif is_int16:
-                        lost = losses[panel - first_panel]
                         for at in range(0, rows * TILE_WORDS, TILE_WORDS):
-                            round_integer_row(sums, sums_at + at, lost, arithmetic.scale, rounded, at)
+                            round_integer_row(sums, sums_at + at, arithmetic.scale, rounded, at)
                     else:
                         _round(sums[sums_at : sums_at + rows * TILE_WORDS], arithmetic.scale, rounded)
                     _scatter(rounded, rows, width, out[out_at:], out_offsets, phase.out.inner)
+
+
+@inline
+def _task_shape(phase: Phase, parts: int, packing: bool, is_int16: bool) -> tuple[int, int]:
+    """The rows and the panels of one task."""
+    all_rows, group_panels = phase.image_rows.length, -(-phase.columns // TILE_WORDS)
+    most_rows = all_rows if packing else _INT16_TASK_ROWS if is_int16 else _TASK_ROWS
+    multiple = TILE_ROWS if all_rows <= most_rows else _ROW_MULTIPLE
+    rows = -(-_even_share(all_rows, most_rows) // multiple) * multiple
+    balanced = phase.groups * -(-all_rows // rows) * group_panels // (parts * _TASKS_PER_THREAD)
+    return rows, _even_share(group_panels, max(1, min(balanced, _MOST_TASK_SUMS // (rows * TILE_WORDS))))
+
+
+@inline
+def _prefetch_panel(panels: np.ndarray, start: int, steps: int, turn: int) -> None:
+    """Fetch a slice of a packed block, a new one at each turn."""
+    first_step = turn * _CACHE_LINE_WORDS
+    for word in range(
+        first_step * TILE_WORDS, min(first_step + _CACHE_LINE_WORDS, steps) * TILE_WORDS, _CACHE_LINE_WORDS
+    ):
+        _prefetch(panels, start + word)
 
 
 @helper

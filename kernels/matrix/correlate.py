@@ -1,27 +1,24 @@
 """Runs an arranged correlation."""
 
-import functools
 import itertools
 import math
 
 import numpy as np
 
 from xpusim.kernels.base.tasks import new_counter
-from xpusim.kernels.base.threads import run_parallel
+from xpusim.kernels.base.threads import most_parts, run_parallel
 from xpusim.kernels.matrix.arrangement import Arrangement, Phase, Staging, arrange_phase
 from xpusim.kernels.matrix.blocked import multiply_blocks, packs_in_passing
+from xpusim.kernels.matrix.carries import find_ranges
 from xpusim.kernels.matrix.geometry import Arithmetic, Correlation
 from xpusim.kernels.matrix.packing import pack_filters, stage_image, stage_interleaved
 from xpusim.kernels.matrix.plain import correlate_plainly
 from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised, Recall, max_abs, product_scale
 from xpusim.kernels.matrix.scratch import scratch
-from xpusim.kernels.matrix.tile import MOST_CARRIED_STEPS, TILE_WORDS
-
-_Panels = tuple[np.ndarray, np.ndarray]
-"""Packed filters, and their carry marks."""
+from xpusim.kernels.matrix.tile import TILE_WORDS
 
 _FLOAT32 = Arithmetic(np.float32(0), np.float32(1))
-_NOT_PACKED = np.empty(0, np.uint32), np.empty(0, np.uint8)
+_NOT_PACKED = np.empty(0, np.uint32)
 _PRODUCTS_PER_OPERATION = 8
 
 
@@ -37,7 +34,6 @@ def unpack(image: Multiplicand, filters: Multiplicand) -> tuple[np.ndarray, np.n
 
 
 def correlate(arrangement: Arrangement, image: Multiplicand, filters: Multiplicand, out: np.ndarray) -> None:
-    is_never_negative = isinstance(image, Quantised) and not image.is_signed
     recall = filters.recall if isinstance(filters, Quantised) else None
     image, filters, arithmetic = unpack(image, filters)
     # Staged padding is zeros, which would turn an infinite filter value into NaN.
@@ -56,53 +52,53 @@ def correlate(arrangement: Arrangement, image: Multiplicand, filters: Multiplica
     per_word = 4 // image.itemsize
     staging = arrangement.staging[per_word]
     phases = [arrange_phase(correlation, staging, axes, per_word) for axes in itertools.product(*arrangement.phases)]
+    ranges = np.zeros(
+        (most_parts(), 2, correlation.channels + correlation.channels % 2 if per_word == 2 else 0), np.int16
+    )
     if staging is not None:
-        if (
-            is_never_negative
-            and per_word == 2
-            and all(each.image_depth.length <= MOST_CARRIED_STEPS for each in phases)
-        ):
-            arithmetic = arithmetic._replace(is_centred=True)
-        image = _staged(image, correlation, staging, arithmetic.is_centred)
+        image = _staged(image, correlation, staging, ranges)
+    elif per_word == 2:
+        run_parallel(find_ranges, image.size // 2, image, correlation, ranges)
     for phase in phases:
-        _multiply(phase, image, filters, _panels(phase, filters, arithmetic.is_centred, recall), arithmetic, out)
+        _multiply(phase, image, ranges, filters, _panels(phase, filters, recall), arithmetic, out)
 
 
-def _staged(image: np.ndarray, correlation: Correlation, staging: Staging, is_centred: bool) -> np.ndarray:
+def _staged(image: np.ndarray, correlation: Correlation, staging: Staging, ranges: np.ndarray) -> np.ndarray:
     if staging.interleaved:
         lines = -(-correlation.groups // TILE_WORDS) * staging.pitches.group
         words = scratch((lines * TILE_WORDS,), np.uint32)
-        run_parallel(stage_interleaved, 3 * words.size, image, correlation, staging, is_centred, words)
+        run_parallel(stage_interleaved, 3 * words.size, image, correlation, staging, words, ranges)
         return words.view(image.dtype).reshape(lines, -1)
     words = scratch((correlation.groups * staging.pitches.group,), np.uint32)
-    run_parallel(stage_image, 2 * words.size, image, correlation, staging, is_centred, words)
+    run_parallel(stage_image, 2 * words.size, image, correlation, staging, words, ranges)
     return words.view(image.dtype)
 
 
 def _multiply(
-    phase: Phase, image: np.ndarray, filters: np.ndarray, panels: _Panels, arithmetic: Arithmetic, out: np.ndarray
+    phase: Phase,
+    image: np.ndarray,
+    ranges: np.ndarray,
+    filters: np.ndarray,
+    panels: np.ndarray,
+    arithmetic: Arithmetic,
+    out: np.ndarray,
 ) -> None:
     words = phase.groups * phase.columns * phase.image_depth.length
     work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 2 * words + 4 * out.size
-    run_parallel(multiply_blocks, work, image, filters, *panels, phase, arithmetic, out, new_counter())
+    run_parallel(multiply_blocks, work, image, ranges, filters, panels, phase, arithmetic, out, new_counter())
 
 
-def _panels(phase: Phase, filters: np.ndarray, is_centred: bool, recall: Recall | None) -> _Panels:
-    if packs_in_passing(phase):
-        return _NOT_PACKED
-    if recall is None:
-        return _packed(phase, filters, is_centred, is_kept=False)
-    layout = phase.groups, phase.columns, phase.filters, phase.filter_depth, phase.paired_depth, is_centred
-    size = 4 * phase.groups * phase.columns * phase.image_depth.length
-    return recall(layout, size, functools.partial(_packed, phase, filters, is_centred))
-
-
-def _packed(phase: Phase, filters: np.ndarray, is_centred: bool, is_kept: bool) -> _Panels:
+def _panels(phase: Phase, filters: np.ndarray, recall: Recall | None) -> np.ndarray:
     words = phase.groups * phase.columns * phase.image_depth.length
-    # The tile reads its full width from a narrow panel too.
-    panels = scratch((words + TILE_WORDS,), np.uint32, is_kept)
-    panels[words:] = 0
-    panel_steps = phase.groups * -(-phase.columns // TILE_WORDS) * phase.image_depth.length
-    carries = np.empty(panel_steps if filters.dtype == np.int16 else 0, np.uint8)
-    run_parallel(pack_filters, 4 * words, filters, phase, panels, carries, is_centred)
-    return panels, carries
+
+    def pack(is_kept: bool) -> np.ndarray:
+        if not is_kept and packs_in_passing(phase):
+            return _NOT_PACKED
+        # The tile reads its full width from a narrow panel too.
+        panels = scratch((words + TILE_WORDS,), np.uint32, is_kept)
+        panels[words:] = 0
+        run_parallel(pack_filters, 4 * words, filters, phase, panels)
+        return panels
+
+    layout = phase.groups, phase.columns, phase.filters, phase.filter_depth, phase.paired_depth
+    return pack(False) if recall is None else recall(layout, 4 * words, pack)

@@ -57,7 +57,6 @@ Phases = tuple[tuple[Axis, ...], ...]
 class Arithmetic(NamedTuple):
     zero: np.float32 | np.float64 | np.int64  # Its type is that of the sums.
     scale: np.float32  # Applied to each sum, once it is rounded to float32.
-    is_centred: bool = False  # See `carries`.
 
 
 class Walk(NamedTuple):

@@ -9,7 +9,7 @@ from numba.extending import overload
 from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.vector import write
 from xpusim.kernels.matrix.arrangement import Phase, Staging
-from xpusim.kernels.matrix.carries import centred, mark_carries
+from xpusim.kernels.matrix.carries import widen_ranges
 from xpusim.kernels.matrix.geometry import Correlation, Pitches, list_offsets
 from xpusim.kernels.matrix.squares import SQUARE, transpose_pairs, transpose_square
 from xpusim.kernels.matrix.tile import TILE_WORDS
@@ -24,12 +24,14 @@ def stage_image(
     values: np.ndarray,
     correlation: Correlation,
     staging: Staging,
-    is_centred: bool,
     words: np.ndarray,
+    all_ranges: np.ndarray,
 ) -> None:
+    """Each part notes the ranges of the int16 channels that it meets."""
+    ranges = all_ranges[part]
     planes = correlation.groups * correlation.items * staging.channel_words
     for plane in range(planes * part // parts, planes * (part + 1) // parts):
-        _stage_plane(values, correlation, staging, is_centred, plane, words, plane * staging.pitches.inner)
+        _stage_plane(values, correlation, staging, ranges, plane, words, plane * staging.pitches.inner)
 
 
 @kernel
@@ -39,10 +41,11 @@ def stage_interleaved(
     values: np.ndarray,
     correlation: Correlation,
     staging: Staging,
-    is_centred: bool,
     words: np.ndarray,
+    all_ranges: np.ndarray,
 ) -> None:
     """Stage `SQUARE` groups at a time, and turn them into lanes. Lanes past the last group repeat it."""
+    ranges = all_ranges[part]
     group_planes, plane_words = correlation.items * staging.channel_words, staging.pitches.inner
     staged = np.empty(SQUARE * plane_words, np.uint32)
     jobs = -(-correlation.groups // TILE_WORDS) * group_planes
@@ -52,7 +55,7 @@ def stage_interleaved(
             for lane in range(SQUARE):
                 group = min(panel * TILE_WORDS + first_lane + lane, correlation.groups - 1)
                 _stage_plane(
-                    values, correlation, staging, is_centred, group * group_planes + plane, staged, lane * plane_words
+                    values, correlation, staging, ranges, group * group_planes + plane, staged, lane * plane_words
                 )
             for word in range(0, plane_words, SQUARE):
                 target = (job * plane_words + word) * TILE_WORDS + first_lane
@@ -64,7 +67,7 @@ def _stage_plane(
     values: np.ndarray,
     correlation: Correlation,
     staging: Staging,
-    is_centred: bool,
+    ranges: np.ndarray,
     plane: int,
     words: np.ndarray,
     target_plane: int,
@@ -81,22 +84,23 @@ def _stage_plane(
     partner = image.inner if channel + 1 < correlation.channels else 0
     if staging.is_whole_image:
         for index in range(z_reach.length * height * width):
-            write(words, target_plane + index, centred(_read_word(values, source_plane + index, partner), is_centred))
-        return
-    for index in range(staging.pitches.inner):
-        words[np.uint64(target_plane + index)] = centred(0, is_centred)
-    for z in range(*z_reach.inside):
-        for y in range(*y_reach.inside):
-            line = (z_reach.first + z * z_reach.step) * height + y_reach.first + y * y_reach.step
-            source = source_plane + line * width + x_reach.first + skipped * x_reach.step
-            target = target_plane + (z * y_reach.length + y) * x_reach.length + skipped
-            if x_reach.step == 1:  # Apart, so that it vectorises.
-                for x in range(run):
-                    write(words, target + x, centred(_read_word(values, source + x, partner), is_centred))
-            else:
-                for x in range(run):
-                    word = _read_word(values, source + x * x_reach.step, partner)
-                    write(words, target + x, centred(word, is_centred))
+            write(words, target_plane + index, _read_word(values, source_plane + index, partner))
+    else:
+        for index in range(staging.pitches.inner):
+            words[np.uint64(target_plane + index)] = 0
+        for z in range(*z_reach.inside):
+            for y in range(*y_reach.inside):
+                line = (z_reach.first + z * z_reach.step) * height + y_reach.first + y * y_reach.step
+                source = source_plane + line * width + x_reach.first + skipped * x_reach.step
+                target = target_plane + (z * y_reach.length + y) * x_reach.length + skipped
+                if x_reach.step == 1:  # Apart, so that it vectorises.
+                    for x in range(run):
+                        write(words, target + x, _read_word(values, source + x, partner))
+                else:
+                    for x in range(run):
+                        write(words, target + x, _read_word(values, source + x * x_reach.step, partner))
+    if per_word == 2:
+        widen_ranges(words, target_plane, z_reach.length * y_reach.length * x_reach.length, ranges, channel)
 
 
 def _read_word(values: np.ndarray, source: int, partner: int) -> Any:
@@ -125,10 +129,8 @@ def pack_filters(
     filters: np.ndarray,
     phase: Phase,
     panels: np.ndarray,
-    carries: np.ndarray,
-    is_centred: bool,
 ) -> None:
-    """Lay out each panel of up to `TILE_WORDS` columns as [depth][column], and for int16 mark its carries."""
+    """Lay out each panel of up to `TILE_WORDS` columns as [depth][column]."""
     depth = phase.filter_depth.length
     group_panels = -(-phase.columns // TILE_WORDS)
     all_panels = phase.groups * group_panels
@@ -147,9 +149,6 @@ def pack_filters(
         source = group * phase.filters.group + first_column * phase.filters.outer
         target = panels[(group * phase.columns + first_column) * depth + first_step * width :]
         pack_block(filters, phase.filters, source, sources[:steps], phase.paired_depth - first_step, width, target)
-        if filters.itemsize == 2:
-            marks_at = panel * depth + first_step
-            mark_carries(target, width, carries[marks_at : marks_at + steps], is_centred)
 
 
 @helper

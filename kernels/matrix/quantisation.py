@@ -31,7 +31,6 @@ class Quantised(NamedTuple):
     limit: int
     maximum: float
     data_max: float | None  # The largest magnitude in the float data, unless it came as integers.
-    is_signed: bool = True  # False if none of the integers is negative.
     recall: Recall | None = None  # Given if the integers will be multiplied again.
 
     @property
@@ -64,8 +63,8 @@ def quantise(values: np.ndarray, limit: int, maximum: float | None = None, is_ke
         scale = abs(scale)  # The value's sign alone decides.
     integers = scratch(values.shape, integer_type, is_kept)
     bits = values.reshape(-1).view(np.int32)
-    largest, signs = zip(*run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1)))
-    return Quantised(integers, limit, maximum, _largest(largest), any(signs))
+    largest = run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1))
+    return Quantised(integers, limit, maximum, _largest(largest))
 
 
 def product_scale(left: Quantised, right: Quantised) -> np.float32:
@@ -101,11 +100,11 @@ def find_maximum(part: int, parts: int, all_bits: np.ndarray) -> np.int32:
 @kernel
 def round_to_integers(
     part: int, parts: int, all_bits: np.ndarray, scale: np.float32, limit: int, all_integers: np.ndarray
-) -> tuple[np.int32, np.bool_]:
-    """Returns the bits of the largest magnitude that it met, and whether any result is negative."""
+) -> np.int32:
+    """Returns the bits of the largest magnitude that it met."""
     bits, integers = _share(part, parts, all_bits), _share(part, parts, all_integers)
     top = np.float32(limit)
-    largest = every_bit = np.int32(0)
+    largest = np.int32(0)
     for index in range(bits.size):
         magnitude = np.int32(bits[index] & _MAGNITUDE_BITS)
         largest = max(largest, magnitude)
@@ -118,5 +117,4 @@ def round_to_integers(
         if integers.itemsize == 4:  # As a float32, so wide a limit was rounded up.
             rounded = max(min(rounded, np.int32(limit)), np.int32(-limit))
         integers[index] = rounded
-        every_bit = np.int32(every_bit | rounded)
-    return largest, every_bit < 0
+    return largest

@@ -3,9 +3,13 @@
 A float sum is one chain of fused multiply-adds in depth order, so the tile's shape cannot change it. An int32
 sum is such a chain in float64, with each product rounded before it is added.
 
-An int16 sum runs in int32, and its upper half is *carried* out to a second int32 at the steps that `carries` marks.
+An int16 sum runs in int32, and its upper half is *carried* out to a second int32 after each run of steps.
+`carries` plans the runs, as a line of words for each: a word's upper half is that of the column's sums at the run's
+start, and its lower half is the step at which the run ends. A line before these makes up for all those upper halves.
 """
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -35,8 +39,6 @@ _VECTORS, _LANES = {"avx512": (4, 16), "avx2": (2, 8), "portable": (2, 4)}[instr
 TILE_WORDS = _VECTORS * _LANES
 _SLOTS = TILE_ROWS * _VECTORS
 
-# Setting the upper bits leaves a sum in [-2^16, -1].
-_AFTER_CARRY = -(2**16)
 MOST_CARRIED_STEPS = 2**16 - 1
 """After more, the upper halves could overflow too."""
 
@@ -47,7 +49,7 @@ _FLOATS, _DOUBLES, _WORDS = (ir.VectorType(element, _LANES) for element in (FLOA
 def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, resume: Any) -> Any:
     """Multiply `steps` of depth into the sums, on top of what they hold if `resume`.
 
-    `operands` are the image, its row offsets, the panels, their carry marks, the sums and the image's depth offsets.
+    `operands` are the image, its row offsets, the panels, the runs, the sums and the image's depth offsets.
     `places` says where to start in each, in words for the image. Lanes past the panel's `width` get junk.
     A 2-D image is interleaved: it has a line of words, one for each lane, in place of each word.
     """
@@ -74,13 +76,12 @@ def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, re
 
 def _define_tile(function: Any, vector_type: Any, *, is_int16: bool, interleaved: bool) -> None:
     builder = ir.IRBuilder(function.append_basic_block())
-    image, row_offsets, panel, carries, sums, depth_offsets, steps, width, resume = function.args
+    image, row_offsets, panel, runs, sums, depth_offsets, steps, width, resume = function.args
     rows = [builder.gep(image, [_element(builder, row_offsets, INT64(row))]) for row in range(TILE_ROWS)]
-    accumulator = (_IntegerSums if is_int16 else _FloatSums)(builder, sums, resume)
+    accumulator = _IntegerSums(builder, sums, resume, runs) if is_int16 else _FloatSums(builder, sums, resume)
     next_line = cgutils.alloca_once_value(builder, panel)
-    with cgutils.for_range(builder, steps) as loop:
-        accumulator.make_room(carries, loop.index)
-        depth_offset = _element(builder, depth_offsets, loop.index)
+    with accumulator.each_step(steps) as step:
+        depth_offset = _element(builder, depth_offsets, step)
         line = builder.load(next_line)
         builder.store(builder.gep(line, [width]), next_line)
         columns = [builder.load(at, align=4) for at in _vectors_at(builder, line, vector_type, _VECTORS)]
@@ -97,8 +98,6 @@ def _define_tile(function: Any, vector_type: Any, *, is_int16: bool, interleaved
             for slot, word, column in zip(accumulator.slots[row * _VECTORS :], words, columns):
                 builder.store(_multiply_add(builder, word, column, builder.load(slot)), slot)
             _memory_barrier(builder, row_data)  # Or every row is loaded first, and the sums spill.
-        latch = builder.block
-    _forbid_unrolling(latch.terminator)
     accumulator.finish()
     builder.ret_void()
 
@@ -113,8 +112,8 @@ class _FloatSums:
             for slot, home in zip(self.slots, self._homes):
                 builder.store(builder.load(home, align=4), slot)
 
-    def make_room(self, carries: Any, step: Any) -> None:
-        """Floats need none."""
+    def each_step(self, steps: Any) -> contextlib.AbstractContextManager[Any]:
+        return _rolled_loop(self._builder, INT64(0), steps)
 
     def finish(self) -> None:
         for slot, home in zip(self.slots, self._homes):
@@ -122,41 +121,63 @@ class _FloatSums:
 
 
 class _IntegerSums:
-    """A row of sums is a line of `low` words and then one of `upper` words, and each sum is `low + 2^16 * upper`.
+    """A row of sums is a line of `low` words and then one of `upper` words, and each sum is `low + 2^16 * upper`."""
 
-    A carry leaves a sum 2^16 short, which the uppers make up at the end.
-    """
-
-    def __init__(self, builder: Any, sums: Any, resume: Any) -> None:
+    def __init__(self, builder: Any, sums: Any, resume: Any, runs: Any) -> None:
         self._builder = builder
         vectors = _vectors_at(builder, builder.bitcast(sums, INT32.as_pointer()), _WORDS, 2 * _SLOTS)
         lines = [vectors[start : start + _VECTORS] for start in range(0, 2 * _SLOTS, _VECTORS)]
         self._homes, self._uppers = ([vector for line in lines[first::2] for vector in line] for first in (0, 1))
         self.slots = [cgutils.alloca_once_value(builder, _words(0)) for _ in range(_SLOTS)]
-        self._carries = cgutils.alloca_once_value(builder, INT32(0))
+        self._run = cgutils.alloca_once_value(builder, runs)
+        shortfalls = self._run_line()
         with builder.if_else(resume) as (resuming, starting):
             with resuming:
-                for slot, home in zip(self.slots, self._homes):
-                    builder.store(builder.load(home, align=4), slot)
+                for slot, home, upper, shortfall in zip(self.slots, self._homes, self._uppers, shortfalls):
+                    value = builder.load(home, align=4)
+                    builder.store(value, slot)
+                    self._add(upper, builder.add(builder.ashr(value, _words(16)), shortfall))
             with starting:
-                for upper in self._uppers:
-                    builder.store(_words(0), upper, align=4)
+                for upper, shortfall in zip(self._uppers, shortfalls):
+                    builder.store(shortfall, upper, align=4)
+        self._start_run()
 
-    def make_room(self, carries: Any, step: Any) -> None:
+    @contextlib.contextmanager
+    def each_step(self, steps: Any) -> Iterator[Any]:
         builder = self._builder
-        with builder.if_then(cgutils.is_true(builder, _element(builder, carries, step))):
-            builder.store(builder.add(builder.load(self._carries), INT32(1)), self._carries)
-            for slot, upper in zip(self.slots, self._uppers):
-                value = builder.load(slot)
-                self._add(upper, builder.ashr(value, _words(16)))
-                builder.store(builder.or_(value, _words(_AFTER_CARRY)), slot)
+        first = cgutils.alloca_once_value(builder, INT64(0))
+        running, carrying, done = (builder.append_basic_block() for _ in range(3))
+        builder.branch(running)
+        builder.position_at_end(running)
+        end = builder.zext(builder.trunc(builder.load(builder.load(self._run)), INT16), INT64)
+        with _rolled_loop(builder, builder.load(first), end) as step:
+            yield step
+        builder.store(end, first)
+        builder.cbranch(builder.icmp_signed("<", end, steps), carrying, done)
+        builder.position_at_end(carrying)
+        for slot, upper in zip(self.slots, self._uppers):
+            self._add(upper, builder.ashr(builder.load(slot), _words(16)))
+        self._start_run()
+        builder.branch(running)
+        builder.position_at_end(done)
 
     def finish(self) -> None:
+        for slot, home in zip(self.slots, self._homes):
+            self._builder.store(self._builder.load(slot), home, align=4)
+
+    def _run_line(self) -> list[Any]:
+        """A vector for each slot."""
         builder = self._builder
-        shortfall = broadcast(builder, builder.load(self._carries), _LANES)
-        for slot, home, upper in zip(self.slots, self._homes, self._uppers):
-            builder.store(builder.load(slot), home, align=4)
-            self._add(upper, shortfall)
+        line = _vectors_at(builder, builder.load(self._run), _WORDS, _VECTORS)
+        return [builder.load(vector, align=4) for vector in line] * TILE_ROWS
+
+    def _start_run(self) -> None:
+        builder, narrow = self._builder, ir.VectorType(INT16, 2 * _LANES)
+        builder.store(builder.gep(builder.load(self._run), [INT64(TILE_WORDS)]), self._run)
+        lower_then_upper = lane_constants(half + half % 2 * 2 * _LANES for half in range(2 * _LANES))
+        for slot, start in zip(self.slots, self._run_line()):
+            halves = (builder.bitcast(words, narrow) for words in (builder.load(slot), start))
+            builder.store(builder.bitcast(builder.shuffle_vector(*halves, lower_then_upper), _WORDS), slot)
 
     def _add(self, upper: Any, amount: Any) -> None:
         builder = self._builder
@@ -165,20 +186,24 @@ class _IntegerSums:
 
 
 @intrinsic
-def round_integer_row(_: Any, sums: Any, at: Any, losses: Any, scale: Any, rounded: Any, rounded_at: Any) -> Any:
-    """Round a row of int16 sums, with `losses` added, to float32 and scale it. In float64 those sums are exact."""
-    words, doubles, floats = (ir.VectorType(element, TILE_WORDS) for element in (INT32, FLOAT64, FLOAT32))
+def round_integer_row(_: Any, sums: Any, at: Any, scale: Any, rounded: Any, rounded_at: Any) -> Any:
+    """Round a row of int16 sums to float32, and scale it.
+
+    Each is cut at bit 24 into two parts that float32 holds exactly, so that only their addition rounds.
+    """
+    words, floats = (ir.VectorType(element, TILE_WORDS) for element in (INT32, FLOAT32))
+    eight, sixteen, low_bits = (words([value] * TILE_WORDS) for value in (8, 16, 2**24 - 1))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         row = pointer_at(builder, array_data(context, builder, sums, arguments[0]), arguments[1], words)
-        low, upper = (builder.sitofp(_element(builder, row, INT64(line)), doubles) for line in (0, 1))
-        lost = pointer_at(builder, array_data(context, builder, losses, arguments[2]), INT64(0), doubles)
-        total = builder.fadd(low, builder.fmul(upper, doubles([2.0**16] * TILE_WORDS)))
-        total = builder.fptrunc(builder.fadd(total, builder.load(lost, align=8)), floats)
-        target = pointer_at(builder, array_data(context, builder, rounded, arguments[4]), arguments[5], floats)
-        builder.store(builder.fmul(total, broadcast(builder, arguments[3], TILE_WORDS)), target, align=4)
+        low, upper = (_element(builder, row, INT64(line)) for line in (0, 1))
+        above = builder.sitofp(builder.ashr(builder.add(upper, builder.ashr(low, sixteen)), eight), floats)
+        below = builder.sitofp(builder.and_(builder.add(low, builder.shl(upper, sixteen)), low_bits), floats)
+        total = builder.fadd(builder.fmul(above, floats([2.0**24] * TILE_WORDS)), below)
+        target = pointer_at(builder, array_data(context, builder, rounded, arguments[3]), arguments[4], floats)
+        builder.store(builder.fmul(total, broadcast(builder, arguments[2], TILE_WORDS)), target, align=4)
 
-    return types.void(sums, types.int64, losses, types.float32, rounded, types.int64), generate
+    return types.void(sums, types.int64, types.float32, rounded, types.int64), generate
 
 
 def _words(value: int) -> Any:
@@ -198,13 +223,17 @@ def _memory_barrier(builder: Any, pointer: Any) -> None:
     builder.asm(ir.FunctionType(ir.VoidType(), [pointer.type]), "", "r,~{memory}", [pointer], side_effect=True)
 
 
-def _forbid_unrolling(back_edge: Any) -> None:
+@contextlib.contextmanager
+def _rolled_loop(builder: Any, first: Any, end: Any) -> Iterator[Any]:
     """Unrolled, the loop spills its sums. LLVM wants a loop's metadata to begin with itself."""
-    module = back_edge.module
+    with cgutils.for_range(builder, end, first) as steps:
+        yield steps.index
+        latch = builder.block
+    module = builder.module
     request = module.add_metadata(["llvm.loop.unroll.disable"])
     loop = ir.MDValue(module, [], name=str(len(module.metadata)))
     loop.operands = (loop, request)
-    back_edge.set_metadata("llvm.loop", loop)
+    latch.terminator.set_metadata("llvm.loop", loop)
 
 
 def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
@@ -212,10 +241,14 @@ def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
         return call_llvm(builder, f"llvm.fma.{type_suffix(_FLOATS)}", _FLOATS, left, right, total)
     if total.type == _DOUBLES:
         return builder.fadd(total, builder.fmul(*(builder.sitofp(factor, _DOUBLES) for factor in (left, right))))
-    # LLVM recognises this shape as one instruction (pmaddwd, or vpdpwssd with the addition).
-    narrow, wide = ir.VectorType(INT16, 2 * _LANES), ir.VectorType(INT32, 2 * _LANES)
+    return builder.add(total, multiply_pairs(builder, left, right))
+
+
+def multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
+    """In each lane, the sum of the two products of int16. It wraps only if all four are -2^15."""
+    # LLVM recognises this shape as one instruction (pmaddwd, or vpdpwssd with an addition).
+    halves = 2 * left.type.count
+    narrow, wide = ir.VectorType(INT16, halves), ir.VectorType(INT32, halves)
     products = builder.mul(*(builder.sext(builder.bitcast(factor, narrow), wide) for factor in (left, right)))
-    even, odd = (
-        builder.shuffle_vector(products, products, lane_constants(range(first, 2 * _LANES, 2))) for first in (0, 1)
-    )
-    return builder.add(total, builder.add(even, odd))
+    even, odd = (builder.shuffle_vector(products, products, lane_constants(range(at, halves, 2))) for at in (0, 1))
+    return builder.add(even, odd)

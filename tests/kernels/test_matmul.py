@@ -110,14 +110,27 @@ def test_the_worst_rows_for_any_columns_stay_exact(magnitude):
 @pytest.mark.parametrize("rows", [0, 600], ids=["packed in passing", "packed first"])
 @pytest.mark.parametrize("magnitude", [8192, 16383, 16384, 21845, 32767, 32768])
 def test_the_worst_rows_with_no_negative_value_stay_exact(magnitude, rows):
-    # With an odd depth the rows are staged, and so centred.
     rng = np.random.default_rng(magnitude)
     b = np.minimum(rng.choice([-1, 1], (19, 701)) * (magnitude - rng.integers(0, 2, (19, 701))), 32767).astype(np.int16)
     b[0], b[1] = -magnitude, magnitude - 1
     a = np.concatenate([b < 0, b > 0, np.ones((rows, 701))]).astype(np.float32)
-    assert not quantise(a, 32767).is_signed and quantise(a - 1e-3, 32767).is_signed
     expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 1.0))
     np.testing.assert_array_equal(product(quantise(a, 32767), quantise(b, 32767, 1.0), False, True), expected)
+
+
+@pytest.mark.parametrize("depth", [600, 601], ids=["in place", "staged"])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_worst_rows_within_each_channels_own_range_stay_exact(seed, depth):
+    rng = np.random.default_rng(seed)
+    edges = np.array([0, 1, 2, 300, 4000, 16383, 16384, 24576, 24577, 32766, 32767, 32768])
+    least, greatest = -rng.choice(edges[: 12 - seed], depth), rng.choice(edges[:-1], depth)
+    b = np.minimum(rng.choice([-1, 1], (19, depth)) * rng.choice(edges[2 * seed :], (19, depth)), 32767)
+    b[0], b[1] = -32768, 32767
+    # For each column, the rows that drive its sum furthest up and furthest down.
+    a = np.concatenate([np.where(b < 0, least, greatest), np.where(b < 0, greatest, least)])
+    a, b = a.astype(np.int16), b.astype(np.int16)
+    expected = reference.quantised(reference.matmul, a, b, False, True, maxima=(1.0, 1.0))
+    np.testing.assert_array_equal(product(quantise(a, 32767, 1.0), quantise(b, 32767, 1.0), False, True), expected)
 
 
 @pytest.mark.parametrize("depth", [2**17 - 3, 2**17 + 1])
