@@ -41,6 +41,10 @@ def best_times(*variants: Callable[[], object], rounds: int = 8, calls: int = 4)
     return best
 
 
+def verdict(speed: float, target: float) -> str:
+    return f"{target}x{'' if speed >= target else ' MISSED'}"
+
+
 def compare(cases: Iterable[Case], peer: str = "PyTorch", **repeats: int) -> list[float]:
     """Print a Markdown table, and return each case's speed as a multiple of the peer's."""
     print(f"| Work | xpusim, ms | {peer}, ms | Speed | Target |\n|---|---|---|---|---|")
@@ -48,6 +52,6 @@ def compare(cases: Iterable[Case], peer: str = "PyTorch", **repeats: int) -> lis
     for case in cases:
         ours, theirs = best_times(case.ours, case.peer, **repeats)
         ratios.append(theirs / ours)
-        target = "" if case.target is None else f"{case.target}x{'' if ratios[-1] >= case.target else ' MISSED'}"
+        target = "" if case.target is None else verdict(ratios[-1], case.target)
         print(f"| {case.name} | {ours * 1e3:.2f} | {theirs * 1e3:.2f} | {ratios[-1]:.2f}x | {target} |", flush=True)
     return ratios

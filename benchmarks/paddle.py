@@ -105,7 +105,7 @@ def cases() -> Iterator[Case]:
     yield from pools(torch.contiguous_format, 4)
     yield from depthwise(torch.contiguous_format, 2)
     yield from folds()
-    yield from transposed(normal, 0.9)
+    yield from transposed(normal, 1)
     # Values near full scale fill an int32 sum sooner, so the exact int16 product must carry more often.
     yield from transposed(uniform, None)
 

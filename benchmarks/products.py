@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import xpusim
-from benchmarks.harness import THREADS, best_times, normal
+from benchmarks.harness import THREADS, best_times, normal, verdict
 from xpusim import xdnn
 
 TGEMMS = (np.float32, np.int16)
@@ -81,8 +81,8 @@ def fc(m: int, k: int, n: int) -> Row:
     return Row(f"[{m},{k}] x [{k},{n}]", ours, lambda: torch.ops.aten.mkldnn_linear(peer_x, peer_w))
 
 
-def table(title: str, peer: str, rows: Iterable[Row], least: float | None = None) -> None:
-    """Each TGEMM's geometric mean should be level with the peer, and its slowest row reach `least`."""
+def table(title: str, peer: str, rows: Iterable[Row], least: float | None = None, int16_mean: float = 1.0) -> None:
+    """Each TGEMM's geometric mean should be level with the peer, or `int16_mean`, and its slowest row reach `least`."""
     print(f"| {title} | {peer}, ms | float32, ms | Speed | int16, ms | Speed |\n|---|---|---|---|---|---|")
     speeds = []
     for row in rows:
@@ -92,14 +92,14 @@ def table(title: str, peer: str, rows: Iterable[Row], least: float | None = None
         cells = " | ".join(f"{seconds * 1e3:.2f} | {theirs / seconds:.2f}x" for seconds in ours)
         print(f"| {row.name} | {theirs * 1e3:.2f} | {cells} |", flush=True)
     by_tgemm = list(zip(*speeds))
-    summarise("geometric mean", map(statistics.geometric_mean, by_tgemm), (1.0, 1.0))
+    summarise("geometric mean", map(statistics.geometric_mean, by_tgemm), (1.0, int16_mean))
     summarise("slowest", map(min, by_tgemm), (least, least))
     print()
 
 
 def summarise(name: str, speeds: Iterable[float], targets: Iterable[float | None]) -> None:
     cells = (
-        f"{speed:.2f}x" + ("" if target is None else f" (target {target}x{'' if speed >= target else ' MISSED'})")
+        f"{speed:.2f}x" + ("" if target is None else f" (target {verdict(speed, target)})")
         for speed, target in zip(speeds, targets)
     )
     print(f"| **{name}** | | | {' | | '.join(cells)} |")
@@ -114,9 +114,12 @@ FC_SHAPES = [(1024,) * 3, *((m, k, n) for m in (128, 1024) for k, n in ((768, 76
 
 TABLES = {
     "conv2d": lambda: table("conv2d", "PyTorch", convolutions(8, gradient=False), least=0.5),
-    "conv2d_batch_1": lambda: table("conv2d, batch 1", "PyTorch", convolutions(1, gradient=False)),
+    "conv2d_batch_1": lambda: table("conv2d, batch 1", "PyTorch", convolutions(1, gradient=False), int16_mean=1.1),
     "conv2d_grad": lambda: table("conv2d_grad", "PyTorch", convolutions(8, gradient=True)),
-    "fc": lambda: table("fc", "oneDNN", (fc(*shape) for shape in FC_SHAPES)),
+    "stem_grad": lambda: table(
+        "conv2d_grad, the stem", "PyTorch", [convolution(resnet50_layers()[0], 8, gradient=True)], int16_mean=0.8
+    ),
+    "fc": lambda: table("fc", "oneDNN", (fc(*shape) for shape in FC_SHAPES), int16_mean=1.1),
     "fc_batch_1": lambda: table(
         "fc, one row", "oneDNN", (fc(1, k, n) for k, n in ((768, 768), (2048, 1000), (768, 3072)))
     ),
