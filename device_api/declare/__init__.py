@@ -36,7 +36,7 @@ from xpusim.device_api.declare.kinds import (
     as_shape,
 )
 from xpusim.device_api.declare.late import Activation, Late, Real, Value
-from xpusim.device_api.declare.maxima import MaxIn, MaxOut
+from xpusim.device_api.declare.maxima import Largest, MaxIn, MaxOut
 from xpusim.device_api.declare.operands import NULL, Dims, In, Operand, OptionalIn, OptionalOut, Out
 from xpusim.device_api.declare.operator import Operator
 from xpusim.device_api.declare.parameters import Known
@@ -60,6 +60,7 @@ __all__ = [
     "HostVectors",
     "In",
     "Known",
+    "Largest",
     "Late",
     "Lod",
     "MaxIn",

@@ -11,7 +11,7 @@ from xpusim.checks.unwritten import Holes
 from xpusim.device.calls import Call
 from xpusim.device.memory.claim import Claim
 from xpusim.device_api.declare.factors import as_tgemm, recall_weights
-from xpusim.device_api.declare.maxima import read_max
+from xpusim.device_api.declare.maxima import Largest, read_max
 from xpusim.device_api.declare.moving import holes_after_move
 from xpusim.device_api.declare.plan import Plan
 from xpusim.device_api.declare.precision import measure_loss, run_in_float32
@@ -49,7 +49,8 @@ def compute(
         claims[index] = _found_part(call, plan.operands[index].shape[0], claims[index], int(found))
 
     for index, data in plan.maxima_written:
-        arrays[index][:] = _as_stored(matrix.max_abs(arrays[data]), views[data].dtype)
+        largest = found.magnitude if isinstance(found, Largest) else matrix.max_abs(arrays[data])
+        arrays[index][:] = _as_stored(largest, views[data].dtype)
     for index in staged:
         if (extent := claims[index].extent).writes:
             result = views[index], arrays[index], plan.scale_of(index, arrays)

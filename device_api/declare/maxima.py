@@ -1,6 +1,6 @@
 """Max pointers: the few floats that take a tensor's largest magnitude from one operator to the next."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,12 @@ class MaxOut(OptionalOut[np.float32]):
     def describes(self, data: Operand[Any]) -> Self:
         self.data = data
         return self
+
+
+class Largest(NamedTuple):
+    """A kernel with one result may return that result's largest magnitude, which spares a search for it."""
+
+    magnitude: float
 
 
 def read_max(claim: Claim, slots: np.ndarray) -> float:

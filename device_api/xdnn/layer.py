@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device_api.declare import Dims, Recipe, require
+from xpusim.device_api.declare import Dims, Largest, Recipe, require
 from xpusim.device_api.xdnn.arithmetic import Factor, Result, gives, matrix_work
 from xpusim.device_api.xdnn.fusion import Fusion, finish
 from xpusim.device_api.xdnn.geometry import by, output_size, transposed_size
@@ -174,11 +174,20 @@ def _convolve(
     branch: np.ndarray | None,
     activation: str | None,
     parameter: np.float32 | None,
-) -> None:
+) -> Largest | None:
+    if kernel is matrix.convolve and scale is None:
+        is_rectified = activation == "relu"
+        fused = matrix.Finish.of(bias, branch, is_rectified)
+        largest = matrix.convolve(source, w, result, layer.window, layer.group, fused)
+        if is_rectified or activation is None:
+            return None if largest is None else Largest(largest)
+        finish(result, None, None, None, activation, parameter)
+        return None
     if branch is not None and np.may_share_memory(branch, result):
         branch = branch.copy()
     kernel(source, w, result, layer.window, layer.group)
     finish(result, scale, bias, branch, activation, parameter)
+    return None
 
 
 def _convolve_depthwise(

@@ -10,16 +10,19 @@ from numba.extending import intrinsic
 from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.ir import INT8, array_data, pointer_at, prefetch_line
 from xpusim.kernels.base.tasks import take
-from xpusim.kernels.base.vector import read, write
+from xpusim.kernels.base.vector import lanes, load, read, store, write
 from xpusim.kernels.matrix.arrangement import Phase
 from xpusim.kernels.matrix.carries import centres_and_radii, list_spans, plan_runs
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.packing import pack_block
-from xpusim.kernels.matrix.squares import SQUARE, transpose_square
+from xpusim.kernels.matrix.squares import SQUARE
+from xpusim.kernels.matrix.storing import Destination, Finish, find_stretches, new_destination, store_panel
 from xpusim.kernels.matrix.tile import (
     MOST_CARRIED_STEPS,
+    SHORT_TILE_ROWS,
     TILE_ROWS,
     TILE_WORDS,
+    multiply_short_tile,
     multiply_tile,
     round_integer_row,
 )
@@ -63,10 +66,14 @@ def multiply_blocks(
     panels: np.ndarray,
     phase: Phase,
     arithmetic: Arithmetic,
+    finish: Finish,
     out: np.ndarray,
     next_task: np.ndarray,
-) -> None:
-    """Threads draw tasks from the shared counter `next_task`. With no `panels`, they pack the filters in passing."""
+) -> np.int32:
+    """Threads draw tasks from the shared counter `next_task`. With no `panels`, they pack the filters in passing.
+
+    Returns the bits of the largest magnitude that it stored.
+    """
     all_rows, depth = phase.image_rows.length, phase.image_depth.length
     packing = panels.size == 0
     is_int16 = isinstance(arithmetic.zero, np.int64)
@@ -77,14 +84,15 @@ def multiply_blocks(
     block_steps = _even_share(depth, _MOST_STEPS)
 
     row_offsets = np.empty(task_rows, np.int64)
-    out_offsets = np.empty(task_rows, np.int64)
+    destination = new_destination(out, phase.out.inner, finish, task_rows)
     depth_offsets = np.empty(block_steps, np.int64)
     filter_offsets = np.empty(2 * block_steps, np.int64)  # Of this block of steps, and of the next.
     sums = _aligned(task_panels * panel_sums, arithmetic.zero)
     # Sums too deep for the tile to hold are added up block by block.
     is_deep = is_int16 and depth > MOST_CARRIED_STEPS
     totals = np.empty(sums.size * is_deep, np.int64)
-    rounded = np.empty(panel_sums, np.float32)
+    rounded = _aligned(panel_sums + SQUARE * TILE_WORDS, np.float32(0))
+    biases = np.full(TILE_WORDS, -0.0, np.float32)  # Only this zero leaves both zeros as they are.
     if packing:
         panels = np.zeros(block_steps * TILE_WORDS, np.uint32)
     spans, step_spans = centres_and_radii(ranges), np.empty(2 * block_steps, np.int32)
@@ -95,18 +103,20 @@ def multiply_blocks(
     while True:
         task = take(next_task, 1)
         if task >= phase.groups * row_blocks * column_blocks:
-            return
+            return destination.largest.max()
         group, block = divmod(task, row_blocks * column_blocks)
         first_row, first_panel = block % row_blocks * task_rows, block // row_blocks * task_panels
         rows, end_panel = min(task_rows, all_rows - first_row), min(first_panel + task_panels, group_panels)
         list_offsets(phase.image_rows, first_row, rows, row_offsets)
-        list_offsets(phase.out_rows, first_row, rows, out_offsets)
+        list_offsets(phase.out_rows, first_row, rows, destination.row_offsets)
+        find_stretches(destination, rows)
         for spare_row in range(rows, task_rows):
             row_offsets[spare_row] = row_offsets[0]
         totals[:] = 0
         for first_step in range(0, depth, block_steps):
             steps = min(block_steps, depth - first_step)
             next_steps = min(block_steps, depth - first_step - steps)
+            resume = first_step > 0 and not is_deep
             list_offsets(phase.image_depth, first_step, steps, depth_offsets)
             if packing:
                 list_offsets(phase.filter_depth, first_step, steps + next_steps, filter_offsets)
@@ -122,10 +132,11 @@ def multiply_blocks(
                     panel_at = next_panel_at = 0
                 else:
                     panel_at = (group * phase.columns + first_column) * depth + first_step * width
-                    steps_on = (
-                        depth if panel + 1 < end_panel or not next_steps else steps - (panel - first_panel) * depth
+                    # After a task's last panel comes its first again, at the next steps.
+                    is_last = panel + 1 == end_panel and next_steps > 0
+                    next_panel_at = panel_at + TILE_WORDS * (
+                        steps - (panel - first_panel) * depth if is_last else depth
                     )
-                    next_panel_at = panel_at + steps_on * TILE_WORDS
                 if is_int16:
                     plan_runs(panels, panel_at, width, steps, step_spans, runs)
                 sums_at = (panel - first_panel) * panel_sums if steps < depth else 0
@@ -133,37 +144,58 @@ def multiply_blocks(
                 out_at = group * phase.out.group + first_column * phase.out.inner
                 for row in range(0, rows, TILE_ROWS):
                     if not next_steps:
-                        for column in range(width):
-                            _prefetch(out, out_at + out_offsets[row] + column * phase.out.inner)
+                        _prefetch_out(destination, out_at, row, rows, width)
                     elif packing:
                         upcoming = filter_offsets[steps : steps + next_steps]
                         _prefetch_filters(filters, source, phase.filters.outer, upcoming, row // TILE_ROWS)
-                    if not packing:
+                    if is_int16 and not packing:  # Those may be kept ones, which have left the cache.
                         _prefetch_panel(panels, next_panel_at, steps, row // TILE_ROWS)
                     places = (image_at, row, panel_at, 0, sums_at + row * TILE_WORDS, 0)
-                    multiply_tile(operands, places, steps, width, first_step > 0 and not is_deep)
+                    if is_int16 and rows - row <= SHORT_TILE_ROWS:
+                        multiply_short_tile(operands, places, steps, width, resume)
+                    else:
+                        multiply_tile(operands, places, steps, width, resume)
                 if is_deep:
                     _add_integer_rows(sums.view(np.int32), sums_at, rows, totals)
-                if not next_steps:
-                    if is_deep:
-                        _round(totals[sums_at : sums_at + rows * TILE_WORDS], arithmetic.scale, rounded)
-                    elif is_int16:
-                        for at in range(0, rows * TILE_WORDS, TILE_WORDS):
-                            round_integer_row(sums, sums_at + at, arithmetic.scale, rounded, at)
-                    else:
-                        _round(sums[sums_at : sums_at + rows * TILE_WORDS], arithmetic.scale, rounded)
-                    _scatter(rounded, rows, width, out[out_at:], out_offsets, phase.out.inner)
+                if next_steps:
+                    continue
+                for column in range(width if finish.bias.size else 0):
+                    biases[column] = finish.bias[group * phase.columns + first_column + column]
+                if is_deep:
+                    _round(totals, sums_at, rows, arithmetic.scale, biases, rounded)
+                elif is_int16:
+                    for at in range(0, rows * TILE_WORDS, TILE_WORDS):
+                        round_integer_row(sums, sums_at + at, arithmetic.scale, biases, rounded, at)
+                else:
+                    _round(sums, sums_at, rows, arithmetic.scale, biases, rounded)
+                store_panel(rounded, rows, width, destination, out_at)
 
 
 @inline
 def _task_shape(phase: Phase, parts: int, packing: bool, is_int16: bool) -> tuple[int, int]:
     """The rows and the panels of one task."""
     all_rows, group_panels = phase.image_rows.length, -(-phase.columns // TILE_WORDS)
-    most_rows = all_rows if packing else _INT16_TASK_ROWS if is_int16 else _TASK_ROWS
+    is_plenty = phase.groups * -(-all_rows // _INT16_TASK_ROWS) * group_panels >= 2 * parts
+    most_rows = all_rows if packing else _INT16_TASK_ROWS if is_int16 and is_plenty else _TASK_ROWS
     multiple = TILE_ROWS if all_rows <= most_rows else _ROW_MULTIPLE
     rows = -(-_even_share(all_rows, most_rows) // multiple) * multiple
     balanced = phase.groups * -(-all_rows // rows) * group_panels // (parts * _TASKS_PER_THREAD)
     return rows, _even_share(group_panels, max(1, min(balanced, _MOST_TASK_SUMS // (rows * TILE_WORDS))))
+
+
+@inline
+def _prefetch_out(to: Destination, start: int, row: int, rows: int, width: int) -> None:
+    """Fetch about as many lines as a tile fills."""
+    out, offsets, column_pitch = to.out, to.row_offsets, to.column_pitch
+    if column_pitch == 1:
+        for tile_row in range(row, min(row + TILE_ROWS, rows)):
+            for column in range(0, width, _CACHE_LINE_WORDS):
+                _prefetch(out, start + read(offsets, tile_row) + column)
+        return
+    first, last = read(offsets, max(row - 1, 0)), read(offsets, min(row + TILE_ROWS, rows) - 1)
+    if first // _CACHE_LINE_WORDS != last // _CACHE_LINE_WORDS:
+        for column in range(width):
+            _prefetch(out, start + last + column * column_pitch)
 
 
 @inline
@@ -205,9 +237,12 @@ def _even_share(total: int, most: int) -> int:
 
 
 @inline
-def _round(sums: np.ndarray, scale: np.float32, rounded: np.ndarray) -> None:
-    for index in range(sums.size):
-        rounded[index] = np.float32(sums[index]) * scale
+def _round(sums: np.ndarray, at: int, rows: int, scale: np.float32, biases: np.ndarray, rounded: np.ndarray) -> None:
+    for index in range(rows * TILE_WORDS):
+        write(rounded, index, np.float32(read(sums, at + index)) * scale)
+    for row in range(0, rows * TILE_WORDS, TILE_WORDS):
+        for column in range(0, TILE_WORDS, lanes(rounded)):
+            store(rounded, row + column, load(rounded, row + column) + load(biases, column))
 
 
 @inline
@@ -216,39 +251,3 @@ def _add_integer_rows(halves: np.ndarray, at: int, rows: int, totals: np.ndarray
         for column in range(TILE_WORDS):
             low, upper = read(halves, 2 * row + column), read(halves, 2 * row + TILE_WORDS + column)
             write(totals, row + column, read(totals, row + column) + low + (upper << 16))
-
-
-@inline
-def _scatter(
-    values: np.ndarray, rows: int, width: int, out: np.ndarray, out_offsets: np.ndarray, column_pitch: int
-) -> None:
-    """Store a panel's results. `out_offsets` ascend."""
-    if column_pitch == 1:
-        for row in range(rows):
-            out_at = out_offsets[row]
-            for column in range(width):
-                out[np.uint64(out_at + column)] = values[np.uint64(row * TILE_WORDS + column)]
-        return
-    # Columns often lie a power of two apart, where they evict each other, so each is finished before the next.
-    in_runs = _is_adjacent(out_offsets, 0, rows) or _is_adjacent(out_offsets, SQUARE, rows)
-    squared_columns = width - width % SQUARE if in_runs else 0
-    for first_column in range(0, squared_columns, SQUARE):
-        row = 0
-        while row < rows:
-            values_at, out_at = row * TILE_WORDS + first_column, read(out_offsets, row) + first_column * column_pitch
-            if _is_adjacent(out_offsets, row, rows):
-                transpose_square(values, values_at, TILE_WORDS, out, out_at, column_pitch)
-                row += SQUARE
-            else:
-                for column in range(SQUARE):
-                    write(out, out_at + column * column_pitch, read(values, values_at + column))
-                row += 1
-    for column in range(squared_columns, width):
-        for row in range(rows):
-            write(out, read(out_offsets, row) + column * column_pitch, read(values, row * TILE_WORDS + column))
-
-
-@inline
-def _is_adjacent(out_offsets: np.ndarray, first_row: int, rows: int) -> bool:
-    last_row = first_row + SQUARE - 1
-    return last_row < rows and read(out_offsets, last_row) - read(out_offsets, first_row) == SQUARE - 1

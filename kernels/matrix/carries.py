@@ -3,7 +3,7 @@
 The values of each channel of the image lie within some *radius* of some *centre*. A *run* of steps therefore adds to a
 sum the centres times the filters, which is known beforehand, give or take the radii times the filters' magnitudes.
 The tile starts each run with the known part taken off. The sum may wrap on the way, but it ends within 32 bits as long
-as the unknown part keeps to a budget. That allows about ten steps for the usual data, a single one for full-scale
+as the unknown part keeps to a budget. That allows five to ten steps for the usual data, a single one for full-scale
 data, and any number for int8.
 """
 

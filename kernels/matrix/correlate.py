@@ -13,8 +13,9 @@ from xpusim.kernels.matrix.carries import find_ranges
 from xpusim.kernels.matrix.geometry import Arithmetic, Correlation
 from xpusim.kernels.matrix.packing import pack_filters, stage_image, stage_interleaved
 from xpusim.kernels.matrix.plain import correlate_plainly
-from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised, Recall, max_abs, product_scale
+from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised, Recall, largest_of, max_abs, product_scale
 from xpusim.kernels.matrix.scratch import scratch
+from xpusim.kernels.matrix.storing import UNFINISHED, Finish, finish_plainly
 from xpusim.kernels.matrix.tile import TILE_WORDS
 
 _FLOAT32 = Arithmetic(np.float32(0), np.float32(1))
@@ -33,7 +34,10 @@ def unpack(image: Multiplicand, filters: Multiplicand) -> tuple[np.ndarray, np.n
     raise TypeError("either both operands of a product are quantised, or neither is")
 
 
-def correlate(arrangement: Arrangement, image: Multiplicand, filters: Multiplicand, out: np.ndarray) -> None:
+def correlate(
+    arrangement: Arrangement, image: Multiplicand, filters: Multiplicand, out: np.ndarray, finish: Finish = UNFINISHED
+) -> float | None:
+    """Returns the largest magnitude that it stored, if it saw that in passing."""
     recall = filters.recall if isinstance(filters, Quantised) else None
     image, filters, arithmetic = unpack(image, filters)
     # Staged padding is zeros, which would turn an infinite filter value into NaN.
@@ -41,26 +45,33 @@ def correlate(arrangement: Arrangement, image: Multiplicand, filters: Multiplica
         arrangement.padded and arithmetic is _FLOAT32 and math.isinf(max_abs(filters))
     )
     correlation = arrangement.correlation
-    image, filters, out = image.reshape(-1), filters.reshape(-1), out.reshape(-1)
+    image, filters = image.reshape(-1), filters.reshape(-1)
     if plainly:
+        finish = finish._replace(branch=finish.branch.copy())
         for axes in itertools.product(*arrangement.phases):
             work = correlation.groups * correlation.items * correlation.channels * correlation.columns
             work *= math.prod(axis.positions * axis.taps for axis in axes)
-            run_parallel(correlate_plainly, work, correlation, axes, image, filters, arithmetic, out)
-        return
+            run_parallel(correlate_plainly, work, correlation, axes, image, filters, arithmetic, out.reshape(-1))
+        finish_plainly(out, finish)
+        return None
 
     per_word = 4 // image.itemsize
     staging = arrangement.staging[per_word]
     phases = [arrange_phase(correlation, staging, axes, per_word) for axes in itertools.product(*arrangement.phases)]
-    ranges = np.zeros(
-        (most_parts(), 2, correlation.channels + correlation.channels % 2 if per_word == 2 else 0), np.int16
-    )
+    int16_channels = correlation.channels + correlation.channels % 2 if per_word == 2 else 0
+    ranges = np.zeros((most_parts(), 2, int16_channels), np.int16)
     if staging is not None:
         image = _staged(image, correlation, staging, ranges)
     elif per_word == 2:
         run_parallel(find_ranges, image.size // 2, image, correlation, ranges)
+    largest, out = [], out.reshape(-1)
     for phase in phases:
-        _multiply(phase, image, ranges, filters, _panels(phase, filters, recall), arithmetic, out)
+        panels = _panels(phase, filters, recall)
+        words = phase.groups * phase.columns * phase.image_depth.length
+        work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 2 * words + 4 * out.size
+        operands = image, ranges, filters, panels
+        largest += run_parallel(multiply_blocks, work, *operands, phase, arithmetic, finish, out, new_counter())
+    return largest_of(largest)
 
 
 def _staged(image: np.ndarray, correlation: Correlation, staging: Staging, ranges: np.ndarray) -> np.ndarray:
@@ -72,20 +83,6 @@ def _staged(image: np.ndarray, correlation: Correlation, staging: Staging, range
     words = scratch((correlation.groups * staging.pitches.group,), np.uint32)
     run_parallel(stage_image, 2 * words.size, image, correlation, staging, words, ranges)
     return words.view(image.dtype)
-
-
-def _multiply(
-    phase: Phase,
-    image: np.ndarray,
-    ranges: np.ndarray,
-    filters: np.ndarray,
-    panels: np.ndarray,
-    arithmetic: Arithmetic,
-    out: np.ndarray,
-) -> None:
-    words = phase.groups * phase.columns * phase.image_depth.length
-    work = words * phase.image_rows.length // _PRODUCTS_PER_OPERATION + 2 * words + 4 * out.size
-    run_parallel(multiply_blocks, work, image, ranges, filters, panels, phase, arithmetic, out, new_counter())
 
 
 def _panels(phase: Phase, filters: np.ndarray, recall: Recall | None) -> np.ndarray:

@@ -12,10 +12,13 @@ import numpy as np
 
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.window import Window
+from xpusim.kernels.matrix import subpixels
 from xpusim.kernels.matrix.arrangement import Arrangement, arrange
 from xpusim.kernels.matrix.correlate import correlate, unpack
 from xpusim.kernels.matrix.geometry import Axis, Correlation, Pitches
 from xpusim.kernels.matrix.quantisation import Multiplicand, Quantised
+from xpusim.kernels.matrix.scratch import scratch
+from xpusim.kernels.matrix.storing import UNFINISHED, Finish
 from xpusim.kernels.matrix.thin import MOST_THIN_ROWS, multiply_thin
 
 Shape = tuple[int, ...]
@@ -53,14 +56,30 @@ def _kept_transposed(b: Multiplicand) -> np.ndarray | None:
     return b.recall("transposed", integers.nbytes, lambda is_kept: integers.T.copy() if is_kept else None)
 
 
-def convolve(x: Multiplicand, weight: Multiplicand, y: np.ndarray, window: Window, groups: int) -> None:
-    """Compute `y` [n, f, *out] from `x` [n, c, *in] and `weight` [f, c / groups, *taps]."""
-    correlate(_arrange_forward(x.shape, weight.shape, y.shape, window, groups), x, weight, y)
+def convolve(
+    x: Multiplicand, weight: Multiplicand, y: np.ndarray, window: Window, groups: int, finish: Finish = UNFINISHED
+) -> float | None:
+    """Compute `y` [n, f, *out] from `x` [n, c, *in] and `weight` [f, c / groups, *taps].
+
+    Returns the largest magnitude in `y`, if it saw that in passing.
+    """
+    return correlate(_arrange_forward(x.shape, weight.shape, y.shape, window, groups), x, weight, y, finish)
 
 
 def convolve_transposed(y: Multiplicand, weight: Multiplicand, x: np.ndarray, window: Window, groups: int) -> None:
     """The adjoint of `convolve` in `x`."""
     arrangement = _arrange_transposed(x.shape, weight.shape, y.shape, window, groups)
+    if (
+        isinstance(weight, Quantised)
+        and weight.integers.dtype == np.int16
+        and groups == 1
+        and subpixels.saves_work(weight.shape, x.shape, window)
+    ):
+        filters, unstrided = subpixels.phase_filters(weight.integers, window)
+        phases = scratch((len(x), len(filters), *subpixels.positions(x.shape, window)), np.float32)
+        convolve(y, weight._replace(integers=filters, recall=None), phases, unstrided, 1)
+        subpixels.interleave(phases, x, window)
+        return
     if arrangement.outputs < x.size:
         x.fill(0)
     if arrangement.outputs:

@@ -15,7 +15,7 @@ _SMALLEST_FOUND_MAXIMUM = 1e-30
 _SMALLEST_NORMAL = 2.0**-126
 
 # Magnitudes are compared as the integers that their bits spell, which vectorises and keeps NaN on top.
-_MAGNITUDE_BITS = 0x7FFFFFFF
+MAGNITUDE_BITS = 0x7FFFFFFF
 _INFINITY_BITS = 0x7F800000
 _SMALLEST_NORMAL_BITS = 0x00800000
 
@@ -43,7 +43,7 @@ Multiplicand = np.ndarray | Quantised
 
 def max_abs(values: np.ndarray) -> float:
     """The largest magnitude in a float32 array, with NaN counted as infinity and denormals as 0."""
-    return _largest(run_parallel(find_maximum, values.size, values.reshape(-1).view(np.int32)))
+    return largest_of(run_parallel(find_maximum, values.size // 2, values.reshape(-1).view(np.int32)))
 
 
 def quantise(values: np.ndarray, limit: int, maximum: float | None = None, is_kept: bool = False) -> Quantised:
@@ -63,8 +63,8 @@ def quantise(values: np.ndarray, limit: int, maximum: float | None = None, is_ke
         scale = abs(scale)  # The value's sign alone decides.
     integers = scratch(values.shape, integer_type, is_kept)
     bits = values.reshape(-1).view(np.int32)
-    largest = run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1))
-    return Quantised(integers, limit, maximum, _largest(largest))
+    largest = run_parallel(round_to_integers, values.size, bits, scale, limit, integers.reshape(-1))
+    return Quantised(integers, limit, maximum, largest_of(largest))
 
 
 def product_scale(left: Quantised, right: Quantised) -> np.float32:
@@ -79,7 +79,7 @@ def _as_the_device_reads(value: float) -> float:
     return value if abs(value) >= _SMALLEST_NORMAL else 0.0
 
 
-def _largest(magnitude_bits: Sequence[int]) -> float:
+def largest_of(magnitude_bits: Sequence[int]) -> float:
     return _as_the_device_reads(struct.unpack("f", struct.pack("i", min(max(magnitude_bits), _INFINITY_BITS)))[0])
 
 
@@ -93,7 +93,7 @@ def find_maximum(part: int, parts: int, all_bits: np.ndarray) -> np.int32:
     bits = _share(part, parts, all_bits)
     largest = np.int32(0)
     for index in range(bits.size):
-        largest = max(largest, np.int32(bits[index] & _MAGNITUDE_BITS))
+        largest = max(largest, np.int32(bits[index] & MAGNITUDE_BITS))
     return largest
 
 
@@ -106,7 +106,7 @@ def round_to_integers(
     top = np.float32(limit)
     largest = np.int32(0)
     for index in range(bits.size):
-        magnitude = np.int32(bits[index] & _MAGNITUDE_BITS)
+        magnitude = np.int32(bits[index] & MAGNITUDE_BITS)
         largest = max(largest, magnitude)
         signed = np.int32((bits[index] ^ magnitude) | min(magnitude, np.int32(_INFINITY_BITS)))
         cleaned = signed if magnitude >= _SMALLEST_NORMAL_BITS else np.int32(0)

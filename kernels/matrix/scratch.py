@@ -2,6 +2,7 @@
 product's time, so a few are kept."""
 
 import contextlib
+import ctypes
 import math
 import weakref
 from typing import NamedTuple
@@ -35,7 +36,8 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike, is_kept: bool = False) -> 
         _loans.append(_Loan(block, weakref.ref(memory)))
     else:
         memory = np.empty(size, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE_BYTES)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # NumPy's own ways are slower.
+    return np.ndarray(shape, dtype, memory, -address % _CACHE_LINE_BYTES)
 
 
 def _take(size: int) -> np.ndarray:

@@ -4,8 +4,9 @@ A float sum is one chain of fused multiply-adds in depth order, so the tile's sh
 sum is such a chain in float64, with each product rounded before it is added.
 
 An int16 sum runs in int32, and its upper half is *carried* out to a second int32 after each run of steps.
-`carries` plans the runs, as a line of words for each: a word's upper half is that of the column's sums at the run's
-start, and its lower half is the step at which the run ends. A line before these makes up for all those upper halves.
+`carries` plans the runs, as a line of words for each. A word's upper half becomes that of its column's sums when the
+run starts, and its lower half is the step at which the run ends. The line before the first run's makes up for all those
+upper halves.
 """
 
 import contextlib
@@ -34,10 +35,9 @@ from xpusim.kernels.base.ir import (
 from xpusim.kernels.base.numba_internals import cgutils
 from xpusim.kernels.base.target import instruction_set
 
-TILE_ROWS = 6
+TILE_ROWS, SHORT_TILE_ROWS = 6, 2
 _VECTORS, _LANES = {"avx512": (4, 16), "avx2": (2, 8), "portable": (2, 4)}[instruction_set()]
 TILE_WORDS = _VECTORS * _LANES
-_SLOTS = TILE_ROWS * _VECTORS
 
 MOST_CARRIED_STEPS = 2**16 - 1
 """After more, the upper halves could overflow too."""
@@ -45,40 +45,49 @@ MOST_CARRIED_STEPS = 2**16 - 1
 _FLOATS, _DOUBLES, _WORDS = (ir.VectorType(element, _LANES) for element in (FLOAT32, FLOAT64, INT32))
 
 
-@intrinsic
-def multiply_tile(_: Any, operands: Any, places: Any, steps: Any, width: Any, resume: Any) -> Any:
-    """Multiply `steps` of depth into the sums, on top of what they hold if `resume`.
+def _tile_of(height: int) -> Any:
+    @intrinsic
+    def multiply(_: Any, operands: Any, places: Any, steps: Any, width: Any, resume: Any) -> Any:
+        """Multiply `steps` of depth into the sums, on top of what they hold if `resume`.
 
-    `operands` are the image, its row offsets, the panels, the runs, the sums and the image's depth offsets.
-    `places` says where to start in each, in words for the image. Lanes past the panel's `width` get junk.
-    A 2-D image is interleaved: it has a line of words, one for each lane, in place of each word.
-    """
-    factor_type, interleaved = operands[0].dtype, operands[0].ndim == 2
-    vector_type = _FLOATS if factor_type == types.float32 else _WORDS
-    is_int16 = factor_type == types.int16
+        `operands` are the image, its row offsets, the panels, the runs, the sums and the image's depth offsets.
+        `places` says where to start in each, in words for the image. Lanes past the panel's `width` get junk.
+        A 2-D image is interleaved: it has a line of words, one for each lane, in place of each word.
+        """
+        factor_type, interleaved = operands[0].dtype, operands[0].ndim == 2
+        vector_type = _FLOATS if factor_type == types.float32 else _WORDS
+        is_int16 = factor_type == types.int16
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        arrays, starts = (cgutils.unpack_tuple(builder, argument) for argument in arguments[:2])
-        data = [array_data(context, builder, *array) for array in zip(operands, arrays)]
-        image_unit = ir.ArrayType(vector_type, _VECTORS) if interleaved else vector_type.element
-        data[0] = builder.bitcast(data[0], image_unit.as_pointer())
-        passed = [*(builder.gep(pointer, [start]) for pointer, start in zip(data, starts)), *arguments[2:]]
-        function_type = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
-        function = ir.Function(builder.module, function_type, builder.module.get_unique_name("multiply_tile"))
-        function.linkage = "internal"
-        # Inlined, an int16 tile has too few registers left for its pointers.
-        function.attributes.add("noinline" if is_int16 else "alwaysinline")
-        _define_tile(function, vector_type, is_int16=is_int16, interleaved=interleaved)
-        builder.call(function, passed)
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            arrays, starts = (cgutils.unpack_tuple(builder, argument) for argument in arguments[:2])
+            data = [array_data(context, builder, *array) for array in zip(operands, arrays)]
+            image_unit = ir.ArrayType(vector_type, _VECTORS) if interleaved else vector_type.element
+            data[0] = builder.bitcast(data[0], image_unit.as_pointer())
+            passed = [*(builder.gep(pointer, [start]) for pointer, start in zip(data, starts)), *arguments[2:]]
+            function_type = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
+            function = ir.Function(builder.module, function_type, builder.module.get_unique_name("multiply_tile"))
+            function.linkage = "internal"
+            # Inlined, an int16 tile has too few registers left for its pointers.
+            function.attributes.add("noinline" if is_int16 else "alwaysinline")
+            _define_tile(function, vector_type, is_int16=is_int16, interleaved=interleaved, height=height)
+            builder.call(function, passed)
 
-    return types.void(operands, places, types.int64, types.int64, types.boolean), generate
+        return types.void(operands, places, types.int64, types.int64, types.boolean), generate
+
+    return multiply
 
 
-def _define_tile(function: Any, vector_type: Any, *, is_int16: bool, interleaved: bool) -> None:
+multiply_tile, multiply_short_tile = _tile_of(TILE_ROWS), _tile_of(SHORT_TILE_ROWS)
+
+
+def _define_tile(function: Any, vector_type: Any, *, is_int16: bool, interleaved: bool, height: int) -> None:
     builder = ir.IRBuilder(function.append_basic_block())
     image, row_offsets, panel, runs, sums, depth_offsets, steps, width, resume = function.args
-    rows = [builder.gep(image, [_element(builder, row_offsets, INT64(row))]) for row in range(TILE_ROWS)]
-    accumulator = _IntegerSums(builder, sums, resume, runs) if is_int16 else _FloatSums(builder, sums, resume)
+    rows = [builder.gep(image, [_element(builder, row_offsets, INT64(row))]) for row in range(height)]
+    slots = height * _VECTORS
+    accumulator = (
+        _IntegerSums(builder, sums, slots, resume, runs) if is_int16 else _FloatSums(builder, sums, slots, resume)
+    )
     next_line = cgutils.alloca_once_value(builder, panel)
     with accumulator.each_step(steps) as step:
         depth_offset = _element(builder, depth_offsets, step)
@@ -103,11 +112,11 @@ def _define_tile(function: Any, vector_type: Any, *, is_int16: bool, interleaved
 
 
 class _FloatSums:
-    def __init__(self, builder: Any, sums: Any, resume: Any) -> None:
+    def __init__(self, builder: Any, sums: Any, slots: int, resume: Any) -> None:
         self._builder = builder
         sum_type = ir.VectorType(sums.type.pointee, _LANES)
-        self._homes = _vectors_at(builder, sums, sum_type, _SLOTS)
-        self.slots = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(_SLOTS)]
+        self._homes = _vectors_at(builder, sums, sum_type, slots)
+        self.slots = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(slots)]
         with builder.if_then(resume):
             for slot, home in zip(self.slots, self._homes):
                 builder.store(builder.load(home, align=4), slot)
@@ -123,12 +132,12 @@ class _FloatSums:
 class _IntegerSums:
     """A row of sums is a line of `low` words and then one of `upper` words, and each sum is `low + 2^16 * upper`."""
 
-    def __init__(self, builder: Any, sums: Any, resume: Any, runs: Any) -> None:
+    def __init__(self, builder: Any, sums: Any, slots: int, resume: Any, runs: Any) -> None:
         self._builder = builder
-        vectors = _vectors_at(builder, builder.bitcast(sums, INT32.as_pointer()), _WORDS, 2 * _SLOTS)
-        lines = [vectors[start : start + _VECTORS] for start in range(0, 2 * _SLOTS, _VECTORS)]
+        vectors = _vectors_at(builder, builder.bitcast(sums, INT32.as_pointer()), _WORDS, 2 * slots)
+        lines = [vectors[start : start + _VECTORS] for start in range(0, 2 * slots, _VECTORS)]
         self._homes, self._uppers = ([vector for line in lines[first::2] for vector in line] for first in (0, 1))
-        self.slots = [cgutils.alloca_once_value(builder, _words(0)) for _ in range(_SLOTS)]
+        self.slots = [cgutils.alloca_once_value(builder, _words(0)) for _ in range(slots)]
         self._run = cgutils.alloca_once_value(builder, runs)
         shortfalls = self._run_line()
         with builder.if_else(resume) as (resuming, starting):
@@ -169,7 +178,7 @@ class _IntegerSums:
         """A vector for each slot."""
         builder = self._builder
         line = _vectors_at(builder, builder.load(self._run), _WORDS, _VECTORS)
-        return [builder.load(vector, align=4) for vector in line] * TILE_ROWS
+        return [builder.load(vector, align=4) for vector in line] * (len(self.slots) // _VECTORS)
 
     def _start_run(self) -> None:
         builder, narrow = self._builder, ir.VectorType(INT16, 2 * _LANES)
@@ -186,8 +195,8 @@ class _IntegerSums:
 
 
 @intrinsic
-def round_integer_row(_: Any, sums: Any, at: Any, scale: Any, rounded: Any, rounded_at: Any) -> Any:
-    """Round a row of int16 sums to float32, and scale it.
+def round_integer_row(_: Any, sums: Any, at: Any, scale: Any, biases: Any, rounded: Any, rounded_at: Any) -> Any:
+    """Round a row of int16 sums to float32, scale it and add a line of biases.
 
     Each is cut at bit 24 into two parts that float32 holds exactly, so that only their addition rounds.
     """
@@ -200,10 +209,12 @@ def round_integer_row(_: Any, sums: Any, at: Any, scale: Any, rounded: Any, roun
         above = builder.sitofp(builder.ashr(builder.add(upper, builder.ashr(low, sixteen)), eight), floats)
         below = builder.sitofp(builder.and_(builder.add(low, builder.shl(upper, sixteen)), low_bits), floats)
         total = builder.fadd(builder.fmul(above, floats([2.0**24] * TILE_WORDS)), below)
-        target = pointer_at(builder, array_data(context, builder, rounded, arguments[3]), arguments[4], floats)
-        builder.store(builder.fmul(total, broadcast(builder, arguments[2], TILE_WORDS)), target, align=4)
+        target = pointer_at(builder, array_data(context, builder, rounded, arguments[4]), arguments[5], floats)
+        line = pointer_at(builder, array_data(context, builder, biases, arguments[3]), INT64(0), floats)
+        scaled = builder.fmul(total, broadcast(builder, arguments[2], TILE_WORDS))
+        builder.store(builder.fadd(scaled, builder.load(line, align=4)), target, align=4)
 
-    return types.void(sums, types.int64, types.float32, rounded, types.int64), generate
+    return types.void(sums, types.int64, types.float32, biases, rounded, types.int64), generate
 
 
 def _words(value: int) -> Any:

@@ -190,6 +190,20 @@ def test_fusion_adds_bias_and_a_branch_that_may_be_the_output(sim, ctx, seed, tg
 
 
 @seeds
+@pytest.mark.parametrize(("act", "activate"), [("RELU", lambda y: y.clip(0)), ("RELU6", lambda y: y.clip(0, 6))])
+def test_a_fused_results_max_is_taken_after_its_activation(sim, ctx, seed, act, activate):
+    layer = RandomLayer(seed)
+    bias, y, y_max = 20 * normal(layer.rng, layer.y.shape[1]), layer.put(layer.y), empty(ctx.max_ptr_size())
+    sizes = (*layer.x.shape, layer.y.shape[1], *layer.attributes, None, None, y_max, layer.channels_first)
+    fusion = to_device(bias), y, getattr(xdnn.Activation_t, act)
+    ok(xdnn.conv2d_fusion[F32, F32, F32, np.int16](ctx, layer.put(layer.x), layer.put(layer.w), y, *sizes, *fusion))
+    product = expected(np.int16, products.convolve, layer.x, layer.w, layer.y.shape, layer.window, layer.group)
+    want = activate(product + bias[:, None, None] + layer.y)
+    assert_matches(np.int16, layer.get(y), want)
+    assert (y_max.numpy() == want.max()).all()
+
+
+@seeds
 @pytest.mark.parametrize("name", ["conv2d", "conv3d", "conv3d_transpose"])
 def test_gradients_match_autograd(sim, ctx, seed, name):
     torch = pytest.importorskip("torch")

@@ -14,6 +14,7 @@ from xpusim.kernels import matrix
 from xpusim.kernels.base.target import INSTRUCTION_SETS, instruction_set
 from xpusim.kernels.base.threads import set_thread_count
 from xpusim.kernels.base.window import Window
+from xpusim.kernels.matrix import subpixels
 
 # Each product's two operands and its result.
 PRODUCTS = {
@@ -155,6 +156,46 @@ def test_operands_with_no_negative_value_stay_exact(name, limit):
     for shapes in [*random_layers(40), *REAL_LAYERS]:
         first, second = random_operands(name, shapes)
         check(name, shapes, limit, [first.clip(0, 1), np.sign(second)])
+
+
+@pytest.mark.parametrize("limit", [None, 32767])
+@pytest.mark.parametrize("is_rectified", [False, True])
+def test_a_convolution_finishes_its_results_and_finds_their_max(limit, is_rectified):
+    far_apart = square(2, 3, 5, 4, 3, 1, 2000, 2000)
+    for seed, shapes in enumerate([*random_layers(30), *REAL_LAYERS, far_apart]):
+        rng, operands = np.random.default_rng(seed), random_operands("convolve", shapes)
+        bias, branch = (rng.standard_normal(shape, np.float32) for shape in (shapes.y[1], shapes.y))
+        want = run("convolve", shapes, operands, limit) + bias.reshape(-1, *[1] * (branch.ndim - 2)) + branch
+        want = want.clip(0) if is_rectified else want
+        y = branch if seed % 2 else np.empty_like(branch)
+        operands = [matrix.quantise(operand, limit) for operand in operands] if limit else operands
+        largest = matrix.convolve(
+            *operands, y, shapes.window, shapes.groups, matrix.Finish.of(bias, branch, is_rectified)
+        )
+        np.testing.assert_array_equal(y, want, str(shapes))
+        assert largest == abs(want).max() or (largest is None and shapes not in REAL_LAYERS)
+
+
+def test_a_rectified_nan_stays_and_counts_as_an_infinite_max():
+    shapes = square(1, 2, 3, 5, 1)
+    y, bias = np.empty(shapes.y, np.float32), np.array([0, np.nan, -np.inf], np.float32)
+    finish = matrix.Finish.of(bias, None, is_rectified=True)
+    assert matrix.convolve(*random_operands("convolve", shapes), y, shapes.window, 1, finish) == np.inf
+    assert np.isnan(y[0, 1]).all() and not y[0, 2].any()
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        square(2, 3, 9, 45, 7, stride=2, pad=3),
+        layer(2, 1, 4, (41, 50), (6, 4), (3, 2), (4, 0), (1, 3), (1, 1)),
+        layer(1, 2, 3, (40, 43), (4, 3), (4, 1), (0, 2), (0, 0), (1, 1)),
+        layer(1, 1, 3, (12, 13, 14), (4, 3, 2), (2, 2, 2), (1, 0, 1), (1, 1, 0), (1, 1, 1)),
+    ],
+)
+def test_few_channels_are_transposed_with_all_their_phases_at_once(shapes):
+    assert subpixels.saves_work(shapes.weight, shapes.x, shapes.window)
+    check("convolve_transposed", shapes, 32767)
 
 
 def test_shapes_that_do_not_match_are_refused():
