@@ -10,13 +10,13 @@ from numba.extending import intrinsic
 from xpusim.kernels.base.compiler import helper, inline, kernel
 from xpusim.kernels.base.ir import INT8, array_data, pointer_at, prefetch_line
 from xpusim.kernels.base.tasks import take
-from xpusim.kernels.base.vector import lanes, load, read, store, write
+from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.matrix.arrangement import Phase
 from xpusim.kernels.matrix.carries import centres_and_radii, list_spans, plan_runs
 from xpusim.kernels.matrix.geometry import Arithmetic, list_offsets
 from xpusim.kernels.matrix.packing import pack_block
 from xpusim.kernels.matrix.squares import SQUARE
-from xpusim.kernels.matrix.storing import Destination, Finish, find_stretches, new_destination, store_panel
+from xpusim.kernels.matrix.storing import Destination, Finish, store_panel
 from xpusim.kernels.matrix.tile import (
     MOST_CARRIED_STEPS,
     SHORT_TILE_ROWS,
@@ -24,7 +24,8 @@ from xpusim.kernels.matrix.tile import (
     TILE_WORDS,
     multiply_short_tile,
     multiply_tile,
-    round_integer_row,
+    round_carried_row,
+    round_row,
 )
 
 # A task is one block of the output.
@@ -84,14 +85,15 @@ def multiply_blocks(
     block_steps = _even_share(depth, _MOST_STEPS)
 
     row_offsets = np.empty(task_rows, np.int64)
-    destination = new_destination(out, phase.out.inner, finish, task_rows)
+    out_offsets, largest = np.empty(task_rows, np.int64), np.zeros(SQUARE, np.int32)
+    destination = Destination(out, finish.branch, finish.floor, largest, phase.out.inner, out_offsets)
     depth_offsets = np.empty(block_steps, np.int64)
     filter_offsets = np.empty(2 * block_steps, np.int64)  # Of this block of steps, and of the next.
     sums = _aligned(task_panels * panel_sums, arithmetic.zero)
     # Sums too deep for the tile to hold are added up block by block.
     is_deep = is_int16 and depth > MOST_CARRIED_STEPS
     totals = np.empty(sums.size * is_deep, np.int64)
-    rounded = _aligned(panel_sums + SQUARE * TILE_WORDS, np.float32(0))
+    rounded = _aligned(panel_sums, np.float32(0))
     biases = np.full(TILE_WORDS, -0.0, np.float32)  # Only this zero leaves both zeros as they are.
     if packing:
         panels = np.zeros(block_steps * TILE_WORDS, np.uint32)
@@ -103,13 +105,12 @@ def multiply_blocks(
     while True:
         task = take(next_task, 1)
         if task >= phase.groups * row_blocks * column_blocks:
-            return destination.largest.max()
+            return largest.max()
         group, block = divmod(task, row_blocks * column_blocks)
         first_row, first_panel = block % row_blocks * task_rows, block // row_blocks * task_panels
         rows, end_panel = min(task_rows, all_rows - first_row), min(first_panel + task_panels, group_panels)
         list_offsets(phase.image_rows, first_row, rows, row_offsets)
-        list_offsets(phase.out_rows, first_row, rows, destination.row_offsets)
-        find_stretches(destination, rows)
+        list_offsets(phase.out_rows, first_row, rows, out_offsets)
         for spare_row in range(rows, task_rows):
             row_offsets[spare_row] = row_offsets[0]
         totals[:] = 0
@@ -161,13 +162,13 @@ def multiply_blocks(
                     continue
                 for column in range(width if finish.bias.size else 0):
                     biases[column] = finish.bias[group * phase.columns + first_column + column]
-                if is_deep:
-                    _round(totals, sums_at, rows, arithmetic.scale, biases, rounded)
-                elif is_int16:
-                    for at in range(0, rows * TILE_WORDS, TILE_WORDS):
-                        round_integer_row(sums, sums_at + at, arithmetic.scale, biases, rounded, at)
-                else:
-                    _round(sums, sums_at, rows, arithmetic.scale, biases, rounded)
+                for at in range(0, rows * TILE_WORDS, TILE_WORDS):
+                    if is_deep:
+                        round_row(totals, sums_at + at, arithmetic.scale, biases, rounded, at)
+                    elif is_int16:
+                        round_carried_row(sums, sums_at + at, arithmetic.scale, biases, rounded, at)
+                    else:
+                        round_row(sums, sums_at + at, arithmetic.scale, biases, rounded, at)
                 store_panel(rounded, rows, width, destination, out_at)
 
 
@@ -234,15 +235,6 @@ def _even_share(total: int, most: int) -> int:
     """The size of the fewest equal pieces of at most `most`."""
     pieces = -(-total // most)
     return -(-total // pieces)
-
-
-@inline
-def _round(sums: np.ndarray, at: int, rows: int, scale: np.float32, biases: np.ndarray, rounded: np.ndarray) -> None:
-    for index in range(rows * TILE_WORDS):
-        write(rounded, index, np.float32(read(sums, at + index)) * scale)
-    for row in range(0, rows * TILE_WORDS, TILE_WORDS):
-        for column in range(0, TILE_WORDS, lanes(rounded)):
-            store(rounded, row + column, load(rounded, row + column) + load(biases, column))
 
 
 @inline

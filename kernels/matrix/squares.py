@@ -55,7 +55,13 @@ def _line_pointers(context: Any, builder: Any, array_type: Any, place: Any, line
 
 
 def _store_transposed(builder: Any, lines: list[Any], pointers: list[Any]) -> None:
+    for line, pointer in zip(transposed(builder, lines), pointers):
+        builder.store(line, pointer, align=4)
+
+
+def transposed(builder: Any, lines: list[Any]) -> list[Any]:
     """Each round swaps one bit of the line's number with the same bit of the lane's."""
+    lines = lines.copy()
     for bit in (1 << power for power in range(SQUARE.bit_length() - 1)):
         lower = lane_constants(SQUARE + lane - bit if lane & bit else lane for lane in range(SQUARE))
         upper = lane_constants(SQUARE + lane if lane & bit else lane + bit for lane in range(SQUARE))
@@ -63,5 +69,4 @@ def _store_transposed(builder: Any, lines: list[Any], pointers: list[Any]) -> No
             if not line & bit:
                 pair = lines[line], lines[line + bit]
                 lines[line], lines[line + bit] = (builder.shuffle_vector(*pair, order) for order in (lower, upper))
-    for line, pointer in zip(lines, pointers):
-        builder.store(line, pointer, align=4)
+    return lines

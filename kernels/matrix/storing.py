@@ -7,12 +7,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from xpusim.kernels.base.compiler import helper, inline
+from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.base.ir import FLOAT32, INT32, INT64, array_data, broadcast, call_llvm, pointer_at, type_suffix
 from xpusim.kernels.base.numba_internals import cgutils
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.matrix.quantisation import MAGNITUDE_BITS
-from xpusim.kernels.matrix.squares import SQUARE, transpose_square
+from xpusim.kernels.matrix.squares import SQUARE, transposed
 from xpusim.kernels.matrix.tile import TILE_WORDS
 
 _ABSENT = np.empty(0, np.float32)
@@ -45,100 +45,100 @@ def finish_plainly(out: np.ndarray, finish: Finish) -> None:
 
 
 class Destination(NamedTuple):
-    """The output, and what a thread needs to store a task's rows in it."""
-
     out: np.ndarray
-    column_pitch: int
     branch: np.ndarray
     floor: np.float32
-    row_offsets: np.ndarray
-    stretch_ends: np.ndarray  # For each row, the first after it that does not follow on in `out`.
-    turned: np.ndarray  # Room for a panel's results, column by column.
-    largest: np.ndarray  # The bits of the largest magnitudes so far, in `SQUARE` lanes and one more.
-
-
-@helper
-def new_destination(out: np.ndarray, column_pitch: int, finish: Finish, task_rows: int) -> Destination:
-    offsets, ends = np.empty(task_rows, np.int64), np.empty(task_rows, np.int64)
-    turned, largest = np.empty((task_rows + SQUARE) * TILE_WORDS, np.float32), np.zeros(SQUARE + 1, np.int32)
-    return Destination(out, column_pitch, finish.branch, finish.floor, offsets, ends, turned, largest)
-
-
-@inline
-def find_stretches(to: Destination, rows: int) -> None:
-    end = rows
-    for row in range(rows - 1, -1, -1):
-        write(to.stretch_ends, row, end)
-        if row and read(to.row_offsets, row - 1) + 1 != read(to.row_offsets, row):
-            end = row
+    largest: np.ndarray  # The bits of the largest magnitudes stored so far, one for each lane of a square.
+    column_pitch: int
+    row_offsets: np.ndarray  # Of a task's rows. They ascend.
 
 
 @inline
 def store_panel(values: np.ndarray, rows: int, width: int, to: Destination, start: int) -> None:
-    """`start` is where the panel's first column begins in the output.
-
-    `values` has a line for each row, and room for a last square. It is used up.
-    """
-    out, column_pitch, branch, floor, offsets, ends, turned, largest = to
+    """`values` has a line for each row. `start` is where the panel's first column begins in the output."""
+    offsets, column_pitch = to.row_offsets, to.column_pitch
+    whole_columns, largest = width - width % SQUARE, np.int32(0)
     if column_pitch == 1:
         for row in range(rows):
-            _store(values, row * TILE_WORDS, width, out, start + read(offsets, row), branch, floor, largest)
-        return
-    pitch = rows + -rows % SQUARE
-    for row in range(0, rows, SQUARE):
-        for column in range(0, width, SQUARE):
-            transpose_square(values, row * TILE_WORDS + column, TILE_WORDS, turned, column * pitch + row, pitch)
-    # Columns often lie a power of two apart, where they evict each other, so each is finished before the next.
-    are_apart = rows > 1 and read(ends, 1) == 2  # As in a strided transposed convolution.
-    for column in range(width):
-        source, target = column * pitch, start + column * column_pitch
-        if are_apart and not branch.size:
-            _store(turned, source, rows, values, 0, branch, floor, largest)
-            for row in range(rows):
-                write(out, target + read(offsets, row), read(values, row))
-            continue
-        row = 0
-        while row < rows:
-            end = read(ends, row)
-            _store(turned, source + row, end - row, out, target + read(offsets, row), branch, floor, largest)
-            row = end
+            for column in range(0, whole_columns, SQUARE):
+                _store_line(values, row * TILE_WORDS + column, to, start + read(offsets, row) + column)
+    elif _is_adjacent(offsets, 0, rows) or _is_adjacent(offsets, SQUARE, rows):
+        # Columns often lie a power of two apart, where they evict each other, so each is finished before the next.
+        for first_column in range(0, whole_columns, SQUARE):
+            row = 0
+            while row < rows:
+                source, target = (
+                    row * TILE_WORDS + first_column,
+                    start + read(offsets, row) + first_column * column_pitch,
+                )
+                if _is_adjacent(offsets, row, rows):
+                    _store_square(values, source, to, target)
+                    row += SQUARE
+                else:
+                    for column in range(SQUARE):
+                        largest = max(largest, _store_one(values, source + column, to, target + column * column_pitch))
+                    row += 1
+    else:
+        whole_columns = 0
+    for column in range(whole_columns, width):
+        for row in range(rows):
+            target = start + read(offsets, row) + column * column_pitch
+            largest = max(largest, _store_one(values, row * TILE_WORDS + column, to, target))
+    write(to.largest, 0, max(read(to.largest, 0), largest))
 
 
-@intrinsic
-def _store(
-    _: Any, values: Any, start: Any, count: Any, out: Any, out_at: Any, branch: Any, floor: Any, largest: Any
-) -> Any:
-    """Finish and store some neighbours, in whole vectors and then one by one."""
+@inline
+def _is_adjacent(offsets: np.ndarray, first_row: int, rows: int) -> bool:
+    last_row = first_row + SQUARE - 1
+    return last_row < rows and read(offsets, last_row) - read(offsets, first_row) == SQUARE - 1
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        source, target, addend, most = (
-            array_data(context, builder, signature.args[index], arguments[index]) for index in (0, 3, 5, 7)
-        )
-        _, start, count, _, out_at, _, floor, _ = arguments
-        has_branch = cgutils.is_true(builder, context.make_array(branch)(context, builder, arguments[5]).nitems)
 
-        def store_range(first: Any, end: Any, lanes: int, most_at: int) -> None:
-            floats, words = ir.VectorType(FLOAT32, lanes), ir.VectorType(INT32, lanes)
-            home, floors = pointer_at(builder, most, INT64(most_at), words), broadcast(builder, floor, lanes)
-            bits = cgutils.alloca_once_value(builder, builder.load(home, align=4))
-            with cgutils.for_range_slice(builder, first, end, INT64(lanes)) as (index, _):
-                at, product = builder.add(out_at, index), pointer_at(builder, source, builder.add(start, index), floats)
-                total = cgutils.alloca_once_value(builder, builder.load(product, align=4))
-                with builder.if_then(has_branch):
-                    added = builder.load(pointer_at(builder, addend, at, floats), align=4)
+@inline
+def _store_one(values: np.ndarray, source: int, to: Destination, target: int) -> np.int32:
+    """Returns the bits of its magnitude."""
+    total = read(values, source) + read(to.branch, target) if to.branch.size else read(values, source)
+    result = to.floor if total < to.floor else total
+    write(to.out, target, result)
+    return np.int32(np.float32(result).view(np.int32) & MAGNITUDE_BITS)
+
+
+def _storer(is_square: bool) -> Any:
+    """As `_store_one`, for `SQUARE` columns of one row, or for a square whose rows are neighbours in the output."""
+    floats, words = (ir.VectorType(element, SQUARE) for element in (FLOAT32, INT32))
+
+    @intrinsic
+    def store(_: Any, values: Any, source: Any, to: Any, target: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            fields = Destination(*cgutils.unpack_tuple(builder, arguments[2]))
+            out, branch, largest = (
+                context.make_array(to[index])(context, builder, fields[index]) for index in (0, 1, 3)
+            )
+            first = builder.gep(array_data(context, builder, values, arguments[0]), [arguments[1]])
+            numbers = range(SQUARE if is_square else 1)
+            lines = [
+                builder.load(pointer_at(builder, first, INT64(row * TILE_WORDS), floats), align=4) for row in numbers
+            ]
+            totals = [
+                cgutils.alloca_once_value(builder, line)
+                for line in (transposed(builder, lines) if is_square else lines)
+            ]
+            places = [builder.add(arguments[3], builder.mul(fields.column_pitch, INT64(column))) for column in numbers]
+            with builder.if_then(cgutils.is_true(builder, branch.nitems)):
+                for total, place in zip(totals, places):
+                    added = builder.load(pointer_at(builder, branch.data, place, floats), align=4)
                     builder.store(builder.fadd(builder.load(total), added), total)
-                result = builder.load(total)
-                result = builder.select(builder.fcmp_ordered("<", result, floors), floors, result)
-                builder.store(result, pointer_at(builder, target, at, floats), align=4)
-                magnitude = builder.and_(builder.bitcast(result, words), words([MAGNITUDE_BITS] * lanes))
-                larger = call_llvm(builder, f"llvm.smax.{type_suffix(words)}", words, builder.load(bits), magnitude)
-                builder.store(larger, bits)
-            builder.store(builder.load(bits), home, align=4)
+            floors, home = broadcast(builder, fields.floor, SQUARE), builder.bitcast(largest.data, words.as_pointer())
+            bits = builder.load(home, align=4)
+            for total, place in zip(map(builder.load, totals), places):
+                result = builder.select(builder.fcmp_ordered("<", total, floors), floors, total)
+                builder.store(result, pointer_at(builder, out.data, place, floats), align=4)
+                magnitude = builder.and_(builder.bitcast(result, words), words([MAGNITUDE_BITS] * SQUARE))
+                bits = call_llvm(builder, f"llvm.smax.{type_suffix(words)}", words, bits, magnitude)
+            builder.store(bits, home, align=4)
 
-        whole = builder.and_(count, INT64(-SQUARE))
-        for first, end, lanes, most_at in ((INT64(0), whole, SQUARE, 0), (whole, count, 1, SQUARE)):
-            with builder.if_then(builder.icmp_signed("<", first, end)):
-                store_range(first, end, lanes, most_at)
+        return types.void(values, types.int64, to, types.int64), generate
 
-    integer = types.int64
-    return types.void(values, integer, integer, out, integer, branch, types.float32, largest), generate
+    return store
+
+
+_store_line, _store_square = _storer(is_square=False), _storer(is_square=True)

@@ -10,7 +10,7 @@ upper halves.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -43,6 +43,7 @@ MOST_CARRIED_STEPS = 2**16 - 1
 """After more, the upper halves could overflow too."""
 
 _FLOATS, _DOUBLES, _WORDS = (ir.VectorType(element, _LANES) for element in (FLOAT32, FLOAT64, INT32))
+_FLOAT_LINE = ir.VectorType(FLOAT32, TILE_WORDS)
 
 
 def _tile_of(height: int) -> Any:
@@ -194,27 +195,40 @@ class _IntegerSums:
         _memory_barrier(builder, self._homes[0])  # Or the uppers take the sums' registers.
 
 
-@intrinsic
-def round_integer_row(_: Any, sums: Any, at: Any, scale: Any, biases: Any, rounded: Any, rounded_at: Any) -> Any:
-    """Round a row of int16 sums to float32, scale it and add a line of biases.
+def _rounder(round_line: Callable[[Any, Any], Any]) -> Any:
+    @intrinsic
+    def round_row(_: Any, sums: Any, at: Any, scale: Any, biases: Any, rounded: Any, rounded_at: Any) -> Any:
+        """Round a row of sums to float32, scale it and add a line of biases."""
 
-    Each is cut at bit 24 into two parts that float32 holds exactly, so that only their addition rounds.
-    """
-    words, floats = (ir.VectorType(element, TILE_WORDS) for element in (INT32, FLOAT32))
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            total = round_line(builder, builder.gep(array_data(context, builder, sums, arguments[0]), [arguments[1]]))
+            scaled = builder.fmul(total, broadcast(builder, arguments[2], TILE_WORDS))
+            line = pointer_at(builder, array_data(context, builder, biases, arguments[3]), INT64(0), _FLOAT_LINE)
+            target = pointer_at(builder, array_data(context, builder, rounded, arguments[4]), arguments[5], _FLOAT_LINE)
+            builder.store(builder.fadd(scaled, builder.load(line, align=4)), target, align=4)
+
+        return types.void(sums, types.int64, types.float32, biases, rounded, types.int64), generate
+
+    return round_row
+
+
+def _round_whole(builder: Any, sums: Any) -> Any:
+    element = sums.type.pointee
+    line = builder.load(pointer_at(builder, sums, INT64(0), ir.VectorType(element, TILE_WORDS)), align=4)
+    return builder.sitofp(line, _FLOAT_LINE) if element == INT64 else builder.fptrunc(line, _FLOAT_LINE)
+
+
+def _round_carried(builder: Any, sums: Any) -> Any:
+    """Each is cut at bit 24 into two parts that float32 holds exactly, so that only their addition rounds."""
+    words = ir.VectorType(INT32, TILE_WORDS)
     eight, sixteen, low_bits = (words([value] * TILE_WORDS) for value in (8, 16, 2**24 - 1))
+    low, upper = (_element(builder, builder.bitcast(sums, words.as_pointer()), INT64(line)) for line in (0, 1))
+    above = builder.sitofp(builder.ashr(builder.add(upper, builder.ashr(low, sixteen)), eight), _FLOAT_LINE)
+    below = builder.sitofp(builder.and_(builder.add(low, builder.shl(upper, sixteen)), low_bits), _FLOAT_LINE)
+    return builder.fadd(builder.fmul(above, _FLOAT_LINE([2.0**24] * TILE_WORDS)), below)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        row = pointer_at(builder, array_data(context, builder, sums, arguments[0]), arguments[1], words)
-        low, upper = (_element(builder, row, INT64(line)) for line in (0, 1))
-        above = builder.sitofp(builder.ashr(builder.add(upper, builder.ashr(low, sixteen)), eight), floats)
-        below = builder.sitofp(builder.and_(builder.add(low, builder.shl(upper, sixteen)), low_bits), floats)
-        total = builder.fadd(builder.fmul(above, floats([2.0**24] * TILE_WORDS)), below)
-        target = pointer_at(builder, array_data(context, builder, rounded, arguments[4]), arguments[5], floats)
-        line = pointer_at(builder, array_data(context, builder, biases, arguments[3]), INT64(0), floats)
-        scaled = builder.fmul(total, broadcast(builder, arguments[2], TILE_WORDS))
-        builder.store(builder.fadd(scaled, builder.load(line, align=4)), target, align=4)
 
-    return types.void(sums, types.int64, types.float32, biases, rounded, types.int64), generate
+round_row, round_carried_row = _rounder(_round_whole), _rounder(_round_carried)
 
 
 def _words(value: int) -> Any:
