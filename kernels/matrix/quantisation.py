@@ -15,7 +15,7 @@ _SMALLEST_FOUND_MAXIMUM = 1e-30
 _SMALLEST_NORMAL = 2.0**-126
 
 # Magnitudes are compared as the integers that their bits spell, which vectorises and keeps NaN on top.
-_MAGNITUDE_BITS = 0x7FFFFFFF
+MAGNITUDE_BITS = 0x7FFFFFFF
 _INFINITY_BITS = 0x7F800000
 _SMALLEST_NORMAL_BITS = 0x00800000
 
@@ -31,7 +31,6 @@ class Quantised(NamedTuple):
     limit: int
     maximum: float
     data_max: float | None  # The largest magnitude in the float data, unless it came as integers.
-    is_signed: bool = True  # False if none of the integers is negative.
     recall: Recall | None = None  # Given if the integers will be multiplied again.
 
     @property
@@ -44,7 +43,7 @@ Multiplicand = np.ndarray | Quantised
 
 def max_abs(values: np.ndarray) -> float:
     """The largest magnitude in a float32 array, with NaN counted as infinity and denormals as 0."""
-    return _largest(run_parallel(find_maximum, values.size, values.reshape(-1).view(np.int32)))
+    return largest_of(run_parallel(find_maximum, values.size // 2, values.reshape(-1).view(np.int32)))
 
 
 def quantise(values: np.ndarray, limit: int, maximum: float | None = None, is_kept: bool = False) -> Quantised:
@@ -64,8 +63,8 @@ def quantise(values: np.ndarray, limit: int, maximum: float | None = None, is_ke
         scale = abs(scale)  # The value's sign alone decides.
     integers = scratch(values.shape, integer_type, is_kept)
     bits = values.reshape(-1).view(np.int32)
-    largest, signs = zip(*run_parallel(round_to_integers, 2 * values.size, bits, scale, limit, integers.reshape(-1)))
-    return Quantised(integers, limit, maximum, _largest(largest), any(signs))
+    largest = run_parallel(round_to_integers, values.size, bits, scale, limit, integers.reshape(-1))
+    return Quantised(integers, limit, maximum, largest_of(largest))
 
 
 def product_scale(left: Quantised, right: Quantised) -> np.float32:
@@ -80,7 +79,7 @@ def _as_the_device_reads(value: float) -> float:
     return value if abs(value) >= _SMALLEST_NORMAL else 0.0
 
 
-def _largest(magnitude_bits: Sequence[int]) -> float:
+def largest_of(magnitude_bits: Sequence[int]) -> float:
     return _as_the_device_reads(struct.unpack("f", struct.pack("i", min(max(magnitude_bits), _INFINITY_BITS)))[0])
 
 
@@ -94,20 +93,20 @@ def find_maximum(part: int, parts: int, all_bits: np.ndarray) -> np.int32:
     bits = _share(part, parts, all_bits)
     largest = np.int32(0)
     for index in range(bits.size):
-        largest = max(largest, np.int32(bits[index] & _MAGNITUDE_BITS))
+        largest = max(largest, np.int32(bits[index] & MAGNITUDE_BITS))
     return largest
 
 
 @kernel
 def round_to_integers(
     part: int, parts: int, all_bits: np.ndarray, scale: np.float32, limit: int, all_integers: np.ndarray
-) -> tuple[np.int32, np.bool_]:
-    """Returns the bits of the largest magnitude that it met, and whether any result is negative."""
+) -> np.int32:
+    """Returns the bits of the largest magnitude that it met."""
     bits, integers = _share(part, parts, all_bits), _share(part, parts, all_integers)
     top = np.float32(limit)
-    largest = every_bit = np.int32(0)
+    largest = np.int32(0)
     for index in range(bits.size):
-        magnitude = np.int32(bits[index] & _MAGNITUDE_BITS)
+        magnitude = np.int32(bits[index] & MAGNITUDE_BITS)
         largest = max(largest, magnitude)
         signed = np.int32((bits[index] ^ magnitude) | min(magnitude, np.int32(_INFINITY_BITS)))
         cleaned = signed if magnitude >= _SMALLEST_NORMAL_BITS else np.int32(0)
@@ -118,5 +117,4 @@ def round_to_integers(
         if integers.itemsize == 4:  # As a float32, so wide a limit was rounded up.
             rounded = max(min(rounded, np.int32(limit)), np.int32(-limit))
         integers[index] = rounded
-        every_bit = np.int32(every_bit | rounded)
-    return largest, every_bit < 0
+    return largest

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from xpusim.schema.arguments import expect
 
 if TYPE_CHECKING:
-    from xpusim.cluster.custom import CustomOperator
+    from xpusim.cluster.custom.operator import CustomOperator
 
 Case = dict[str, Any]
 _MOST_SHRINKING_RUNS = 2000
