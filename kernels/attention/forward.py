@@ -17,12 +17,11 @@ from xpusim.kernels.attention.panels import (
 )
 from xpusim.kernels.attention.thin import MOST_THIN_QUERIES, attend_singly
 from xpusim.kernels.base.compiler import helper, kernel
-from xpusim.kernels.base.tasks import new_counter
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import lanes, load, select, splat, store
 from xpusim.kernels.matrix import Multiplicand
 from xpusim.kernels.matrix.tile import TILE_WORDS
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 # fmt: off
 

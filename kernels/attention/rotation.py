@@ -3,10 +3,9 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import lanes, load, read, store, write
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 # fmt: off
 

@@ -5,11 +5,11 @@ import numpy as np
 from xpusim.kernels.attention.geometry import Sizes, head_of
 from xpusim.kernels.attention.panels import exponentiate
 from xpusim.kernels.base.compiler import inline, kernel
+from xpusim.kernels.base.tasks import claimed_runs
 from xpusim.kernels.base.vector import prefetch, read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.reduction.folds import row_max, row_sum, sum_lanes
 from xpusim.kernels.reduction.packs import PACK, load_pack, pack_of
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 MOST_THIN_QUERIES = 6
 _PREFETCH_AHEAD = 1024

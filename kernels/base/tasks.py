@@ -1,5 +1,6 @@
 """Lets a kernel's threads draw work from a shared counter, so that a late or slow one holds nobody up."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -33,3 +34,16 @@ def take_run(counter: np.ndarray, total: int, parts: int) -> tuple[int, int]:
     count = max((total - take(counter, 0)) // (parts * _RUNS_PER_SHARE), 1)
     first = take(counter, count)
     return min(first, total), min(first + count, total)
+
+
+@inline
+def claimed_runs(counter: np.ndarray, total: int, parts: int) -> Iterator[tuple[int, int]]:
+    """Claim runs of the `total` tasks until none is left, and yield each as a first and an end.
+
+    Yielding the tasks one by one would slow a kernel whose tasks are tiny.
+    """
+    while True:
+        first, end = take_run(counter, total, parts)
+        if first == end:
+            return
+        yield first, end

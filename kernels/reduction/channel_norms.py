@@ -3,14 +3,13 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import new_counter
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read
 from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.broadcast import binary
 from xpusim.kernels.reduction.folds import CHUNK_ROWS, TILE_COLUMNS
 from xpusim.kernels.reduction.moments import MaybeArray, inverse_deviation, or_filled, row_moments, store_wanted
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import new_counter
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
@@ -11,7 +11,6 @@ from xpusim.kernels.elementwise.transcendental import exp
 from xpusim.kernels.reduction.folds import larger, reduce, row_max, row_sum
 from xpusim.kernels.reduction.moments import row_moments
 from xpusim.kernels.reduction.ranking import top_k
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 _TILE_COLUMNS = 256
 EXP_WORK = 4

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
-from xpusim.kernels.base.tasks import new_counter
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import prefetch, read, select, write
 from xpusim.kernels.reduction.packs import PACK, lane_folder, load_pack, pack_of
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 TILE_COLUMNS = 4096
 """So many running totals stay in the nearest caches."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.elementwise.access import read_input, write_output
 from xpusim.kernels.elementwise.transcendental import swish
@@ -15,7 +15,6 @@ from xpusim.kernels.reduction.moments import (
     row_statistics,
     store_wanted,
 )
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 # fmt: off
 

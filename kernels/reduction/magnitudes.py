@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.elementwise.access import read_input, write_output
@@ -11,7 +11,6 @@ from xpusim.kernels.elementwise.broadcast import binary
 from xpusim.kernels.elementwise.transcendental import exp, log
 from xpusim.kernels.reduction.folds import reduce
 from xpusim.kernels.reduction.moments import MaybeArray, store_wanted
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 _TILE_COLUMNS = 256
 _POWER_WORK = 8

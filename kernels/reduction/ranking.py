@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import new_counter
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.reduction.folds import TILE_COLUMNS
-from xpusim.kernels.reduction.sharing import claimed_runs
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 _BLOCK = 64

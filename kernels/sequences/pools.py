@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
-from xpusim.kernels.base.tasks import new_counter, take_run
+from xpusim.kernels.base.tasks import claimed_runs, new_counter
 from xpusim.kernels.base.threads import run_parallel
 from xpusim.kernels.base.vector import read, write
 
@@ -45,10 +45,7 @@ def _sum_pool(
 ) -> None:
     batch, width = y.shape
     totals = np.empty(width, np.float64)
-    while True:
-        first, end = take_run(counter, batch, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, batch, parts):
         for sequence in range(first, end):
             totals[:] = empty if offsets[sequence] == offsets[sequence + 1] else 0.0
             for row in range(offsets[sequence], offsets[sequence + 1]):
@@ -70,10 +67,7 @@ def _max_pool(
     winners: np.ndarray,
 ) -> None:
     batch, width = y.shape
-    while True:
-        first, end = take_run(counter, batch, parts)
-        if first == end:
-            return
+    for first, end in claimed_runs(counter, batch, parts):
         for sequence in range(first, end):
             top, bottom, start = offsets[sequence], offsets[sequence + 1], sequence * width
             for column in range(width):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
-from xpusim.kernels.base.tasks import take_run
+from xpusim.kernels.base.tasks import claimed_runs
 from xpusim.kernels.base.vector import lane_count, lanes, load, load_first, prefetch, read, splat, store
 from xpusim.kernels.windows.divisors import Divisors, divide
 from xpusim.kernels.windows.geometry import Axis
@@ -119,10 +119,7 @@ def add_average_gradient(
     sums_pitch = phases.column_stride * phases.phase_width
     shares, sums = new_staged(dy, phases.shares_size), new_staged(dy, TILE_ROWS * sums_pitch)
     clear(shares, np.float32(0))
-    while True:
-        first_plane, end_plane = take_run(next_plane, len(dx), parts)
-        if first_plane == end_plane:
-            return
+    for first_plane, end_plane in claimed_runs(next_plane, len(dx), parts):
         for plane in range(first_plane, end_plane):
             _stage_shares(dy, plane, divisors, shares, phases)
             _add_plane(shares, phases, sums, dx, plane)

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import overload
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
-from xpusim.kernels.base.tasks import take_run
+from xpusim.kernels.base.tasks import claimed_runs
 from xpusim.kernels.base.vector import (
     keep_bits,
     lane_count,
@@ -231,10 +231,7 @@ def strip_kernel(reducer: Reducer, stride: int, relu: bool) -> Kernel:
         area = rows.inputs * columns.inputs
         # Of x's rank, so that one variable can hold either.
         roomy_copy = np.empty((1, 1, area + 2 * _MARGIN), x.dtype)
-        while True:
-            first_plane, end_plane = take_run(next_plane, len(y), parts)
-            if first_plane == end_plane:
-                return
+        for first_plane, end_plane in claimed_runs(next_plane, len(y), parts):
             end = end_plane * rows.outputs * columns.outputs
             for plane in range(first_plane, end_plane):
                 source, start = x, plane // (len(y) // len(x)) * area

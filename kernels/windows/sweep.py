@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
-from xpusim.kernels.base.tasks import take_run
+from xpusim.kernels.base.tasks import claimed_runs
 from xpusim.kernels.base.vector import lane_count, lanes, load, prefetch, read
 from xpusim.kernels.windows.reducer import Reducer
 from xpusim.kernels.windows.staging import (
@@ -80,10 +80,7 @@ def sweep_kernel(reducer: Reducer) -> Kernel:
         padding_value = x.dtype.type(padding)
         staged = new_staged(x, layout.size)
         clear(staged, padding_value)
-        while True:
-            first_plane, end_plane = take_run(next_plane, len(y), parts)
-            if first_plane == end_plane:
-                return
+        for first_plane, end_plane in claimed_runs(next_plane, len(y), parts):
             end = end_plane * y.shape[1] * y.shape[2]
             for plane in range(first_plane, end_plane):
                 input_plane, repeat = divmod(plane, len(y) // len(x))
