@@ -328,4 +328,5 @@ def test_its_entries_are_bounded_when_the_max_is_new_each_time(monkeypatch, sim,
     for maximum in range(4, 30):
         product.check(w, OLD, maximum, max_pointer(ctx, maximum))
     assert len(cache._entries) == sum(map(len, cache._keys_on.values())) == 8
-    assert cache.kept_bytes == 8 * 2 * SIZE
+    # Each max has three entries: the integers, their transpose, and a packed form that was asked for only once.
+    assert cache.kept_bytes == 6 * 2 * SIZE
