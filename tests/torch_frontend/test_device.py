@@ -35,6 +35,16 @@ def test_each_launch_names_its_own_line_even_after_an_operator_has_failed(sim):
     assert [launch.site for launch in sim.launches] == [f"{__file__}:{line + step}" for step in (1, 1, 4)]
 
 
+def test_a_deep_copy_and_a_deprecated_function_name_the_users_line(tmp_path):
+    with xpusim.simulate(trace=tmp_path / "run.jsonl"):
+        model = nn.Linear(2, 2).to("xpusim")
+        copy.deepcopy(model)
+        with pytest.warns(FutureWarning, match="deprecated"):
+            nn.utils.weight_norm(model)
+    sites = {record.site.rpartition(":")[0] for record in read_trace(tmp_path / "run.jsonl").records()}
+    assert sites == {__file__}
+
+
 @pytest.mark.parametrize("shape", [(), (1, 1), (2, 1, 3), (3, 0, 2)])
 def test_a_result_is_laid_out_as_on_the_cpu(shape):
     result, expected = torch.ones(shape).to("xpusim").neg(), torch.ones(shape).neg()

@@ -17,8 +17,13 @@ _ON_THE_WAY = (
     "xpusim.cluster",
     "xpusim.frontends",
     "xpusim.testing",
-    "contextlib",
     "torch.",
+    "contextlib.",
+    "copy.",
+    # The decorator `deprecated` is in one of these, depending on Python's version.
+    "typing_extensions.",
+    "warnings.",
+    "_py_warnings.",
 )
 _MOST_KNOWN = 4096
 _encodable = functools.lru_cache(_MOST_KNOWN)(encodable)
@@ -81,5 +86,6 @@ def user_site(ours: int = 1) -> str:
 def _learn(code: CodeType, module: dict[str, Any]) -> _KnownCode:
     if len(_known_code) >= _MOST_KNOWN:
         _known_code.clear()
-    known = _known_code[id(code)] = code, None if module.get("__name__", "").startswith(_ON_THE_WAY) else {}
+    is_on_the_way = f"{module.get('__name__')}.".startswith(_ON_THE_WAY)
+    known = _known_code[id(code)] = code, None if is_on_the_way else {}
     return known
