@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import get_args
 
 import msgspec
+import msgspec.inspect
 import pytest
 
 from tests.support import command
 from xpusim.analysis.analyse import analyse
 from xpusim.analysis.report import Outcome
 from xpusim.frontends.layers import read_layers
+from xpusim.schema.profile import FamilyCosts, Profile
 from xpusim.schema.profile_files import load_profile
-from xpusim.schema.records import Access, Copy, Launch, Record
+from xpusim.schema.records import Access, Collective, CollectiveKind, Copy, Direction, Launch, Record
 from xpusim.schema.work import ClusterWork, CoreWork, FileWork, Product, Work
 from xpusim.timing.evidence import default_parameters
 from xpusim.timing.measurements import layer_measurements
@@ -38,13 +40,23 @@ CONTENTS = {
     "two-threads": ({"add": 2}, MIB, MIB // 4, {"all": 1, "job": 2}),
     "two-ranks": ({"add": 1}, MIB // 2 + 32, 3 * MIB // 8, {}),
     "failed-run": ({"add": 3}, 3 * 4096, 2 * 32768, {"step": 3}),
+    "early-exit": ({"fc": 1, "ones": 1}, 3 * 1024, 32768, {}),
+    "torch-rank": (
+        {"findmax": 1, "fc_fusion": 2, "softmax": 1, "softmax_grad": 1},
+        4 * (64 + 2) * 64,
+        6 * 32768,
+        {name + suffix: 1 for name in ("Sequential", "0", "1") for suffix in ("", " (backward)")},
+    ),
 }
+FAILED = {"failed-run", "early-exit"}
 SAVED = sorted((ROOT / "traces").glob("*.jsonl"))
 
 
 def holds(opened, saved):
     """Whether every saved value is there under its name. A later release may have more fields."""
-    if isinstance(opened, msgspec.Struct):
+    if isinstance(opened, msgspec.Struct) and opened.__struct_config__.array_like:
+        opened = msgspec.structs.astuple(opened)[: len(saved)]
+    elif isinstance(opened, msgspec.Struct):
         config = opened.__struct_config__
         opened = msgspec.structs.asdict(opened) | {config.tag_field: config.tag}
     if isinstance(saved, dict):
@@ -65,7 +77,7 @@ def test_a_saved_trace_opens_whole(path):
     assert version == "1" or lines.pop() == {"type": "end"}
     notes = [line for line in lines if line.get("type") in ("run_finding", "run_failure")]
     assert holds([trace.header, *records], [line for line in lines if line.get("type") != "end" and line not in notes])
-    assert holds(trace.notes(), notes) and (report.outcome != Outcome()) == (name == "failed-run")
+    assert holds(trace.notes(), notes) and (report.outcome != Outcome()) == (name in FAILED)
     assert all(record.site.startswith("examples/") for record in records if hasattr(record, "site"))
     assert Counter(record.name for record in records if isinstance(record, Launch)) == launches
     assert sum(record.bytes for record in records if isinstance(record, Copy)) == copied
@@ -78,7 +90,49 @@ def test_every_version_has_samples_and_the_latest_has_every_kind_of_record():
     traces = [read_trace(path) for path in SAVED]
     assert {trace.header.version for trace in traces} == {*range(1, FORMAT_VERSION + 1)}
     latest = [trace for trace in traces if trace.header.version == FORMAT_VERSION]
-    assert {type(record) for trace in latest for record in trace.records()} == {*get_args(Record)}
+    records = [record for trace in latest for record in trace.records()]
+    assert {*map(type, records)} == {*get_args(Record)}
+    assert {each.kind for each in records if isinstance(each, Collective)} == {*get_args(CollectiveKind)}
+    assert {each.direction for each in records if isinstance(each, Copy)} == {*get_args(Direction)}
+
+
+def fields_of(kind):
+    """The path of every field under a type, as in `work.products.m`."""
+    if isinstance(kind, msgspec.inspect.StructType):
+        for field in () if kind.array_like else kind.fields:
+            yield field.name
+            yield from (f"{field.name}.{path}" for path in fields_of(field.type))
+    elif isinstance(kind, msgspec.inspect.UnionType):
+        for each in kind.types:
+            yield from fields_of(each)
+    elif hasattr(kind, "item_type"):
+        yield from fields_of(kind.item_type)
+
+
+def keys_of(saved):
+    for key, value in saved.items() if isinstance(saved, dict) else ():
+        yield key
+        for item in value if isinstance(value, list) else [value]:
+            yield from (f"{key}.{path}" for path in keys_of(item))
+
+
+@pytest.mark.parametrize("kind", get_args(Record | Note), ids=lambda kind: kind.__name__)
+def test_the_latest_samples_have_every_field(kind):
+    paths = (ROOT / "traces").glob(f"*.v{FORMAT_VERSION}.jsonl")
+    lines = [json.loads(line) for path in paths for line in path.read_text().splitlines()[1:]]
+    saved = {key for line in lines if line["type"] == kind.__struct_config__.tag for key in keys_of(line)}
+    shared = set() if kind is Launch else {"host", *(f"operands.{name}" for name in Access.__struct_fields__)}
+    assert {*fields_of(msgspec.inspect.type_info(kind))} - shared <= saved
+
+
+def test_the_latest_sample_profile_opens_whole_and_has_every_key():
+    path = ROOT / "traces" / "fitted.v2.toml"
+    profile, saved = load_profile(path), tomllib.loads(path.read_text())
+    assert holds(profile, saved)
+    assert {*fields_of(msgspec.inspect.type_info(Profile))} <= {*keys_of(saved)}
+    assert {*saved["families"]["softmax"]} == {*FamilyCosts.__struct_fields__}
+    layers = read_layers(ROOT / "traces" / "timings.v2.csv", profile, measured=True)
+    assert [layer.measured_us for layer in layers] == [4.5, 33.25, 42, 1650.5, 2.5, 8.25, 21, 710, 96, 55.5, 90]
 
 
 def test_saved_threads_keep_their_sleeps_joins_and_spans():
