@@ -9,7 +9,7 @@ from xpusim.frontends.torch import module_spans
 
 WIDTH = 64
 
-with xpusim.simulate("p800", timing_only=True):
+with xpusim.simulate("p800", timing_only=True) as sim:
     dist.init_process_group("bkcl", rank=0, world_size=16)
     replicas = dist.new_group([0, 8])  # One card of each node.
 
@@ -29,3 +29,4 @@ with xpusim.simulate("p800", timing_only=True):
     dist.recv(y, 1)
     dist.barrier()
     dist.destroy_process_group()
+print(f"the step takes an estimated {sim.elapsed_us:.0f} us")

@@ -201,6 +201,7 @@ def test_a_saved_fitted_profile_opens_whole_and_can_be_fitted_again():
         ("own_operators", "r200", "the sum is"),
         ("two_threads", "k200", "the sums are 131072 and 262144"),
         ("two_ranks", "k200", "the ranks got 5 and 5"),
+        pytest.param("torch_rank", "p800", "the step takes", marks=pytest.mark.slow),
     ],
 )
 def test_the_examples_run_clean(name, device, said):
