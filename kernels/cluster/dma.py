@@ -39,7 +39,7 @@ from xpusim.kernels.cluster.raw import (
     uint8_at,
 )
 from xpusim.kernels.cluster.tallies import charge, charge_dma
-from xpusim.kernels.cluster.unwritten import note_carry, report_unwritten
+from xpusim.kernels.cluster.unwritten import ALL_ONES, blank_unwritten, note_carry, report_unwritten
 
 
 @inline
@@ -59,6 +59,7 @@ def _check_chip_side(core: Record, site: int, use: int, pointer: int, size: int,
     if seen & unfenced:
         report_unfenced(core, site, use, pointer, size, unfenced)
     if use == Use.READ and seen & NEVER_WRITTEN:
+        blank_unwritten(core, pointer, size)
         report_unwritten(core, site, use, pointer, NEVER_WRITTEN)
     if buffer.memory != Space.LOCAL:
         note_access(core, site, use, pointer, memory, position, position + size, source)
@@ -111,7 +112,7 @@ def _underrun(core: Record, pointer: int) -> int:
 @inline
 def _fill_with_ones(chip: Record, position: int, size: int) -> None:
     """What comes from outside a buffer is NaN. It counts as written, since the overrun is the one finding."""
-    change_flags(chip.data + position, size, 0, 0xFF)
+    change_flags(chip.data + position, size, 0, ALL_ONES)
     change_flags(chip.flags + position, size, IN_FLIGHT, 0)
 
 

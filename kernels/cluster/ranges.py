@@ -33,9 +33,7 @@ from xpusim.kernels.cluster.raw import (
     subroutine,
     uint8_at,
 )
-from xpusim.kernels.cluster.unwritten import set_unwritten, unwritten_flags
-
-_ALL_ONES = 0xFF
+from xpusim.kernels.cluster.unwritten import ALL_ONES, blank_unwritten, set_unwritten, unwritten_flags
 
 
 @inline
@@ -74,7 +72,7 @@ def _load(core: Record, site: int, pointer: int, size: int, inside: int, wanted:
         else:
             for byte in range(start, start + length):
                 if byte >= inside or unwritten_flags(core, moved(pointer, byte)):
-                    loaded[byte] = _ALL_ONES
+                    loaded[byte] = ALL_ONES
                     unwritten |= 1 << byte
                 else:
                     loaded[byte] = uint8_at(data_of(core, pointer))[byte]
@@ -102,7 +100,7 @@ def _read(core: Record, site: int, address: int, size: int, alignment: int) -> i
     is_inside = reach(core, site, Use.READ, pointer, size, ANY_SPACE, alignment) == size
     if is_inside and note_use(core, site, Use.READ, pointer, size):
         return data_of(core, pointer)
-    _fill(stage_of(core), VECTOR_BYTES, _ALL_ONES)
+    _fill(stage_of(core), VECTOR_BYTES, ALL_ONES)
     return stage_of(core)
 
 
@@ -221,6 +219,7 @@ def copy_range(core: Record, site: int, to_address: int, from_address: int, size
     if note_move(core, site, out_of, size):
         note_write(core, site, into, size, source)
     else:
+        blank_unwritten(core, out_of, size)
         touch(core, site, Use.WRITE, into, size, source, -1)
         is_from_global = buffer_of(core, out_of).memory >= Space.GLOBAL
         for step in range(size):

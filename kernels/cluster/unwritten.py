@@ -3,7 +3,7 @@
 from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.cluster.flags import change_flags
 from xpusim.kernels.cluster.incidents import report
-from xpusim.kernels.cluster.layout import CAME_UNWRITTEN, PAGE_BYTES, UNWRITTEN, Problem, Record, Space
+from xpusim.kernels.cluster.layout import CAME_UNWRITTEN, NEVER_WRITTEN, PAGE_BYTES, UNWRITTEN, Problem, Record, Space
 from xpusim.kernels.cluster.pages import page_of
 from xpusim.kernels.cluster.raw import (
     Service,
@@ -15,6 +15,9 @@ from xpusim.kernels.cluster.raw import (
     subroutine,
     uint8_at,
 )
+
+ALL_ONES = 0xFF
+"""What an unwritten byte reads as."""
 
 
 @inline
@@ -40,6 +43,22 @@ def set_unwritten(core: Record, pointer: int, flags: int) -> None:
         page_of(machine_of(core), buffer.memory, buffer.start + offset_of(pointer)).got_unwritten = True
         flags = CAME_UNWRITTEN
     change_flags(_flags_of(core, pointer), 1, ~UNWRITTEN, flags)
+
+
+@subroutine
+def blank_unwritten(core: Record, pointer: int, size: int) -> None:
+    """Make the bytes of a range on the chip that were never written all ones, before they are copied.
+
+    They hold what an earlier core or launch left there, which must not decide whether two writes are equal.
+    """
+    buffer = buffer_of(core, pointer)
+    if buffer.memory >= Space.GLOBAL:
+        return
+    memory, position = memory_of(core, buffer.memory), buffer.start + offset_of(pointer)
+    data, flags = uint8_at(memory.data + position), uint8_at(memory.flags + position)
+    for byte in range(size):
+        if flags[byte] & NEVER_WRITTEN:
+            data[byte] = ALL_ONES
 
 
 @inline

@@ -40,6 +40,23 @@ def test_what_one_core_wrote_is_unwritten_for_the_next():
     assert [(each.kind, source_line(each)) for each in sim.findings] == [("uninitialized-read", "tile[1] = tile[0]")]
 
 
+@kernel
+def both_send_what_the_first_wrote(y):
+    tile = local(1)
+    if core_id() == 0:
+        tile[0] = 1
+    mfence()
+    LM2GM(tile, y, 4)
+
+
+@both_modes
+def test_bytes_left_by_another_core_do_not_excuse_a_race(plain):
+    with xpusim.simulate("r200", checks="warn", plain_kernels=plain) as sim:
+        both_send_what_the_first_wrote[1, 2](xpusim.empty(1))
+    (race,) = (each for each in sim.findings if each.kind == "race")
+    assert "put a sync_all() between them" in str(race)
+
+
 @numba.njit
 def inspect_and_change(address, size):
     found = flags_within(address, size), has_flags(address, size, 6)
