@@ -77,6 +77,14 @@ def test_one_prepared_model_serves_other_shapes_and_simulations():
         assert not sim.findings
 
 
+def test_one_prepared_model_serves_cards_with_other_max_pointers():
+    prepared = backend.prepare(cnn())
+    for profile in ("r200", "p800"):
+        with xpusim.simulate(profile) as sim:
+            np.testing.assert_array_equal(prepared.run(images())[0], backend.prepare(cnn()).run(images())[0])
+        assert not sim.findings
+
+
 def test_an_input_that_is_a_shape_may_change(sim):
     net = Builder()
     prepared = backend.prepare(

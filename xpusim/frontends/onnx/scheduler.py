@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpusim.device.state import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.onnx.expansion import expansion_of
 from xpusim.frontends.onnx.folding import fold, folds
@@ -43,11 +44,12 @@ class Stage(NamedTuple):
     on_host: Node | None
     """The node that planning stopped at, if the host is to run it."""
     rest: Remainder
+    simulation_traits: tuple[int, bool]
 
     def serves(self, feeds: Feeds) -> bool:
-        return _kinds(feeds) == self.kinds and all(
-            np.array_equal(np.asarray(feeds[name]), value) for name, value in self.settings.items()
-        )
+        if _kinds(feeds) != self.kinds or _simulation_traits() != self.simulation_traits:
+            return False
+        return all(np.array_equal(np.asarray(feeds[name]), value) for name, value in self.settings.items())
 
 
 def specialise(work: Remainder, feeds: Feeds, tgemm: Any, cpu_fallback: bool) -> Stage:
@@ -75,7 +77,13 @@ def specialise(work: Remainder, feeds: Feeds, tgemm: Any, cpu_fallback: bool) ->
     results = [name for name in later if isinstance(values[name], Tensor) and name not in feeds]
     rest = rest._replace(constants={name: values[name] for name in later if not isinstance(values[name], Tensor)})
     schedule = _record(_simplified(nodes, folded, values, results), values, feeds, results, tgemm)
-    return Stage(schedule, _kinds(feeds), first.settings, awaited, on_host, rest)
+    return Stage(schedule, _kinds(feeds), first.settings, awaited, on_host, rest, _simulation_traits())
+
+
+def _simulation_traits() -> tuple[int, bool]:
+    """Those that shape a schedule, so that another simulation can reuse one only if it has the same."""
+    state = current_state()
+    return state.profile.api.max_ptr_size, state.settings.timing_only
 
 
 def _kinds(feeds: Feeds) -> dict[str, tuple[Any, ...]]:
