@@ -68,3 +68,11 @@ def test_what_may_cross_sees_one_map_with_no_borders(seed):
             allocator.rebuild((page + region[page], pages * PAGE) for page, pages in live.items())
         assert allocator.stats().used == taken.sum() * PAGE
         assert allocator.largest_across_regions() == max((length for _, length in holes(taken)), default=0) * PAGE
+
+
+def test_an_allocation_crosses_as_many_regions_as_a_profile_may_have():
+    allocator = PageAllocator([4096] * 1024, 4096)
+    for _ in range(2):
+        assert allocator.allocate(1024 * 4096, crosses_regions=True) == 0
+        assert allocator.allocate(1) is None
+        allocator.release(0, 1024 * 4096)

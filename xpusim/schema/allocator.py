@@ -79,8 +79,11 @@ class PageAllocator:
 
     def _pieces(self, start: int, pages: int) -> list[tuple[int, int]]:
         """The place and pages of an allocation in each region that it lies in."""
-        room = self._borders[bisect.bisect_left(self._borders, start)] - start
-        return [(start, pages)] if pages <= room else [(start, room), *self._pieces(start + room + 1, pages - room)]
+        pieces, region = [], bisect.bisect_left(self._borders, start)
+        while pages > (room := self._borders[region] - start):
+            pieces.append((start, room))
+            start, pages, region = start + room + 1, pages - room, region + 1
+        return [*pieces, (start, pages)]
 
     def _joined_holes(self) -> list[tuple[int, int]]:
         """The holes in order. Two that only a border between regions separates count as one."""
