@@ -175,6 +175,7 @@ def _convolve(
     activation: str | None,
     parameter: np.float32 | None,
 ) -> Largest | None:
+    """An ordinary convolution adds its bias and branch, applies ReLU and finds its max as it stores each result."""
     if kernel is matrix.convolve and scale is None:
         is_rectified = activation == "relu"
         fused = matrix.Finish.of(bias, branch, is_rectified)

@@ -64,7 +64,8 @@ def count_overlap(core: Record) -> None:
 @inline
 def complete(core: Record, mask: int) -> bool:
     """End the core's accesses to the mask's memories, and its DMAs with an end there. Says whether there was a DMA."""
-    return core.in_flight | core.unfenced_high != 0 and _complete(core, mask)
+    has_pending = core.in_flight != 0 or core.unfenced_high != 0
+    return has_pending and _complete(core, mask)
 
 
 @subroutine

@@ -28,7 +28,10 @@ def count_steps(machine: Record, core: Record) -> None:
 
 @inline
 def pass_turn(machine: Record, core: Record, is_started: bool) -> bool:
-    """Give the turn to the next core, and say so, if the scheduler would and if it `is_started` or not, as asked."""
+    """Give the turn to the next core without the scheduler, and say whether that was possible.
+
+    That core must be ready, and in the middle of the kernel if `is_started`, or else at its beginning.
+    """
     if core.index + 1 == machine.core_count:
         return False
     following = core_at(machine.cores, core.index + 1)

@@ -62,9 +62,9 @@ class GlobalMemory:
         self.entries = range(first_entry, first_entry + -(-buffer.size // layout.PAGE_BYTES))
         """Its part of the page table."""
         self.has_gaps = False
-        """Where the pointers reach."""
+        """Whether any byte that the pointers reach is unwritten."""
         self.buffer_ids: list[int] = []
-        """Of those pointers."""
+        """The ids of the pointers' buffers."""
 
     def gaps(self, start: int, stop: int) -> np.ndarray:
         """A row of start and stop for each run of the range that was unwritten before the launch."""
@@ -184,7 +184,7 @@ class Machine:
         allocation = _address(memory.data), buffer.size, memory.entries.start, memory.has_gaps
         _ALLOCATION.pack_into(self._allocation_fields, (memory.index - _FIRST_GLOBAL) * _ALLOCATION.size, *allocation)
         place = memory.index, pointer.start, pointer.stop - pointer.start, pointer.slack
-        fields = *place, pointer.uses, 0, buffer.address + pointer.start, 0, 0, False
+        fields = *place, pointer.uses, 0, buffer.address + pointer.start, 0, 0, False  # As in layout.BUFFER.
         _BUFFER.pack_into(self._buffer_fields, buffer_id * _BUFFER.size, *fields)
         self.pointers[buffer_id] = pointer
         memory.buffer_ids.append(buffer_id)

@@ -20,9 +20,7 @@ from xpusim.kernels.base.cache import family_fingerprint
 from xpusim.kernels.base.ir import INT64, call_llvm, compare
 from xpusim.kernels.base.numba_internals import COMPILE_ERRORS, TypingError, lower_constant
 from xpusim.kernels.cluster.inlining import MOST_INLINED_SITES
-from xpusim.kernels.cluster.layout import (
-    OFFSET_SHIFT,
-)
+from xpusim.kernels.cluster.layout import OFFSET_SHIFT
 from xpusim.kernels.cluster.raw import compile_for_c, subroutine
 
 # Marks our own explanation in the pages of text that Numba wraps round it.

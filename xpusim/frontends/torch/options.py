@@ -46,7 +46,7 @@ class TorchTarget(Target):
         return current_context()
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
-        outer = issuer.frontend
+        outer = issuer.frontend  # As in `empty`.
         try:
             issuer.frontend = "torch"
             super().launch(name, *arguments, types=types)
