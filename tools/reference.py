@@ -130,11 +130,13 @@ def reference() -> str:
         lines += _module(module)
         if module is cluster:
             lines += _vector_instructions()
-    supported = [function for function in declarations().values() if function.is_supported]
+    # They were declared in whichever order their modules happened to be imported.
+    declared = sorted(declarations().values(), key=lambda function: function.declaration.__module__)
+    supported = [function for function in declared if function.is_supported]
     for family, functions in itertools.groupby(sorted(supported, key=_section), key=_section):
         lines.append(
             f"\n### Operators: {family.rpartition('.')[2].replace('_', ' ')}\n\n{_prose(sys.modules[family])}\n"
         )
         lines += map(_operator, functions)
-    lines += [_UNSUPPORTED, *(_operator(each) for each in declarations().values() if not each.is_supported)]
+    lines += [_UNSUPPORTED, *(_operator(each) for each in declared if not each.is_supported)]
     return "\n".join(lines) + "\n"

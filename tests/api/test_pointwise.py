@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import xpusim
 from tests.reference.floats import DENSE, SPECIAL, assert_within_4_ulp
@@ -101,6 +102,26 @@ def test_gradients_at_corners_and_limits(ctx):
     assert gradient(xdnn.mish_grad, [-np.inf, np.inf]) == gradient(xdnn.softplus_grad, [-np.inf, np.inf]) == [0, 1]
     assert gradient(xdnn.pow_grad, [0], 0) == gradient(xdnn.pow_grad, [0], 2) == [0]
     assert gradient(xdnn.pow_grad, [0], 1) == [1]
+
+
+def test_the_gradients_that_stop_outside_a_range(ctx):
+    x, dy = np.float32([-2, -1, 0, 1, 2, np.nan]), np.float32([np.inf, 2, 3, 4, 5, 6])
+    assert run(ctx, xdnn.plugin.threshold_grad, [x, dy], 6, -1, 1).tolist() == [0, 0, 3, 0, 0, 6]
+    assert run(ctx, xdnn.clip_grad, [x[:5], dy[:5]], 5, -1, 1).tolist() == [0, 2, 3, 4, 0]
+
+
+@pytest.mark.parametrize("approximate", [False, True])
+def test_the_precise_gelu_gradient_is_torchs(ctx, approximate):
+    x, dy = normal(np.random.default_rng(0), 2, 1001) * 3
+    wide = [torch.from_numpy(each).double() for each in (dy, x)]
+    want = torch.ops.aten.gelu_backward(*wide, approximate="tanh" if approximate else "none")
+    got = run(ctx, xdnn.gelu_grad_nvidia_highprecision, [x, dy], x.size, approximate)
+    np.testing.assert_allclose(got, want, rtol=2e-6, atol=2e-6)
+
+
+def test_pow_takes_its_elements_in_pairs(ctx):
+    x, y = normal(np.random.default_rng(0), 2, 1001)
+    assert_within_4_ulp(run(ctx, xdnn.pow, [abs(x), y], x.size), np.power(abs(x).astype(float), y))
 
 
 def test_arctan2_and_the_remainders(ctx):

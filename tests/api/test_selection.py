@@ -233,3 +233,10 @@ def test_a_composed_operator_refuses_before_it_launches_anything(sim, ctx, fault
     used = sim.memory_stats().used
     assert xdnn.squeeze_excitation_block(ctx, x, x, x, y, 1, 4, 1, 1, 2, *[None] * 4, branch, 0, 0, act) == code
     assert not sim.launches and sim.memory_stats().used == used
+
+
+def test_locate_gives_the_places_that_numpy_indexes(ctx):
+    rows, columns, places = np.int64([4, -1, 0]), np.int64([[-6], [3]]), xpusim.empty((4, 2, 3), np.int64)
+    indices = [xpusim.to_device(rows), xpusim.to_device(columns)]
+    ok(xdnn.plugin.locate(ctx, indices, places, [[3], [2, 1]], [5, 6], [6, 1], [4, 2, 3], [30, 0, 0], True))
+    np.testing.assert_array_equal(places.numpy(), np.arange(120).reshape(4, 5, 6)[:, rows, columns])
