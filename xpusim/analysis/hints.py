@@ -16,7 +16,7 @@ from xpusim.analysis.l3_hints import l3_candidates
 from xpusim.analysis.polling_hint import without_polling
 from xpusim.analysis.report import Hint
 from xpusim.schema.records import Collective, Copy, Launch, Wait
-from xpusim.schema.work import Work
+from xpusim.timing.cost import scanned_operands
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.serial import is_serial, serial_finish_us
 from xpusim.timing.timeline import Step, finish_us, replay_steps
@@ -105,9 +105,7 @@ def _command_candidates(run: Run, frontends: Mapping[str, str]) -> Iterator[Cand
 
 
 def _pass_max_pointers(run: Run, site: str) -> Change:
-    def scanned(work: Work) -> tuple[str, ...]:
-        return work.scanned + work.unscaled if run.profile.matrix.scans_floats else work.scanned
-
+    scanned = partial(scanned_operands, run.profile)
     scanning = {
         activity.index: record
         for activity in run.activities

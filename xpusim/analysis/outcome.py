@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from xpusim.analysis.report import Outcome, RunFinding
 from xpusim.schema.text import printable
-from xpusim.trace.file import Trace
+from xpusim.trace.file import WHY_CUT_SHORT, Trace
 from xpusim.trace.notes import Failure, FindingNote, Note
 
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 _SIGNAL_STATUS = 128
 """By a shell's convention, this plus a signal's number is the status of a program that the signal ended."""
-_CUT_SHORT = "The trace is cut short: its process was killed, ended without cleaning up, or is still running."
+_CUT_SHORT = f"The trace is cut short: {WHY_CUT_SHORT}."
 
 
 def outcome_of(traces: Sequence[Trace], read_notes: list[Note] | None = None) -> Outcome:

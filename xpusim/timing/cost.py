@@ -81,6 +81,11 @@ def peak_vector_ops_per_us(profile: Profile) -> float:
     return clusters.count * clusters.cores * clusters.ops_per_cycle * profile.clock_mhz
 
 
+def scanned_operands(profile: Profile, work: Work) -> tuple[str, ...]:
+    """The factors that this device reads once more, to find their maxima."""
+    return work.scanned + work.unscaled if profile.matrix.scans_floats else work.scanned
+
+
 def estimate_launch(
     profile: Profile,
     work: Work,
@@ -91,7 +96,7 @@ def estimate_launch(
     """`matrix_units` and `clusters` are the program's limits; one above what the device has means all of them."""
     matrix, kernel = profile.matrix, profile.kernel
     family = profile.families.get(family_of(work) or "", _NO_DIFFERENCE)
-    scanned = work.scanned + work.unscaled if matrix.scans_floats else work.scanned
+    scanned = scanned_operands(profile, work)
     traffic = Traffic(profile, operands, scanned)
     floor_us = kernel.floor_us if family.floor_us is None else family.floor_us
     chain_us = _chain_us(profile, family, work)

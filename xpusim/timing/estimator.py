@@ -38,18 +38,22 @@ class Estimator:
         if estimate is None:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered.clear()
-            estimate = self._remembered[key] = self._worked_out(record)
+            if isinstance(record, Launch):
+                self._warn_of_unknown_tgemm(record)
+            estimate = self._remembered[key] = estimate_record(self._profile, record)
         return estimate
 
-    def _worked_out(self, record: CostedRecord) -> Estimate:
-        profile = self._profile
-        if isinstance(record, Copy):
-            return estimate_copy(profile, record)
-        if isinstance(record, Collective):
-            return estimate_collective(profile, record)
-        tgemm = record.work.tgemm
+    def _warn_of_unknown_tgemm(self, launch: Launch) -> None:
+        tgemm = launch.work.tgemm
         if tgemm not in self._known_tgemms:
             self._known_tgemms.add(tgemm)
-            cause = f"{profile.name} cannot run {record.name} with TGEMM {tgemm}"
+            cause = f"{self._profile.name} cannot run {launch.name} with TGEMM {tgemm}"
             self._warn(printable(f"{cause}; assuming its slowest rate"))
-        return estimate_launch(profile, record.work, record.operands, record.matrix_units, record.clusters)
+
+
+def estimate_record(profile: Profile, record: CostedRecord) -> Estimate:
+    if isinstance(record, Copy):
+        return estimate_copy(profile, record)
+    if isinstance(record, Collective):
+        return estimate_collective(profile, record)
+    return estimate_launch(profile, record.work, record.operands, record.matrix_units, record.clusters)

@@ -1,11 +1,11 @@
 """Adds a failure to a trace that its writer has closed, or has left behind in dying."""
 
 import contextlib
-import fcntl
 import os
 from pathlib import Path
 
 from xpusim.trace.file import END_LINE
+from xpusim.trace.mirror import take_lock
 from xpusim.trace.notes import Failure, encode_note
 
 
@@ -23,11 +23,8 @@ def add_failure(path: Path, stamp: str | None, failure: Failure) -> None:
     if not path.is_file() or stamp not in (None, stamp_of(path)):
         return
     with contextlib.suppress(OSError), path.open("r+b") as file:
-        with contextlib.suppress(OSError):  # Some network file systems have no locks.
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return
+        if not take_lock(file):
+            return
         file.seek(-len(END_LINE), os.SEEK_END)
         last = file.read()
         if last.endswith(b"\n"):  # Half a line is harmless only as the last.

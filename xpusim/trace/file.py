@@ -36,6 +36,7 @@ class _End(msgspec.Struct, tag_field="type", tag="end"):
 
 END_LINE = msgspec.json.encode(_End()) + b"\n"
 _decoder = msgspec.json.Decoder(Record | Note | _End)
+WHY_CUT_SHORT = "its process was killed, ended without cleaning up, or is still running"
 BAD_LINE = (msgspec.DecodeError, ValueError, RecursionError)
 """What decoding one can raise."""
 _NO_RECORDS = frozenset((*get_args(Note), _End))
@@ -75,8 +76,7 @@ class Trace(msgspec.Struct, frozen=True):
             self.warn_cut_short(warn)
 
     def warn_cut_short(self, warn: Callable[[str], object]) -> None:
-        cause = "its process was killed, ended without cleaning up, or is still running"
-        warn(printable(f"the trace {self.path} is cut short: {cause}"))
+        warn(printable(f"the trace {self.path} is cut short: {WHY_CUT_SHORT}"))
 
     def blocks(self) -> Iterator[bytes]:
         """The lines after the header, many at a time and unchecked. A block is whole lines, if none is too long."""

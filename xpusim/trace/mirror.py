@@ -7,6 +7,7 @@ import stat
 import warnings
 from io import FileIO
 from pathlib import Path
+from typing import IO
 
 from xpusim.schema.text import printable
 from xpusim.trace.file import END_LINE
@@ -162,12 +163,19 @@ def _open_unshared(wanted: Path) -> tuple[Path, FileIO]:
 def _open_if_free(path: Path) -> FileIO | None:
     file = FileIO(path, "a")
     if stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # Anyone may write to /dev/null or a pipe.
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not take_lock(file):
             file.close()
             return None
-        except OSError:
-            pass  # Some network file systems have no locks.
         file.truncate(0)
     return file
+
+
+def take_lock(file: IO[bytes]) -> bool:
+    """False if another process is writing the file."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:
+        pass  # Some network file systems have no locks.
+    return True

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, CostedRecord, Launch
-from xpusim.timing.collectives import estimate_collective
-from xpusim.timing.cost import Estimate, estimate_copy, estimate_launch
+from xpusim.schema.records import Copy, CostedRecord
+from xpusim.timing.cost import Estimate
+from xpusim.timing.estimator import estimate_record
 
 RowTiming = Literal["device", "call", "dispatch"]
 
@@ -35,7 +35,7 @@ class Layer(NamedTuple):
         timing = self.timing or profile.calibration.timing
         if timing == "dispatch":
             return self.host_us(profile, ())
-        device_us = [estimate_record(profile, record).time_us for record in self.records]
+        device_us = [estimate.time_us for estimate in self.estimates(profile)]
         return sum(device_us) if timing == "device" else sum(device_us) + self.host_us(profile, device_us)
 
     def host_us(self, profile: Profile, device_us: Sequence[float]) -> float:
@@ -57,9 +57,3 @@ class Layer(NamedTuple):
             idle_us = max(idle_us, lag_us)
             lag_us -= time_us
         return (idle_us + max(lag_us, 0.0) * (self.repeats - 1) + host.wait_us) / self.repeats
-
-
-def estimate_record(profile: Profile, record: CostedRecord) -> Estimate:
-    if isinstance(record, Launch):
-        return estimate_launch(profile, record.work, record.operands)
-    return estimate_copy(profile, record) if isinstance(record, Copy) else estimate_collective(profile, record)

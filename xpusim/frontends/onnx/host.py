@@ -10,7 +10,7 @@ from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.text import printable
 
 EXACT_INTEGER_PRODUCTS = ("session.x64quantprecision", "1")
-"""Without this session entry, a product of uint8 by int8 saturates on a CPU that lacks VNNI."""
+"""Without this option of onnxruntime, a product of uint8 by int8 saturates on a CPU that lacks VNNI."""
 _INTEGER_PRODUCTS = {"MatMulInteger", "QLinearMatMul", "QLinearConv"}
 
 
