@@ -23,6 +23,7 @@ from xpusim.kernels.base.ir import (
     type_suffix,
 )
 from xpusim.kernels.base.numba_internals import cgutils
+from xpusim.kernels.matrix.tile import multiply_pairs
 
 MOST_THIN_ROWS = 3
 _LANES = 32
@@ -39,10 +40,9 @@ def _add_float_products(builder: Any, factors: list[Any], total: Any) -> Any:
 
 def _add_integer_products(builder: Any, factors: list[Any], total: Any) -> Any:
     """Each int64 lane gains two biased pairs. Masking and shifting them apart is quicker than extending each."""
-    products = builder.mul(*(builder.sext(factor, ir.VectorType(INT32, _LANES)) for factor in factors))
-    # LLVM recognises this shape as one instruction, pmaddwd.
-    even, odd = (builder.shuffle_vector(products, products, lane_constants(range(at, _LANES, 2))) for at in (0, 1))
-    pairs = builder.bitcast(builder.add(builder.add(even, odd), even.type(_PAIR_BIAS)), total.type)
+    words = ir.VectorType(INT32, _PAIRS)
+    sums = multiply_pairs(builder, *(builder.bitcast(factor, words) for factor in factors))
+    pairs = builder.bitcast(builder.add(sums, words(_PAIR_BIAS)), total.type)
     low, high = builder.and_(pairs, total.type(2**32 - 1)), builder.lshr(pairs, total.type(32))
     return builder.add(total, builder.add(low, high))
 
