@@ -15,7 +15,7 @@ from xpusim.device.in_flight import finish_all, unlocked
 from xpusim.device.state import LOCK, State, open_states
 from xpusim.device_api.bkcl.constants import BKCLResult_t
 from xpusim.device_api.bkcl.exchange import Exchange
-from xpusim.device_api.bkcl.joining import see_others_off
+from xpusim.device_api.bkcl.joining import close_abandoned, see_others_off
 from xpusim.device_api.bkcl.posts import Failure, Outcome
 from xpusim.device_api.runtime.handles import create_handle, destroy_handle, find_handle
 from xpusim.schema.codes import XPUError_t
@@ -116,6 +116,7 @@ class Library:
         finish_all(Call(state, "exit", "", BKCL_CODES))
         for communicator in communicators:
             communicator.leave("has ended")
+        close_abandoned()
 
 
 def add_communicator(call: Call, exchange: Exchange, device: int) -> int:

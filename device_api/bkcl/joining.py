@@ -14,7 +14,7 @@ from xpusim.device_api.bkcl.messages import Join, Leave, ToMeeting, ToRank
 from xpusim.device_api.bkcl.seats import Seat
 
 _FLUSH_SECONDS = 30
-_assembling: dict[bytes, Meeting] = {}
+_assembling: dict[bytes, tuple[Meeting, Door]] = {}
 """The meetings that this process holds and that still lack a rank, by their secrets."""
 _held: "weakref.WeakSet[Meeting]" = weakref.WeakSet()
 _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
@@ -23,7 +23,7 @@ _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
 def join(secret: bytes, rank: int, ranks: int, where: str) -> Seat:
     seat = Seat(rank, ranks)
     try:
-        if meeting := _assembling.get(secret) or _hold(secret, ranks):
+        if meeting := _meeting_here(secret, ranks):
             seat.sit_at(meeting)
         elif connection := links.connect(secret, seat.timeout_seconds):
             _reach(seat, connection)
@@ -50,6 +50,14 @@ def flush() -> None:
         link.flush(_FLUSH_SECONDS)
 
 
+def close_abandoned() -> None:
+    """Stop listening for the missing ranks of each meeting that nobody waits at any more."""
+    for secret, (meeting, door) in list(_assembling.items()):
+        if meeting.is_abandoned():
+            _assembling.pop(secret, None)
+            door.close()
+
+
 def see_others_off() -> None:
     """Wait until no other process needs this one. Call it just before exit, once this one's ranks have left."""
     for meeting in list(_held):
@@ -58,19 +66,22 @@ def see_others_off() -> None:
         link.finish(_FLUSH_SECONDS)
 
 
-def _hold(secret: bytes, ranks: int) -> Meeting | None:
-    """Start the meeting in this process. Returns None if another process already holds it."""
+def _meeting_here(secret: bytes, ranks: int) -> Meeting | None:
+    """The meeting in this process, which starts now if need be. Returns None if another process holds it."""
+    if held := _assembling.get(secret):
+        return held[0]
     try:
         door = Door(secret)
     except FileExistsError:
         return None
 
-    def close_door() -> None:
-        del _assembling[secret]
-        door.close()
+    def remove_door() -> None:
+        _assembling.pop(secret, None)
+        door.remove()
 
     # The key cannot come from the id, which a program may use again for another communicator.
-    meeting = _assembling[secret] = Meeting(secrets.token_hex(8), ranks, on_complete=close_door)
+    meeting = Meeting(secrets.token_hex(8), ranks, on_complete=remove_door)
+    _assembling[secret] = meeting, door
     _held.add(meeting)
     door.admit(functools.partial(_serve, meeting))
     return meeting

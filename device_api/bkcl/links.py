@@ -116,9 +116,14 @@ class Door:
         LinkThread(self._accept_all, serve)
 
     def close(self) -> None:
-        """One that is never closed leaves its file, which tells a late rank that the meeting has ended."""
+        """Admit no more. The file stays, to tell a late rank that the meeting has ended."""
+        with contextlib.suppress(OSError):  # It is closed already.
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def remove(self) -> None:
+        """Close it and delete its file, so that the secret can serve another meeting."""
         self._path.unlink(missing_ok=True)
-        self._socket.shutdown(socket.SHUT_RDWR)
+        self.close()
 
     def _accept_all(self, serve: Callable[[Connection], None]) -> None:
         with self._socket, contextlib.suppress(OSError):

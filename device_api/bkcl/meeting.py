@@ -48,6 +48,10 @@ class Meeting:
             else:
                 self._tell_all(message)
 
+    def is_abandoned(self) -> bool:
+        with self._changed:
+            return bool(self._failure) or all(member.left for member in self._members.values())
+
     def outlast_guests(self, seconds: float) -> None:
         """Wait up to `seconds` while two or more ranks of other processes remain, as they talk through this one."""
         with self._changed:

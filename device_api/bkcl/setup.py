@@ -34,17 +34,23 @@ def bkcl_init_rank(call: Call, rank: int, nranks: int, id: bytes) -> int:
     device, secret = current_device(call), id is not None and _ID.match(bytes(memoryview(id)))
     if not secret:
         raise Refused("id did not come from bkcl_get_unique_id")
+    group = call.state.part(Library).group
     try:
         seat = joining.join(secret[1], rank, nranks, f"{call.name}(rank={rank}, nranks={nranks}) at {call.site}")
     except OSError as error:
         raise Refused(f"the ranks cannot meet: {error}", BKCLResult_t.BKCL_SYSTEM_ERROR) from None
-    seat.wait(seat.welcome, f"waits in {call.name} at {call.site}")
-    if seat.failure and seat.failure.kind == "collective-mismatch":
-        call.refuse(seat.failure.kind, None, *seat.failure.details)
+    doing = f"waits in {call.name} at {call.site}"
+    try:
+        seat.wait(seat.welcome, doing)
+        if seat.failure and seat.failure.kind == "collective-mismatch":
+            call.refuse(seat.failure.kind, None, *seat.failure.details)
+    except BaseException:
+        seat.leave("could not join")
+        raise
     comm = add_communicator(call, seat, device)
-    if not call.state.part(Library).group.depth:
+    if not group.depth:
         try:
-            find_communicator(call, comm).await_assembly(call, call, f"waits in {call.name} at {call.site}")
+            find_communicator(call, comm).await_assembly(call, call, doing)
         except BaseException:
             end_communicator(call, comm, "gave up")
             raise

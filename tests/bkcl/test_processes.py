@@ -1,5 +1,6 @@
 """Ranks that are processes: how they meet, and how they fail."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -14,12 +15,14 @@ import numpy as np
 import pytest
 
 import xpusim
-from tests.bkcl.worlds import as_rank, in_processes, value
+from tests.bkcl.worlds import SECONDS, as_rank, in_processes, value
 from tests.support import command, ok, ones, write_script
 from xpusim import bkcl, empty, runtime, to_device
 from xpusim.bkcl import BKCL_ADD, BKCL_FLOAT
 from xpusim.schema.records import Collective
 from xpusim.trace.file import read_trace
+
+SOCKETS = Path(f"/tmp/xpusim-ranks-{os.getuid()}")
 
 
 def reduce_and_wait(comm, count=4):
@@ -82,24 +85,51 @@ def test_two_ranks_go_on_after_the_third_has_exited(first_to_end):
     assert in_processes(rank_main, 3) == [(None if rank == first_to_end else sender, []) for rank in range(3)]
 
 
+def open_sockets():
+    """The files of the sockets at which this process meets other ranks."""
+    inodes = set()
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # Another thread has just closed it.
+            inodes.add(os.readlink(descriptor).removeprefix("socket:[").removesuffix("]"))
+    rows = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
+    return {Path(row[-1]) for row in rows if row[6] in inodes and row[-1].startswith(str(SOCKETS))}
+
+
 def test_the_socket_is_private_needs_the_id_and_goes_when_all_have_come():
-    folder = Path(f"/tmp/xpusim-ranks-{os.getuid()}")
     with xpusim.simulate(device_count=2):
-        unique = value(bkcl.bkcl_get_unique_id())
+        unique, earlier = value(bkcl.bkcl_get_unique_id()), open_sockets()
         ok(bkcl.bkcl_group_start())
         first = value(bkcl.bkcl_init_rank(0, 2, unique))
-        inodes = {os.readlink(each)[8:-1] for each in Path("/proc/self/fd").iterdir() if each.is_socket()}
-        listed = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
-        # A set, because the listing may repeat a row while other processes open sockets.
-        paths = {Path(row[-1]) for row in listed if row[6] in inodes and row[-1].startswith(str(folder))}
-        (path,) = (each for each in paths if each.exists())
-        assert (stat.S_IMODE(folder.stat().st_mode), stat.S_IMODE(path.stat().st_mode)) == (0o700, 0o600)
+        (path,) = open_sockets() - earlier
+        assert (stat.S_IMODE(SOCKETS.stat().st_mode), stat.S_IMODE(path.stat().st_mode)) == (0o700, 0o600)
         with pytest.raises(multiprocessing.AuthenticationError):
             Client(str(path), authkey=b"another id")
         second = value(bkcl.bkcl_init_rank(1, 2, unique))
         ok(bkcl.bkcl_group_end())
         assert not path.exists()
         ok(bkcl.bkcl_destroy_context(first) or bkcl.bkcl_destroy_context(second))
+
+
+@pytest.mark.parametrize("disagrees", [False, True], ids=["a rank never comes", "a rank disagrees"])
+def test_a_meeting_that_never_assembles_ends_with_its_simulation(monkeypatch, disagrees):
+    monkeypatch.setenv("BKCL_TIMEOUT", "60")
+    threads = set(threading.enumerate())
+    with xpusim.simulate(suppress="leak"):
+        unique, earlier = value(bkcl.bkcl_get_unique_id()), open_sockets()
+        ok(bkcl.bkcl_group_start())
+        value(bkcl.bkcl_init_rank(0, 2, unique))
+        if disagrees:
+            assert bkcl.bkcl_init_rank(1, 3, unique) == (bkcl.BKCL_INVALID_ARGUMENT, None)
+        (path,), (listener,) = open_sockets() - earlier, set(threading.enumerate()) - threads
+    listener.join(SECONDS)
+    assert not listener.is_alive()
+    assert path not in open_sockets()
+
+    with xpusim.simulate() as sim:
+        assert bkcl.bkcl_init_rank(1, 2, unique) == (bkcl.BKCL_RUNTIME_ERROR, None)
+    (finding,) = sim.findings
+    assert "the first rank to join was killed or has ended" in finding.message
+    path.unlink()
 
 
 def test_separate_programs_meet_and_real_waiting_takes_no_simulated_time(tmp_path):
