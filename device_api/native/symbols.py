@@ -35,6 +35,10 @@ class _Symboliser:
         with theirs:
             subprocess.run(command, stdout=theirs.fileno(), stderr=subprocess.DEVNULL, start_new_session=True)
 
+    def __del__(self) -> None:
+        self._lines.close()
+        self._socket.close()
+
     def frames(self, offset: int) -> list[tuple[str, str]]:
         """Each function and its "file:line", from the innermost inlined one out."""
         # The answer has no end mark, so a second question supplies one.
