@@ -49,6 +49,11 @@ def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     return builder.icmp_signed("<", lane_constants(range(lanes)), limit)
 
 
+def load_masked(builder: Any, pointer: Any, mask: Any, rest: Any) -> Any:
+    """Read only the mask's lanes, and take the others from the vector `rest`."""
+    return call_llvm(builder, f"llvm.masked.load.{type_suffix(rest.type)}.p0", rest.type, pointer, INT32(1), mask, rest)
+
+
 def compare(builder: Any, symbol: str, left: Any, right: Any, *, signed: bool = True) -> Any:
     """Of scalars or vectors. As in Python, only != holds for a NaN."""
     if isinstance(getattr(left.type, "element", left.type), ir.IntType):

@@ -29,21 +29,14 @@ def take(_: Any, counter: Any, count: Any) -> Any:
 
 
 @inline
-def take_run(counter: np.ndarray, total: int, parts: int) -> tuple[int, int]:
-    """Claim some consecutive items of `total`, as a first and an end. They are equal when nothing is left."""
-    count = max((total - take(counter, 0)) // (parts * _RUNS_PER_SHARE), 1)
-    first = take(counter, count)
-    return min(first, total), min(first + count, total)
-
-
-@inline
 def claimed_runs(counter: np.ndarray, total: int, parts: int) -> Iterator[tuple[int, int]]:
     """Claim runs of the `total` tasks until none is left, and yield each as a first and an end.
 
     Yielding the tasks one by one would slow a kernel whose tasks are tiny.
     """
     while True:
-        first, end = take_run(counter, total, parts)
-        if first == end:
+        count = max((total - take(counter, 0)) // (parts * _RUNS_PER_SHARE), 1)
+        first = take(counter, count)
+        if first >= total:
             return
-        yield first, end
+        yield first, min(first + count, total)

@@ -8,10 +8,12 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from xpusim.kernels.base.compiler import helper
 from xpusim.kernels.base.ir import (
     INT32,
     array_data,
@@ -20,6 +22,7 @@ from xpusim.kernels.base.ir import (
     compare,
     first_lanes,
     lane_constants,
+    load_masked,
     pointer_at,
     prefetch_line,
     type_suffix,
@@ -27,11 +30,20 @@ from xpusim.kernels.base.ir import (
 from xpusim.kernels.base.target import instruction_set
 
 REGISTER_BYTES = {"avx512": 64, "avx2": 32, "portable": 16}
+CACHE_LINE_BYTES = 64
 
 
 def lane_count(itemsize: int) -> int:
     """How many elements of `itemsize` bytes a vector holds. Inside a kernel, use `lanes`."""
     return REGISTER_BYTES[instruction_set()] // itemsize
+
+
+@helper
+def aligned_empty(count: int, dtype: Any) -> np.ndarray:
+    """It starts on a cache line. Numba aligns to 32 bytes, and a vector that straddles lines costs twice as much."""
+    memory = np.empty(count + CACHE_LINE_BYTES, dtype)
+    skipped = -np.int64(memory.ctypes.data) % CACHE_LINE_BYTES // memory.itemsize
+    return memory[skipped : skipped + count]
 
 
 class Vector(types.Type):
@@ -92,11 +104,8 @@ def load_first(_: Any, array: Any, position: Any, count: Any, rest: Any) -> Any:
     vector = _vector_of(array.dtype)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        result = values[3].type
-        pointer = _address(context, builder, array, values, result)
-        mask = first_lanes(builder, values[2], vector.count)
-        name = f"llvm.masked.load.{type_suffix(result)}.p0"
-        return call_llvm(builder, name, result, pointer, INT32(1), mask, values[3])
+        pointer = _address(context, builder, array, values, values[3].type)
+        return load_masked(builder, pointer, first_lanes(builder, values[2], vector.count), values[3])
 
     return vector(array, types.intp, types.intp, vector), emit
 
@@ -115,14 +124,20 @@ def store_first(_: Any, array: Any, position: Any, value: Any, count: Any) -> An
     return types.void(array, types.intp, vector, types.intp), emit
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, position: Any) -> Any:
-    """Start fetching a cache line. The position may lie outside the array."""
+def prefetcher(cache_level: int) -> Any:
+    @intrinsic
+    def prefetch(_: Any, array: Any, position: Any) -> Any:
+        """Start fetching a cache line. The position may lie outside the array."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        prefetch_line(builder, _address(context, builder, array, values, ir.IntType(8)), cache_level=1)
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+            prefetch_line(builder, _address(context, builder, array, values, ir.IntType(8)), cache_level)
 
-    return types.void(array, types.intp), emit
+        return types.void(array, types.intp), emit
+
+    return prefetch
+
+
+prefetch = prefetcher(cache_level=1)
 
 
 @intrinsic
@@ -186,15 +201,9 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return emit
 
 
-for _name, _instruction in {
-    "add": "add",
-    "sub": "sub",
-    "mul": "mul",
-    "truediv": "div",
-    "and_": "and_",
-    "or_": "or_",
-}.items():
-    _define_operator(getattr(operator, _name), _arithmetic(_instruction))
+for _name in ("add", "sub", "mul", "and_", "or_"):
+    _define_operator(getattr(operator, _name), _arithmetic(_name))
+_define_operator(operator.truediv, _arithmetic("div"))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define_operator(getattr(operator, _name), _comparison(_symbol), gives_mask=True)
 

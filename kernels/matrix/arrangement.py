@@ -10,6 +10,7 @@ import functools
 import math
 from typing import NamedTuple
 
+from xpusim.kernels.base.vector import CACHE_LINE_BYTES
 from xpusim.kernels.matrix.geometry import Axis, Correlation, Phases, Pitches, Walk
 from xpusim.kernels.matrix.squares import SQUARE
 from xpusim.kernels.matrix.tile import TILE_WORDS
@@ -18,7 +19,7 @@ from xpusim.kernels.matrix.tile import TILE_WORDS
 _MOST_GROWTH = 16
 _ALWAYS_AFFORDABLE = 1 << 16
 
-_CACHE_LINE_WORDS = 16
+CACHE_LINE_WORDS = CACHE_LINE_BYTES // 4
 # Planes that are a multiple of this apart crowd into a few cache sets.
 _ALIASING_WORDS = 128
 
@@ -116,7 +117,7 @@ def _lay_out_staging(correlation: Correlation, box: tuple[Reach, ...], per_word:
     if interleaved:
         plane += -plane % SQUARE
     if plane % _ALIASING_WORDS == 0:
-        plane += _CACHE_LINE_WORDS
+        plane += CACHE_LINE_WORDS
     words = -(-correlation.channels // per_word)
     pitches = Pitches(correlation.items * words * plane, words * plane, plane)
     return Staging(box, pitches, words, interleaved, box == _whole(correlation.image_size))

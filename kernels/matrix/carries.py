@@ -111,27 +111,21 @@ def plan_runs(_: Any, panels: Any, start: Any, width: Any, steps: Any, step_span
             for total in (known, unknown):
                 builder.store(_LINE(None), total)
 
+        def span_line(step: Any, which: int) -> Any:
+            place = builder.gep(spans, [builder.add(builder.add(step, step), INT64(which))])
+            return broadcast(builder, builder.load(place), TILE_WORDS)
+
         with cgutils.for_range(builder, steps) as loop:
             step = loop.index
-            line = builder.load(
-                builder.bitcast(builder.gep(words, [builder.mul(step, width)]), _LINE.as_pointer()), align=4
-            )
-            centres, radii = (
-                broadcast(
-                    builder,
-                    builder.load(builder.gep(spans, [builder.add(builder.add(step, step), INT64(at))])),
-                    TILE_WORDS,
-                )
-                for at in (0, 1)
-            )
+            start_of_line = builder.gep(words, [builder.mul(step, width)])
+            line = builder.load(builder.bitcast(start_of_line, _LINE.as_pointer()), align=4)
+            centres, radii = span_line(step, 0), span_line(step, 1)
             # Magnitudes are negative here, since that of -2^15 is no int16.
             halves = builder.bitcast(line, _HALVES)
             magnitudes = call_llvm(builder, f"llvm.smin.{type_suffix(_HALVES)}", _HALVES, halves, builder.neg(halves))
             cost = multiply_pairs(builder, builder.bitcast(magnitudes, _LINE), radii)
-            over = builder.and_(
-                builder.icmp_signed("<", builder.add(builder.load(unknown), cost), _constant(-_BUDGET)), inside
-            )
-            is_over = cgutils.is_true(builder, builder.bitcast(over, ir.IntType(TILE_WORDS)))
+            over = builder.icmp_signed("<", builder.add(builder.load(unknown), cost), _constant(-_BUDGET))
+            is_over = cgutils.is_true(builder, builder.bitcast(builder.and_(over, inside), ir.IntType(TILE_WORDS)))
             with builder.if_then(is_over, likely=False):
                 end_run(step)
             builder.store(builder.add(builder.load(unknown), cost), unknown)

@@ -40,14 +40,10 @@ def correlate(
     """Returns the largest magnitude that it stored, if it saw that in passing."""
     recall = filters.recall if isinstance(filters, Quantised) else None
     image, filters, arithmetic = unpack(image, filters)
+    correlation, image, filters = arrangement.correlation, image.reshape(-1), filters.reshape(-1)
     # Staged padding is zeros, which would turn an infinite filter value into NaN.
-    plainly = not arrangement.affordable or (
-        arrangement.padded and arithmetic is _FLOAT32 and math.isinf(max_abs(filters))
-    )
-    correlation = arrangement.correlation
-    image, filters = image.reshape(-1), filters.reshape(-1)
-    if plainly:
-        finish = finish._replace(branch=finish.branch.copy())
+    if not arrangement.affordable or (arrangement.padded and arithmetic is _FLOAT32 and math.isinf(max_abs(filters))):
+        finish = finish._replace(branch=finish.branch.copy())  # It may be the output.
         for axes in itertools.product(*arrangement.phases):
             work = correlation.groups * correlation.items * correlation.channels * correlation.columns
             work *= math.prod(axis.positions * axis.taps for axis in axes)

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import overload
 
 from xpusim.kernels.base.compiler import helper, inline, kernel
-from xpusim.kernels.base.vector import write
+from xpusim.kernels.base.vector import read, write
 from xpusim.kernels.matrix.arrangement import Phase, Staging
 from xpusim.kernels.matrix.carries import widen_ranges
 from xpusim.kernels.matrix.geometry import Correlation, Pitches, list_offsets
@@ -54,9 +54,8 @@ def stage_interleaved(
         for first_lane in range(0, TILE_WORDS, SQUARE):
             for lane in range(SQUARE):
                 group = min(panel * TILE_WORDS + first_lane + lane, correlation.groups - 1)
-                _stage_plane(
-                    values, correlation, staging, ranges, group * group_planes + plane, staged, lane * plane_words
-                )
+                source = group * group_planes + plane
+                _stage_plane(values, correlation, staging, ranges, source, staged, lane * plane_words)
             for word in range(0, plane_words, SQUARE):
                 target = (job * plane_words + word) * TILE_WORDS + first_lane
                 transpose_square(staged, word, plane_words, words, target, TILE_WORDS)
@@ -87,7 +86,7 @@ def _stage_plane(
             write(words, target_plane + index, _read_word(values, source_plane + index, partner))
     else:
         for index in range(staging.pitches.inner):
-            words[np.uint64(target_plane + index)] = 0
+            write(words, target_plane + index, 0)
         for z in range(*z_reach.inside):
             for y in range(*y_reach.inside):
                 line = (z_reach.first + z * z_reach.step) * height + y_reach.first + y * y_reach.step
@@ -110,26 +109,20 @@ def _read_word(values: np.ndarray, source: int, partner: int) -> Any:
 @overload(_read_word)
 def _read_word_of_type(values: Any, source: Any, partner: Any) -> Any:
     def float_bits(values: Any, source: Any, partner: Any) -> Any:
-        return np.float32(values[np.uint64(source)]).view(np.uint32)
+        return np.float32(read(values, source)).view(np.uint32)
 
     def integer_bits(values: Any, source: Any, partner: Any) -> Any:
-        return np.uint32(values[np.uint64(source)])
+        return np.uint32(read(values, source))
 
     def pair(values: Any, source: Any, partner: Any) -> Any:
-        second = np.uint16(values[np.uint64(source + partner)]) * np.uint16(partner != 0)
-        return np.uint32(np.uint16(values[np.uint64(source)]) | second << 16)
+        second = np.uint16(read(values, source + partner)) * np.uint16(partner != 0)
+        return np.uint32(np.uint16(read(values, source)) | second << 16)
 
     return {types.float32: float_bits, types.int32: integer_bits, types.int16: pair}[values.dtype]
 
 
 @kernel
-def pack_filters(
-    part: int,
-    parts: int,
-    filters: np.ndarray,
-    phase: Phase,
-    panels: np.ndarray,
-) -> None:
+def pack_filters(part: int, parts: int, filters: np.ndarray, phase: Phase, panels: np.ndarray) -> None:
     """Lay out each panel of up to `TILE_WORDS` columns as [depth][column]."""
     depth = phase.filter_depth.length
     group_panels = -(-phase.columns // TILE_WORDS)
@@ -173,7 +166,7 @@ def pack_block(
         partner = pitches.inner if step < paired_steps else 0
         if pitches.outer == 1:
             for column in range(width):
-                target[np.uint64(target_at + column)] = _read_word(filters, line + column, partner)
+                write(target, target_at + column, _read_word(filters, line + column, partner))
             step += 1
         elif (
             width % SQUARE == 0
@@ -189,5 +182,5 @@ def pack_block(
             step += SQUARE
         else:
             for column in range(width):
-                target[np.uint64(target_at + column)] = _read_word(filters, line + column * pitches.outer, partner)
+                write(target, target_at + column, _read_word(filters, line + column * pitches.outer, partner))
             step += 1

@@ -35,11 +35,8 @@ def matmul(
     """
     arrangement = _arrange_matmul(a.shape, b.shape, out.shape, transpose_a, transpose_b)
     has_fixed_order = isinstance(a, Quantised) and a.integers.dtype == np.int32
-    if (
-        len(a.shape) == len(b.shape) == out.ndim == 2
-        and len(out) <= MOST_THIN_ROWS
-        and not (transpose_a or has_fixed_order)
-    ):
+    is_thin = len(a.shape) == len(b.shape) == out.ndim == 2 and len(out) <= MOST_THIN_ROWS
+    if is_thin and not (transpose_a or has_fixed_order):
         left, right, arithmetic = unpack(a, b)
         columns = right if transpose_b else _kept_transposed(b)
         if columns is not None:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-_CACHE_LINE_BYTES = 64
+from xpusim.kernels.base.vector import CACHE_LINE_BYTES
+
 _SMALLEST_KEPT, _MOST_KEPT_BYTES = 1 << 20, 64 << 20
 
 
@@ -29,7 +30,7 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike, is_kept: bool = False) -> 
 
     One that `is_kept` for long gets memory of its own, and no more than it needs.
     """
-    size = math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE_BYTES
+    size = math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE_BYTES
     if _SMALLEST_KEPT <= size <= _MOST_KEPT_BYTES and not is_kept:
         block = _take(size)
         memory = np.frombuffer(block.data, np.uint8)  # Views keep this alive, where they would skip a plain view.
@@ -37,7 +38,7 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike, is_kept: bool = False) -> 
     else:
         memory = np.empty(size, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # NumPy's own ways are slower.
-    return np.ndarray(shape, dtype, memory, -address % _CACHE_LINE_BYTES)
+    return np.ndarray(shape, dtype, memory, -address % CACHE_LINE_BYTES)
 
 
 def _take(size: int) -> np.ndarray:

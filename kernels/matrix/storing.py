@@ -67,10 +67,8 @@ def store_panel(values: np.ndarray, rows: int, width: int, to: Destination, star
         for first_column in range(0, whole_columns, SQUARE):
             row = 0
             while row < rows:
-                source, target = (
-                    row * TILE_WORDS + first_column,
-                    start + read(offsets, row) + first_column * column_pitch,
-                )
+                source = row * TILE_WORDS + first_column
+                target = start + read(offsets, row) + first_column * column_pitch
                 if _is_adjacent(offsets, row, rows):
                     _store_square(values, source, to, target)
                     row += SQUARE
@@ -115,13 +113,11 @@ def _storer(is_square: bool) -> Any:
             )
             first = builder.gep(array_data(context, builder, values, arguments[0]), [arguments[1]])
             numbers = range(SQUARE if is_square else 1)
-            lines = [
-                builder.load(pointer_at(builder, first, INT64(row * TILE_WORDS), floats), align=4) for row in numbers
-            ]
-            totals = [
-                cgutils.alloca_once_value(builder, line)
-                for line in (transposed(builder, lines) if is_square else lines)
-            ]
+            rows = [pointer_at(builder, first, INT64(row * TILE_WORDS), floats) for row in numbers]
+            lines = [builder.load(row, align=4) for row in rows]
+            if is_square:
+                lines = transposed(builder, lines)
+            totals = [cgutils.alloca_once_value(builder, line) for line in lines]
             places = [builder.add(arguments[3], builder.mul(fields.column_pitch, INT64(column))) for column in numbers]
             with builder.if_then(cgutils.is_true(builder, branch.nitems)):
                 for total, place in zip(totals, places):

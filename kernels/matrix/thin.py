@@ -1,4 +1,4 @@
-"""Products of a row or two, for which packing the other operand would take longer than multiplying it.
+"""Products of very few rows, for which packing the other operand would take longer than multiplying it.
 
 A float sum is dealt out over a fixed number of lanes, whatever the instruction set, and those are then added in pairs.
 """
@@ -18,6 +18,7 @@ from xpusim.kernels.base.ir import (
     call_llvm,
     first_lanes,
     lane_constants,
+    load_masked,
     pointer_at,
     prefetch_line,
     type_suffix,
@@ -71,12 +72,9 @@ def _dot(_: Any, left: Any, right: Any) -> Any:
                 prefetch_line(builder, pointer_at(builder, data[1], ahead, factors), cache_level=1)
             add_products([builder.load(pointer_at(builder, each, at, factors), align=1) for each in data])
         with builder.if_then(builder.icmp_signed("<", whole, depth)):
-            mask, load = (
-                first_lanes(builder, builder.sub(depth, whole), _LANES),
-                f"llvm.masked.load.{type_suffix(factors)}.p0",
-            )
+            mask = first_lanes(builder, builder.sub(depth, whole), _LANES)
             rests = (pointer_at(builder, each, whole, factors) for each in data)
-            add_products([call_llvm(builder, load, factors, rest, INT32(1), mask, factors(None)) for rest in rests])
+            add_products([load_masked(builder, rest, mask, factors(None)) for rest in rests])
 
         lanes = builder.load(total)
         while (half := lanes.type.count // 2) > 0:

@@ -10,7 +10,7 @@ upper halves.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -39,11 +39,7 @@ TILE_ROWS, SHORT_TILE_ROWS = 6, 2
 _VECTORS, _LANES = {"avx512": (4, 16), "avx2": (2, 8), "portable": (2, 4)}[instruction_set()]
 TILE_WORDS = _VECTORS * _LANES
 
-MOST_CARRIED_STEPS = 2**16 - 1
-"""After more, the upper halves could overflow too."""
-
 _FLOATS, _DOUBLES, _WORDS = (ir.VectorType(element, _LANES) for element in (FLOAT32, FLOAT64, INT32))
-_FLOAT_LINE = ir.VectorType(FLOAT32, TILE_WORDS)
 
 
 def _tile_of(height: int) -> Any:
@@ -108,26 +104,25 @@ def _define_tile(function: Any, vector_type: Any, *, is_int16: bool, interleaved
             for slot, word, column in zip(accumulator.slots[row * _VECTORS :], words, columns):
                 builder.store(_multiply_add(builder, word, column, builder.load(slot)), slot)
             _memory_barrier(builder, row_data)  # Or every row is loaded first, and the sums spill.
-    accumulator.finish()
+    for slot, home in zip(accumulator.slots, accumulator.homes):
+        builder.store(builder.load(slot), home, align=4)
     builder.ret_void()
 
 
 class _FloatSums:
+    """Each vector of sums has a slot, which becomes a register, and a home in memory between calls."""
+
     def __init__(self, builder: Any, sums: Any, slots: int, resume: Any) -> None:
         self._builder = builder
         sum_type = ir.VectorType(sums.type.pointee, _LANES)
-        self._homes = _vectors_at(builder, sums, sum_type, slots)
+        self.homes = _vectors_at(builder, sums, sum_type, slots)
         self.slots = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(slots)]
         with builder.if_then(resume):
-            for slot, home in zip(self.slots, self._homes):
+            for slot, home in zip(self.slots, self.homes):
                 builder.store(builder.load(home, align=4), slot)
 
     def each_step(self, steps: Any) -> contextlib.AbstractContextManager[Any]:
         return _rolled_loop(self._builder, INT64(0), steps)
-
-    def finish(self) -> None:
-        for slot, home in zip(self.slots, self._homes):
-            self._builder.store(self._builder.load(slot), home, align=4)
 
 
 class _IntegerSums:
@@ -137,13 +132,13 @@ class _IntegerSums:
         self._builder = builder
         vectors = _vectors_at(builder, builder.bitcast(sums, INT32.as_pointer()), _WORDS, 2 * slots)
         lines = [vectors[start : start + _VECTORS] for start in range(0, 2 * slots, _VECTORS)]
-        self._homes, self._uppers = ([vector for line in lines[first::2] for vector in line] for first in (0, 1))
+        self.homes, self._uppers = ([vector for line in lines[first::2] for vector in line] for first in (0, 1))
         self.slots = [cgutils.alloca_once_value(builder, _words(0)) for _ in range(slots)]
         self._run = cgutils.alloca_once_value(builder, runs)
         shortfalls = self._run_line()
         with builder.if_else(resume) as (resuming, starting):
             with resuming:
-                for slot, home, upper, shortfall in zip(self.slots, self._homes, self._uppers, shortfalls):
+                for slot, home, upper, shortfall in zip(self.slots, self.homes, self._uppers, shortfalls):
                     value = builder.load(home, align=4)
                     builder.store(value, slot)
                     self._add(upper, builder.add(builder.ashr(value, _words(16)), shortfall))
@@ -171,10 +166,6 @@ class _IntegerSums:
         builder.branch(running)
         builder.position_at_end(done)
 
-    def finish(self) -> None:
-        for slot, home in zip(self.slots, self._homes):
-            self._builder.store(self._builder.load(slot), home, align=4)
-
     def _run_line(self) -> list[Any]:
         """A vector for each slot."""
         builder = self._builder
@@ -192,43 +183,7 @@ class _IntegerSums:
     def _add(self, upper: Any, amount: Any) -> None:
         builder = self._builder
         builder.store(builder.add(builder.load(upper, align=4), amount), upper, align=4)
-        _memory_barrier(builder, self._homes[0])  # Or the uppers take the sums' registers.
-
-
-def _rounder(round_line: Callable[[Any, Any], Any]) -> Any:
-    @intrinsic
-    def round_row(_: Any, sums: Any, at: Any, scale: Any, biases: Any, rounded: Any, rounded_at: Any) -> Any:
-        """Round a row of sums to float32, scale it and add a line of biases."""
-
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            total = round_line(builder, builder.gep(array_data(context, builder, sums, arguments[0]), [arguments[1]]))
-            scaled = builder.fmul(total, broadcast(builder, arguments[2], TILE_WORDS))
-            line = pointer_at(builder, array_data(context, builder, biases, arguments[3]), INT64(0), _FLOAT_LINE)
-            target = pointer_at(builder, array_data(context, builder, rounded, arguments[4]), arguments[5], _FLOAT_LINE)
-            builder.store(builder.fadd(scaled, builder.load(line, align=4)), target, align=4)
-
-        return types.void(sums, types.int64, types.float32, biases, rounded, types.int64), generate
-
-    return round_row
-
-
-def _round_whole(builder: Any, sums: Any) -> Any:
-    element = sums.type.pointee
-    line = builder.load(pointer_at(builder, sums, INT64(0), ir.VectorType(element, TILE_WORDS)), align=4)
-    return builder.sitofp(line, _FLOAT_LINE) if element == INT64 else builder.fptrunc(line, _FLOAT_LINE)
-
-
-def _round_carried(builder: Any, sums: Any) -> Any:
-    """Each is cut at bit 24 into two parts that float32 holds exactly, so that only their addition rounds."""
-    words = ir.VectorType(INT32, TILE_WORDS)
-    eight, sixteen, low_bits = (words([value] * TILE_WORDS) for value in (8, 16, 2**24 - 1))
-    low, upper = (_element(builder, builder.bitcast(sums, words.as_pointer()), INT64(line)) for line in (0, 1))
-    above = builder.sitofp(builder.ashr(builder.add(upper, builder.ashr(low, sixteen)), eight), _FLOAT_LINE)
-    below = builder.sitofp(builder.and_(builder.add(low, builder.shl(upper, sixteen)), low_bits), _FLOAT_LINE)
-    return builder.fadd(builder.fmul(above, _FLOAT_LINE([2.0**24] * TILE_WORDS)), below)
-
-
-round_row, round_carried_row = _rounder(_round_whole), _rounder(_round_carried)
+        _memory_barrier(builder, self.homes[0])  # Or the uppers take the sums' registers.
 
 
 def _words(value: int) -> Any:

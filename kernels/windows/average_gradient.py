@@ -11,10 +11,10 @@ import numpy as np
 
 from xpusim.kernels.base.compiler import inline, kernel
 from xpusim.kernels.base.tasks import claimed_runs
-from xpusim.kernels.base.vector import lane_count, lanes, load, load_first, prefetch, read, splat, store
+from xpusim.kernels.base.vector import aligned_empty, lane_count, lanes, load, load_first, prefetch, read, splat, store
 from xpusim.kernels.windows.divisors import Divisors, divide
 from xpusim.kernels.windows.geometry import Axis
-from xpusim.kernels.windows.staging import TILE_ROWS, clear, new_staged, round_up, unstage_row
+from xpusim.kernels.windows.staging import TILE_ROWS, clear, round_up, unstage_row
 
 
 class Phases(NamedTuple):
@@ -67,11 +67,8 @@ def _stage_shares(dy: np.ndarray, plane: int, divisors: Divisors, shares: np.nda
     for row in range(height):
         for column in range(0, width, lanes(dy)):
             gradients = load_first(dy, (plane * height + row) * width + column, width - column, splat(np.float32(0)))
-            store(
-                shares,
-                phases.first_share + row * phases.shares_pitch + column,
-                divide(gradients, divisors, row, column),
-            )
+            target = phases.first_share + row * phases.shares_pitch + column
+            store(shares, target, divide(gradients, divisors, row, column))
 
 
 @inline
@@ -117,7 +114,7 @@ def add_average_gradient(
     part: int, parts: int, dy: np.ndarray, dx: np.ndarray, phases: Phases, divisors: Divisors, next_plane: np.ndarray
 ) -> None:
     sums_pitch = phases.column_stride * phases.phase_width
-    shares, sums = new_staged(dy, phases.shares_size), new_staged(dy, TILE_ROWS * sums_pitch)
+    shares, sums = aligned_empty(phases.shares_size, dy.dtype), aligned_empty(TILE_ROWS * sums_pitch, dy.dtype)
     clear(shares, np.float32(0))
     for first_plane, end_plane in claimed_runs(next_plane, len(dx), parts):
         for plane in range(first_plane, end_plane):

@@ -4,10 +4,10 @@ import numpy as np
 
 from xpusim.kernels.base.compiler import kernel
 from xpusim.kernels.base.threads import run_parallel
-from xpusim.kernels.base.vector import lanes, load, load_first, read, splat, store
+from xpusim.kernels.base.vector import aligned_empty, lanes, load, load_first, read, splat, store
 from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.geometry import Axis, axes_of, tap_position
-from xpusim.kernels.windows.staging import Layout, clear, new_staged, stage, staged_layout, store_ahead, unstage_row
+from xpusim.kernels.windows.staging import Layout, clear, stage, staged_layout, store_ahead, unstage_row
 
 
 def unfold(image: np.ndarray, columns: np.ndarray, window: Window) -> None:
@@ -35,7 +35,7 @@ def _unfold(part: int, parts: int, image: np.ndarray, columns: np.ndarray, layou
     first_plane, end_plane = planes * part // parts, planes * (part + 1) // parts
     position, end = first_plane * (columns.size // planes), end_plane * (columns.size // planes)
     zero = image.dtype.type(0)
-    staged = new_staged(image, layout.size)
+    staged = aligned_empty(layout.size, image.dtype)
     clear(staged, zero)
     for plane in range(first_plane, end_plane):
         stage(image, plane, staged, layout, zero)
@@ -52,7 +52,7 @@ def _fold(part: int, parts: int, columns: np.ndarray, image: np.ndarray, layout:
     planes, _, _, height, width = columns.shape
     step, zero = lanes(image), image.dtype.type(0)
     vectors, tail = divmod(width, step)
-    staged = new_staged(image, layout.size)
+    staged = aligned_empty(layout.size, image.dtype)
     for plane in range(planes * part // parts, planes * (part + 1) // parts):
         clear(staged, zero)
         source = plane * (columns.size // planes)
@@ -66,10 +66,8 @@ def _fold(part: int, parts: int, columns: np.ndarray, image: np.ndarray, layout:
                     store(staged, target, load(staged, target) + load_first(columns, source, tail, splat(zero)))
                     source += tail
         for row in range(image.shape[1]):
-            staged_row, start = (
-                layout.first_row + row * layout.input_pitch,
-                (plane * image.shape[1] + row) * image.shape[2],
-            )
+            staged_row = layout.first_row + row * layout.input_pitch
+            start = (plane * image.shape[1] + row) * image.shape[2]
             unstage_row(staged, staged_row, layout.stride, layout.column_offsets, image, start, False)
 
 

@@ -10,7 +10,6 @@ from xpusim.kernels.base.vector import read, splat
 from xpusim.kernels.base.window import Window
 from xpusim.kernels.windows.geometry import Axis, axes_of, tap_position
 from xpusim.kernels.windows.reducer import Reducer
-from xpusim.kernels.windows.staging import store_ahead
 from xpusim.kernels.windows.strips import suits_strips
 from xpusim.kernels.windows.vectorised import reduce_in_vectors, suits_vectors
 
@@ -40,11 +39,6 @@ def _absorb(total: Any, values: Any, plane_filter: Any, tap: int) -> Any:
 
 
 @inline
-def _finish(total: Any, plane_filter: Any, row: int, column: int, y: np.ndarray, position: int, end: int) -> None:
-    store_ahead(y, position, total, end)
-
-
-@inline
 def _three_weights(weight: np.ndarray, start: int) -> Any:
     return splat(read(weight, start)), splat(read(weight, start + 1)), splat(read(weight, start + 2))
 
@@ -60,9 +54,9 @@ def _absorb_of_nine(total: Any, values: Any, weights: Any, tap: int) -> Any:
     return total + values * weights[tap]
 
 
-_ANY_TAPS = Reducer("depthwise", 0.0, _absorb, _finish, for_plane=_filter_of)
+_ANY_TAPS = Reducer("depthwise", 0.0, _absorb, for_plane=_filter_of)
 # In a strip each tap's number is a constant, so the weights can stay in registers.
-_NINE_TAPS = Reducer("depthwise_nine_taps", 0.0, _absorb_of_nine, _finish, for_plane=_nine_weights)
+_NINE_TAPS = Reducer("depthwise_nine_taps", 0.0, _absorb_of_nine, for_plane=_nine_weights)
 
 
 @kernel

@@ -105,11 +105,6 @@ def _absorb_values(best: Any, values: Any, operands: None, tap: int) -> Any:
 
 
 @inline
-def _finish_values(best: Any, operands: None, row: int, column: int, y: np.ndarray, position: int, end: int) -> None:
-    store_ahead(y, position, best, end)
-
-
-@inline
 def _begin_with_indices(lowest: float) -> Any:
     return splat(lowest), splat(np.int32(0))
 
@@ -134,7 +129,7 @@ def _finish_with_indices(
     store_ahead(y, position, best, end)
 
 
-_VALUES = Reducer("max_pool", -np.inf, _absorb_values, _finish_values)
+_VALUES = Reducer("max_pool", -np.inf, _absorb_values)
 _WITH_INDICES = Reducer(
     "max_pool_with_indices", -np.inf, _absorb_with_indices, _finish_with_indices, _begin_with_indices
 )

@@ -53,9 +53,8 @@ def batch_average_pool_gradient(dy: np.ndarray, dx: np.ndarray, window: Window |
     if sliding := _sliding_2d(dx, dy, window):
         average_pool_backward(dy, dx, sliding, include_padding)
     else:
-        run_parallel(
-            spread_over_boxes, dx.size + dy.size, dy, dx, boxes_of(dx.shape, dy.shape, window, include_padding)
-        )
+        boxes = boxes_of(dx.shape, dy.shape, window, include_padding)
+        run_parallel(spread_over_boxes, dx.size + dy.size, dy, dx, boxes)
 
 
 def _planes(batch: np.ndarray) -> np.ndarray:

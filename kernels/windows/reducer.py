@@ -2,8 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xpusim.kernels.base.compiler import Kernel, inline
 from xpusim.kernels.base.vector import splat
+from xpusim.kernels.windows.staging import store_ahead
 
 
 @inline
@@ -16,6 +19,11 @@ def _all_padding(padding: float) -> Any:
     return splat(padding)
 
 
+@inline
+def _store_state(state: Any, operands: Any, row: int, column: int, y: np.ndarray, position: int, end: int) -> None:
+    store_ahead(y, position, state, end)
+
+
 class Reducer(NamedTuple):
     """Each step is an `inline` helper. A state is a vector, or a pair of them."""
 
@@ -23,7 +31,7 @@ class Reducer(NamedTuple):
     padding: float
     absorb: Kernel
     """`absorb(state, values, operands, tap)` gives the next state; taps come in row-major order."""
-    finish: Kernel
+    finish: Kernel = _store_state
     """`finish(state, operands, row, column, y, position, end)` writes the result with `store_ahead`."""
     begin: Kernel = _all_padding
     """`begin(padding)` gives the first state."""

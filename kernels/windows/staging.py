@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpusim.kernels.base.compiler import helper, inline
+from xpusim.kernels.base.compiler import inline
 from xpusim.kernels.base.vector import (
     even_lanes,
     interleave_high,
@@ -33,7 +33,6 @@ TILE_ROWS = 4
 # A staged plane may hold this many times the elements of an input and an output plane, plus the allowance.
 _GROWTH_LIMIT = 8
 _ALLOWANCE = 4096
-CACHE_LINE_BYTES = 64
 
 
 class Layout(NamedTuple):
@@ -99,14 +98,6 @@ def lane_table(values: np.ndarray, dtype: type) -> np.ndarray:
 def clear(staged: np.ndarray, padding: Any) -> None:
     for position in range(0, staged.size, lanes(staged)):
         store(staged, position, splat(padding))
-
-
-@helper
-def new_staged(like: np.ndarray, size: int) -> np.ndarray:
-    """Unwritten scratch of `like`'s type that starts on a cache line."""
-    memory = np.empty(size + CACHE_LINE_BYTES, like.dtype)
-    start = (-np.int64(memory.ctypes.data) % CACHE_LINE_BYTES) // memory.itemsize
-    return memory[start : start + size]
 
 
 @inline

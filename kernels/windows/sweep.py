@@ -7,18 +7,9 @@ import numpy as np
 
 from xpusim.kernels.base.compiler import Kernel, inline, kernel
 from xpusim.kernels.base.tasks import claimed_runs
-from xpusim.kernels.base.vector import lane_count, lanes, load, prefetch, read
+from xpusim.kernels.base.vector import CACHE_LINE_BYTES, aligned_empty, lane_count, lanes, load, prefetch, read
 from xpusim.kernels.windows.reducer import Reducer
-from xpusim.kernels.windows.staging import (
-    CACHE_LINE_BYTES,
-    TILE_ROWS,
-    Layout,
-    clear,
-    clip_column,
-    new_staged,
-    rectify,
-    stage,
-)
+from xpusim.kernels.windows.staging import TILE_ROWS, Layout, clear, clip_column, rectify, stage
 
 _VECTORS_PER_LINE = CACHE_LINE_BYTES // lane_count(1)
 
@@ -78,7 +69,7 @@ def sweep_kernel(reducer: Reducer) -> Kernel:
         next_plane: np.ndarray,
     ) -> None:
         padding_value = x.dtype.type(padding)
-        staged = new_staged(x, layout.size)
+        staged = aligned_empty(layout.size, x.dtype)
         clear(staged, padding_value)
         for first_plane, end_plane in claimed_runs(next_plane, len(y), parts):
             end = end_plane * y.shape[1] * y.shape[2]

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from xpusim.kernels.base.compiler import kernel
 from xpusim.kernels.base.ir import FLOAT32, INT64, array_data, lane_constants, pointer_at
-from xpusim.kernels.base.vector import Vector, lane_count, prefetch, splat, store
+from xpusim.kernels.base.vector import CACHE_LINE_BYTES, Vector, lane_count, prefetch, splat, store
 from xpusim.kernels.windows.geometry import Axis
 
 _ABREAST = lane_count(4)
@@ -62,7 +62,7 @@ def average_whole_planes(part: int, parts: int, x: np.ndarray, y: np.ndarray) ->
         totals = splat(np.float32(0))
         for position in range(0, area - _RUN + 1, _RUN):
             upcoming = (plane + 2 * _ABREAST) * area + position * _ABREAST
-            for line in range(0, _RUN * _ABREAST, 16):
+            for line in range(0, _RUN * _ABREAST, CACHE_LINE_BYTES // 4):
                 prefetch(x, upcoming + line)
             first, second, third, fourth = _load_across(x, plane * area + position, area)
             totals = totals + first + second + third + fourth
