@@ -4,9 +4,9 @@ from xpusim.checks.triggers import fired
 from xpusim.device.calls import Call, Refused
 from xpusim.device.memory.claim import Claim
 from xpusim.device.state import KernelFailure
+from xpusim.schema.codes import XPUError_t
 
-KERNEL_EXCEPTION = 714
-TIMEOUT = 715
+KERNEL_EXCEPTION, TIMEOUT = XPUError_t.XPUERR_KEXCEPTION, XPUError_t.XPUERR_TIMEOUT
 
 
 def check_launchable(call: Call, device: int) -> None:
@@ -52,5 +52,5 @@ def bit_to_flip(call: Call, size: int) -> tuple[int, int] | None:
 
 def maybe_flip(call: Call, output: Claim) -> None:
     if flip := bit_to_flip(call, output.extent.touched_bytes):
-        run, byte = divmod(flip[0], output.extent.run_bytes or output.extent.span)
+        run, byte = divmod(flip[0], output.extent.run_length)
         output.buffer.contents()[output.extent.run_starts(output.offset)[run] + byte] ^= flip[1]

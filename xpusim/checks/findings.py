@@ -75,9 +75,8 @@ class Finding:
         source = linecache.getline(self.file, self.line or 0).strip()
         quoted = [f"    {self.line} | {source}"] if source else []
         what, *notes = self.details
-        return "\n".join(
-            [headline(self), *map(printable, [*quoted, f"  {what}", *(f"  note: {note}" for note in notes)])]
-        )
+        lines = [*quoted, f"  {what}", *(f"  note: {note}" for note in notes)]
+        return "\n".join([headline(self), *map(printable, lines)])
 
 
 def headline(finding: Finding) -> str:

@@ -5,7 +5,7 @@ from typing import NoReturn
 from xpusim.device.calls import Call, Refused
 from xpusim.device.memory.addresses import HOST_BUFFER, owner_of
 from xpusim.device.memory.buffer import Block
-from xpusim.device.memory.extent import Extent, first_shared_byte
+from xpusim.device.memory.extent import Extent, first_byte_within
 from xpusim.device.memory.ranges import RangeMap
 
 
@@ -47,6 +47,6 @@ def live_block(call: Call, blocks: RangeMap[Block], extent: Extent, offset: int)
 
 def _released_block_in_reach(blocks: RangeMap[Block], extent: Extent, offset: int) -> Block | None:
     for start, stop, block in blocks.overlapping(offset, offset + extent.span):
-        if block.release and first_shared_byte(extent, offset, Extent("", "read", stop - start), start) is not None:
+        if block.release and first_byte_within(extent, offset, start, stop) is not None:
             return block
     return None

@@ -115,9 +115,8 @@ class Trigger:
 
     def fires(self, function: str, site: str) -> bool:
         fault = self.fault
-        if not (
-            function in ALLOCATORS if fault.function == "allocation" else fnmatch.fnmatch(function, fault.function)
-        ):
+        patterns = ALLOCATORS if fault.function == "allocation" else (fault.function,)
+        if not any(fnmatch.fnmatch(function, pattern) for pattern in patterns):
             return False
         self.calls += 1
         fired = self.calls == fault.nth if fault.p is None else self.random.random() < fault.p

@@ -24,9 +24,8 @@ def allocate_here(call: Call, size: int, memory: Memory, *, may_leak: bool, cros
     device = current_device(call)
     buffer = allocate(call, size, device, memory, may_leak=may_leak, what="buffer", crosses_regions=crosses_regions)
     if buffer is None:
-        raise failure(
-            XPUError_t.XPUERR_NOMEM, call.state.memory.explain_exhaustion(size, device, memory, crosses_regions)
-        )
+        reason = call.state.memory.explain_exhaustion(size, device, memory, crosses_regions)
+        raise failure(XPUError_t.XPUERR_NOMEM, reason)
     return buffer
 
 

@@ -42,10 +42,15 @@ class Codes(NamedTuple):
     """For work on a device that has failed. None is the device's own code."""
 
 
-XDNN_CODES = Codes(1, 2, 2, 2)
-RUNTIME_CODES = Codes(-707, -706, -800)
-HOUSEKEEPING_CODES = Codes(1, 2, None)
-_INJECTED_BY_PREFIX = {"xpu_malloc": -705, "xpu_host_alloc": -706, "xpu_memcpy": -809}
+_INVALID, _FAILED = int(Error_t.INVALID_PARAM), int(Error_t.RUNTIME_ERROR)
+XDNN_CODES = Codes(_INVALID, out_of_host_memory=_FAILED, injected=_FAILED, device_failed=_FAILED)
+HOUSEKEEPING_CODES = Codes(_INVALID, out_of_host_memory=_FAILED, injected=None)
+RUNTIME_CODES = Codes(-XPUError_t.XPUERR_INVALID_PARAM, -XPUError_t.XPUERR_NOCPUMEM, -XPUError_t.XPUERR_UNEXPECT)
+_INJECTED_BY_PREFIX = {
+    "xpu_malloc": -XPUError_t.XPUERR_NOMEM,
+    "xpu_host_alloc": -XPUError_t.XPUERR_NOCPUMEM,
+    "xpu_memcpy": -XPUError_t.XPUERR_DMAABORT,
+}
 
 
 class Call(msgspec.Struct, gc=False):
@@ -76,27 +81,27 @@ class PutOffCall(Call):
     """One that any thread may come to run, and that therefore cannot wait in real time for other ranks."""
 
 
-class _Failure(threading.local):
+class _LastError(threading.local):
     explanation = ""
     count = 0
 
 
-_failure = _Failure()
+_last_error = _LastError()
 
 
 def last_error() -> str:
     """Why this thread's latest failed call failed, or "" if none has in this simulation."""
-    return _failure.explanation
+    return _last_error.explanation
 
 
 def set_last_error(explanation: str) -> None:
-    _failure.explanation = explanation
-    _failure.count += 1
+    _last_error.explanation = explanation
+    _last_error.count += 1
 
 
 def failure_count() -> int:
     """It changes whenever this thread's `last_error` is set."""
-    return _failure.count
+    return _last_error.count
 
 
 def check(code: int) -> None:

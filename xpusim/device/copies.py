@@ -66,9 +66,8 @@ def host_side(call: Call, name: str, memory: np.ndarray, is_held: bool = True) -
         room = block.address + len(block.memory) - host_address(memory)
         pinned = size <= room <= len(block.memory)
         if size > room and block.call == "xpu_host_alloc":
-            needs = (
-                f"the call {'writes' if name == 'dst' else 'reads'} {size} bytes of {name}, but only {room} are there"
-            )
+            verb = "writes" if name == "dst" else "reads"
+            needs = f"the call {verb} {size} bytes of {name}, but only {room} are there"
             call.refuse("out-of-bounds", name, needs, f"the host memory was allocated at {block.site}")
     return HostSide(memory, pinned, is_held or pinned)
 
@@ -170,6 +169,5 @@ class _Move(CopyCommand):
 def _warn_of_no_data(call: Call) -> None:
     if not call.state.has_warned_of_no_data:
         call.state.has_warned_of_no_data = True
-        call.warn(
-            "no-data", "src", "a timing-only run computes only small integer results, and zeros stand for the rest"
-        )
+        what = "a timing-only run computes only small integer results, and zeros stand for the rest"
+        call.warn("no-data", "src", what)

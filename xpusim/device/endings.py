@@ -78,9 +78,8 @@ def _shortened(text: str) -> str:
 
 def _site_of(error: BaseException) -> str:
     """The innermost line of the user's own code, or of a library if the whole program is installed as one."""
-    frames = [
-        each for each in traceback.walk_tb(error.__traceback__) if not _module(each[0]).startswith(_NOT_THE_USERS)
-    ]
+    every_frame = traceback.walk_tb(error.__traceback__)
+    frames = [(frame, line) for frame, line in every_frame if not _module(frame).startswith(_NOT_THE_USERS)]
     if not frames:
         return ""
     frame, line = min(reversed(frames), key=lambda each: _is_library(each[0]))

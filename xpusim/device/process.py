@@ -14,19 +14,19 @@ from xpusim.device.state import LOCK, close_all, open_states
 class _Exit(ModuleType):
     """Ends the open simulations as late as Python allows, so that what a program frees on its way out is no leak."""
 
-    over = False
+    is_over = False
     is_wanted = True
     handled_at_fork: BaseException | None = None
     """The parent's exception, if it forked this process in an `except` block."""
 
     def __del__(self) -> None:
         gc.collect()  # The variables of a module that defines a function are in a cycle.
-        _Exit.over = True
+        _Exit.is_over = True
         close_all()
 
 
 def has_exited() -> bool:
-    return _Exit.over
+    return _Exit.is_over
 
 
 def leave_closing_to_the_caller() -> None:

@@ -153,20 +153,7 @@ def simulate(
     An argument left out takes the enclosing simulation's setting (never its `trace`), then the variable
     `XPUSIM_` plus the argument's name in capitals, then the default.
     """
-    state = start_block(
-        {
-            "device": device,
-            "device_count": device_count,
-            "checks": checks,
-            "timing_only": timing_only,
-            "trace": trace,
-            "faults": faults,
-            "threads": threads,
-            "suppress": suppress,
-            "precision": precision,
-            "plain_kernels": plain_kernels,
-        }
-    )
+    state = start_block(dict(locals()))  # The arguments, by name.
     set_last_error("")
     return Simulation(state)
 

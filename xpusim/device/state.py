@@ -195,9 +195,8 @@ def start_block(arguments: dict[str, Any]) -> State:
     """Start a simulation that is current until it closes, or another starts inside it."""
     with LOCK:
         settings = resolve_settings(arguments, _blocks[-1].settings if _blocks else None)
-        taken = [
-            state.trace.path.resolve() for state in open_states() if state.trace.path and state.trace.path.is_file()
-        ]
+        paths = (state.trace.path for state in open_states())
+        taken = [path.resolve() for path in paths if path and path.is_file()]
         if settings.trace and Path(settings.trace.replace("%p", str(os.getpid()))).resolve() in taken:
             raise InvalidArgument(f"cannot write the trace {settings.trace}: an open simulation is writing it")
         _blocks.append(State(settings))

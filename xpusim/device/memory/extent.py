@@ -39,6 +39,10 @@ class Extent(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
         return self.use if self.use == "write" or self.use == "update" else "read"
 
     @property
+    def run_length(self) -> int:
+        return self.run_bytes or self.span
+
+    @property
     def touched_bytes(self) -> int:
         if self.run_bytes is None:
             return self.span
@@ -48,7 +52,7 @@ class Extent(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     def edges(self, offset: int) -> Edges:
         """Its runs, with those that meet or overlap made one."""
         starts = self.run_starts(offset)
-        stops = starts + (self.run_bytes or self.span)
+        stops = starts + self.run_length
         is_edge = np.ones((len(starts), 2), bool)
         is_edge[1:, 0] = is_edge[:-1, 1] = starts[1:] > stops[:-1]
         return np.column_stack((starts, stops))[is_edge]
@@ -65,7 +69,11 @@ class Extent(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
         if not self.starts_are_bits:
             return np.frombuffer(self.starts, np.int64)
         is_start = np.unpackbits(np.frombuffer(self.starts, np.uint8), bitorder="little").view(bool)
-        return np.flatnonzero(is_start) * (self.run_bytes or self.span)
+        return np.flatnonzero(is_start) * self.run_length
+
+
+def first_byte_within(extent: Extent, offset: int, start: int, stop: int) -> int | None:
+    return first_shared_byte(extent, offset, Extent("", "read", stop - start), start)
 
 
 def first_shared_byte(first: Extent, first_offset: int, second: Extent, second_offset: int) -> int | None:
@@ -75,10 +83,9 @@ def first_shared_byte(first: Extent, first_offset: int, second: Extent, second_o
     if first.run_bytes is None and second.run_bytes is None:
         return max(first_offset, second_offset)
     starts, other_starts = first.run_starts(first_offset), second.run_starts(second_offset)
-    length, other_length = first.run_bytes or first.span, second.run_bytes or second.span
     # For each run of the first, the earliest run of the second that ends after it starts.
-    nearest = np.searchsorted(other_starts + other_length, starts, side="right")
+    nearest = np.searchsorted(other_starts + second.run_length, starts, side="right")
     in_reach = nearest < len(other_starts)
     starts, nearest_starts = starts[in_reach], other_starts[nearest[in_reach]]
-    shared = np.maximum(starts, nearest_starts)[nearest_starts < starts + length]
+    shared = np.maximum(starts, nearest_starts)[nearest_starts < starts + first.run_length]
     return int(shared.min()) if len(shared) else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from xpusim.device.memory.extent import Extent, first_shared_byte
+from xpusim.device.memory.extent import Extent, first_byte_within, first_shared_byte
 from xpusim.device.memory.ranges import RangeMap
 from xpusim.device.streams import Ticket
 from xpusim.schema.order import Lane
@@ -52,15 +52,13 @@ class LaneHistory(msgspec.Struct):
         """Each touch later than `after_tick` that shares a byte with the extent, one of them writing, and that byte."""
         for ranges in (self._writes, self._reads) if extent.writes else (self._writes,):
             for start, stop, touch in ranges.overlapping(offset, offset + extent.span):
-                if touch.ticket.tick > after_tick:
-                    shared = first_shared_byte(extent, offset, Extent("", "read", stop - start), start)
-                    if shared is not None:
-                        yield touch, shared
-        for touch in self._strided.values():
-            if touch.ticket.tick > after_tick and (extent.writes or touch.extent.writes):
-                shared = first_shared_byte(extent, offset, touch.extent, touch.offset)
-                if shared is not None:
+                is_later = touch.ticket.tick > after_tick
+                if is_later and (shared := first_byte_within(extent, offset, start, stop)) is not None:
                     yield touch, shared
+        for touch in self._strided.values():
+            may_race = touch.ticket.tick > after_tick and (extent.writes or touch.extent.writes)
+            if may_race and (shared := first_shared_byte(extent, offset, touch.extent, touch.offset)) is not None:
+                yield touch, shared
 
     def release(self, start: int, stop: int) -> None:
         for ranges in (self._reads, self._writes):

@@ -29,7 +29,7 @@ class Pinned:
     site: str
     memory: np.ndarray | None
     """Held while it is pinned."""
-    remains: "weakref.ref[np.ndarray] | None" = None
+    freed_memory: "weakref.ref[np.ndarray] | None" = None
     freed_at: str = ""
 
     def history(self) -> tuple[str, str]:
@@ -78,7 +78,7 @@ class HostMemory:
         if block.call == "xpu_host_alloc":
             self.allocated_bytes -= len(block.memory)
             # Python may keep the freed array alive, and for just that long its address still means this block.
-            block.remains, block.freed_at = weakref.ref(block.memory), site
+            block.freed_memory, block.freed_at = weakref.ref(block.memory), site
         else:
             self._pinned.clear(block.address, block.address + len(block.memory))
         block.memory = None
@@ -88,7 +88,7 @@ class HostMemory:
         if self._pinned:
             address = host_address(memory)
             for _, _, block in self._pinned.overlapping(address, address + max(len(memory), 1)):
-                if block.remains is None or block.remains() is not None:
+                if block.freed_memory is None or block.freed_memory() is not None:
                     return block
         return None
 
@@ -116,7 +116,7 @@ class HostMemory:
     def stop_watching(self, memory: np.ndarray) -> None:
         """A copy is about to change `memory`, and that must not count against the host."""
         for transfer in self.in_flight(memory):
-            self._judge(transfer)
+            self._end_watch(transfer)
 
     def settle(self) -> list[Transfer]:
         """Deliver the downloads that the host has waited for. Return the uploads whose source changed too soon."""
@@ -132,18 +132,18 @@ class HostMemory:
         # A repeat takes the place of the earlier copy, so a loop with no wait holds one buffer and not thousands.
         key = (transfer.ticket.lane, transfer.address, len(transfer.memory), transfer.is_download)
         if earlier := self._transfers.pop(key, None):
-            self._judge(earlier)
+            self._end_watch(earlier)
         self._transfers[key] = transfer
         if len(self._transfers) > MAX_TRANSFERS:
             self._end(next(iter(self._transfers)))
 
     def _end(self, key: _Key) -> None:
         transfer = self._transfers.pop(key)
-        self._judge(transfer)
+        self._end_watch(transfer)
         if transfer.payload is not None:
             transfer.memory[:] = transfer.payload
 
-    def _judge(self, transfer: Transfer) -> None:
+    def _end_watch(self, transfer: Transfer) -> None:
         if transfer.changed() and all(other.ticket.site != transfer.ticket.site for other in self._changed_early):
             self._changed_early.append(transfer)
         transfer.checksum = None

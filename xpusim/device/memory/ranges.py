@@ -64,9 +64,8 @@ class ByteSet(msgspec.Struct, gc=False):
 
     def missing(self, edges: Edges) -> Edges:
         """The parts of these runs that are not in the set."""
-        return np.concatenate(
-            [edges[:0], *(_combined(part, own, np.greater) for *_, own, part in self._in_parts(edges))]
-        )
+        gaps = (_combined(part, own, np.greater) for *_, own, part in self._in_parts(edges))
+        return np.concatenate([edges[:0], *gaps])
 
     def runs(self) -> Iterator[Range]:
         return zip(self._edges[::2], self._edges[1::2])
