@@ -103,11 +103,11 @@ def plan_runs(_: Any, panels: Any, start: Any, width: Any, steps: Any, step_span
         inside = first_lanes(builder, width, TILE_WORDS)
 
         def end_run(end: Any) -> None:
-            upper = builder.not_(builder.ashr(builder.load(known), _constant(16)))
+            upper = builder.not_(builder.ashr(builder.load(known), _LINE(16)))
             builder.store(builder.sub(builder.load(taken), upper), taken)
             builder.store(builder.gep(builder.load(latest), [INT64(1)]), latest)
             ends = broadcast(builder, builder.trunc(end, INT32), TILE_WORDS)
-            builder.store(builder.or_(builder.shl(upper, _constant(16)), ends), builder.load(latest), align=4)
+            builder.store(builder.or_(builder.shl(upper, _LINE(16)), ends), builder.load(latest), align=4)
             for total in (known, unknown):
                 builder.store(_LINE(None), total)
 
@@ -124,7 +124,7 @@ def plan_runs(_: Any, panels: Any, start: Any, width: Any, steps: Any, step_span
             halves = builder.bitcast(line, _HALVES)
             magnitudes = call_llvm(builder, f"llvm.smin.{type_suffix(_HALVES)}", _HALVES, halves, builder.neg(halves))
             cost = multiply_pairs(builder, builder.bitcast(magnitudes, _LINE), radii)
-            over = builder.icmp_signed("<", builder.add(builder.load(unknown), cost), _constant(-_BUDGET))
+            over = builder.icmp_signed("<", builder.add(builder.load(unknown), cost), _LINE(-_BUDGET))
             is_over = cgutils.is_true(builder, builder.bitcast(builder.and_(over, inside), ir.IntType(TILE_WORDS)))
             with builder.if_then(is_over, likely=False):
                 end_run(step)
@@ -135,7 +135,3 @@ def plan_runs(_: Any, panels: Any, start: Any, width: Any, steps: Any, step_span
 
     integer = types.int64
     return types.void(panels, integer, integer, integer, step_spans, runs), generate
-
-
-def _constant(value: int) -> Any:
-    return _LINE([value] * TILE_WORDS)

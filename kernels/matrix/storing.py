@@ -128,7 +128,7 @@ def _storer(is_square: bool) -> Any:
             for total, place in zip(map(builder.load, totals), places):
                 result = builder.select(builder.fcmp_ordered("<", total, floors), floors, total)
                 builder.store(result, pointer_at(builder, out.data, place, floats), align=4)
-                magnitude = builder.and_(builder.bitcast(result, words), words([MAGNITUDE_BITS] * SQUARE))
+                magnitude = builder.and_(builder.bitcast(result, words), words(MAGNITUDE_BITS))
                 bits = call_llvm(builder, f"llvm.smax.{type_suffix(words)}", words, bits, magnitude)
             builder.store(bits, home, align=4)
 

@@ -89,12 +89,12 @@ def _round_whole(builder: Any, sums: Any) -> Any:
 def _round_carried(builder: Any, sums: Any) -> Any:
     """Each is cut at bit 24 into two parts that float32 holds exactly, so that only their addition rounds."""
     words = ir.VectorType(INT32, TILE_WORDS)
-    eight, sixteen, low_bits = (words([value] * TILE_WORDS) for value in (8, 16, 2**24 - 1))
+    eight, sixteen, low_bits = words(8), words(16), words(2**24 - 1)
     lines = builder.bitcast(sums, words.as_pointer())
     low, upper = (builder.load(builder.gep(lines, [INT64(line)]), align=1) for line in (0, 1))
     above = builder.sitofp(builder.ashr(builder.add(upper, builder.ashr(low, sixteen)), eight), _FLOAT_LINE)
     below = builder.sitofp(builder.and_(builder.add(low, builder.shl(upper, sixteen)), low_bits), _FLOAT_LINE)
-    return builder.fadd(builder.fmul(above, _FLOAT_LINE([2.0**24] * TILE_WORDS)), below)
+    return builder.fadd(builder.fmul(above, _FLOAT_LINE(2.0**24)), below)
 
 
 _round_row, _round_carried_row = _rounder(_round_whole), _rounder(_round_carried)

@@ -133,7 +133,7 @@ class _IntegerSums:
         vectors = _vectors_at(builder, builder.bitcast(sums, INT32.as_pointer()), _WORDS, 2 * slots)
         lines = [vectors[start : start + _VECTORS] for start in range(0, 2 * slots, _VECTORS)]
         self.homes, self._uppers = ([vector for line in lines[first::2] for vector in line] for first in (0, 1))
-        self.slots = [cgutils.alloca_once_value(builder, _words(0)) for _ in range(slots)]
+        self.slots = [cgutils.alloca_once_value(builder, _WORDS(0)) for _ in range(slots)]
         self._run = cgutils.alloca_once_value(builder, runs)
         shortfalls = self._run_line()
         with builder.if_else(resume) as (resuming, starting):
@@ -141,7 +141,7 @@ class _IntegerSums:
                 for slot, home, upper, shortfall in zip(self.slots, self.homes, self._uppers, shortfalls):
                     value = builder.load(home, align=4)
                     builder.store(value, slot)
-                    self._add(upper, builder.add(builder.ashr(value, _words(16)), shortfall))
+                    self._add(upper, builder.add(builder.ashr(value, _WORDS(16)), shortfall))
             with starting:
                 for upper, shortfall in zip(self._uppers, shortfalls):
                     builder.store(shortfall, upper, align=4)
@@ -161,7 +161,7 @@ class _IntegerSums:
         builder.cbranch(builder.icmp_signed("<", end, steps), carrying, done)
         builder.position_at_end(carrying)
         for slot, upper in zip(self.slots, self._uppers):
-            self._add(upper, builder.ashr(builder.load(slot), _words(16)))
+            self._add(upper, builder.ashr(builder.load(slot), _WORDS(16)))
         self._start_run()
         builder.branch(running)
         builder.position_at_end(done)
@@ -184,10 +184,6 @@ class _IntegerSums:
         builder = self._builder
         builder.store(builder.add(builder.load(upper, align=4), amount), upper, align=4)
         _memory_barrier(builder, self.homes[0])  # Or the uppers take the sums' registers.
-
-
-def _words(value: int) -> Any:
-    return _WORDS([value] * _LANES)
 
 
 def _element(builder: Any, data: Any, index: Any) -> Any:

@@ -1,7 +1,6 @@
 """Max pooling. The first maximum in row-major order wins, a NaN beats every number, and padding never wins."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,36 +51,27 @@ def max_pool_backward(
     x: np.ndarray | None, indices: np.ndarray | None, dy: np.ndarray, dx: np.ndarray, window: Window
 ) -> None:
     """Add each gradient to its window's winner, given by `indices` or else found in x. Stray indices are skipped."""
-    if indices is None:
-        # Paging in scratch for all the planes would cost more than the pooling.
-        batch_size = min(_BATCH_OUTPUTS // dy[0].size + 1, len(dy))
-        batches = iter([slice(first, first + batch_size) for first in range(0, len(dy), batch_size)])
-        run_parallel(_find_winners_and_add, dx.size + 4 * dy.size, x, dy, dx, window, batch_size, batches)
-    else:
+    if indices is not None:
         add_to_winners(indices, dy, dx)
+        return
+    assert x is not None
+    # Paging in scratch for all the planes would cost more than the pooling.
+    batch_size = min(_BATCH_OUTPUTS // dy[0].size + 1, len(dy))
+    shared_batches = iter([slice(first, first + batch_size) for first in range(0, len(dy), batch_size)])
+
+    def find_winners_and_add(part: int, parts: int) -> None:
+        maxima, winners = (np.empty((batch_size, *dy.shape[1:]), dtype) for dtype in (dy.dtype, np.int32))
+        for batch in shared_batches:
+            count = len(dy[batch])
+            max_pool(x[batch], maxima[:count], winners[:count], window)
+            add_to_winners(winners[:count], dy[batch], dx[batch])
+
+    run_parallel(find_winners_and_add, dx.size + 4 * dy.size)
 
 
 def add_to_winners(indices: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> None:
     """Add each gradient at the flat position that its index names, in planes of any rank."""
     run_parallel(_add_to_winners, 4 * dy.size, indices, dy, dx)
-
-
-def _find_winners_and_add(
-    part: int,
-    parts: int,
-    x: np.ndarray,
-    dy: np.ndarray,
-    dx: np.ndarray,
-    window: Window,
-    batch_size: int,
-    batches: Iterator[slice],
-) -> None:
-    """The threads share the iterator of `batches`."""
-    maxima, indices = (np.empty((batch_size, *dy.shape[1:]), dtype) for dtype in (dy.dtype, np.int32))
-    for batch in batches:
-        count = len(dy[batch])
-        max_pool(x[batch], maxima[:count], indices[:count], window)
-        add_to_winners(indices[:count], dy[batch], dx[batch])
 
 
 @functools.lru_cache(maxsize=64)

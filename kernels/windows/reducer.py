@@ -15,17 +15,12 @@ def _same_operands(operands: Any, plane: int) -> Any:
 
 
 @inline
-def _all_padding(padding: float) -> Any:
-    return splat(padding)
-
-
-@inline
 def _store_state(state: Any, operands: Any, row: int, column: int, y: np.ndarray, position: int, end: int) -> None:
     store_ahead(y, position, state, end)
 
 
 class Reducer(NamedTuple):
-    """Each step is an `inline` helper. A state is a vector, or a pair of them."""
+    """Each step is a function that kernels inline. A state is a vector, or a pair of them."""
 
     name: str
     padding: float
@@ -33,7 +28,7 @@ class Reducer(NamedTuple):
     """`absorb(state, values, operands, tap)` gives the next state; taps come in row-major order."""
     finish: Kernel = _store_state
     """`finish(state, operands, row, column, y, position, end)` writes the result with `store_ahead`."""
-    begin: Kernel = _all_padding
+    begin: Kernel = splat
     """`begin(padding)` gives the first state."""
     for_plane: Kernel = _same_operands
     """`for_plane(operands, plane)` gives the operands that the other steps get."""
