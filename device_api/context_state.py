@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xpusim.device.calls import Call, Refused, require
-from xpusim.device.choice import NO_DEVICE
+from xpusim.device.calls import NO_DEVICE, Call, Refused, require
 from xpusim.device.state import State
 from xpusim.device.streams import Stream
 from xpusim.device_api.arguments import Pointer

@@ -4,8 +4,7 @@ import re
 import secrets
 from collections.abc import Sequence
 
-from xpusim.device.calls import Call, Refused, require
-from xpusim.device.choice import current_device
+from xpusim.device.calls import Call, Refused, current_device, require
 from xpusim.device.in_flight import finish_owned, unlocked
 from xpusim.device_api.arguments import as_integer
 from xpusim.device_api.bkcl import joining

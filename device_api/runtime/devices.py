@@ -1,7 +1,6 @@
 """Choosing a device and asking about it."""
 
-from xpusim.device.calls import Call, failure, require
-from xpusim.device.choice import current_device
+from xpusim.device.calls import Call, current_device, failure, require
 from xpusim.device.settings import MAX_DEVICE_NUM
 from xpusim.device.state import current_state
 from xpusim.device_api.arguments import as_integer

@@ -1,7 +1,6 @@
 """The runtime's own view of time."""
 
-from xpusim.device.calls import Call
-from xpusim.device.choice import current_device
+from xpusim.device.calls import Call, current_device
 from xpusim.device_api.runtime.entry import returns_code, returns_value
 from xpusim.schema.records import SpanBegin, SpanEnd
 

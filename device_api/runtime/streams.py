@@ -1,8 +1,7 @@
 """Streams and events."""
 
 from xpusim.checks.faults import report_failure
-from xpusim.device.calls import Call
-from xpusim.device.choice import current_device
+from xpusim.device.calls import Call, current_device
 from xpusim.device.streams import Event, Stream
 from xpusim.device.waits import wait_for, wait_on
 from xpusim.device_api.arguments import as_integer

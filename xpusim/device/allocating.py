@@ -1,7 +1,6 @@
 """Allocating and releasing device memory on behalf of a call, with a record of each."""
 
-from xpusim.device.calls import Call, failure
-from xpusim.device.choice import current_device
+from xpusim.device.calls import Call, current_device, failure
 from xpusim.device.issuer import issuer
 from xpusim.device.memory.buffer import Buffer
 from xpusim.schema.codes import XPUError_t

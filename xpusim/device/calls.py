@@ -12,6 +12,8 @@ from xpusim.device.state import LOCK, State, current_state
 from xpusim.schema.codes import Error_t, XPUError_t
 from xpusim.schema.errors import InvalidArgument, XpuError
 
+NO_DEVICE = "XPU_VISIBLE_DEVICES names none of the simulation's devices"
+
 
 class Refused(Exception):
     """Ends a call before it has changed anything. With no `code`, it returns its library's "invalid parameter"."""
@@ -79,6 +81,12 @@ class Call(msgspec.Struct, gc=False):
 
 class PutOffCall(Call):
     """One that any thread may come to run, and that therefore cannot wait in real time for other ranks."""
+
+
+def current_device(call: Call) -> int:
+    if not call.state.settings.visible:
+        raise failure(XPUError_t.XPUERR_NODEV, NO_DEVICE)
+    return call.state.thread.device
 
 
 class _LastError(threading.local):

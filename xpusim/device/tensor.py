@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from xpusim.device.allocating import allocate_here, release_in_stream_order
-from xpusim.device.calls import RUNTIME_CODES, Call, Refused, check, perform
-from xpusim.device.choice import current_device
+from xpusim.device.calls import RUNTIME_CODES, Call, Refused, check, current_device, perform
 from xpusim.device.copies import HostSide, claim_source, claim_target, download, host_side, upload
 from xpusim.device.finalizers import finalizer
 from xpusim.device.releases import drop
