@@ -83,15 +83,17 @@ def _short_fmod(x: float, y: float) -> Any:
     return np.float32(math.copysign(x - np.trunc(np.float64(x) / y) * y, np.float64(x)))
 
 
-def _short_mod(x: float, y: float) -> float:
-    rest = _short_fmod(x, y)
-    return rest + (y if (rest != 0) & ((rest < 0) != (y < 0)) else np.float32(0))
+@inline
+def _with_sign_of_y(rest: float, y: float) -> float:
+    """From the remainder that has the sign of x. Even a zero takes y's, as in Python."""
+    return np.copysign(rest + (y if (rest != 0) & ((rest < 0) != (y < 0)) else np.float32(0)), y)
 
 
 @inline
 def _floored(x: float, y: float, rest: float) -> float:
     # Taking the remainder off first keeps a quotient just under a whole number from rounding up to it.
-    return np.rint((np.float64(x) - rest) / y) - ((rest != 0) & ((x < 0) != (y < 0)))
+    quotient = np.rint((np.float64(x) - rest) / y) - ((rest != 0) & ((x < 0) != (y < 0)))
+    return np.copysign(quotient, np.float64(x) / y)  # Or a zero could get the wrong sign.
 
 
 def _truncated_quotient(x: int, y: int) -> int:
@@ -185,7 +187,7 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "mul": lambda x, y: x * y,
     "div": lambda x, y: x / y,
     "floordiv": lambda x, y: x / y if y == 0 else _floored(x, y, np.fmod(x, y)),
-    "mod": lambda x, y: np.remainder(x, y),
+    "mod": lambda x, y: _with_sign_of_y(np.fmod(x, y), y),
     "fmod": lambda x, y: np.fmod(x, y),
     "pow": lambda x, y: power(x, y),
     "arctan2": lambda x, y: arctan2(x, y),
@@ -208,7 +210,7 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
 # For floats: a condition, and a form of the function that vectorises and gives the same wherever that holds.
 QUICK_BINARY: dict[str, tuple[Callable[[Any, Any], bool], Callable[[Any, Any], Any]]] = {
     "floordiv": (_has_short_quotient, lambda x, y: _floored(x, y, _short_fmod(x, y))),
-    "mod": (_has_short_quotient, _short_mod),
+    "mod": (_has_short_quotient, lambda x, y: _with_sign_of_y(_short_fmod(x, y), y)),
     "fmod": (_has_short_quotient, lambda x, y: _short_fmod(x, y)),
 }
 

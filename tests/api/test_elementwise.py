@@ -126,6 +126,15 @@ def test_float_pairs_match_numpy(ctx, name):
         np.testing.assert_array_equal(run(ctx, getattr(xdnn, name), [values, values], 47), expected.diagonal())
 
 
+@pytest.mark.parametrize("name", ["floordiv", "mod"])
+@pytest.mark.parametrize("values", [np.float32([1, -1, 2, -2, 0.5, -6]), SPECIAL], ids=["vectorised", "general"])
+def test_a_zero_quotient_or_remainder_has_numpys_sign(ctx, name, values):
+    with np.errstate(all="ignore"):
+        expected = ARITHMETIC[name](values[:, None], values)
+    signs = np.signbit(every_pair(ctx, name, values)[expected == 0])
+    np.testing.assert_array_equal(signs, np.signbit(expected[expected == 0]))
+
+
 def test_pow_is_within_4_ulp(ctx):
     spread = normal(np.random.default_rng(3), 200)
     values = np.concatenate([SPECIAL, EVERY_SIZE[::5003], spread * 9, 1 + spread / 1e4, spread * 1e5])
