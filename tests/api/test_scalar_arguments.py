@@ -73,6 +73,11 @@ def test_the_runtime_guards_and_tensors_take_them(sim, ctx):
     assert kinds(sim) == []
 
 
+@pytest.mark.parametrize("offset", [np.int64(8), np.int32(8), np.uint8(8), np.array(8)], ids=repr)
+def test_a_view_takes_a_numpy_offset(sim, offset):
+    assert xpusim.to_device(np.float32([1, 2, 3, 4])).view([2], offset=offset).numpy().tolist() == [3, 4]
+
+
 @pytest.mark.parametrize("size", [np.array(2.5), np.array([4, 4]), np.array("4"), np.array(None)], ids=repr)
 def test_what_is_no_integer_says_so(ctx, size):
     with pytest.raises(TypeError, match="len must be an integer"):

@@ -1,6 +1,7 @@
 """A dense array in device memory."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Literal, NoReturn
 
@@ -50,7 +51,7 @@ class Tensor:
         if view.size:
             if not 0 <= offset <= self.nbytes - view.nbytes:
                 raise InvalidArgument(f"a view of {view.nbytes} bytes from byte {offset} does not fit in {self.nbytes}")
-            view.ptr, view._allocation = self.ptr + offset, self._allocation
+            view.ptr, view._allocation = self.ptr + operator.index(offset), self._allocation
         return view
 
     def numpy(self) -> np.ndarray:
