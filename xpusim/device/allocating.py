@@ -1,7 +1,6 @@
 """Allocating and releasing device memory on behalf of a call, with a record of each."""
 
-from xpusim.device.calls import Call, failure
-from xpusim.device.choice import current_device
+from xpusim.device.calls import Call, current_device, failure
 from xpusim.device.issuer import issuer
 from xpusim.device.memory.buffer import Buffer
 from xpusim.schema.codes import XPUError_t
@@ -24,9 +23,8 @@ def allocate_here(call: Call, size: int, memory: Memory, *, may_leak: bool, cros
     device = current_device(call)
     buffer = allocate(call, size, device, memory, may_leak=may_leak, what="buffer", crosses_regions=crosses_regions)
     if buffer is None:
-        raise failure(
-            XPUError_t.XPUERR_NOMEM, call.state.memory.explain_exhaustion(size, device, memory, crosses_regions)
-        )
+        reason = call.state.memory.explain_exhaustion(size, device, memory, crosses_regions)
+        raise failure(XPUError_t.XPUERR_NOMEM, reason)
     return buffer
 
 

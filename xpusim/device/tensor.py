@@ -1,6 +1,7 @@
 """A dense array in device memory."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Literal, NoReturn
 
@@ -9,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from xpusim.device.allocating import allocate_here, release_in_stream_order
-from xpusim.device.calls import RUNTIME_CODES, Call, Refused, check, perform
-from xpusim.device.choice import current_device
+from xpusim.device.calls import RUNTIME_CODES, Call, Refused, check, current_device, perform
 from xpusim.device.copies import HostSide, claim_source, claim_target, download, host_side, upload
 from xpusim.device.finalizers import finalizer
 from xpusim.device.releases import drop
@@ -51,7 +51,7 @@ class Tensor:
         if view.size:
             if not 0 <= offset <= self.nbytes - view.nbytes:
                 raise InvalidArgument(f"a view of {view.nbytes} bytes from byte {offset} does not fit in {self.nbytes}")
-            view.ptr, view._allocation = self.ptr + offset, self._allocation
+            view.ptr, view._allocation = self.ptr + operator.index(offset), self._allocation
         return view
 
     def numpy(self) -> np.ndarray:
