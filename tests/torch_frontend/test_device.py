@@ -171,6 +171,25 @@ def test_the_fallback_takes_any_number_for_a_tensor(call):
         torch.testing.assert_close(call(torch.arange(4).to("xpusim")).cpu(), call(torch.arange(4)))
 
 
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int16])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, index: x.index_add(0, index, x),
+        lambda x, index: x.index_put([index], x, accumulate=True),
+        lambda x, index: x.scatter_add(0, index, x),
+        lambda x, index: x.scatter_reduce(0, index, x, "amin", include_self=False),
+    ],
+)
+def test_a_scatter_that_combines_narrow_values_needs_the_fallback(call, dtype):
+    operands = torch.tensor([0, 1, 2]).to(dtype), torch.tensor([0, 0, 1])
+    on_device = [each.to("xpusim") for each in operands]
+    with pytest.raises(NotImplementedError, match=f"no arithmetic in {dtype}"):
+        call(*on_device)
+    with configure(cpu_fallback=True):
+        assert torch.equal(call(*on_device).cpu(), call(*operands))
+
+
 def test_a_float64_model_trains_through_the_fallback():
     model, x = nn.Sequential(nn.Conv2d(2, 3, 2), nn.BatchNorm2d(3), nn.Tanh()), torch.randn(2, 2, 4, 4).double()
     with configure(cpu_fallback=True):

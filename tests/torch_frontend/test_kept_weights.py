@@ -102,3 +102,39 @@ def test_a_second_pass_of_resnet50_converts_and_scans_no_parameter():
     assert len(launches) <= 180
     assert not {"cast", "findmax"} & set(names(launches))
     assert max(len(launch.work.scanned) for launch in launches) == 1
+
+
+@pytest.mark.parametrize("route", ["in place", "through data", "from the host", "new memory", "a library call"])
+@pytest.mark.parametrize("name", ["weight", "bias", "running_mean", "running_var"])
+def test_a_half_batch_norm_converts_only_what_has_changed(name, route):
+    norm, x = nn.BatchNorm2d(3).half().eval(), torch.randn(2, 3, 2, 2).half()
+    norm.bias.data.fill_(0.5), norm.running_mean.fill_(0.25)
+    inputs = x.to("xpusim")
+    with torch.no_grad():
+        norm.to("xpusim")(inputs)
+        for casts in (0, 1, 0):
+            if casts:
+                CHANGES[route](getattr(norm, name))
+            with launched() as launches:
+                got = norm(inputs)
+            assert names(launches) == ["cast"] * casts + ["batch_norm_infer"]
+            torch.testing.assert_close(got.cpu(), copy.deepcopy(norm).cpu()(x))
+
+
+def test_a_half_batch_norm_uses_the_statistics_that_training_has_left():
+    norm, x = nn.BatchNorm1d(3, momentum=0.5).half(), (torch.randn(8, 3) * 4 + 2).half()
+    on_device = copy.deepcopy(norm).to("xpusim")
+    for training in (False, True, False):
+        got = on_device.train(training)(x.to("xpusim"))
+        torch.testing.assert_close(got.cpu(), norm.train(training)(x), rtol=2e-3, atol=2e-3)
+
+
+def test_int8_weights_keep_their_max_and_their_converted_scales():
+    x, w, scales = torch.ones(1, 4).half(), torch.full((2, 4), 3, dtype=torch.int8), torch.ones(2).half()
+    operands = [each.to("xpusim") for each in (x, w, scales)]
+    torch._weight_int8pack_mm(*operands)
+    with launched() as launches:
+        assert torch._weight_int8pack_mm(*operands).tolist() == [[12, 12]]
+    assert names(launches) == ["fc_fusion"]
+    operands[2].mul_(2)
+    assert torch._weight_int8pack_mm(*operands).tolist() == [[24, 24]]

@@ -115,6 +115,22 @@ EDGES = {
     "padding bools": lambda new: F.pad(new([False]), (1, 1), value=0.5),
     "the mean of empty rows": lambda new: torch.native_layer_norm(new([[], []]), [0], None, None, 1e-5)[1],
     "gathering nothing": lambda new: new([1.0]).gather(0, new([[]]).long()),
+    "any and all of no axes": lambda new: (new([0.0, 2.0]).any(dim=()), new([True, False]).all(dim=[])),
+    "any and all of bytes": lambda new: (new([0, 2]).byte().any(), new([[0, 2], [1, 3]]).byte().all(1)),
+    "int32 arange": lambda new: torch.arange(0.5, 5.5, 1.5, dtype=torch.int32, device=new(0).device),
+    "large int32 arange": lambda new: torch.arange(2.0**24, 2**24 + 4, dtype=torch.int32, device=new(0).device),
+    "sums in the type of out": lambda new: [
+        function(new([6e4, 6e4]).half(), 0, out=new([])) for function in (torch.sum, torch.cumsum)
+    ],
+    "products in the type of out": lambda new: [
+        function(new([6e4, 6e4]).half(), 0, out=new([])) for function in (torch.prod, torch.cumprod)
+    ],
+    "half conv_transpose3d with a bias": lambda new: F.conv_transpose3d(
+        new([[[[[1.0, 2.0]]]]]).half(), new([[[[[3.0, 4.0]]]]]).half(), new([5.0]).half()
+    ),
+    "half conv_transpose2d with a bias and extra rows": lambda new: F.conv_transpose2d(
+        new([[[[1.0, 2.0]]]]).half(), new([[[[3.0, 4.0]]]]).half(), new([5.0]).half(), 2, output_padding=1
+    ),
 }
 MISTAKES = {
     "appears twice": lambda new: new([[1.0]]).sum((0, -2)),

@@ -132,3 +132,8 @@ def test_dropout_on_the_device_is_one_launch_and_follows_the_seed():
     assert y.cpu().unique().tolist() == pytest.approx([0, 4 / 3])
     assert y.mean().item() == pytest.approx(1, abs=0.03)
     torch.testing.assert_close(x.grad.cpu(), y.cpu())
+
+
+def test_the_gradient_of_a_max_pool_does_not_move_a_strided_input():
+    _, backward = assert_like_cpu(lambda x: torch.nn.functional.max_pool2d(x.mT, 2), learned(1, 2, 4, 6))
+    assert names(backward) == ["max_pool2d_grad"]

@@ -120,7 +120,7 @@ def transposed_convolution(
     if any(beyond):
         out = pad(target, out, [0] * x.ndim, [0, 0, *beyond])
     if bias is not None and not fused:
-        binary(target, "add", out, bias.view((filters, *[1] * len(spatial))), out=out)
+        binary(target, "add", out, cast(target, bias, out.dtype).view((filters, *[1] * len(spatial))), out=out)
     return out
 
 

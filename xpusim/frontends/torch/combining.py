@@ -8,7 +8,7 @@ import torch
 from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.torch.dispatch import differentiable, kernel
 from xpusim.frontends.torch.indexing import scatter
-from xpusim.frontends.torch.storage import adopt
+from xpusim.frontends.torch.storage import adopt, require_arithmetic
 from xpusim.ops.attributes import choice
 from xpusim.schema.arguments import expect
 
@@ -19,6 +19,7 @@ _REDUCTIONS = {"sum": (1, 0), "mean": (1, 0), "prod": (2, 1), "amax": (4, -math.
 
 @kernel("scatter_reduce.two")
 def scatter_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, how: str, *, include_self: bool = True) -> Any:
+    require_arithmetic(x.dtype)
     how = {"max": "amax", "min": "amin"}.get(how, how)
     code, neutral = _REDUCTIONS[choice("reduce", how, *_REDUCTIONS)]
     if not x.is_floating_point() and math.isinf(neutral):

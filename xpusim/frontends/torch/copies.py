@@ -167,9 +167,11 @@ def fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
 
 @exactly("arange.start_out")
 def arange(start: float, end: float, step: float = 1, *, out: torch.Tensor) -> torch.Tensor:
-    if out.dtype == torch.int64:  # As on the CPU.
-        start, end, step = int(start), int(end), int(step)
-    count = len(torch.arange(start, end, step, device="meta"))
+    """As on the CPU, an integer type drops the fractions, and only int64 does so before it counts."""
+    bounds = map(int, (start, end, step)) if out.dtype == torch.int64 else (start, end, step)
+    count = len(torch.arange(*bounds, device="meta"))
+    if not out.is_floating_point():
+        start, step = int(start), int(step)
     dtype = np.int64 if isinstance(start, int) and isinstance(step, int) else np.float32
     store(indexing.arange(TARGET, start, step, count, dtype), out.resize_(count))
     return out

@@ -12,7 +12,7 @@ from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.fallback import fall_back
 from xpusim.frontends.torch.internals import cpu_kernel, needs_a_kernel, schema_of
 from xpusim.frontends.torch.options import Unsupported
-from xpusim.frontends.torch.storage import adopt, dense, store, torch_type
+from xpusim.frontends.torch.storage import FLOATS, adopt, dense, store, torch_type
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -111,9 +111,12 @@ def _writing_forms(functional: Any) -> list[Any]:
 def _writing(operator: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     out_names = [each.name for each in schema_of(operator).arguments if each.is_out]
     takes_out = "out" in inspect.signature(function).parameters
+    has_dtype = any(each.name == "dtype" for each in schema_of(operator).arguments)
 
     def run(*arguments: Any, **keywords: Any) -> Any:
         outs = [keywords.pop(name) for name in out_names] or [arguments[0]]
+        if has_dtype and outs[0].dtype in FLOATS:  # A sum, for one, works in its output's type by default.
+            keywords["dtype"] = keywords.get("dtype") or outs[0].dtype
         results = function(*arguments, **keywords, **({"out": outs[0]} if takes_out else {}))
         for result, out in zip(results if isinstance(results, tuple) else [results], outs):
             if result is None:

@@ -12,7 +12,7 @@ from xpusim.frontends.lowering.selection import Selection
 from xpusim.frontends.lowering.target import axis_of, broadcast_shapes, dims
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import as_element, dense, is_number, numpy_type
+from xpusim.frontends.torch.storage import as_element, dense, is_number, numpy_type, require_arithmetic
 from xpusim.schema.arguments import expect
 
 Out = torch.Tensor | None
@@ -77,6 +77,8 @@ def scatter(reduction: int, x: torch.Tensor, dim: int, index: torch.Tensor, sour
     (positions, axis), values = _element_index(x, dim, index), dense(x)
     if not positions.size:
         return values
+    if reduction != _ASSIGN:
+        require_arithmetic(x.dtype)
     covered = source if is_number(source) else source[tuple(map(slice, index.shape[: source.ndim]))]
     if not is_number(source):
         expect(dims(covered.shape) == positions.shape, f"the source, {tuple(source.shape)}, is smaller than the index")
@@ -124,6 +126,8 @@ def index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Tensor:
 
 
 def _put(x: torch.Tensor, chosen: Selection, values: Any, accumulate: bool = False) -> torch.Tensor:
+    if accumulate:
+        require_arithmetic(x.dtype)
     repeats = any(size > 1 and not step for size, step in zip(x.shape, x.stride()))
     expect(not repeats, "cannot write to a view that repeats its elements")
     if not is_number(values):

@@ -129,11 +129,11 @@ def _unbatched(result: Tensor, x: torch.Tensor) -> Tensor:
 
 
 def _max_window(
-    x: Tensor, ksize: Ints, stride: Ints = (), padding: Ints = (0,), dilation: Ints = (1,), ceil_mode: bool = False
+    image: Ints, ksize: Ints, stride: Ints = (), padding: Ints = (0,), dilation: Ints = (1,), ceil_mode: bool = False
 ) -> Sliding:
     require(set(dilation) == {1}, "dilated pooling")
-    window = _pool_window(x.ndim - 2, ksize, stride, padding)
-    return layers.with_ceiling(window, x.shape[2:]) if ceil_mode else window
+    window = _pool_window(len(image), ksize, stride, padding)
+    return layers.with_ceiling(window, image) if ceil_mode else window
 
 
 def _pool_gradient(name: str, x: torch.Tensor, rank: int, inputs: Sequence[Tensor | None], *geometry: Any) -> Tensor:
@@ -147,13 +147,13 @@ def _register_pools(rank: int) -> None:
     @kernel(f"max_pool{rank}d_with_indices")
     def max_pool(x: torch.Tensor, *attributes: Any) -> tuple[Tensor, Tensor]:
         values = _batched(x, rank)
-        window = _max_window(values, *attributes)
+        window = _max_window(values.shape[2:], *attributes)
         indices = TARGET.empty((*values.shape[:2], *window.output_size(values.shape[2:])), np.int64)
         return _unbatched(layers.max_pool(TARGET, values, window, indices), x), _unbatched(indices, x)
 
     @kernel(f"max_pool{rank}d_with_indices_backward")
     def max_pool_backward(gradient: torch.Tensor, x: torch.Tensor, *attributes: Any) -> Tensor:
-        window = _max_window(_batched(x, rank), *attributes[:-1])
+        window = _max_window(x.shape[-rank:], *attributes[:-1])
         return _pool_gradient("max_pool", x, rank, (None, None, dense(attributes[-1]), dense(gradient)), *window[:3])
 
     @kernel(f"avg_pool{rank}d")

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from xpusim.device.tensor import Tensor
-from xpusim.device_api.context import default_context
 from xpusim.device_api.dtypes import QUANTISED_LIMITS
 from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, movement
+from xpusim.frontends.torch import kept
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense
@@ -17,8 +17,9 @@ from xpusim.schema.arguments import expect
 _EXACT_DEPTH = 2**24 // 128**2
 
 
-def _unit_max() -> Tensor:
-    return movement.full(TARGET, [default_context().max_ptr_size()], QUANTISED_LIMITS["int8"], np.float32)
+def _unit_max(w: torch.Tensor) -> Tensor:
+    shape = [TARGET.context().max_ptr_size()]
+    return kept.recall(w, "unit max", lambda: movement.full(TARGET, shape, QUANTISED_LIMITS["int8"], np.float32))
 
 
 def _stored(matrix: torch.Tensor) -> tuple[Tensor, bool]:
@@ -41,7 +42,7 @@ def int_mm(x: torch.Tensor, w: torch.Tensor) -> Tensor:
     (m, k), n = x.shape, w.shape[1]
     if not m * n * k:
         return movement.full(TARGET, (m, n), 0, np.int32)
-    (left, left_flipped), (right, right_flipped), unit = _stored(x), _stored(w), _unit_max()
+    (left, left_flipped), (right, right_flipped), unit = _stored(x), _stored(w), _unit_max(w)
     part = TARGET.empty((m, n), np.float32)
 
     def product(start: int) -> Tensor:
@@ -68,8 +69,8 @@ def int8_weights_mm(x: torch.Tensor, w: torch.Tensor, scales: torch.Tensor) -> T
         return movement.full(TARGET, (m, n), 0, values.dtype)
     result = TARGET.empty((m, n), values.dtype)
     is_default = TARGET.tgemm in (np.int16, "int16")
-    layer = values, dense(w), result, m, n, k, False, True, None, _unit_max(), None
-    fusion = k, k, n, 1.0, 0.0, None, Activation_t.LINEAR, dense(scales, torch.float32)
+    layer = values, dense(w), result, m, n, k, False, True, None, _unit_max(w), None
+    fusion = k, k, n, 1.0, 0.0, None, Activation_t.LINEAR, kept.as_float32(scales)
     types = values.dtype, np.int8, values.dtype, np.int8 if is_default else TARGET.tgemm
     TARGET.launch("fc_fusion", *layer, *fusion, types=types)
     return result

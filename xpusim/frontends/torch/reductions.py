@@ -29,6 +29,12 @@ def reduce(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False, *
     return arithmetic.reduce(TARGET, name, dense(x, dtype), axes, keepdim)
 
 
+def truth(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """Here an empty list is no axis, and bytes give bytes."""
+    found = dense(x, torch.bool) if dim == [] else reduce(name, x, dim, keepdim, dtype=torch.bool)
+    return found.view(found.shape, np.uint8) if x.dtype == torch.uint8 else found
+
+
 def accumulated(x: torch.Tensor) -> torch.dtype:
     return x.dtype if x.is_floating_point() else torch.int64
 
@@ -102,4 +108,4 @@ for _name in ("max", "min"):
     kernel(f"arg{_name}")(partial(position, _name))
     kernel(f"{_name}.dim")(partial(extreme, _name))
 for _name in ("all", "any"):
-    kernel(_name, f"{_name}.dim", f"{_name}.dims")(partial(reduce, _name, dtype=torch.bool))
+    kernel(_name, f"{_name}.dim", f"{_name}.dims")(partial(truth, _name))

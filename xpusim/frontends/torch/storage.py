@@ -32,6 +32,7 @@ from xpusim.frontends.torch.options import TARGET, require
 from xpusim.schema.arguments import expect
 
 HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (torch.float32, *HALVES)
 
 _BY_INDEX = [torch.device("privateuseone", index) for index in range(MAX_DEVICE_NUM)]
 _DEVICES = frozenset(_BY_INDEX)
@@ -55,6 +56,10 @@ def numpy_type(dtype: torch.dtype) -> np.dtype:
 @functools.cache
 def torch_type(dtype: np.dtype) -> torch.dtype:
     return getattr(torch, dtype.name)
+
+
+def require_arithmetic(dtype: torch.dtype) -> None:
+    require(dtype in (*FLOATS, torch.int32, torch.int64), f"there is no arithmetic in {dtype}")
 
 
 def on_device(value: object) -> bool:
