@@ -6,7 +6,7 @@ import xpusim
 from xpusim.analysis.analyse import analyse
 from xpusim.device.state import current_state
 from xpusim.frontends.torch import configure
-from xpusim.schema.records import CostedRecord
+from xpusim.schema.records import Allocate, CostedRecord
 from xpusim.trace.file import read_trace
 
 
@@ -37,10 +37,22 @@ def test_a_hint_can_be_followed_in_pytorch(tmp_path, kind, words):
     assert hints[kind].saving_us == pytest.approx(before.elapsed_us - after.elapsed_us, rel=0.05)
 
 
+def issuers():
+    return [each.frontend for each in current_state().trace.records() if isinstance(each, CostedRecord | Allocate)]
+
+
 def test_torchs_commands_are_marked_and_the_programs_own_are_not():
     x = torch.ones(1, 1, 4, 4).to("xpusim").requires_grad_()
     torch.nn.functional.interpolate(x, scale_factor=1.5, mode="bicubic").relu().sum().backward()
+    torch.nn.functional.cross_entropy(x[0, 0], torch.arange(4, device="xpusim")).backward()
+    torch.UntypedStorage([1, 2], device="xpusim").resize_(4)
     x.grad.cpu()
     assert xpusim.xdnn.relu[np.float32](xpusim.xdnn.Context(), x.data_ptr(), x.grad.data_ptr(), 16) == 0
-    *torchs, own = (each.frontend for each in current_state().trace.records() if isinstance(each, CostedRecord))
+    *torchs, own = issuers()
     assert set(torchs) == {"torch"} and own == ""
+
+
+def test_the_upload_of_a_meta_tensor_is_marked():
+    with xpusim.simulate(timing_only=True):
+        torch.empty(4, 4, device="xpusim")[:, :2].copy_(torch.empty(4, 2, device="meta"))
+        assert set(issuers()) == {"torch"}

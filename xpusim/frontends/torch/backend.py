@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from xpusim.device.issuer import issued_by
 from xpusim.frontends.torch.accelerator import MODULE
 from xpusim.frontends.torch.backward_spans import backward_spans
 from xpusim.frontends.torch.devices import NAME, using
@@ -53,7 +54,7 @@ def _new_storage(cls: type, *arguments: Any, _original: Any = torch.UntypedStora
     device = keywords.get("device")
     if device is None or torch.device(device).type != NAME:
         return _original(cls, *arguments, **keywords)
-    with using(device):
+    with using(device), issued_by("torch"):
         if arguments and not isinstance(arguments[0], int):
             on_host = _original(cls, *arguments)
             return new_storage([on_host.nbytes()]).copy_(on_host)
@@ -80,7 +81,10 @@ def _compile_with_inductor(wrapper: Any, graph: Any, *arguments: Any, **keywords
 
 
 def _print_exception(kind: type, error: BaseException, frames: Any, _original: Any = sys.excepthook) -> None:
-    """These errors start in torch's C++. To catch them sooner, every allocation on the CPU would have to be wrapped."""
+    """torch's messages tell the user to write C++, and no Python code runs before they are raised.
+
+    `torch.Generator` cannot be patched, and a wrapper round the CPU's allocations slows small operators 25-fold.
+    """
     for hook, advice in _ADVICE_BY_MISSING_HOOK.items():
         if kind is NotImplementedError and hook in str(error):
             error.add_note(advice)

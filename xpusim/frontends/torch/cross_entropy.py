@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from xpusim.device.issuer import issued_by
 from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.dispatch import differentiable, overload
 from xpusim.frontends.torch.internals import is_in_functorch
@@ -19,6 +20,7 @@ class _RowLosses(torch.autograd.Function):
 
     @staticmethod
     @on_its_tensors_device
+    @issued_by("torch")
     def forward(context: Any, logits: torch.Tensor, labels: torch.Tensor, ignored: int) -> tuple[torch.Tensor, ...]:
         values = dense(logits)
         results = TARGET.empty(values.shape, values.dtype), TARGET.empty(labels.shape, values.dtype)
@@ -31,6 +33,7 @@ class _RowLosses(torch.autograd.Function):
 
     @staticmethod
     @on_its_tensors_device
+    @issued_by("torch")
     def backward(context: Any, *gradients: Any) -> tuple[Maybe, ...]:
         (of_losses, of_softmax), (softmax, labels) = gradients, context.saved_tensors
         if of_softmax is not None or of_losses is None or torch.is_grad_enabled():

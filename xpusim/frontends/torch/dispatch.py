@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from xpusim.device.issuer import issuer
 from xpusim.device.sites import foreign, user_site
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.torch.devices import on_its_tensors_device
@@ -27,14 +28,16 @@ def overload(name: str) -> Any:
 
 def register(operator: Any, function: Callable[..., Any], *, crosses_devices: bool = False) -> None:
     def run(*arguments: Any, **keywords: Any) -> Any:
-        outer = foreign.site
+        outer = foreign.site, issuer.frontend
         try:
-            foreign.site = user_site()  # Or each allocation and launch would search the stack for it.
+            # `standing_for` and `issued_by` would add microseconds to every operator. The site is looked up here, or
+            # each allocation and launch would search the stack for it.
+            foreign.site, issuer.frontend = user_site(), "torch"
             return function(*arguments, **keywords)
         except Unsupported as lacking:
             reason = f" with these arguments ({lacking})"
         finally:
-            foreign.site = outer
+            foreign.site, issuer.frontend = outer
         return fall_back(operator, arguments, keywords, reason)
 
     _ATEN.impl(operator, run if crosses_devices else on_its_tensors_device(run), "PrivateUse1")

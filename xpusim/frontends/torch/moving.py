@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from xpusim.device.issuer import issued_by
 from xpusim.device.state import current_state
 from xpusim.frontends.torch import transfers
 from xpusim.frontends.torch.devices import NAME, using
@@ -32,7 +33,7 @@ def _copy_with_meta(out: torch.Tensor, source: torch.Tensor, non_blocking: bool 
         raise NotImplementedError(
             f"Cannot copy a meta tensor to {NAME}: it has no data, which only simulate(timing_only=True) can do without"
         )
-    with using(out.device):
+    with using(out.device), issued_by("torch"):
         return fill_with_unknown(out)
 
 

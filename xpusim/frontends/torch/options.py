@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from xpusim.device.issuer import issuer
 from xpusim.device.tensor import Tensor, empty
 from xpusim.device_api.context import Context
 from xpusim.frontends.lowering.target import Target, tgemm_of
@@ -31,29 +30,21 @@ class TorchTarget(Target):
     device_dropout: bool = False
 
     def empty(self, shape: Sequence[int], dtype: Any) -> Tensor:
-        outer = issuer.frontend  # `issued_by` would add microseconds to every operator.
         try:
-            issuer.frontend = "torch"
             return empty(shape, dtype)
         except XpuError as error:
             if error.code == -XPUError_t.XPUERR_NOMEM:
                 raise torch.OutOfMemoryError(f"xpusim is out of memory: {error}") from None
             raise
-        finally:
-            issuer.frontend = outer
 
     def context(self) -> Context:
         return current_context()
 
     def launch(self, name: str, *arguments: Any, types: tuple[Any, ...] = ()) -> None:
-        outer = issuer.frontend  # As in `empty`.
         try:
-            issuer.frontend = "torch"
             super().launch(name, *arguments, types=types)
         except TypeError as error:
             raise Unsupported(str(error)) from None
-        finally:
-            issuer.frontend = outer
 
 
 TARGET = TorchTarget()

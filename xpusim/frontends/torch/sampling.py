@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from xpusim.device.issuer import issued_by
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import resizing
 from xpusim.frontends.lowering.resizing import Axis, Method, Resizing
@@ -46,13 +45,11 @@ def _register_resizing(name: str, method: Method) -> None:
     @kernel(name)
     def resize(x: torch.Tensor, resized: Ints, *options: Any) -> Tensor:
         require(x.is_floating_point() or method.startswith("nearest"), "only floats are interpolated")
-        with issued_by("torch"):  # It may upload tables.
-            return resizing.resize(TARGET, dense(x), _resizing(method, x.shape, resized, options))
+        return resizing.resize(TARGET, dense(x), _resizing(method, x.shape, resized, options))
 
     @kernel(f"{name}_backward")
     def resize_backward(gradient: torch.Tensor, resized: Ints, shape: Ints, *options: Any) -> Tensor:
-        with issued_by("torch"):
-            return resizing.resize_gradient(TARGET, dense(gradient), _resizing(method, shape, resized, options))
+        return resizing.resize_gradient(TARGET, dense(gradient), _resizing(method, shape, resized, options))
 
 
 @kernel("grid_sampler_2d")

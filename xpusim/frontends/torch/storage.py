@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.issuer import issued_by
 from xpusim.device.memory.addresses import slot_of
 from xpusim.device.settings import MAX_DEVICE_NUM
 from xpusim.device.state import current_state
@@ -99,7 +100,7 @@ def resize_storage(storage: Any, size: int) -> Any:
     old_size, old_address = storage.nbytes(), storage.data_ptr()
     if size == old_size:
         return storage
-    with using(storage.device):
+    with using(storage.device), issued_by("torch"):
         block = TARGET.empty([size], np.uint8)
         if kept := min(size, old_size):
             unary(TARGET, "copy", _block_at(old_address).view([kept], np.uint8), out=block.view([kept]))

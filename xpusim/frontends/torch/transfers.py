@@ -11,7 +11,6 @@ import torch
 from xpusim.checks.unwritten import mark_written
 from xpusim.device import copies
 from xpusim.device.calls import HOUSEKEEPING_CODES, RUNTIME_CODES, Call, check, perform
-from xpusim.device.issuer import issued_by
 from xpusim.device.memory import small_values
 from xpusim.device.memory.buffer import untouched_bytes
 from xpusim.device.streams import Stream
@@ -61,7 +60,6 @@ def download(host: torch.Tensor, values: Tensor, non_blocking: bool = False) -> 
     _copy(_download, values, copies.HostSide(_bytes_of(host), pinned), blocks=not (pinned and non_blocking))
 
 
-@issued_by("torch")
 def copy_to_peer(out: torch.Tensor, source: torch.Tensor) -> None:
     """Both are contiguous. The runtime's call blocks the host, and itself waits only for the default streams."""
     for stream in (current_stream(out.device), current_stream(source.device)):
@@ -87,7 +85,6 @@ def assume_written(values: Tensor) -> None:
     check(perform("to_empty", HOUSEKEEPING_CODES, assume)[0])
 
 
-@issued_by("torch")
 def _copy(direction: Any, values: Tensor, host: copies.HostSide, blocks: bool) -> None:
     handle = current_context().xpu_stream
 
