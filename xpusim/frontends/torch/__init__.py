@@ -3,35 +3,7 @@
 from xpusim.schema.extras import needing_extra
 
 with needing_extra("torch", "torch"):
-    from xpusim.frontends.torch import (  # noqa: F401
-        activations,
-        adaptive_max,
-        attention,
-        autocast,
-        backend,
-        checkpoints,
-        combining,
-        composed,
-        copies,
-        cross_entropy,
-        data_dependent,
-        distributed,
-        dropout,
-        indexing,
-        layers,
-        list_steps,
-        loss_scaling,
-        moving,
-        norms,
-        optimisers,
-        pointwise,
-        quantised,
-        ranking,
-        rearranging,
-        reductions,
-        sampling,
-        scans,
-    )
+    from xpusim.frontends.torch import autocast, backend, checkpoints, distributed, moving, operators  # noqa: F401
     from xpusim.frontends.torch.compiling import hide_from_compiler
     from xpusim.frontends.torch.options import configure
     from xpusim.frontends.torch.spans import module_spans

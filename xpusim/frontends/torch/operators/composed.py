@@ -9,7 +9,7 @@ import torch
 
 from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel, overload
 from xpusim.frontends.torch.internals import decomposition_table, tree_map_only
-from xpusim.frontends.torch.pointwise import floating
+from xpusim.frontends.torch.operators.pointwise import floating
 from xpusim.frontends.torch.storage import HALVES
 from xpusim.schema.arguments import expect
 

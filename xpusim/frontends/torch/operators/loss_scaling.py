@@ -7,8 +7,8 @@ import torch
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.torch.dispatch import exactly, kernel
+from xpusim.frontends.torch.operators.pointwise import float_unary
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.pointwise import float_unary
 from xpusim.frontends.torch.storage import adopt, dense, direct, store
 
 

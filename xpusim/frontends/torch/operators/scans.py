@@ -9,8 +9,8 @@ import torch
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel
+from xpusim.frontends.torch.operators.reductions import accumulated
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.reductions import accumulated
 from xpusim.frontends.torch.storage import HALVES, dense, reusable
 from xpusim.schema.arguments import expect
 

@@ -10,7 +10,7 @@ from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import unary
 from xpusim.frontends.torch import kept
 from xpusim.frontends.torch.dispatch import differentiable, exactly, overload
-from xpusim.frontends.torch.indexing import span_of
+from xpusim.frontends.torch.operators.indexing import span_of
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import HALVES, adopt, dense, numpy_type
 

@@ -8,10 +8,10 @@ import torch
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.target import dims
-from xpusim.frontends.torch.composed import decomposed
 from xpusim.frontends.torch.dispatch import kernel
+from xpusim.frontends.torch.operators.composed import decomposed
+from xpusim.frontends.torch.operators.pointwise import Out, clamp, float_unary, unary
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.pointwise import Out, clamp, float_unary, unary
 from xpusim.frontends.torch.storage import as_element, dense, numpy_type
 from xpusim.ops.attributes import choice
 from xpusim.schema.arguments import expect

@@ -13,7 +13,7 @@ from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import binary
 from xpusim.frontends.torch import kept
 from xpusim.frontends.torch.dispatch import exactly
-from xpusim.frontends.torch.list_steps import Tensors, is_alike, joined
+from xpusim.frontends.torch.operators.list_steps import Tensors, is_alike, joined
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import adopt, dense, on_device, store
 

@@ -10,7 +10,7 @@ from xpusim.frontends.lowering import resizing
 from xpusim.frontends.lowering.resizing import Axis, Method, Resizing
 from xpusim.frontends.torch.dispatch import kernel, overload
 from xpusim.frontends.torch.internals import below_autograd, decomposition_table
-from xpusim.frontends.torch.layers import Ints
+from xpusim.frontends.torch.operators.layers import Ints
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import dense
 from xpusim.schema.arguments import expect

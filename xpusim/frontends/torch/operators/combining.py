@@ -7,7 +7,7 @@ import torch
 
 from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.torch.dispatch import differentiable, kernel
-from xpusim.frontends.torch.indexing import scatter
+from xpusim.frontends.torch.operators.indexing import scatter
 from xpusim.frontends.torch.storage import adopt, require_arithmetic
 from xpusim.ops.attributes import choice
 from xpusim.schema.arguments import expect
