@@ -74,9 +74,5 @@ def softmax(target: Target, x: Tensor, axis: int, name: str = "softmax") -> Tens
     return out
 
 
-def log_softmax(target: Target, x: Tensor, axis: int) -> Tensor:
-    return softmax(target, x, axis, "log_softmax")
-
-
 def _reduced_shape(x: Tensor, reduced: list[int], keep: bool) -> list[int]:
     return [1 if axis in reduced else size for axis, size in enumerate(x.shape) if keep or axis not in reduced]

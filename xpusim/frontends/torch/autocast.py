@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from xpusim.frontends.torch.aten import ATEN, EVERY_OPERATOR, overload
 from xpusim.frontends.torch.devices import NAME
-from xpusim.frontends.torch.dispatch import overload
 from xpusim.frontends.torch.internals import version_of, without_autocast
 
 _NARROWED = """
@@ -79,9 +79,8 @@ def _clear_cache(_original: Any = torch.clear_autocast_cache) -> None:
     _original()
 
 
-_EVERY_OPERATOR, _ATEN = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
-_EVERY_OPERATOR.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+EVERY_OPERATOR.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
 for _names, _choose in ((_NARROWED, _narrow), (_WIDENED, _wide), (_PROMOTED, _widest)):
     for _operator in map(overload, _names.split()):
-        _ATEN.impl(_operator, functools.partial(_run, _operator, _choose), "AutocastPrivateUse1")
+        ATEN.impl(_operator, functools.partial(_run, _operator, _choose), "AutocastPrivateUse1")
 torch.clear_autocast_cache = _clear_cache

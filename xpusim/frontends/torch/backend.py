@@ -10,15 +10,7 @@ from xpusim.device.issuer import issued_by
 from xpusim.frontends.torch.accelerator import MODULE
 from xpusim.frontends.torch.backward_spans import backward_spans
 from xpusim.frontends.torch.devices import NAME, using
-from xpusim.frontends.torch.internals import (
-    COMPILE_WITH_INDUCTOR,
-    DEVICE_TYPE,
-    FORMAT_VALUES,
-    RUN_BACKWARD,
-    DeviceGuard,
-    register_backend,
-    tree_leaves,
-)
+from xpusim.frontends.torch.internals import DEVICE_TYPE, FORMAT_VALUES, RUN_BACKWARD, DeviceGuard, register_backend
 from xpusim.frontends.torch.storage import new_storage, resize_storage
 
 _hook_errors: list[BaseException] = []
@@ -70,16 +62,6 @@ def _format_values(tensor: torch.Tensor, indent: int) -> str:
     return FORMAT_VALUES.original(tensor.cpu() if tensor.device.type == NAME else tensor, indent)
 
 
-def _compile_with_inductor(wrapper: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
-    examples = tree_leaves([arguments, [node.meta.get("example_value") for node in graph.graph.nodes]])
-    if any(isinstance(each, torch.Tensor) and each.device.type == NAME for each in examples):
-        raise NotImplementedError(
-            f"Inductor, the default backend of torch.compile, cannot generate code for the {NAME} device. "
-            'Use torch.compile(..., backend="aot_eager")'
-        )
-    return COMPILE_WITH_INDUCTOR.original(wrapper, graph, *arguments, **keywords)
-
-
 def _print_exception(kind: type, error: BaseException, frames: Any, _original: Any = sys.excepthook) -> None:
     """torch's messages tell the user to write C++, and no Python code runs before they are raised.
 
@@ -95,6 +77,5 @@ sys.excepthook = _print_exception
 register_backend(NAME, backend_module=MODULE, device_guard=_Guard())
 RUN_BACKWARD.replace(_run_backward)
 FORMAT_VALUES.replace(_format_values)
-COMPILE_WITH_INDUCTOR.replace(_compile_with_inductor)
 torch.UntypedStorage.__new__ = staticmethod(_new_storage)  # type: ignore[method-assign]
 torch.UntypedStorage.resize_ = _resize_storage  # type: ignore[method-assign, assignment]

@@ -1,4 +1,4 @@
-"""Keeps `torch.compile` out of the simulator.
+"""Keeps `torch.compile` out of the simulator, and says why its default backend cannot serve.
 
 Between its graphs, as inside DDP and FSDP2, it tries to compile every Python function that is called. This device's
 kernels, collectives and finalizers are Python, where another's are native code that it cannot see.
@@ -7,8 +7,12 @@ kernels, collectives and finalizers are Python, where another's are native code 
 import inspect
 import sys
 from types import CodeType
+from typing import Any
 
-from xpusim.frontends.torch.internals import never_compile
+import torch
+
+from xpusim.frontends.torch.devices import NAME
+from xpusim.frontends.torch.internals import COMPILE_WITH_INDUCTOR, never_compile, tree_leaves
 
 
 def hide_from_compiler() -> None:
@@ -27,3 +31,16 @@ def _hide(code: CodeType) -> None:
     never_compile(code)
     for inner in filter(inspect.iscode, code.co_consts):
         _hide(inner)
+
+
+def _compile_with_inductor(wrapper: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
+    examples = tree_leaves([arguments, [node.meta.get("example_value") for node in graph.graph.nodes]])
+    if any(isinstance(each, torch.Tensor) and each.device.type == NAME for each in examples):
+        raise NotImplementedError(
+            f"Inductor, the default backend of torch.compile, cannot generate code for the {NAME} device. "
+            'Use torch.compile(..., backend="aot_eager")'
+        )
+    return COMPILE_WITH_INDUCTOR.original(wrapper, graph, *arguments, **keywords)
+
+
+COMPILE_WITH_INDUCTOR.replace(_compile_with_inductor)

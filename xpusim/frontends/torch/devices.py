@@ -8,12 +8,13 @@ from typing import Any
 import torch
 
 from xpusim.device.state import State, current_state, observers, open_states
+from xpusim.frontends.torch.aten import ATEN
 
 NAME = "xpusim"
 
 _NAMING_KEYS = ("CPU", "PrivateUse1", "AutogradCPU", "AutogradMeta", "AutogradPrivateUse1")
-_for_several: list[torch.library.Library] = []
-"""It stays empty until a simulation has several devices, so that other programs pay nothing for them."""
+_has_had_several = False
+"""Until a simulation has several devices, no operator pays for finding its own."""
 
 
 def current_index() -> int:
@@ -75,7 +76,7 @@ def on_its_tensors_device(function: Callable[..., Any]) -> Callable[..., Any]:
     """torch's own guard does this for other devices. With no tensor, it goes by the keyword `device`."""
 
     def run(*arguments: Any, **keywords: Any) -> Any:
-        if not _for_several:
+        if not _has_had_several:
             return function(*arguments, **keywords)
         index = common_index((arguments, *keywords.values()))
         with using(keywords.get("device") if index is None else index):
@@ -95,11 +96,12 @@ def _to(operator: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _prepare_for(state: State) -> None:
-    if state.settings.device_count > 1 and not _for_several:
-        _for_several.append(torch.library.Library("aten", "IMPL"))
+    global _has_had_several
+    if state.settings.device_count > 1 and not _has_had_several:
+        _has_had_several = True
         for operator in (torch.ops.aten.to.device, torch.ops.aten.to.dtype_layout):
             for key in _NAMING_KEYS:
-                _for_several[0].impl(operator, functools.partial(_to, operator), key)
+                ATEN.impl(operator, functools.partial(_to, operator), key)
 
 
 observers.append(_prepare_for)

@@ -9,6 +9,7 @@ import torch
 from xpusim.device.issuer import issuer
 from xpusim.device.sites import foreign, user_site
 from xpusim.device.tensor import Tensor
+from xpusim.frontends.torch.aten import ATEN, overload
 from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.fallback import fall_back
 from xpusim.frontends.torch.internals import cpu_kernel, needs_a_kernel, schema_of
@@ -16,14 +17,6 @@ from xpusim.frontends.torch.options import Unsupported
 from xpusim.frontends.torch.storage import FLOATS, adopt, dense, store, torch_type
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-
-# A library's registrations last only as long as the object.
-_ATEN = torch.library.Library("aten", "IMPL")
-
-
-def overload(name: str) -> Any:
-    packet, _, variant = name.partition(".")
-    return getattr(getattr(torch.ops.aten, packet), variant or "default")
 
 
 def register(operator: Any, function: Callable[..., Any], *, crosses_devices: bool = False) -> None:
@@ -40,7 +33,7 @@ def register(operator: Any, function: Callable[..., Any], *, crosses_devices: bo
             foreign.site, issuer.frontend = outer
         return fall_back(operator, arguments, keywords, reason)
 
-    _ATEN.impl(operator, run if crosses_devices else on_its_tensors_device(run), "PrivateUse1")
+    ATEN.impl(operator, run if crosses_devices else on_its_tensors_device(run), "PrivateUse1")
 
 
 def exactly(*names: str, crosses_devices: bool = False) -> Callable[[Kernel], Kernel]:
@@ -56,7 +49,7 @@ def exactly(*names: str, crosses_devices: bool = False) -> Callable[[Kernel], Ke
 
 def as_on_the_cpu(name: str) -> None:
     """For an operator such as a view, whose CPU kernel touches no data and so serves this device too."""
-    _ATEN.impl(overload(name), cpu_kernel(overload(name)), "PrivateUse1")
+    ATEN.impl(overload(name), cpu_kernel(overload(name)), "PrivateUse1")
 
 
 def differentiable(name: str) -> Callable[[Kernel], Kernel]:
@@ -64,7 +57,7 @@ def differentiable(name: str) -> Callable[[Kernel], Kernel]:
 
     def decorate(function: Kernel) -> Kernel:
         for key in ("AutogradPrivateUse1", "PrivateUse1"):
-            _ATEN.impl(overload(name), function, key)
+            ATEN.impl(overload(name), function, key)
         return function
 
     return decorate

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 
 from xpusim.frontends.lowering.fallback import falling_back
+from xpusim.frontends.torch.aten import EVERY_OPERATOR
 from xpusim.frontends.torch.decompositions import decompose, is_being_decomposed
 from xpusim.frontends.torch.devices import NAME, current_index, on_its_tensors_device
 from xpusim.frontends.torch.internals import schema_of, takes_numbers_for_tensors, tree_leaves, tree_map
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import on_device
 
-_EVERY_OPERATOR = torch.library.Library("_", "IMPL")
 _CANNOT_RUN = f"the {NAME} device cannot run "
 _ADVICE = ". xpusim.frontends.torch.configure(cpu_fallback=True) runs such operators on the CPU"
 # Only other backends have these, and the CPU does the same under another name.
@@ -102,4 +102,4 @@ def _run_missing(operator: Any, *arguments: Any, **keywords: Any) -> Any:
     return fall_back(operator, arguments, keywords, reason)
 
 
-_EVERY_OPERATOR.fallback(on_its_tensors_device(_run_missing), "PrivateUse1")
+EVERY_OPERATOR.fallback(on_its_tensors_device(_run_missing), "PrivateUse1")

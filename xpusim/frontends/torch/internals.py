@@ -131,6 +131,7 @@ def never_compile(code: CodeType) -> None:
 
 # torch.distributed.
 START_DDP = Hook(DistributedDataParallel, "_ddp_init_helper")
+check_sends_and_receives = torch.distributed.distributed_c10d._check_p2p_op_list
 RENDEZVOUS_BY_SCHEME = _rendezvous_handlers
 innermost_store = attrgetter("_underlying_non_prefix_store")
 tracked_device = attrgetter("_device")

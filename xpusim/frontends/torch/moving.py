@@ -7,10 +7,10 @@ import torch
 from xpusim.device.issuer import issued_by
 from xpusim.device.state import current_state
 from xpusim.frontends.torch import transfers
+from xpusim.frontends.torch.aten import ATEN
 from xpusim.frontends.torch.devices import NAME, using
 from xpusim.frontends.torch.internals import convert_tensors, cpu_kernel, is_subclass, local_part
-from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.storage import direct, numpy_type, on_device, store, tensor_on
+from xpusim.frontends.torch.storage import direct, on_device, tensor_on
 
 _IS_COMPATIBLE = torch.ops.aten._has_compatible_shallow_copy_type.default
 
@@ -34,16 +34,7 @@ def _copy_with_meta(out: torch.Tensor, source: torch.Tensor, non_blocking: bool 
             f"Cannot copy a meta tensor to {NAME}: it has no data, which only simulate(timing_only=True) can do without"
         )
     with using(out.device), issued_by("torch"):
-        return fill_with_unknown(out)
-
-
-def fill_with_unknown(out: torch.Tensor) -> torch.Tensor:
-    """In a timing-only run, what a copy from the host would do."""
-    if out.numel():
-        values = direct(out) or TARGET.empty(out.shape, numpy_type(out.dtype))
-        transfers.upload_unknown(values)
-        store(values, out)
-    return out
+        return transfers.fill_with_unknown(out)
 
 
 def _to_empty(
@@ -64,8 +55,7 @@ def _to_empty(
         return convert_tensors(module, loaded, recurse)
 
 
-_ATEN = torch.library.Library("aten", "IMPL")
 for _key in ("AutogradPrivateUse1", "PrivateUse1", "AutogradMeta"):
-    _ATEN.impl(_IS_COMPATIBLE, _can_take_the_data, _key)
-_ATEN.impl("copy_", _copy_with_meta, "Meta")
+    ATEN.impl(_IS_COMPATIBLE, _can_take_the_data, _key)
+ATEN.impl("copy_", _copy_with_meta, "Meta")
 torch.nn.Module.to_empty = _to_empty  # type: ignore[method-assign, assignment]

@@ -201,6 +201,16 @@ def direct(tensor: torch.Tensor) -> Tensor | None:
     return block if is_whole else block.view(shape, dtype, address - block.ptr)
 
 
+def span_of(x: torch.Tensor) -> Tensor:
+    """The memory from a tensor's first element to its last."""
+    return dense(x.as_strided([strided.extent(x.shape, x.stride())], [1]))
+
+
+def unexpanded_shape(tensor: torch.Tensor) -> tuple[int, ...]:
+    """With 1 for each axis along which it only repeats."""
+    return tuple(size if step else min(size, 1) for size, step in zip(tensor.shape, tensor.stride()))
+
+
 def reusable(out: torch.Tensor | None, shape: Sequence[int], dtype: Any) -> Tensor | None:
     """The memory of `out`, if a kernel can put a result of this shape and NumPy type straight there."""
     return direct(out) if out is not None and out.shape == shape and numpy_type(out.dtype) == dtype else None

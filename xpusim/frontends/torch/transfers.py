@@ -1,8 +1,5 @@
-"""Bytes to and from a device, on the current stream, and the pinned memory that makes that quicker."""
+"""Bytes to and from a device, on the current stream."""
 
-import functools
-import warnings
-import weakref
 from typing import Any
 
 import numpy as np
@@ -17,36 +14,10 @@ from xpusim.device.streams import Stream
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.runtime.copies import xpu_memcpy_peer
 from xpusim.device_api.runtime.streams import find_stream
+from xpusim.frontends.torch.options import TARGET
+from xpusim.frontends.torch.pinned import is_pinned
+from xpusim.frontends.torch.storage import direct, numpy_type, store
 from xpusim.frontends.torch.streams import current_context, current_stream
-
-# Not the runtime's list, since a pinned tensor may be made before a simulation and serve several.
-_pinned: "weakref.WeakSet[torch.UntypedStorage]" = weakref.WeakSet()
-
-
-def pin(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
-    copy = tensor.clone()
-    _pinned.add(copy.untyped_storage())
-    return copy
-
-
-@functools.cache
-def let_torch_allocate_pinned() -> None:
-    """For torch's C++, where it wants a pinned tensor like another. From then on the CPU allocates more slowly."""
-    operator = torch.ops.aten.empty_strided.default
-    original = torch.library.get_kernel(operator, "CPU")
-
-    def allocate(keys: Any, *arguments: Any, pin_memory: bool | None = None, **options: Any) -> torch.Tensor:
-        tensor = original.call_boxed(keys, *arguments, **options)
-        if pin_memory:
-            _pinned.add(tensor.untyped_storage())
-        return tensor
-
-    with warnings.catch_warnings(action="ignore"):  # torch warns of any kernel that replaces one of its own.
-        _ATEN.impl(operator, allocate, "CPU", with_keyset=True)
-
-
-def is_pinned(tensor: torch.Tensor, device: Any = None) -> bool:
-    return tensor.untyped_storage() in _pinned
 
 
 def upload(values: Tensor, host: torch.Tensor, non_blocking: bool = False) -> None:
@@ -68,10 +39,14 @@ def copy_to_peer(out: torch.Tensor, source: torch.Tensor) -> None:
     check(xpu_memcpy_peer(out.device.index, out.data_ptr(), source.device.index, source.data_ptr(), out.nbytes))
 
 
-def upload_unknown(values: Tensor) -> None:
+def fill_with_unknown(out: torch.Tensor) -> torch.Tensor:
     """In a timing-only run, the upload of values that the host never made."""
-    _copy(_upload, values, copies.HostSide(untouched_bytes(values.nbytes)), blocks=True)
-    assume_written(values)
+    if out.numel():
+        values = direct(out) or TARGET.empty(out.shape, numpy_type(out.dtype))
+        _copy(_upload, values, copies.HostSide(untouched_bytes(values.nbytes)), blocks=True)
+        assume_written(values)
+        store(values, out)
+    return out
 
 
 def assume_written(values: Tensor) -> None:
@@ -104,8 +79,3 @@ def _download(call: Call, stream: Stream, values: Tensor, host: copies.HostSide,
 
 def _bytes_of(host: torch.Tensor) -> np.ndarray:
     return host.detach().as_strided([host.numel()], [1]).view(torch.uint8).numpy()
-
-
-_ATEN = torch.library.Library("aten", "IMPL")
-_ATEN.impl("_pin_memory", pin, "CPU")
-_ATEN.impl("is_pinned", is_pinned, "CPU")

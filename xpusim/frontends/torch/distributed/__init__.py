@@ -5,16 +5,16 @@ from typing import Any
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
-from xpusim.frontends.torch import transfers
+from xpusim.frontends.torch import pinned
 from xpusim.frontends.torch.devices import NAME
 from xpusim.frontends.torch.distributed import batch_norm  # noqa: F401
 from xpusim.frontends.torch.distributed.group import BACKEND, ProcessGroupBKCL
-from xpusim.frontends.torch.internals import START_DDP
+from xpusim.frontends.torch.internals import START_DDP, check_sends_and_receives
 
 
 def _batch_isend_irecv(p2p_op_list: list[dist.P2POp], _original: Any = dist.batch_isend_irecv) -> list[dist.Work]:
     """torch posts them together only for a group that is written in C++, and one at a time they could deadlock."""
-    distributed_c10d._check_p2p_op_list(p2p_op_list)
+    check_sends_and_receives(p2p_op_list)
     group = p2p_op_list[0].group or dist.group.WORLD
     if not isinstance(group, ProcessGroupBKCL):
         return _original(p2p_op_list)
@@ -26,7 +26,7 @@ def _batch_isend_irecv(p2p_op_list: list[dist.P2POp], _original: Any = dist.batc
 def _start_ddp(ddp: Any, *arguments: Any) -> None:
     """With either option, DDP tells the other ranks which parameters it used, from pinned memory."""
     if ddp.device_type == NAME and (ddp.find_unused_parameters or ddp.static_graph or arguments[-1]):
-        transfers.let_torch_allocate_pinned()
+        pinned.let_torch_allocate_pinned()
     START_DDP.original(ddp, *arguments)
 
 

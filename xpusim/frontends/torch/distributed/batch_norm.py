@@ -1,11 +1,10 @@
 """The steps of `nn.SyncBatchNorm`. torch has them only for CUDA, so the CPU cannot stand in. All work in float32."""
 
 import torch
+from torch import Tensor
 
+from xpusim.frontends.torch.aten import Maybe
 from xpusim.frontends.torch.dispatch import exactly
-
-Tensor = torch.Tensor
-Maybe = torch.Tensor | None
 
 
 @exactly("batch_norm_stats")

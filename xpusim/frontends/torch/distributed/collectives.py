@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -14,11 +14,10 @@ from xpusim import bkcl
 from xpusim.device.calls import check
 from xpusim.device.issuer import issued_by
 from xpusim.device_api.bkcl.constants import DTYPE_NAMES, BKCLDataType, BKCLOp
+from xpusim.frontends.torch.aten import Tensors
 from xpusim.frontends.torch.storage import on_device
 from xpusim.frontends.torch.streams import Stream
 from xpusim.schema.arguments import expect
-
-Tensors = Sequence[torch.Tensor]
 
 _TYPES = {getattr(torch, name): member for member, name in DTYPE_NAMES.items()}
 _OPERATIONS = {
@@ -29,6 +28,15 @@ _OPERATIONS = {
     "MIN": BKCLOp.BKCL_MIN,
     "MAX": BKCLOp.BKCL_MAX,
 }
+
+
+@contextlib.contextmanager
+def as_a_group() -> Iterator[None]:
+    check(bkcl.bkcl_group_start())
+    try:
+        yield
+    finally:
+        check(bkcl.bkcl_group_end())
 
 
 class Collectives:
@@ -47,21 +55,11 @@ class Collectives:
     def together(self) -> Iterator[None]:
         """Nothing is posted until every call's arguments have passed."""
         yield
-        self._post()
-        for step in self._afterwards:
-            step()
-
-    @issued_by("torch")
-    def _post(self) -> None:
-        is_group = len(self._calls) > 1
-        if is_group:
-            check(bkcl.bkcl_group_start())
-        try:
+        with issued_by("torch"), as_a_group() if len(self._calls) > 1 else contextlib.nullcontext():
             for call in self._calls:
                 check(call())
-        finally:
-            if is_group:
-                check(bkcl.bkcl_group_end())
+        for step in self._afterwards:
+            step()
 
     def all_reduce(self, x: torch.Tensor, op: Any) -> None:
         values = self._target(x, keeps=True)

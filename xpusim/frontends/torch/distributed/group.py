@@ -18,8 +18,9 @@ from xpusim.device.memory.small_values import MOST_KEPT_BYTES
 from xpusim.device.state import current_state
 from xpusim.device_api.native import leave_first_call_mark
 from xpusim.frontends.torch import randomness
+from xpusim.frontends.torch.aten import Tensors
 from xpusim.frontends.torch.devices import common_index
-from xpusim.frontends.torch.distributed.collectives import Collectives, Tensors
+from xpusim.frontends.torch.distributed.collectives import Collectives, as_a_group
 from xpusim.frontends.torch.distributed.membership import Membership
 from xpusim.frontends.torch.distributed.work import Work
 from xpusim.frontends.torch.internals import is_subclass, tree_leaves, tree_map_only
@@ -140,11 +141,8 @@ class ProcessGroupBKCL(dist.ProcessGroup):
         stream = default_stream(communicator.choose_device(None))
         if (current := current_stream(stream.device_index)).stream_id:
             stream.wait_stream(current)
-        check(bkcl.bkcl_group_start())
-        try:
+        with as_a_group():
             check(bkcl.bkcl_barrier(communicator.handle))
-        finally:
-            check(bkcl.bkcl_group_end())
         return Work(stream, [], [stream.synchronize], is_async=False)
 
     @contextlib.contextmanager

@@ -8,9 +8,9 @@ import torch
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.target import dims
+from xpusim.frontends.torch.aten import Maybe, decomposed
 from xpusim.frontends.torch.dispatch import kernel
-from xpusim.frontends.torch.operators.composed import decomposed
-from xpusim.frontends.torch.operators.pointwise import Out, clamp, float_unary, unary
+from xpusim.frontends.torch.operators.pointwise import clamp, float_unary, unary
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import as_element, dense, numpy_type
 from xpusim.ops.attributes import choice
@@ -35,13 +35,13 @@ def gradient_of(name: str, gradient: torch.Tensor, saved: torch.Tensor, *paramet
 
 
 @kernel("relu")
-def relu(x: torch.Tensor, *, out: Out = None) -> Tensor:
+def relu(x: torch.Tensor, *, out: Maybe = None) -> Tensor:
     expect(x.dtype != torch.bool, "relu takes numbers, not bool")
     return unary("relu", x, out=out) if x.is_floating_point() else clamp(x, 0, out=out)
 
 
 @kernel("hardtanh")
-def hardtanh(x: torch.Tensor, low: Any = -1, high: Any = 1, *, out: Out = None) -> Tensor:
+def hardtanh(x: torch.Tensor, low: Any = -1, high: Any = 1, *, out: Maybe = None) -> Tensor:
     return clamp(x, *(as_element(bound, numpy_type(x.dtype)) for bound in (low, high)), out=out)
 
 
@@ -57,7 +57,7 @@ def shrink_backward(gradient: torch.Tensor, x: torch.Tensor, limit: float) -> Te
 
 
 @kernel("leaky_relu")
-def leaky_relu(x: torch.Tensor, slope: float = 0.01, *, out: Out = None) -> Tensor:
+def leaky_relu(x: torch.Tensor, slope: float = 0.01, *, out: Maybe = None) -> Tensor:
     return unary("leaky_relu", x, slope, out=out)
 
 
@@ -69,12 +69,12 @@ def leaky_relu_backward(gradient: torch.Tensor, x: torch.Tensor, slope: float, i
 
 
 @kernel("hardsigmoid")
-def hardsigmoid(x: torch.Tensor, *, out: Out = None) -> Tensor:
+def hardsigmoid(x: torch.Tensor, *, out: Maybe = None) -> Tensor:
     return unary("hard_sigmoid", x, 1 / 6, out=out)
 
 
 @kernel("gelu")
-def gelu(x: torch.Tensor, *, approximate: str = "none", out: Out = None) -> Tensor:
+def gelu(x: torch.Tensor, *, approximate: str = "none", out: Maybe = None) -> Tensor:
     return unary(_GELUS[choice("approximate", approximate, *_GELUS)], x, out=out)
 
 
@@ -91,7 +91,7 @@ def _exponential_unit(alpha: float, scale: float, input_scale: float) -> tuple[A
 
 
 @kernel("elu")
-def elu(x: torch.Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1, *, out: Out = None) -> Any:
+def elu(x: torch.Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1, *, out: Maybe = None) -> Any:
     if unit := _exponential_unit(alpha, scale, input_scale):
         return unary(unit[0], x, *unit[1:], out=out)
     return decomposed("elu", x, alpha, scale, input_scale)
@@ -106,12 +106,12 @@ def elu_backward(gradient: torch.Tensor, *attributes: Any) -> Any:
 
 
 @kernel("softplus")
-def softplus(x: torch.Tensor, beta: float = 1, threshold: float = 20, *, out: Out = None) -> Tensor:
+def softplus(x: torch.Tensor, beta: float = 1, threshold: float = 20, *, out: Maybe = None) -> Tensor:
     return unary("softplus", x, beta, threshold, out=out)
 
 
 @kernel("mish")
-def mish(x: torch.Tensor, *, out: Out = None) -> Tensor:
+def mish(x: torch.Tensor, *, out: Maybe = None) -> Tensor:
     return unary("mish", x, _MISH_THRESHOLD, out=out)
 
 
@@ -131,7 +131,7 @@ def log_sigmoid_backward(gradient: torch.Tensor, x: torch.Tensor, buffer: torch.
 
 
 @kernel("logit")
-def logit(x: torch.Tensor, eps: float | None = None, *, out: Out = None) -> Any:
+def logit(x: torch.Tensor, eps: float | None = None, *, out: Maybe = None) -> Any:
     """xdnn would clip to 1 - eps without first rounding that to the data's type."""
     return float_unary("logit", x, -math.inf, out=out) if eps is None else decomposed("logit", x, eps)
 

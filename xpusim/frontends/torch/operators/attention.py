@@ -9,12 +9,11 @@ import torch
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import unary
 from xpusim.frontends.torch import kept
-from xpusim.frontends.torch.dispatch import differentiable, exactly, overload
-from xpusim.frontends.torch.operators.indexing import span_of
+from xpusim.frontends.torch.aten import Maybe, overload
+from xpusim.frontends.torch.dispatch import differentiable, exactly
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import HALVES, adopt, dense, numpy_type
+from xpusim.frontends.torch.storage import FLOATS, adopt, dense, numpy_type, span_of, unexpanded_shape
 
-Maybe = torch.Tensor | None
 _FUSED = "_scaled_dot_product_fused_attention_overrideable"
 
 
@@ -51,7 +50,7 @@ def _may_fuse() -> bool:
 
 def _score_shape(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, is_grouped: bool) -> tuple[int, ...] | None:
     """None unless the fused call can take these."""
-    if not (q.dtype == k.dtype == v.dtype in (torch.float32, *HALVES) and q.device == k.device == v.device):
+    if not (q.dtype == k.dtype == v.dtype in FLOATS and q.device == k.device == v.device):
         return None
     if not (q.ndim == k.ndim == v.ndim >= 2 + is_grouped and all(each.numel() for each in (q, k, v))):
         return None
@@ -76,7 +75,7 @@ def _with_four_axes(x: torch.Tensor, batch: tuple[int, ...]) -> torch.Tensor:
 
 def _additive(mask: torch.Tensor, dtype: torch.dtype) -> Tensor:
     """Without the axes along which it only repeats. A model's layers share one mask, and so its conversion."""
-    distinct = mask.as_strided([size if step else 1 for size, step in zip(mask.shape, mask.stride())], mask.stride())
+    distinct = mask.as_strided(unexpanded_shape(mask), mask.stride())
     if mask.dtype != torch.bool:
         return dense(distinct)
 

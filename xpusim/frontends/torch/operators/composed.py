@@ -6,15 +6,14 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel, overload
-from xpusim.frontends.torch.internals import decomposition_table, tree_map_only
+from xpusim.frontends.torch.aten import Maybe, decomposed
+from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel
+from xpusim.frontends.torch.internals import tree_map_only
 from xpusim.frontends.torch.operators.pointwise import floating
 from xpusim.frontends.torch.storage import HALVES
 from xpusim.schema.arguments import expect
-
-Tensor = torch.Tensor
-_NONE, _MEAN = 0, 1
 
 # Any missing operator tries torch's own definition. Naming these common ones saves a copy of each result.
 _DECOMPOSED = (
@@ -24,10 +23,6 @@ _DECOMPOSED = (
 )
 # And for these, whose gradients follow from the definitions.
 _DECOMPOSED_WITH_GRADIENTS = [f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)]
-
-
-def decomposed(name: str, *arguments: Any, **keywords: Any) -> Any:
-    return decomposition_table[overload(name)](*arguments, **keywords)
 
 
 def in_float32(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -86,11 +81,6 @@ def pdist(x: Tensor, order: float = 2) -> Tensor:
     return torch.linalg.vector_norm(x[first] - x[second], order, -1)
 
 
-@exactly("_efficientzerotensor")
-def zeros(size: Any, **options: Any) -> Tensor:
-    return torch.zeros(size, **options)
-
-
 @exactly("_native_batch_norm_legit")
 def batch_norm(*arguments: Any) -> Any:
     """torch's definition gives the saved statistics another shape than the CPU does."""
@@ -114,18 +104,6 @@ def std(x: Tensor, dim: Any = None, **options: Any) -> Tensor:
 @kernel("var_mean.correction")
 def var_mean(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False) -> tuple[Any, ...]:
     return var(x, dim, correction=correction, keepdim=keepdim), x.mean(dim, keepdim)
-
-
-def _reduced(losses: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
-    losses = losses if weight is None else losses * weight
-    return losses if reduction == _NONE else losses.mean() if reduction == _MEAN else losses.sum()
-
-
-@kernel("binary_cross_entropy")
-@in_float32
-def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = _MEAN) -> Tensor:
-    log_yes, log_no = (each.log().clamp_min_(-100) for each in (x, 1 - x))
-    return _reduced((target - 1) * log_no - target * log_yes, weight, reduction)
 
 
 @kernel("trunc")
@@ -169,36 +147,14 @@ def expm1(x: Tensor) -> Tensor:
     return (x.exp() + 1) * (x / 2).tanh()
 
 
-@exactly("eye.out", "eye.m_out")
-def eye(rows: int, columns: int | None = None, *, out: Tensor) -> Tensor:
-    out.resize_(rows, rows if columns is None else columns).zero_().diagonal().fill_(1)
-    return out
-
-
-@kernel("nll_loss_backward", "nll_loss2d_backward")
-def nll_loss_backward(gradient: Tensor, x: Tensor, target: Tensor, *attributes: Any) -> Tensor:
-    weight, reduction, ignored, total_weight = attributes
-    axis = min(x.ndim - 1, 1)
-    per_class = (-1, *[1] * (x.ndim - 1 - axis))
-    target = target.unsqueeze(axis) if x.ndim > 1 else target
-    if reduction == _MEAN:
-        gradient = gradient / total_weight
-    elif reduction == _NONE and x.ndim > 1:
-        gradient = gradient.unsqueeze(axis)
-    if weight is not None:
-        gradient = gradient * weight.view(per_class)
-    classes = torch.arange(x.shape[axis], device=x.device).view(per_class)
-    return torch.where((classes == target) & (target != ignored), -gradient, 0)
-
-
-def _biased(gates: Tensor, bias: Tensor | None) -> Tensor:
+def _biased(gates: Tensor, bias: Maybe) -> Tensor:
     return gates if bias is None else gates + bias
 
 
 # torch sends recurrent layers on any accelerator to these two. The last result is scratch for its own gradients.
 @differentiable("_thnn_fused_lstm_cell")
 def lstm_cell(
-    inputs: Tensor, hidden: Tensor, cell: Tensor, input_bias: Tensor | None = None, hidden_bias: Tensor | None = None
+    inputs: Tensor, hidden: Tensor, cell: Tensor, input_bias: Maybe = None, hidden_bias: Maybe = None
 ) -> tuple[Tensor, ...]:
     admit, forget, candidate, emit = (_biased(inputs, input_bias) + _biased(hidden, hidden_bias)).chunk(4, 1)
     cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
@@ -207,7 +163,7 @@ def lstm_cell(
 
 @differentiable("_thnn_fused_gru_cell")
 def gru_cell(
-    inputs: Tensor, hidden: Tensor, state: Tensor, input_bias: Tensor | None = None, hidden_bias: Tensor | None = None
+    inputs: Tensor, hidden: Tensor, state: Tensor, input_bias: Maybe = None, hidden_bias: Maybe = None
 ) -> tuple[Tensor, ...]:
     reset, update, new = zip(_biased(inputs, input_bias).chunk(3, 1), _biased(hidden, hidden_bias).chunk(3, 1))
     candidate = (new[0] + torch.add(*reset).sigmoid() * new[1]).tanh()

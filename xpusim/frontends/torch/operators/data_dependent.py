@@ -7,6 +7,7 @@ import torch
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.target import axis_of, dims
+from xpusim.frontends.torch.aten import Maybe
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import adopt, dense
@@ -74,7 +75,7 @@ def repeat_interleave(repeats: torch.Tensor, *, output_size: int | None = None) 
 
 
 @kernel("bincount")
-def bincount(x: torch.Tensor, weights: torch.Tensor | None = None, minlength: int = 0) -> torch.Tensor:
+def bincount(x: torch.Tensor, weights: Maybe = None, minlength: int = 0) -> torch.Tensor:
     expect(x.ndim == 1 and not x.is_floating_point(), f"bincount takes a vector of integers, not {x.dtype} {x.shape}")
     require(weights is None or weights.dtype == torch.float32, "the sums would be float64")
     x = x.long()

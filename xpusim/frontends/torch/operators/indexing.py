@@ -1,4 +1,4 @@
-"""Joining and selecting."""
+"""Reading and writing the elements that indices or masks select."""
 
 import functools
 from collections.abc import Sequence
@@ -10,27 +10,13 @@ from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import indexing, movement, strided
 from xpusim.frontends.lowering.selection import Selection
 from xpusim.frontends.lowering.target import axis_of, broadcast_shapes, dims
+from xpusim.frontends.torch.aten import Maybe
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import as_element, dense, is_number, numpy_type, require_arithmetic
+from xpusim.frontends.torch.storage import dense, is_number, numpy_type, require_arithmetic, span_of, unexpanded_shape
 from xpusim.schema.arguments import expect
 
-Out = torch.Tensor | None
 _ASSIGN, _ADD = 0, 1
-
-
-@kernel("cat")
-def cat(parts: Sequence[torch.Tensor], dim: int = 0) -> Tensor:
-    dtype = functools.reduce(torch.promote_types, (part.dtype for part in parts))
-    # torch lets a tensor of shape [0] join any other.
-    shaped = [part for part in parts if part.shape != (0,)] or parts
-    return movement.concat(TARGET, [dense(part, dtype) for part in shaped], dim)
-
-
-@kernel("constant_pad_nd")
-def pad(x: torch.Tensor, sides: Sequence[int], value: float = 0) -> Tensor:
-    before, after = ([*[0] * (x.ndim - len(sides) // 2), *sides[start::2][::-1]] for start in (0, 1))
-    return movement.pad(TARGET, dense(x), before, after, as_element(value, numpy_type(x.dtype)))
 
 
 @kernel("index_select")
@@ -73,7 +59,9 @@ def gather(x: torch.Tensor, dim: int, index: torch.Tensor, *, sparse_grad: bool 
     return out
 
 
-def scatter(reduction: int, x: torch.Tensor, dim: int, index: torch.Tensor, source: Any, *, out: Out = None) -> Tensor:
+def scatter(
+    reduction: int, x: torch.Tensor, dim: int, index: torch.Tensor, source: Any, *, out: Maybe = None
+) -> Tensor:
     (positions, axis), values = _element_index(x, dim, index), dense(x)
     if not positions.size:
         return values
@@ -90,12 +78,7 @@ def scatter(reduction: int, x: torch.Tensor, dim: int, index: torch.Tensor, sour
     return result
 
 
-def span_of(x: torch.Tensor) -> Tensor:
-    """The memory from a tensor's first element to its last."""
-    return dense(x.as_strided([strided.extent(x.shape, x.stride())], [1]))
-
-
-def _selection(x: torch.Tensor, indices: Sequence[torch.Tensor | None], from_end: bool = True) -> Selection:
+def _selection(x: torch.Tensor, indices: Sequence[Maybe], from_end: bool = True) -> Selection:
     given = {axis: each.to(x.device) for axis, each in enumerate(indices) if each is not None}
     dtype = functools.reduce(torch.promote_types, (each.dtype for each in given.values()))
     for each in given.values():
@@ -104,13 +87,13 @@ def _selection(x: torch.Tensor, indices: Sequence[torch.Tensor | None], from_end
     return Selection(view, {axis: dense(each, dtype) for axis, each in given.items()}, from_end)
 
 
-def _is_mask(index: torch.Tensor | None) -> bool:
+def _is_mask(index: Maybe) -> bool:
     return index is not None and index.dtype in (torch.bool, torch.uint8)
 
 
-def _without_masks(x: torch.Tensor, indices: Sequence[Any]) -> list[torch.Tensor | None]:
+def _without_masks(x: torch.Tensor, indices: Sequence[Any]) -> list[Maybe]:
     """A mask stands for the positions where it holds, along as many axes as it has."""
-    plain: list[torch.Tensor | None] = []
+    plain: list[Maybe] = []
     for each in indices:
         if _is_mask(each):
             covered = x.shape[len(plain) : len(plain) + each.ndim]
@@ -121,15 +104,14 @@ def _without_masks(x: torch.Tensor, indices: Sequence[Any]) -> list[torch.Tensor
 
 
 @kernel("index.Tensor")
-def index(x: torch.Tensor, indices: Sequence[torch.Tensor | None]) -> Tensor:
+def index(x: torch.Tensor, indices: Sequence[Maybe]) -> Tensor:
     return _selection(x, _without_masks(x, indices)).read(TARGET)
 
 
 def _put(x: torch.Tensor, chosen: Selection, values: Any, accumulate: bool = False) -> torch.Tensor:
     if accumulate:
         require_arithmetic(x.dtype)
-    repeats = any(size > 1 and not step for size, step in zip(x.shape, x.stride()))
-    expect(not repeats, "cannot write to a view that repeats its elements")
+    expect(unexpanded_shape(x) == x.shape, "cannot write to a view that repeats its elements")
     if not is_number(values):
         values = values.to(x.device).squeeze(tuple(range(values.ndim - len(chosen.shape))))
         fits = broadcast_shapes(tuple(values.shape), chosen.shape) == chosen.shape
@@ -149,7 +131,7 @@ def index_put(
     return _put(x, _selection(x, _without_masks(x, indices)), values, accumulate)
 
 
-def _along(x: torch.Tensor, dim: int, index: torch.Tensor, out: Out, from_end: bool = False) -> tuple[Any, Selection]:
+def _along(x: torch.Tensor, dim: int, index: torch.Tensor, out: Maybe, from_end: bool = False) -> tuple[Any, Selection]:
     """The tensor to update, which is a copy unless the operator is in place, and these positions of one axis of it."""
     expect(index.ndim <= 1, f"the index must be a vector, not of shape {tuple(index.shape)}")
     result = x if out is x else x.clone()
@@ -157,8 +139,15 @@ def _along(x: torch.Tensor, dim: int, index: torch.Tensor, out: Out, from_end: b
 
 
 def _update_along(
-    accumulate: bool, x: torch.Tensor, dim: int, index: torch.Tensor, source: Any, *, alpha: float = 1, out: Out = None
-) -> Out:
+    accumulate: bool,
+    x: torch.Tensor,
+    dim: int,
+    index: torch.Tensor,
+    source: Any,
+    *,
+    alpha: float = 1,
+    out: Maybe = None,
+) -> Maybe:
     result, chosen = _along(x, dim, index, out)
     expect(dims(source.shape) == chosen.shape, f"the source has shape {tuple(source.shape)}, not {chosen.shape}")
     expect(source.dtype == x.dtype, f"the source must be {x.dtype}, not {source.dtype}")
@@ -167,23 +156,26 @@ def _update_along(
 
 
 @kernel("index_fill.int_Scalar", "index_fill.int_Tensor")
-def index_fill(x: torch.Tensor, dim: int, index: torch.Tensor, value: Any, *, out: Out = None) -> Out:
+def index_fill(x: torch.Tensor, dim: int, index: torch.Tensor, value: Any, *, out: Maybe = None) -> Maybe:
     expect(not getattr(value, "ndim", 0), "the value must have no dimensions")
     result = _put(*_along(x, dim, index, out, from_end=True), value)
     return None if out is x else result
 
 
-def triangle(name: str, x: torch.Tensor, diagonal: int = 0) -> Tensor:
-    expect(x.ndim >= 2, f"a tensor of shape {tuple(x.shape)} has no triangle")
-    out = TARGET.empty(x.shape, numpy_type(x.dtype))
-    if out.size:
-        TARGET.launch(name, dense(x), out, x.shape, diagonal)
-    return out
+@kernel("take")
+def take(x: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    expect(index.dtype == torch.int64, f"the index must be int64, not {index.dtype}")
+    return x.flatten()[index.flatten()].view(index.shape)
+
+
+@kernel("put")
+def put(x: torch.Tensor, index: torch.Tensor, source: torch.Tensor, accumulate: bool = False) -> torch.Tensor:
+    expect(index.dtype == torch.int64, f"the index must be int64, not {index.dtype}")
+    expect(index.numel() == source.numel(), f"there are {index.numel()} positions, but {source.numel()} values")
+    return x.flatten().index_put([index.flatten()], source.flatten(), accumulate).view(x.shape)
 
 
 kernel("scatter.src", "scatter.value")(functools.partial(scatter, _ASSIGN))
 kernel("scatter_add")(functools.partial(scatter, _ADD))
 kernel("index_copy")(functools.partial(_update_along, False))
 kernel("index_add")(functools.partial(_update_along, True))
-kernel("tril")(functools.partial(triangle, "tril"))
-kernel("triu")(functools.partial(triangle, "triu"))

@@ -13,12 +13,12 @@ from xpusim.frontends.lowering.indexing import apart_from
 from xpusim.frontends.lowering.movement import concat
 from xpusim.frontends.lowering.target import dims
 from xpusim.frontends.torch import kept
-from xpusim.frontends.torch.dispatch import exactly, overload
+from xpusim.frontends.torch.aten import Tensors, overload
+from xpusim.frontends.torch.dispatch import exactly
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.storage import HALVES, dense, direct, on_device, store
+from xpusim.frontends.torch.storage import FLOATS, dense, direct, on_device, store
 from xpusim.schema.arguments import expect
 
-Tensors = Sequence[torch.Tensor]
 Step = Callable[..., object]
 _LAUNCHES_TO_JOIN = 3
 _LEAST_INVERTIBLE = 2.0**-127  # In float32.
@@ -27,7 +27,7 @@ _LEAST_INVERTIBLE = 2.0**-127  # In float32.
 def is_alike(*tensors: torch.Tensor) -> bool:
     """Whether they are floats on the device, of one type and shape."""
     first = tensors[0]
-    is_float = first.dtype in (torch.float32, *HALVES) and first.numel() > 0
+    is_float = first.dtype in FLOATS and first.numel() > 0
     return is_float and all(
         on_device(each) and (each.shape, each.dtype) == (first.shape, first.dtype) for each in tensors
     )

@@ -1,11 +1,10 @@
 """The operators behind `torch.amp.GradScaler("xpusim")`."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 
 from xpusim.device.tensor import Tensor
+from xpusim.frontends.torch.aten import Maybe, Tensors
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.operators.pointwise import float_unary
 from xpusim.frontends.torch.options import TARGET
@@ -13,7 +12,7 @@ from xpusim.frontends.torch.storage import adopt, dense, direct, store
 
 
 @kernel("reciprocal")
-def reciprocal(x: torch.Tensor, *, out: torch.Tensor | None = None) -> Tensor | torch.Tensor:
+def reciprocal(x: torch.Tensor, *, out: Maybe = None) -> Tensor | torch.Tensor:
     """The scaler inverts its scale in float64, which xdnn lacks. The host does that, as it needs the number anyway."""
     if x.dtype == torch.float64 and not x.ndim:
         return x.cpu().reciprocal().to(x.device)
@@ -21,7 +20,7 @@ def reciprocal(x: torch.Tensor, *, out: torch.Tensor | None = None) -> Tensor | 
 
 
 @exactly("_amp_foreach_non_finite_check_and_unscale_")
-def check_and_unscale(gradients: Sequence[torch.Tensor], found: torch.Tensor, inverse_scale: torch.Tensor) -> None:
+def check_and_unscale(gradients: Tensors, found: torch.Tensor, inverse_scale: torch.Tensor) -> None:
     gradients = [each for each in gradients if each.numel()]
     if not gradients:
         return

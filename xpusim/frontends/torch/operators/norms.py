@@ -10,8 +10,9 @@ from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import layers
 from xpusim.frontends.lowering.movement import full
 from xpusim.frontends.torch import kept
+from xpusim.frontends.torch.aten import Ints, Maybe
 from xpusim.frontends.torch.dispatch import exactly, kernel
-from xpusim.frontends.torch.operators.layers import Gradients, Ints, Maybe, cleared, wanted_gradients
+from xpusim.frontends.torch.operators.layers import Gradients, cleared, wanted_gradients
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import adopt, dense, optional, store
 from xpusim.schema.arguments import expect

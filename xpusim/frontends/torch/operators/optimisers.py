@@ -12,13 +12,14 @@ from torch.autograd.graph import increment_version
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.arithmetic import binary
 from xpusim.frontends.torch import kept
+from xpusim.frontends.torch.aten import Maybe, Tensors
 from xpusim.frontends.torch.dispatch import exactly
-from xpusim.frontends.torch.operators.list_steps import Tensors, is_alike, joined
+from xpusim.frontends.torch.operators.list_steps import is_alike, joined
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import adopt, dense, on_device, store
 
-Maybe = torch.Tensor | None
 _PADDLE_MODE = 0, 2, 1, 0.0
+"""The only step, mode, bias correction and weight decay that `multi_tensor_adam` takes."""
 
 
 class _Adam(NamedTuple):

@@ -11,23 +11,12 @@ import torch
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.target import broadcast_shapes, dims
-from xpusim.frontends.torch.dispatch import exactly, kernel
+from xpusim.frontends.torch.aten import Maybe
+from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.internals import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import (
-    HALVES,
-    adopt,
-    as_element,
-    dense,
-    is_number,
-    number,
-    numpy_type,
-    reusable,
-    store,
-)
+from xpusim.frontends.torch.storage import HALVES, adopt, as_element, dense, is_number, number, numpy_type, reusable
 from xpusim.schema.arguments import expect
-
-Out = torch.Tensor | None
 
 # torch's name, then xdnn's.
 _GIVE_FLOATS = {
@@ -57,16 +46,16 @@ def floating(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
 
 
-def unary(name: str, x: torch.Tensor, *parameters: Any, dtype: torch.dtype | None = None, out: Out = None) -> Tensor:
+def unary(name: str, x: torch.Tensor, *parameters: Any, dtype: torch.dtype | None = None, out: Maybe = None) -> Tensor:
     values = dense(x, dtype)
     return arithmetic.unary(TARGET, name, values, *parameters, out=reusable(out, values.shape, values.dtype))
 
 
-def float_unary(name: str, x: torch.Tensor, *parameters: Any, out: Out = None) -> Tensor:
+def float_unary(name: str, x: torch.Tensor, *parameters: Any, out: Maybe = None) -> Tensor:
     return unary(name, x, *parameters, dtype=floating(x.dtype), out=out)
 
 
-def binary(name: str, x: Any, y: Any, *, dtype: torch.dtype | None = None, out: Out = None) -> Tensor:
+def binary(name: str, x: Any, y: Any, *, dtype: torch.dtype | None = None, out: Maybe = None) -> Tensor:
     dtype = dtype or torch.result_type(x, y)
     if dtype == torch.bool:
         name = _ON_BOOLS.get(name, name)
@@ -93,7 +82,7 @@ def _scales(x: Any, y: Any) -> bool:
 
 
 @kernel("add.Tensor")
-def add(x: Any, y: Any, *, alpha: Any = 1, out: Out = None) -> Tensor:
+def add(x: Any, y: Any, *, alpha: Any = 1, out: Maybe = None) -> Tensor:
     if _scales(x, y):
         return unary("scale", x, True, 1.0, float(number(y) * alpha), out=out)
     dtype = torch.result_type(x, y)
@@ -106,19 +95,19 @@ def add(x: Any, y: Any, *, alpha: Any = 1, out: Out = None) -> Tensor:
 
 
 @kernel("sub.Tensor")
-def sub(x: Any, y: Any, *, alpha: Any = 1, out: Out = None) -> Tensor:
+def sub(x: Any, y: Any, *, alpha: Any = 1, out: Maybe = None) -> Tensor:
     return binary("sub", x, y, out=out) if alpha == 1 and not _scales(x, y) else add(x, y, alpha=-alpha, out=out)
 
 
 @kernel("mul.Tensor")
-def mul(x: Any, y: Any, *, out: Out = None) -> Tensor:
+def mul(x: Any, y: Any, *, out: Maybe = None) -> Tensor:
     if _scales(x, y):
         return unary("scale", x, False, float(number(y)), -0.0, out=out)
     return binary("mul", x, y, out=out)
 
 
 @kernel("div.Tensor", "div.Tensor_mode")
-def div(x: Any, y: Any, *, rounding_mode: str | None = None, out: Out = None) -> Tensor:
+def div(x: Any, y: Any, *, rounding_mode: str | None = None, out: Maybe = None) -> Tensor:
     dtype = torch.result_type(x, y)
     expect(rounding_mode in (None, "trunc", "floor"), f"there is no rounding_mode {rounding_mode!r}")
     if rounding_mode == "trunc" and dtype.is_floating_point:
@@ -128,14 +117,14 @@ def div(x: Any, y: Any, *, rounding_mode: str | None = None, out: Out = None) ->
 
 
 @kernel("pow.Tensor_Scalar")
-def power(x: torch.Tensor, exponent: Any, *, out: Out = None) -> Tensor:
+def power(x: torch.Tensor, exponent: Any, *, out: Maybe = None) -> Tensor:
     if x.is_floating_point() and exponent in _POWERS:
         return unary(_POWERS[exponent], x, out=out)
     expect(exponent >= 0 or torch.result_type(x, exponent).is_floating_point, "integers have no negative powers")
     return binary("pow", x, exponent, out=out)
 
 
-def bitwise(name: str, x: Any, y: Any, *, out: Out = None) -> Tensor:
+def bitwise(name: str, x: Any, y: Any, *, out: Maybe = None) -> Tensor:
     dtype = torch.result_type(x, y)
     if dtype == torch.bool:
         return binary(name, x, y, out=out)
@@ -148,7 +137,7 @@ def bitwise(name: str, x: Any, y: Any, *, out: Out = None) -> Tensor:
 
 
 @kernel("bitwise_not")
-def bitwise_not(x: torch.Tensor, *, out: Out = None) -> Tensor:
+def bitwise_not(x: torch.Tensor, *, out: Maybe = None) -> Tensor:
     return unary("logical_not", x, out=out) if x.dtype == torch.bool else binary("sub", -1, x, out=out)
 
 
@@ -166,7 +155,7 @@ def masked_fill(x: torch.Tensor, mask: torch.Tensor, value: Any) -> Tensor:
 
 
 @kernel("clamp")
-def clamp(x: torch.Tensor, low: Any = None, high: Any = None, *, out: Out = None) -> Tensor:
+def clamp(x: torch.Tensor, low: Any = None, high: Any = None, *, out: Maybe = None) -> Tensor:
     expect(low is not None or high is not None, "clamp needs a min or a max")
     if low is None or high is None:
         return binary("min", x, high, out=out) if low is None else binary("max", x, low, out=out)
@@ -176,12 +165,12 @@ def clamp(x: torch.Tensor, low: Any = None, high: Any = None, *, out: Out = None
 
 
 @kernel("clamp.Tensor")
-def clamp_between_tensors(x: torch.Tensor, low: Out = None, high: Out = None) -> Any:
+def clamp_between_tensors(x: torch.Tensor, low: Maybe = None, high: Maybe = None) -> Any:
     return clamp(x, low, high) if low is None or high is None else x.clamp_min(low).clamp_max(high)
 
 
 @kernel("sign", "sgn")
-def sign(x: torch.Tensor, *, out: Out = None) -> Any:
+def sign(x: torch.Tensor, *, out: Maybe = None) -> Any:
     """xdnn's keeps a NaN, whose sign in torch is 0."""
     if x.dtype == torch.bool:
         return x.clone()
@@ -189,18 +178,18 @@ def sign(x: torch.Tensor, *, out: Out = None) -> Any:
     return arithmetic.unary(TARGET, "nan_to_num", signs, 0, 0, 0, out=signs) if x.is_floating_point() else signs
 
 
-def rounded(name: str, x: torch.Tensor, *parameters: Any, out: Out = None) -> Any:
+def rounded(name: str, x: torch.Tensor, *parameters: Any, out: Maybe = None) -> Any:
     return unary(name, x, *parameters, out=out) if x.is_floating_point() else x.clone()
 
 
 @kernel("round", "round.decimals")
-def round_to(x: torch.Tensor, *, decimals: int = 0, out: Out = None) -> Any:
+def round_to(x: torch.Tensor, *, decimals: int = 0, out: Maybe = None) -> Any:
     require(x.is_floating_point() or not decimals, "integers have no decimals")
     return rounded("round", x, decimals, out=out)
 
 
 @kernel("nan_to_num")
-def nan_to_num(x: torch.Tensor, nan: Any = None, high: Any = None, low: Any = None, *, out: Out = None) -> Any:
+def nan_to_num(x: torch.Tensor, nan: Any = None, high: Any = None, low: Any = None, *, out: Maybe = None) -> Any:
     if not x.is_floating_point():
         return x.clone()
     limits = torch.finfo(x.dtype)
@@ -214,7 +203,9 @@ def predicate(name: str, x: torch.Tensor) -> torch.Tensor:
     return adopt(arithmetic.unary(TARGET, name, dense(x), out=TARGET.empty(x.shape, np.bool_)))
 
 
-def of_one_length(name: str, operands: Sequence[Any], dtype: torch.dtype, *parameters: Any, out: Out = None) -> Tensor:
+def of_one_length(
+    name: str, operands: Sequence[Any], dtype: torch.dtype, *parameters: Any, out: Maybe = None
+) -> Tensor:
     """A function of several arrays that xdnn does not broadcast."""
     arrays = [dense(each, dtype) for each in operands]
     shape = broadcast_shapes(*(each.shape for each in arrays))
@@ -227,16 +218,16 @@ def of_one_length(name: str, operands: Sequence[Any], dtype: torch.dtype, *param
 
 
 @kernel("fmod.Tensor", "fmod.Scalar")
-def fmod(x: Any, y: Any, *, out: Out = None) -> Tensor:
+def fmod(x: Any, y: Any, *, out: Maybe = None) -> Tensor:
     return of_one_length("fmod", (x, y), torch.result_type(x, y), out=out)
 
 
 @kernel("atan2")
-def atan2(x: Any, y: Any, *, out: Out = None) -> Tensor:
+def atan2(x: Any, y: Any, *, out: Maybe = None) -> Tensor:
     return of_one_length("arctan2", (x, y), floating(torch.result_type(x, y)), out=out)
 
 
-def add_scaled(name: str, x: torch.Tensor, first: Any, second: Any, *, value: Any = 1, out: Out = None) -> Any:
+def add_scaled(name: str, x: torch.Tensor, first: Any, second: Any, *, value: Any = 1, out: Maybe = None) -> Any:
     dtype = elementwise_dtypes(x, first, second, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT)[1]
     if dtype.is_floating_point:
         return of_one_length(name, (x, first, second), dtype, float(value), out=out)
@@ -244,30 +235,8 @@ def add_scaled(name: str, x: torch.Tensor, first: Any, second: Any, *, value: An
     return x + first.to(dtype) * second * int(value)
 
 
-@kernel("mse_loss")
-def mse_loss(x: torch.Tensor, y: torch.Tensor, reduction: int = 1) -> Any:
-    """xdnn numbers the reductions as torch does: none, mean, sum."""
-    values, targets = (dense(each, torch.result_type(x, y)) for each in torch.broadcast_tensors(x, y))
-    result = TARGET.empty(() if reduction else values.shape, values.dtype)
-    if not values.size:
-        return movement.full(TARGET, result.shape, math.nan if reduction == 1 else 0, result.dtype, result)
-    TARGET.launch("mse_loss", values, targets, result, values.size, reduction)
-    return result
-
-
-@exactly("linspace.out")
-def linspace(first: float, last: float, count: int, *, out: torch.Tensor) -> torch.Tensor:
-    expect(count >= 0, f"cannot make {count} steps")
-    require(out.is_floating_point() or out.dtype in (torch.int32, torch.int64), f"there are no steps in {out.dtype}")
-    values = TARGET.empty([count], numpy_type(out.dtype))
-    if count:
-        TARGET.launch("linspace", values, as_element(first, values.dtype), as_element(last, values.dtype), count)
-    store(values, out.resize_(count))
-    return out
-
-
 @kernel("lerp.Scalar", "lerp.Tensor")
-def lerp(start: torch.Tensor, end: torch.Tensor, weight: Any, *, out: Out = None) -> Tensor:
+def lerp(start: torch.Tensor, end: torch.Tensor, weight: Any, *, out: Maybe = None) -> Tensor:
     expect(start.dtype == end.dtype, f"the ends must have one type, not {start.dtype} and {end.dtype}")
     # A half type would round a weight such as 0.999 to 1.
     dtype = torch.float32 if start.dtype in HALVES and _is_wide_scalar(weight) else start.dtype

@@ -9,6 +9,7 @@ from xpusim.device_api.enums import Activation_t
 from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.torch import kept
 from xpusim.frontends.torch.dispatch import kernel
+from xpusim.frontends.torch.operators.layers import is_transposed
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import dense
 from xpusim.schema.arguments import expect
@@ -24,8 +25,7 @@ def _unit_max(w: torch.Tensor) -> Tensor:
 
 def _stored(matrix: torch.Tensor) -> tuple[Tensor, bool]:
     """Its memory, and whether that holds it transposed."""
-    is_transposed = not matrix.is_contiguous() and matrix.T.is_contiguous()
-    return dense(matrix.T if is_transposed else matrix), is_transposed
+    return (dense(matrix.T), True) if is_transposed(matrix) else (dense(matrix), False)
 
 
 def _from(matrix: Tensor, axis: int, start: int) -> Tensor:

@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from xpusim.device.state import current_state
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.storage import is_number
 from xpusim.schema.arguments import expect
-
-Tensor = torch.Tensor
 
 
 def _picked(x: Tensor, dim: int, keepdim: bool, ranked: tuple[Tensor, Tensor], place: Tensor) -> tuple[Tensor, ...]:

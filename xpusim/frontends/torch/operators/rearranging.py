@@ -1,19 +1,21 @@
-"""Flips and rolls."""
+"""Flips, rolls, joins, padding and triangles."""
 
-from collections.abc import Sequence
+import functools
 from typing import Any
 
 import torch
 
 from xpusim.device.tensor import Tensor
+from xpusim.frontends.lowering import movement
 from xpusim.frontends.lowering.target import axis_of, dims
+from xpusim.frontends.torch.aten import Ints, Tensors
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.storage import dense
+from xpusim.frontends.torch.storage import as_element, dense, numpy_type
 from xpusim.schema.arguments import expect
 
 
-def _rearranged(name: str, x: torch.Tensor, shape: Sequence[int], *parameters: Any) -> Tensor:
+def _rearranged(name: str, x: torch.Tensor, shape: Ints, *parameters: Any) -> Tensor:
     values = dense(x)
     result = TARGET.empty(values.shape, values.dtype)
     if result.size:
@@ -22,15 +24,41 @@ def _rearranged(name: str, x: torch.Tensor, shape: Sequence[int], *parameters: A
 
 
 @kernel("flip")
-def flip(x: torch.Tensor, flipped: Sequence[int]) -> Tensor:
+def flip(x: torch.Tensor, flipped: Ints) -> Tensor:
     axes = {axis_of(dim, x.ndim) for dim in flipped}
     expect(len(axes) == len(flipped), f"an axis appears twice in {list(flipped)}")
     return _rearranged("flip", x, x.shape, sorted(axes))
 
 
 @kernel("roll")
-def roll(x: torch.Tensor, shifts: Sequence[int], rolled: Sequence[int] = ()) -> Tensor:
+def roll(x: torch.Tensor, shifts: Ints, rolled: Ints = ()) -> Tensor:
     """With no axes it rolls the flattened tensor."""
     axes = [axis_of(dim, x.ndim) for dim in rolled] or [0]
     expect(len(shifts) == len(axes), f"the shifts {list(shifts)} do not match the axes {list(rolled)}")
     return _rearranged("roll", x, x.shape if rolled else [x.numel()], shifts, axes)
+
+
+@kernel("cat")
+def cat(parts: Tensors, dim: int = 0) -> Tensor:
+    dtype = functools.reduce(torch.promote_types, (part.dtype for part in parts))
+    # torch lets a tensor of shape [0] join any other.
+    shaped = [part for part in parts if part.shape != (0,)] or parts
+    return movement.concat(TARGET, [dense(part, dtype) for part in shaped], dim)
+
+
+@kernel("constant_pad_nd")
+def pad(x: torch.Tensor, sides: Ints, value: float = 0) -> Tensor:
+    before, after = ([*[0] * (x.ndim - len(sides) // 2), *sides[start::2][::-1]] for start in (0, 1))
+    return movement.pad(TARGET, dense(x), before, after, as_element(value, numpy_type(x.dtype)))
+
+
+def triangle(name: str, x: torch.Tensor, diagonal: int = 0) -> Tensor:
+    expect(x.ndim >= 2, f"a tensor of shape {tuple(x.shape)} has no triangle")
+    out = TARGET.empty(x.shape, numpy_type(x.dtype))
+    if out.size:
+        TARGET.launch(name, dense(x), out, x.shape, diagonal)
+    return out
+
+
+for _name in ("tril", "triu"):
+    kernel(_name)(functools.partial(triangle, _name))

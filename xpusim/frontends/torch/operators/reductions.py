@@ -80,14 +80,8 @@ def sort(x: torch.Tensor, *, stable: bool | None, dim: int = -1, descending: boo
     return topk(x, dims(x.shape)[dim], dim, descending)
 
 
-@kernel("_softmax")
-def softmax(x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return arithmetic.softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim)
-
-
-@kernel("_log_softmax")
-def log_softmax(x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return arithmetic.log_softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim)
+def softmax(name: str, x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return arithmetic.softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim, name)
 
 
 def softmax_backward(name: str, gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype) -> Tensor:
@@ -98,8 +92,9 @@ def softmax_backward(name: str, gradient: torch.Tensor, y: torch.Tensor, dim: in
     return result
 
 
-kernel("_softmax_backward_data")(partial(softmax_backward, "softmax_grad"))
-kernel("_log_softmax_backward_data")(partial(softmax_backward, "log_softmax_grad"))
+for _name in ("softmax", "log_softmax"):
+    kernel(f"_{_name}")(partial(softmax, _name))
+    kernel(f"_{_name}_backward_data")(partial(softmax_backward, f"{_name}_grad"))
 kernel("sum.dim_IntList")(partial(reduce, "sum"))
 kernel("mean.dim")(partial(reduce, "mean"))
 kernel("prod", "prod.dim_int")(partial(reduce, "prod"))

@@ -8,15 +8,13 @@ import torch
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import resizing
 from xpusim.frontends.lowering.resizing import Axis, Method, Resizing
-from xpusim.frontends.torch.dispatch import kernel, overload
-from xpusim.frontends.torch.internals import below_autograd, decomposition_table
-from xpusim.frontends.torch.operators.layers import Ints
+from xpusim.frontends.torch.aten import ATEN, Ints, decomposed
+from xpusim.frontends.torch.dispatch import kernel
+from xpusim.frontends.torch.internals import below_autograd
 from xpusim.frontends.torch.options import TARGET, require
 from xpusim.frontends.torch.storage import dense
 from xpusim.schema.arguments import expect
 
-_AUTOGRAD = torch.library.Library("aten", "IMPL")
-_GRID_SAMPLER = overload("grid_sampler_2d")
 _NEAREST, _BICUBIC = 1, 2
 _METHODS: dict[str, Method] = {
     **{f"upsample_nearest{rank}d": "nearest" for rank in (1, 2, 3)},
@@ -58,7 +56,7 @@ def grid_sample(x: torch.Tensor, grid: torch.Tensor, method: int, padding: int, 
     expect(fits, f"a grid of shape {tuple(grid.shape)} cannot sample a tensor of shape {tuple(x.shape)}")
     expect(x.dtype == grid.dtype, f"the input and the grid must have one type, not {x.dtype} and {grid.dtype}")
     if method == _BICUBIC:
-        return decomposition_table[_GRID_SAMPLER](x, grid, method, padding, align_corners)
+        return decomposed("grid_sampler_2d", x, grid, method, padding, align_corners)
     values = dense(x)
     out = TARGET.empty((*x.shape[:2], *grid.shape[1:3]), values.dtype)
     if out.size:
@@ -70,13 +68,13 @@ def grid_sample(x: torch.Tensor, grid: torch.Tensor, method: int, padding: int, 
 def _grid_sample_with_gradients(x: torch.Tensor, grid: torch.Tensor, *options: Any) -> torch.Tensor:
     """The library has no gradient for it, so where one is wanted autograd follows torch's own steps."""
     if torch.is_grad_enabled() and (x.requires_grad or grid.requires_grad):
-        out = decomposition_table[_GRID_SAMPLER](x, grid, *options)
+        out = decomposed("grid_sampler_2d", x, grid, *options)
         # The nearest pixel does not vary with the grid, whose gradient is then zeros rather than missing.
         return out + grid[:0].sum() if options[0] == _NEAREST and grid.requires_grad else out
     with below_autograd():
-        return _GRID_SAMPLER(x, grid, *options)
+        return torch.grid_sampler_2d(x, grid, *options)
 
 
-_AUTOGRAD.impl(_GRID_SAMPLER, _grid_sample_with_gradients, "AutogradPrivateUse1")
+ATEN.impl("grid_sampler_2d", _grid_sample_with_gradients, "AutogradPrivateUse1")
 for _name, _method in _METHODS.items():
     _register_resizing(_name, _method)

@@ -8,6 +8,7 @@ import torch
 
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering.target import axis_of, dims
+from xpusim.frontends.torch.aten import Maybe
 from xpusim.frontends.torch.dispatch import differentiable, exactly, kernel
 from xpusim.frontends.torch.operators.reductions import accumulated
 from xpusim.frontends.torch.options import TARGET, require
@@ -16,7 +17,7 @@ from xpusim.schema.arguments import expect
 
 
 @kernel("cumsum")
-def cumsum(x: torch.Tensor, dim: int, *, dtype: Any = None, out: torch.Tensor | None = None) -> Tensor:
+def cumsum(x: torch.Tensor, dim: int, *, dtype: Any = None, out: Maybe = None) -> Tensor:
     values, axis = dense(x, dtype or accumulated(x)), axis_of(dim, x.ndim)
     result = reusable(out, values.shape, values.dtype) or TARGET.empty(values.shape, values.dtype)
     if result.size:

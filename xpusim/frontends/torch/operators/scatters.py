@@ -1,18 +1,19 @@
-"""Scatters that reduce, bags of embeddings, and selection by flat position."""
+"""Scatters that reduce, and bags of embeddings, which are made of them."""
 
 import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from xpusim.frontends.lowering.target import axis_of
+from xpusim.frontends.torch.aten import Maybe
 from xpusim.frontends.torch.dispatch import differentiable, kernel
 from xpusim.frontends.torch.operators.indexing import scatter
 from xpusim.frontends.torch.storage import adopt, require_arithmetic
 from xpusim.ops.attributes import choice
 from xpusim.schema.arguments import expect
 
-Tensor = torch.Tensor
 # xdnn's number for each reduction, and the value that changes nothing.
 _REDUCTIONS = {"sum": (1, 0), "mean": (1, 0), "prod": (2, 1), "amax": (4, -math.inf), "amin": (5, math.inf)}
 
@@ -56,7 +57,7 @@ def embedding_bag(
     by_count: bool = False,
     mode: int = 0,
     sparse: bool = False,
-    weights: Tensor | None = None,
+    weights: Maybe = None,
     has_end: bool = False,
     padding: int = -1,
 ) -> tuple[Tensor, ...]:
@@ -69,16 +70,3 @@ def embedding_bag(
     bags = bags.masked_fill(ids == padding, count)[:, None].expand(rows.shape)
     reduced = rows.new_zeros(count + 1, table.shape[1]).scatter_reduce(0, bags, rows, how, include_self=False)
     return reduced[:count].clone(), *(ids.new_empty(0) for _ in range(3))
-
-
-@kernel("take")
-def take(x: Tensor, index: Tensor) -> Tensor:
-    expect(index.dtype == torch.int64, f"the index must be int64, not {index.dtype}")
-    return x.flatten()[index.flatten()].view(index.shape)
-
-
-@kernel("put")
-def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
-    expect(index.dtype == torch.int64, f"the index must be int64, not {index.dtype}")
-    expect(index.numel() == source.numel(), f"there are {index.numel()} positions, but {source.numel()} values")
-    return x.flatten().index_put([index.flatten()], source.flatten(), accumulate).view(x.shape)

@@ -1,17 +1,20 @@
-"""Cross entropy with a class for each row, as one pass over the logits and one for their gradient."""
+"""Losses. Cross entropy with a class for each row is one pass over the logits, and one for their gradient."""
 
+import math
 from typing import Any
 
 import torch
 
 from xpusim.device.issuer import issued_by
+from xpusim.frontends.lowering import movement
+from xpusim.frontends.torch.aten import Maybe, overload
 from xpusim.frontends.torch.devices import on_its_tensors_device
-from xpusim.frontends.torch.dispatch import differentiable, overload
+from xpusim.frontends.torch.dispatch import differentiable, kernel
 from xpusim.frontends.torch.internals import is_in_functorch
+from xpusim.frontends.torch.operators.composed import in_float32
 from xpusim.frontends.torch.options import TARGET
-from xpusim.frontends.torch.storage import HALVES, adopt, dense, on_device
+from xpusim.frontends.torch.storage import FLOATS, adopt, dense, on_device
 
-Maybe = torch.Tensor | None
 _NONE, _MEAN = 0, 1
 
 
@@ -59,7 +62,7 @@ def _in_steps(of_losses: Maybe, of_softmax: Maybe, softmax: torch.Tensor, labels
 def _fits_the_library(logits: torch.Tensor, labels: torch.Tensor) -> bool:
     """Tensor subclasses and `torch.func` need operators, and cannot see into a launch."""
     is_plain = all(type(each) in (torch.Tensor, torch.nn.Parameter) and on_device(each) for each in (logits, labels))
-    has_types = logits.dtype in (torch.float32, *HALVES) and labels.dtype == torch.int64
+    has_types = logits.dtype in FLOATS and labels.dtype == torch.int64
     has_shapes = logits.ndim >= 2 and logits.numel() > 0 and labels.shape == (len(logits), *logits.shape[2:])
     return is_plain and has_types and has_shapes and not is_in_functorch()
 
@@ -83,3 +86,44 @@ def cross_entropy(
     if reduction == _MEAN:
         total = total / (labels != ignored).sum(dtype=torch.float32)
     return total.to(logits.dtype)
+
+
+@kernel("nll_loss_backward", "nll_loss2d_backward")
+def nll_loss_backward(gradient: torch.Tensor, x: torch.Tensor, target: torch.Tensor, *attributes: Any) -> torch.Tensor:
+    weight, reduction, ignored, total_weight = attributes
+    axis = min(x.ndim - 1, 1)
+    per_class = (-1, *[1] * (x.ndim - 1 - axis))
+    target = target.unsqueeze(axis) if x.ndim > 1 else target
+    if reduction == _MEAN:
+        gradient = gradient / total_weight
+    elif reduction == _NONE and x.ndim > 1:
+        gradient = gradient.unsqueeze(axis)
+    if weight is not None:
+        gradient = gradient * weight.view(per_class)
+    classes = torch.arange(x.shape[axis], device=x.device).view(per_class)
+    return torch.where((classes == target) & (target != ignored), -gradient, 0)
+
+
+def _reduced(losses: torch.Tensor, weight: Maybe, reduction: int) -> torch.Tensor:
+    losses = losses if weight is None else losses * weight
+    return losses if reduction == _NONE else losses.mean() if reduction == _MEAN else losses.sum()
+
+
+@kernel("binary_cross_entropy")
+@in_float32
+def binary_cross_entropy(
+    x: torch.Tensor, target: torch.Tensor, weight: Maybe = None, reduction: int = _MEAN
+) -> torch.Tensor:
+    log_yes, log_no = (each.log().clamp_min_(-100) for each in (x, 1 - x))
+    return _reduced((target - 1) * log_no - target * log_yes, weight, reduction)
+
+
+@kernel("mse_loss")
+def mse_loss(x: torch.Tensor, y: torch.Tensor, reduction: int = _MEAN) -> Any:
+    """xdnn numbers the reductions as torch does."""
+    values, targets = (dense(each, torch.result_type(x, y)) for each in torch.broadcast_tensors(x, y))
+    result = TARGET.empty(values.shape if reduction == _NONE else (), values.dtype)
+    if not values.size:
+        return movement.full(TARGET, result.shape, math.nan if reduction == _MEAN else 0, result.dtype, result)
+    TARGET.launch("mse_loss", values, targets, result, values.size, reduction)
+    return result
