@@ -91,6 +91,8 @@ def test_the_hooks_and_stores_of_distributed_are_there():
 
 
 def test_no_other_module_reaches_into_torch():
-    private = re.compile(r"\btorch(?!\.ops)(\.\w+)*\._[A-Za-z]|from torch\S* import .*\b_|\._(schema|base|version)\b")
+    private = re.compile(
+        r"(\btorch(?!\.ops)|c10d)(\.\w+)*\._[A-Za-z]|from torch\S* import .*\b_|\._(schema|base|version)\b"
+    )
     sources = Path(internals.__file__).parents[2].rglob("*.py")
     assert {path.name for path in sources if private.search(path.read_text())} == {"internals.py"}

@@ -54,24 +54,16 @@ def reduce(target: Target, name: str, x: Tensor, axes: Iterable[int], keep: bool
         if x.dtype.kind in "iu" and not math.isfinite(value):
             value = np.iinfo(x.dtype).max if value > 0 else np.iinfo(x.dtype).min
         return full(target, shape, value, x.dtype)
-    out = target.empty(shape, x.dtype)
-    target.launch(f"reduce_{name}", x, out, dims(x.shape), reduced)
-    return out
+    return target.written_by(f"reduce_{name}", [x], shape, dims(x.shape), reduced)
 
 
 def argmax(target: Target, x: Tensor, axis: int, keep: bool) -> Tensor:
     axis = axis_of(axis, x.ndim)
-    out = target.empty(_reduced_shape(x, [axis], keep), np.int64)
-    if out.size:
-        target.launch("argmax", x, out, dims(x.shape), axis)
-    return out
+    return target.written_by("argmax", [x], _reduced_shape(x, [axis], keep), dims(x.shape), axis, dtype=np.int64)
 
 
 def softmax(target: Target, x: Tensor, axis: int, name: str = "softmax") -> Tensor:
-    out = target.empty(x.shape, x.dtype)
-    if out.size:
-        target.launch(name, x, out, dims(x.shape), axis_of(axis, x.ndim))
-    return out
+    return target.written_by(name, [x], x.shape, dims(x.shape), axis_of(axis, x.ndim))
 
 
 def _reduced_shape(x: Tensor, reduced: list[int], keep: bool) -> list[int]:

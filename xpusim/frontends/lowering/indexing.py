@@ -10,10 +10,7 @@ from xpusim.frontends.lowering.target import Target
 
 
 def arange(target: Target, start: float, step: float, count: int, dtype: Any = np.int64) -> Tensor:
-    out = target.empty([count], dtype)
-    if count:
-        target.launch("range", out, start, step, count)
-    return out
+    return target.written_by("range", [], [count], start, step, count, dtype=dtype)
 
 
 def apart_from(target: Target, values: Tensor, memory: Tensor) -> Tensor:

@@ -27,18 +27,13 @@ def transpose(target: Target, x: Tensor, order: Sequence[int]) -> Tensor:
     moved = [axis for axis in order if x.shape[axis] != 1]
     if moved == sorted(moved) or not x.size:
         return reshape(target, x, shape)
-    out = target.empty(shape, x.dtype)
-    target.launch("transpose", x, out, x.shape, order)
-    return target.bounded_by(out, x)
+    return target.bounded_by(target.written_by("transpose", [x], shape, x.shape, order), x)
 
 
 def expand(target: Target, x: Tensor, shape: Sequence[int]) -> Tensor:
     if x.size == math.prod(shape):
         return reshape(target, x, shape)
-    out = target.empty(shape, x.dtype)
-    if out.size:
-        target.launch("broadcast", x, out, dims(x.shape), dims(shape))
-    return target.bounded_by(out, x)
+    return target.bounded_by(target.written_by("broadcast", [x], shape, dims(x.shape), dims(shape)), x)
 
 
 def concat(target: Target, parts: Sequence[Tensor], axis: int) -> Tensor:
@@ -87,19 +82,14 @@ def pad(target: Target, x: Tensor, before: Sequence[int], after: Sequence[int], 
     shape = [sum(sizes) for sizes in zip(before, x.shape, after)]
     if any(size + min(first, 0) + min(last, 0) <= 0 for first, size, last in zip(before, x.shape, after)):
         return full(target, shape, value, x.dtype)
-    out = target.empty(shape, x.dtype)
-    if out.size:
-        target.launch("pad", x, out, x.shape, before, after, value)
-    return out
+    return target.written_by("pad", [x], shape, x.shape, before, after, value)
 
 
 def gather(target: Target, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """As `np.take`, but no index may be negative."""
     axis = axis_of(axis, x.ndim)
-    out = target.empty((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
-    if out.size:
-        target.launch("gather", x, indices, out, dims(x.shape), indices.size, axis)
-    return out
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    return target.written_by("gather", [x, indices], shape, dims(x.shape), indices.size, axis)
 
 
 def where(target: Target, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:

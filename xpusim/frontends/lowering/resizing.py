@@ -47,13 +47,10 @@ def resize(target: Target, x: Tensor, how: Resizing) -> Tensor:
         return target.empty(shape, x.dtype)
     if mode is None or x.dtype.kind in "iu":
         return _resize_by_taps(target, x, how)
-    out = target.empty(shape, x.dtype)
-    arguments = x, out, *planar(x.shape), *planar(shape)[2:]
+    sizes = *planar(x.shape), *planar(shape)[2:]
     if how.method == "cubic":
-        target.launch("bicubic_resize2d", *arguments, mode, True)
-    else:
-        target.launch("interpolate2d", *arguments, how.method == "nearest", mode, True)
-    return out
+        return target.written_by("bicubic_resize2d", [x], shape, *sizes, mode, True)
+    return target.written_by("interpolate2d", [x], shape, *sizes, how.method == "nearest", mode, True)
 
 
 def resize_gradient(target: Target, gradient: Tensor, how: Resizing) -> Tensor:
@@ -62,9 +59,8 @@ def resize_gradient(target: Target, gradient: Tensor, how: Resizing) -> Tensor:
         return target.empty(shape, gradient.dtype)
     if mode is None or how.method == "cubic":
         return _spread_by_taps(target, gradient, how)
-    dx, sizes = target.empty(shape, gradient.dtype), (*planar(shape), *planar(gradient.shape)[2:])
-    target.launch("interpolate2d_grad", gradient, dx, *sizes, how.method == "nearest", mode, True)
-    return dx
+    sizes = *planar(shape), *planar(gradient.shape)[2:]
+    return target.written_by("interpolate2d_grad", [gradient], shape, *sizes, how.method == "nearest", mode, True)
 
 
 def _resize_by_taps(target: Target, x: Tensor, how: Resizing) -> Tensor:
@@ -82,9 +78,8 @@ def _spread_by_taps(target: Target, gradient: Tensor, how: Resizing) -> Tensor:
         before, after = values.shape[:axis], values.shape[axis + 1 :]
         if weights:
             values = binary(target, "mul", values.view((*before, values.shape[axis], 1, *after)), weights)
-        spread = target.empty((*before, how.axes[axis - 2].size, *after), values.dtype)
-        target.launch("gather_grad", values, sources, spread, spread.shape, sources.size, axis)
-        values = spread
+        shape = (*before, how.axes[axis - 2].size, *after)
+        values = target.written_by("gather_grad", [values, sources], shape, shape, sources.size, axis)
     return cast(target, values, gradient.dtype)
 
 

@@ -36,6 +36,15 @@ class Target:
         """Raises TypeError for a type that the operator lacks."""
         check(operator_named(name, types)(self.context(), *arguments))
 
+    def written_by(
+        self, name: str, inputs: Sequence[Tensor], shape: Sequence[int], *rest: Any, dtype: Any = None
+    ) -> Tensor:
+        """A new result, from name(*inputs, result, *rest). Its type defaults to that of the first input."""
+        out = self.empty(shape, inputs[0].dtype if dtype is None else dtype)
+        if out.size:
+            self.launch(name, *inputs, out, *rest)
+        return out
+
     def context(self) -> Context:
         """That of the stream on which work goes."""
         return default_context()

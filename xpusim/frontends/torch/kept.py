@@ -97,6 +97,4 @@ def _is_used_again(w: torch.Tensor) -> bool:
 
 
 def _find_max(values: Tensor) -> Tensor:
-    maximum = TARGET.empty([TARGET.context().max_ptr_size()], np.float32)
-    TARGET.launch("findmax", values, maximum, values.size)
-    return maximum
+    return TARGET.written_by("findmax", [values], [TARGET.context().max_ptr_size()], values.size, dtype=np.float32)

@@ -27,11 +27,8 @@ def gradient_of(name: str, gradient: torch.Tensor, saved: torch.Tensor, *paramet
     """`saved` is the input or the output, whichever both torch and xdnn use for this function."""
     gradient, saved = torch.broadcast_tensors(gradient, saved)
     values = dense(saved)
-    result = TARGET.empty(values.shape, values.dtype)
-    if result.size:
-        inputs = [values] if name in _FROM_X_ALONE else [values, values]
-        TARGET.launch(name, *inputs, dense(gradient, saved.dtype), result, result.size, *parameters)
-    return result
+    inputs = [values] if name in _FROM_X_ALONE else [values, values]
+    return TARGET.written_by(name, [*inputs, dense(gradient, saved.dtype)], values.shape, values.size, *parameters)
 
 
 @kernel("relu")
@@ -138,11 +135,7 @@ def logit(x: torch.Tensor, eps: float | None = None, *, out: Maybe = None) -> An
 
 @kernel("_prelu_kernel")
 def prelu(x: torch.Tensor, slopes: torch.Tensor) -> Tensor:
-    values = dense(x)
-    result = TARGET.empty(values.shape, values.dtype)
-    if result.size:
-        TARGET.launch("prelu", values, dense(slopes), result, dims(x.shape), dims(slopes.shape))
-    return result
+    return TARGET.written_by("prelu", [dense(x), dense(slopes)], x.shape, dims(x.shape), dims(slopes.shape))
 
 
 for _theirs, _ours in {"sigmoid": "sigmoid", "tanh": "tanh", "silu": "swish", "hardswish": "hard_swish"}.items():

@@ -17,19 +17,14 @@ from xpusim.schema.arguments import expect
 def _count(values: Tensor) -> int:
     if not values.size:
         return 0
-    count = TARGET.empty((), np.int64)
-    TARGET.launch("nonzero_count", values, count, values.size)
-    return int(adopt(count).item())
+    return int(adopt(TARGET.written_by("nonzero_count", [values], (), values.size, dtype=np.int64)).item())
 
 
 @kernel("nonzero")
 def nonzero(x: torch.Tensor) -> Tensor:
     values = dense(x)
     count = _count(values)
-    positions = TARGET.empty((count, x.ndim), np.int64)
-    if positions.size:
-        TARGET.launch("nonzero_compute", values, positions, values.shape, count)
-    return positions
+    return TARGET.written_by("nonzero_compute", [values], (count, x.ndim), values.shape, count, dtype=np.int64)
 
 
 @kernel("nonzero_static")
@@ -43,10 +38,8 @@ def nonzero_static(x: torch.Tensor, *, size: int, fill_value: int = -1) -> torch
 def masked_select(x: torch.Tensor, mask: torch.Tensor) -> Tensor:
     expect(mask.dtype == torch.bool, f"the mask must be bool, not {mask.dtype}")
     values, chosen = map(dense, torch.broadcast_tensors(x, mask))
-    result = TARGET.empty([_count(chosen)], values.dtype)
-    if result.size:
-        TARGET.launch("masked_select", values, chosen, result, dims(values.shape), dims(values.shape), result.size)
-    return result
+    shape, count = dims(values.shape), _count(chosen)
+    return TARGET.written_by("masked_select", [values, chosen], [count], shape, shape, count)
 
 
 @kernel("masked_scatter")

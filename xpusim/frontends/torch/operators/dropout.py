@@ -30,7 +30,5 @@ def dropout(x: torch.Tensor, p: float, train: bool | None) -> tuple[Any, Any]:
 def dropout_backward(gradient: torch.Tensor, kept: torch.Tensor, scale: float) -> Any:
     if scale < 1 or kept.shape != gradient.shape or not gradient.numel() or not gradient.is_floating_point():
         return (gradient * kept).mul_(scale)
-    values = dense(gradient)
-    out = TARGET.empty(values.shape, values.dtype)
-    TARGET.launch("dropout_grad", dense(kept, gradient.dtype), values, out, 1 - 1 / scale, out.size)
-    return out
+    inputs = dense(kept, gradient.dtype), dense(gradient)
+    return TARGET.written_by("dropout_grad", inputs, gradient.shape, 1 - 1 / scale, gradient.numel())

@@ -65,10 +65,9 @@ def arange(start: float, end: float, step: float = 1, *, out: torch.Tensor) -> t
 def linspace(first: float, last: float, count: int, *, out: torch.Tensor) -> torch.Tensor:
     expect(count >= 0, f"cannot make {count} steps")
     require(out.is_floating_point() or out.dtype in (torch.int32, torch.int64), f"there are no steps in {out.dtype}")
-    values = TARGET.empty([count], numpy_type(out.dtype))
-    if count:
-        TARGET.launch("linspace", values, as_element(first, values.dtype), as_element(last, values.dtype), count)
-    store(values, out.resize_(count))
+    dtype = numpy_type(out.dtype)
+    ends = as_element(first, dtype), as_element(last, dtype)
+    store(TARGET.written_by("linspace", [], [count], *ends, count, dtype=dtype), out.resize_(count))
     return out
 
 

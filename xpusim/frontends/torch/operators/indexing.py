@@ -13,7 +13,7 @@ from xpusim.frontends.lowering.target import axis_of, broadcast_shapes, dims
 from xpusim.frontends.torch.aten import Maybe
 from xpusim.frontends.torch.dispatch import exactly, kernel
 from xpusim.frontends.torch.options import TARGET, require
-from xpusim.frontends.torch.storage import dense, is_number, numpy_type, require_arithmetic, span_of, unexpanded_shape
+from xpusim.frontends.torch.storage import dense, is_number, require_arithmetic, span_of, unexpanded_shape
 from xpusim.schema.arguments import expect
 
 _ASSIGN, _ADD = 0, 1
@@ -28,12 +28,10 @@ def index_select(x: torch.Tensor, dim: int, index: torch.Tensor) -> Tensor:
 @kernel("embedding_dense_backward")
 def embedding_backward(gradient: torch.Tensor, ids: torch.Tensor, rows: int, padding: int, by_count: bool) -> Tensor:
     require(not by_count, "scale_grad_by_freq")
-    values = dense(gradient)
+    values, shape = dense(gradient), (rows, gradient.shape[-1])
     if not values.size:
-        return movement.full(TARGET, (rows, values.shape[-1]), 0, values.dtype)
-    table = TARGET.empty((rows, values.shape[-1]), values.dtype)
-    TARGET.launch("embedding_grad", values, dense(ids), table, *table.shape, ids.numel(), padding)
-    return table
+        return movement.full(TARGET, shape, 0, values.dtype)
+    return TARGET.written_by("embedding_grad", [values, dense(ids)], shape, *shape, ids.numel(), padding)
 
 
 def _index(index: torch.Tensor) -> Tensor:
@@ -53,10 +51,8 @@ def _element_index(x: torch.Tensor, dim: int, index: torch.Tensor) -> tuple[Tens
 
 @kernel("gather")
 def gather(x: torch.Tensor, dim: int, index: torch.Tensor, *, sparse_grad: bool = False) -> Tensor:
-    (positions, axis), out = _element_index(x, dim, index), TARGET.empty(index.shape, numpy_type(x.dtype))
-    if out.size:
-        TARGET.launch("gather_element", dense(x), positions, out, dims(x.shape), positions.shape, axis)
-    return out
+    positions, axis = _element_index(x, dim, index)
+    return TARGET.written_by("gather_element", [dense(x), positions], index.shape, dims(x.shape), positions.shape, axis)
 
 
 def scatter(

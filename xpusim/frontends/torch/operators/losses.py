@@ -41,10 +41,8 @@ class _RowLosses(torch.autograd.Function):
         (of_losses, of_softmax), (softmax, labels) = gradients, context.saved_tensors
         if of_softmax is not None or of_losses is None or torch.is_grad_enabled():
             return _in_steps(of_losses, of_softmax, softmax, labels, context.ignored), None, None
-        values = dense(softmax)
-        result = TARGET.empty(values.shape, values.dtype)
-        arguments = dense(of_losses), dense(labels), values, result, context.ignored, True, *values.shape
-        TARGET.launch("hard_softmax_with_cross_entropy_grad", *arguments)
+        inputs, shape = (dense(of_losses), dense(labels), dense(softmax)), softmax.shape
+        result = TARGET.written_by("hard_softmax_with_cross_entropy_grad", inputs, shape, context.ignored, True, *shape)
         return adopt(result), None, None
 
 
@@ -122,8 +120,7 @@ def binary_cross_entropy(
 def mse_loss(x: torch.Tensor, y: torch.Tensor, reduction: int = _MEAN) -> Any:
     """xdnn numbers the reductions as torch does."""
     values, targets = (dense(each, torch.result_type(x, y)) for each in torch.broadcast_tensors(x, y))
-    result = TARGET.empty(values.shape if reduction == _NONE else (), values.dtype)
+    shape = values.shape if reduction == _NONE else ()
     if not values.size:
-        return movement.full(TARGET, result.shape, math.nan if reduction == _MEAN else 0, result.dtype, result)
-    TARGET.launch("mse_loss", values, targets, result, values.size, reduction)
-    return result
+        return movement.full(TARGET, shape, math.nan if reduction == _MEAN else 0, values.dtype)
+    return TARGET.written_by("mse_loss", [values, targets], shape, values.size, reduction)

@@ -130,10 +130,8 @@ def bitwise(name: str, x: Any, y: Any, *, out: Maybe = None) -> Tensor:
         return binary(name, x, y, out=out)
     require(name == "logical_and", "of the bitwise operators, integers have only `and`")
     left, right = dense(x, dtype), dense(y, dtype)
-    result = TARGET.empty(broadcast_shapes(left.shape, right.shape), left.dtype)
-    if result.size:
-        TARGET.launch("bitwise_and_tensor", left, right, result, dims(left.shape), dims(right.shape))
-    return result
+    shape = broadcast_shapes(left.shape, right.shape)
+    return TARGET.written_by("bitwise_and_tensor", [left, right], shape, dims(left.shape), dims(right.shape))
 
 
 @kernel("bitwise_not")

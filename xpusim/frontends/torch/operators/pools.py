@@ -89,11 +89,8 @@ def _register_pools(rank: int) -> None:
 
     @kernel(f"_adaptive_avg_pool{rank}d")
     def adaptive_pool(x: torch.Tensor, size: Ints) -> Tensor:
-        values = _batched(x, rank)
-        result = TARGET.empty((*x.shape[:-rank], *size), values.dtype)
-        if result.size:
-            TARGET.launch(f"adaptive_avg_pool{rank}d", values, result, *values.shape, *size, True)
-        return result
+        values, shape = _batched(x, rank), (*x.shape[:-rank], *size)
+        return TARGET.written_by(f"adaptive_avg_pool{rank}d", [values], shape, *values.shape, *size, True)
 
     @kernel(f"_adaptive_avg_pool{rank}d_backward")
     def adaptive_pool_backward(gradient: torch.Tensor, x: torch.Tensor) -> Tensor:

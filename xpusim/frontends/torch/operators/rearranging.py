@@ -1,7 +1,6 @@
 """Flips, rolls, joins, padding and triangles."""
 
 import functools
-from typing import Any
 
 import torch
 
@@ -15,19 +14,11 @@ from xpusim.frontends.torch.storage import as_element, dense, numpy_type
 from xpusim.schema.arguments import expect
 
 
-def _rearranged(name: str, x: torch.Tensor, shape: Ints, *parameters: Any) -> Tensor:
-    values = dense(x)
-    result = TARGET.empty(values.shape, values.dtype)
-    if result.size:
-        TARGET.launch(name, values, result, dims(shape), *parameters)
-    return result
-
-
 @kernel("flip")
 def flip(x: torch.Tensor, flipped: Ints) -> Tensor:
     axes = {axis_of(dim, x.ndim) for dim in flipped}
     expect(len(axes) == len(flipped), f"an axis appears twice in {list(flipped)}")
-    return _rearranged("flip", x, x.shape, sorted(axes))
+    return TARGET.written_by("flip", [dense(x)], x.shape, dims(x.shape), sorted(axes))
 
 
 @kernel("roll")
@@ -35,7 +26,7 @@ def roll(x: torch.Tensor, shifts: Ints, rolled: Ints = ()) -> Tensor:
     """With no axes it rolls the flattened tensor."""
     axes = [axis_of(dim, x.ndim) for dim in rolled] or [0]
     expect(len(shifts) == len(axes), f"the shifts {list(shifts)} do not match the axes {list(rolled)}")
-    return _rearranged("roll", x, x.shape if rolled else [x.numel()], shifts, axes)
+    return TARGET.written_by("roll", [dense(x)], x.shape, dims(x.shape if rolled else [x.numel()]), shifts, axes)
 
 
 @kernel("cat")
@@ -54,10 +45,7 @@ def pad(x: torch.Tensor, sides: Ints, value: float = 0) -> Tensor:
 
 def triangle(name: str, x: torch.Tensor, diagonal: int = 0) -> Tensor:
     expect(x.ndim >= 2, f"a tensor of shape {tuple(x.shape)} has no triangle")
-    out = TARGET.empty(x.shape, numpy_type(x.dtype))
-    if out.size:
-        TARGET.launch(name, dense(x), out, x.shape, diagonal)
-    return out
+    return TARGET.written_by(name, [dense(x)], x.shape, x.shape, diagonal)
 
 
 for _name in ("tril", "triu"):

@@ -85,11 +85,8 @@ def softmax(name: str, x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor
 
 
 def softmax_backward(name: str, gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    values = dense(y, dtype)
-    result = TARGET.empty(values.shape, values.dtype)
-    if result.size:
-        TARGET.launch(name, values, dense(gradient, dtype), result, dims(y.shape), axis_of(dim, y.ndim))
-    return result
+    inputs = dense(y, dtype), dense(gradient, dtype)
+    return TARGET.written_by(name, inputs, y.shape, dims(y.shape), axis_of(dim, y.ndim))
 
 
 for _name in ("softmax", "log_softmax"):

@@ -57,12 +57,8 @@ def grid_sample(x: torch.Tensor, grid: torch.Tensor, method: int, padding: int, 
     expect(x.dtype == grid.dtype, f"the input and the grid must have one type, not {x.dtype} and {grid.dtype}")
     if method == _BICUBIC:
         return decomposed("grid_sampler_2d", x, grid, method, padding, align_corners)
-    values = dense(x)
-    out = TARGET.empty((*x.shape[:2], *grid.shape[1:3]), values.dtype)
-    if out.size:
-        options = method == _NEAREST, align_corners, padding, True
-        TARGET.launch("grid_sample", values, dense(grid), out, *x.shape, *grid.shape[1:3], *options)
-    return out
+    size, options = grid.shape[1:3], (method == _NEAREST, align_corners, padding, True)
+    return TARGET.written_by("grid_sample", [dense(x), dense(grid)], (*x.shape[:2], *size), *x.shape, *size, *options)
 
 
 def _grid_sample_with_gradients(x: torch.Tensor, grid: torch.Tensor, *options: Any) -> torch.Tensor:
