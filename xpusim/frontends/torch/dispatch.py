@@ -6,38 +6,34 @@ from typing import Any, TypeVar
 
 import torch
 
+from xpusim.device.issuer import issuer
 from xpusim.device.sites import foreign, user_site
 from xpusim.device.tensor import Tensor
+from xpusim.frontends.torch.aten import ATEN, overload
 from xpusim.frontends.torch.devices import on_its_tensors_device
 from xpusim.frontends.torch.fallback import fall_back
 from xpusim.frontends.torch.internals import cpu_kernel, needs_a_kernel, schema_of
 from xpusim.frontends.torch.options import Unsupported
-from xpusim.frontends.torch.storage import adopt, dense, store, torch_type
+from xpusim.frontends.torch.storage import FLOATS, adopt, dense, store, torch_type
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-
-# A library's registrations last only as long as the object.
-_ATEN = torch.library.Library("aten", "IMPL")
-
-
-def overload(name: str) -> Any:
-    packet, _, variant = name.partition(".")
-    return getattr(getattr(torch.ops.aten, packet), variant or "default")
 
 
 def register(operator: Any, function: Callable[..., Any], *, crosses_devices: bool = False) -> None:
     def run(*arguments: Any, **keywords: Any) -> Any:
-        outer = foreign.site
+        outer = foreign.site, issuer.frontend
         try:
-            foreign.site = user_site()  # Or each allocation and launch would search the stack for it.
+            # `standing_for` and `issued_by` would add microseconds to every operator. The site is looked up here, or
+            # each allocation and launch would search the stack for it.
+            foreign.site, issuer.frontend = user_site(), "torch"
             return function(*arguments, **keywords)
         except Unsupported as lacking:
             reason = f" with these arguments ({lacking})"
         finally:
-            foreign.site = outer
+            foreign.site, issuer.frontend = outer
         return fall_back(operator, arguments, keywords, reason)
 
-    _ATEN.impl(operator, run if crosses_devices else on_its_tensors_device(run), "PrivateUse1")
+    ATEN.impl(operator, run if crosses_devices else on_its_tensors_device(run), "PrivateUse1")
 
 
 def exactly(*names: str, crosses_devices: bool = False) -> Callable[[Kernel], Kernel]:
@@ -53,7 +49,7 @@ def exactly(*names: str, crosses_devices: bool = False) -> Callable[[Kernel], Ke
 
 def as_on_the_cpu(name: str) -> None:
     """For an operator such as a view, whose CPU kernel touches no data and so serves this device too."""
-    _ATEN.impl(overload(name), cpu_kernel(overload(name)), "PrivateUse1")
+    ATEN.impl(overload(name), cpu_kernel(overload(name)), "PrivateUse1")
 
 
 def differentiable(name: str) -> Callable[[Kernel], Kernel]:
@@ -61,7 +57,7 @@ def differentiable(name: str) -> Callable[[Kernel], Kernel]:
 
     def decorate(function: Kernel) -> Kernel:
         for key in ("AutogradPrivateUse1", "PrivateUse1"):
-            _ATEN.impl(overload(name), function, key)
+            ATEN.impl(overload(name), function, key)
         return function
 
     return decorate
@@ -111,9 +107,12 @@ def _writing_forms(functional: Any) -> list[Any]:
 def _writing(operator: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     out_names = [each.name for each in schema_of(operator).arguments if each.is_out]
     takes_out = "out" in inspect.signature(function).parameters
+    has_dtype = any(each.name == "dtype" for each in schema_of(operator).arguments)
 
     def run(*arguments: Any, **keywords: Any) -> Any:
         outs = [keywords.pop(name) for name in out_names] or [arguments[0]]
+        if has_dtype and outs[0].dtype in FLOATS:  # A sum, for one, works in its output's type by default.
+            keywords["dtype"] = keywords.get("dtype") or outs[0].dtype
         results = function(*arguments, **keywords, **({"out": outs[0]} if takes_out else {}))
         for result, out in zip(results if isinstance(results, tuple) else [results], outs):
             if result is None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.issuer import issued_by
 from xpusim.device.memory.addresses import slot_of
 from xpusim.device.settings import MAX_DEVICE_NUM
 from xpusim.device.state import current_state
@@ -32,6 +33,7 @@ from xpusim.frontends.torch.options import TARGET, require
 from xpusim.schema.arguments import expect
 
 HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (torch.float32, *HALVES)
 
 _BY_INDEX = [torch.device("privateuseone", index) for index in range(MAX_DEVICE_NUM)]
 _DEVICES = frozenset(_BY_INDEX)
@@ -55,6 +57,10 @@ def numpy_type(dtype: torch.dtype) -> np.dtype:
 @functools.cache
 def torch_type(dtype: np.dtype) -> torch.dtype:
     return getattr(torch, dtype.name)
+
+
+def require_arithmetic(dtype: torch.dtype) -> None:
+    require(dtype in (*FLOATS, torch.int32, torch.int64), f"there is no arithmetic in {dtype}")
 
 
 def on_device(value: object) -> bool:
@@ -94,7 +100,7 @@ def resize_storage(storage: Any, size: int) -> Any:
     old_size, old_address = storage.nbytes(), storage.data_ptr()
     if size == old_size:
         return storage
-    with using(storage.device):
+    with using(storage.device), issued_by("torch"):
         block = TARGET.empty([size], np.uint8)
         if kept := min(size, old_size):
             unary(TARGET, "copy", _block_at(old_address).view([kept], np.uint8), out=block.view([kept]))
@@ -193,6 +199,16 @@ def direct(tensor: torch.Tensor) -> Tensor | None:
     block = _block_at(address)
     is_whole = block.ptr == address and block.shape == shape and block.dtype == dtype
     return block if is_whole else block.view(shape, dtype, address - block.ptr)
+
+
+def span_of(x: torch.Tensor) -> Tensor:
+    """The memory from a tensor's first element to its last."""
+    return dense(x.as_strided([strided.extent(x.shape, x.stride())], [1]))
+
+
+def unexpanded_shape(tensor: torch.Tensor) -> tuple[int, ...]:
+    """With 1 for each axis along which it only repeats."""
+    return tuple(size if step else min(size, 1) for size, step in zip(tensor.shape, tensor.stride()))
 
 
 def reusable(out: torch.Tensor | None, shape: Sequence[int], dtype: Any) -> Tensor | None:

@@ -29,6 +29,12 @@ def reduce(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False, *
     return arithmetic.reduce(TARGET, name, dense(x, dtype), axes, keepdim)
 
 
+def truth(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """Here an empty list is no axis, and bytes give bytes."""
+    found = dense(x, torch.bool) if dim == [] else reduce(name, x, dim, keepdim, dtype=torch.bool)
+    return found.view(found.shape, np.uint8) if x.dtype == torch.uint8 else found
+
+
 def accumulated(x: torch.Tensor) -> torch.dtype:
     return x.dtype if x.is_floating_point() else torch.int64
 
@@ -74,26 +80,18 @@ def sort(x: torch.Tensor, *, stable: bool | None, dim: int = -1, descending: boo
     return topk(x, dims(x.shape)[dim], dim, descending)
 
 
-@kernel("_softmax")
-def softmax(x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return arithmetic.softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim)
-
-
-@kernel("_log_softmax")
-def log_softmax(x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return arithmetic.log_softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim)
+def softmax(name: str, x: torch.Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return arithmetic.softmax(TARGET, dense(x, torch.float32 if half_to_float else None), dim, name)
 
 
 def softmax_backward(name: str, gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    values = dense(y, dtype)
-    result = TARGET.empty(values.shape, values.dtype)
-    if result.size:
-        TARGET.launch(name, values, dense(gradient, dtype), result, dims(y.shape), axis_of(dim, y.ndim))
-    return result
+    inputs = dense(y, dtype), dense(gradient, dtype)
+    return TARGET.written_by(name, inputs, y.shape, dims(y.shape), axis_of(dim, y.ndim))
 
 
-kernel("_softmax_backward_data")(partial(softmax_backward, "softmax_grad"))
-kernel("_log_softmax_backward_data")(partial(softmax_backward, "log_softmax_grad"))
+for _name in ("softmax", "log_softmax"):
+    kernel(f"_{_name}")(partial(softmax, _name))
+    kernel(f"_{_name}_backward_data")(partial(softmax_backward, f"{_name}_grad"))
 kernel("sum.dim_IntList")(partial(reduce, "sum"))
 kernel("mean.dim")(partial(reduce, "mean"))
 kernel("prod", "prod.dim_int")(partial(reduce, "prod"))
@@ -102,4 +100,4 @@ for _name in ("max", "min"):
     kernel(f"arg{_name}")(partial(position, _name))
     kernel(f"{_name}.dim")(partial(extreme, _name))
 for _name in ("all", "any"):
-    kernel(_name, f"{_name}.dim", f"{_name}.dims")(partial(reduce, _name, dtype=torch.bool))
+    kernel(_name, f"{_name}.dim", f"{_name}.dims")(partial(truth, _name))
