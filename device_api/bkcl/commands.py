@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from xpusim.checks.faults import maybe_flip
 from xpusim.checks.races import check_group
 from xpusim.checks.unwritten import Holes, labelled_holes, mark_holes, unwritten_runs
 from xpusim.device.calls import Call, Refused
@@ -38,6 +39,8 @@ class CollectiveCommand(Command):
     """The pointer arguments, kept so that a tensor among them is not collected while its group is open."""
     group: int = 0
     outcome: Future[Outcome] | None = None
+
+    arrives_later = True
 
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         if self.group and self.communicator.has_left:
@@ -116,6 +119,8 @@ class CollectiveCommand(Command):
             piece = slice(start, start := start + claim.extent.span)
             if _is_live(call, claim):
                 self._write(call, claim, result, piece)
+        if self.outputs and _is_live(call, self.outputs[0]):
+            maybe_flip(self.origin, self.outputs[0])
         return None
 
     def _write(self, call: Call, claim: Claim, result: Result, piece: slice) -> None:

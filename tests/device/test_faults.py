@@ -3,7 +3,7 @@ import pytest
 
 import xpusim
 from tests.support import ok
-from xpusim import empty, runtime, to_device, xdnn
+from xpusim import bkcl, empty, runtime, to_device, xdnn
 from xpusim.testing import check_allocation_failures
 
 
@@ -62,6 +62,15 @@ def test_a_flipped_bit(function):
         x = to_device(np.float32([1, 1, 1]))
         ok(xdnn.relu(xdnn.Context(), x, x, 3))
         assert list(x.numpy()) == [1, 0.5, 1]
+
+
+def test_a_flipped_bit_in_a_collectives_result():
+    with xpusim.simulate(faults="flip:bkcl_all_reduce:bit=55"):
+        _, (comm,) = bkcl.bkcl_comm_init_all(1, [0])
+        x = to_device(np.float32([1, 1, 1]))
+        ok(bkcl.bkcl_all_reduce(comm, x, x, 3, bkcl.BKCL_FLOAT, bkcl.BKCL_ADD))
+        assert list(x.numpy()) == [1, 0.5, 1]
+        ok(bkcl.bkcl_destroy_context(comm))
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,8 @@ class Command(msgspec.Struct, eq=False):
     is_kernel = True
     """Faults strike kernels, and after one no kernel runs. Copies still do."""
     blocks_host = False
+    arrives_later = False
+    """Its outputs are written on delivery, and only then can a fault flip a bit of them."""
 
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         """Compute the outputs, and say where in them it has moved unwritten bytes. It may refuse before it writes."""
@@ -62,7 +64,7 @@ def submit(call: Call, stream: Stream, command: Command, values: Sequence[Any] =
                 mark_written(claim)
         for holes in all_holes:
             mark_holes(holes)
-        if state.triggers and command.outputs:
+        if state.triggers and command.outputs and not command.arrives_later:
             maybe_flip(call, command.outputs[0])
 
     ticket = Ticket(stream.step(), stream.tick, stream.description, call.name, call.site)
