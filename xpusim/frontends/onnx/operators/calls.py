@@ -1,8 +1,5 @@
 """The small xdnn calls that the lowerings of all families build on."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from xpusim.device.tensor import Tensor
@@ -25,13 +22,3 @@ def binary(node: ScopedNode, name: str, x: Tensor, y: Tensor | float) -> Tensor:
 
 def scale(node: ScopedNode, x: Tensor, factor: float, shift: float = 0.0) -> Tensor:
     return x if (factor, shift) == (1, 0) else unary(node.target, "scale", x, True, factor, shift)
-
-
-def written_by(
-    node: ScopedNode, function: str, inputs: Sequence[Tensor], shape: Sequence[int], *rest: Any, dtype: Any = None
-) -> Tensor:
-    """The result of function(*inputs, result, *rest). Its type defaults to that of the first input."""
-    out = node.target.empty(shape, dtype or inputs[0].dtype)
-    if out.size:
-        node.target.launch(function, *inputs, out, *rest)
-    return out

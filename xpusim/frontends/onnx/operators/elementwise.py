@@ -14,7 +14,7 @@ from xpusim.frontends.lowering import arithmetic, movement
 from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.onnx.graph import Node, supports
-from xpusim.frontends.onnx.operators.calls import binary, scale, widened, written_by
+from xpusim.frontends.onnx.operators.calls import binary, scale, widened
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.ops.attributes import choice
 
@@ -113,7 +113,7 @@ def _prelu(node: ScopedNode) -> Tensor:
     x, slope = node.tensors()
     if x.dtype.kind in "iu":
         return movement.where(node.target, binary(node, "less_than", x, 0), _chain(node, "mul"), x)
-    return written_by(node, "prelu", [x, slope], x.shape, dims(x.shape), dims(slope.shape))
+    return node.target.written_by("prelu", [x, slope], x.shape, dims(x.shape), dims(slope.shape))
 
 
 def _reduced_axes(node: ScopedNode) -> list[int]:
@@ -142,7 +142,7 @@ def _reduce(node: ScopedNode) -> Tensor:
 
 def _cumsum(node: ScopedNode) -> Tensor:
     x, flags = node[0], (bool(node.get(name)) for name in ("reverse", "exclusive"))
-    return written_by(node, "cumsum", [x], x.shape, dims(x.shape), *flags, axis_of(node.setting(1), x.ndim))
+    return node.target.written_by("cumsum", [x], x.shape, dims(x.shape), *flags, axis_of(node.setting(1), x.ndim))
 
 
 def _argmax(node: ScopedNode) -> Tensor:
@@ -175,7 +175,7 @@ LOWERINGS: Lowerings = {
     "CumSum": _cumsum,
     "Mean": lambda node: scale(node, _chain(node, "add"), 1 / len(node.inputs)),
     "Pow": _pow,
-    "IsNaN": lambda node: written_by(node, "isnan", [node[0]], node.shape(0), node[0].size, dtype=np.bool_),
+    "IsNaN": lambda node: node.target.written_by("isnan", [node[0]], node.shape(0), node[0].size, dtype=np.bool_),
     "Where": lambda node: movement.where(node.target, *node.tensors()),
     "Cast": lambda node: cast(node.target, node[0], onnx.helper.tensor_dtype_to_np_dtype(node.get("to"))),
     "CastLike": lambda node: cast(node.target, node[0], node.value(1).dtype),

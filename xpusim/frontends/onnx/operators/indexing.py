@@ -12,7 +12,7 @@ from xpusim.frontends.lowering.arithmetic import cast, unary
 from xpusim.frontends.lowering.movement import concat, gather, transpose, where
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.calls import binary, written_by
+from xpusim.frontends.onnx.operators.calls import binary
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 
@@ -40,7 +40,7 @@ def _gather_elements(node: ScopedNode) -> Tensor:
     x, axis, shape = node[0], axis_of(node.get("axis", 0), node[0].ndim), node.shape(1)
     fits = len(shape) == x.ndim and all(shape[each] <= x.shape[each] for each in range(x.ndim) if each != axis)
     expect(fits, f"an index of shape {shape} does not fit a tensor of shape {x.shape}")
-    return written_by(node, "gather_element", [x, _indices(node, x.shape[axis])], shape, x.shape, shape, axis)
+    return node.target.written_by("gather_element", [x, _indices(node, x.shape[axis])], shape, x.shape, shape, axis)
 
 
 def _points(node: ScopedNode, batch_axes: int = 0) -> tuple[Tensor, tuple[int, ...]]:
@@ -57,7 +57,7 @@ def _points(node: ScopedNode, batch_axes: int = 0) -> tuple[Tensor, tuple[int, .
 
 def _gather_nd(node: ScopedNode) -> Tensor:
     points, shape = _points(node, node.get("batch_dims", 0))
-    return written_by(node, "gather_nd", [node[0], points], shape, node.shape(0), points.shape)
+    return node.target.written_by("gather_nd", [node[0], points], shape, node.shape(0), points.shape)
 
 
 def _scatter_nd(node: ScopedNode) -> Tensor:
@@ -78,10 +78,10 @@ def _non_zero(node: ScopedNode) -> Tensor:
     if not node.has(1):
         if not x.size:
             return node.constant([0], np.int64)
-        return written_by(node, "nonzero_count", [x], [1], x.size, dtype=np.int64)
+        return node.target.written_by("nonzero_count", [x], [1], x.size, dtype=np.int64)
     # A count that a timing-only run has not computed takes its upper bound.
     count, shape = node.setting(1) or x.size * current_state().settings.timing_only, dims(x.shape)
-    rows = written_by(node, "nonzero_compute", [x], (count, len(shape)), shape, count, dtype=np.int64)
+    rows = node.target.written_by("nonzero_compute", [x], (count, len(shape)), shape, count, dtype=np.int64)
     return transpose(node.target, rows, (1, 0))
 
 

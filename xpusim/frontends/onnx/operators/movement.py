@@ -10,7 +10,6 @@ from xpusim.frontends.lowering.indexing import arange
 from xpusim.frontends.lowering.movement import expand, full, gather, reshape, transpose
 from xpusim.frontends.lowering.target import axis_of, broadcast_shapes
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.calls import written_by
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 
@@ -88,7 +87,7 @@ def _pad(node: ScopedNode) -> Tensor:
     )
     if fits and mode != "wrap":
         shape = [sum(sizes) for sizes in zip(before, x.shape, after)]
-        return node.target.bounded_by(written_by(node, "pad2d", [x], shape, *x.shape, sides, mode), x)
+        return node.target.bounded_by(node.target.written_by("pad2d", [x], shape, *x.shape, sides, mode), x)
     for axis, (first, last) in enumerate(zip(before, after)):
         if first or last:
             kept = np.arange(max(-first, 0), x.shape[axis] + min(last, 0))
@@ -135,7 +134,7 @@ def _range(node: ScopedNode) -> Tensor:
 
 def _trilu(node: ScopedNode) -> Tensor:
     x, function = node[0], "triu" if node.get("upper", 1) else "tril"
-    return written_by(node, function, [x], x.shape, x.shape, node.setting(1, default=0))
+    return node.target.written_by(function, [x], x.shape, x.shape, node.setting(1, default=0))
 
 
 LOWERINGS: Lowerings = {

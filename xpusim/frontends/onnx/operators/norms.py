@@ -12,7 +12,7 @@ from xpusim.frontends.lowering.arithmetic import cast
 from xpusim.frontends.lowering.movement import expand
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.calls import binary, written_by
+from xpusim.frontends.onnx.operators.calls import binary
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 from xpusim.schema.arguments import expect
 
@@ -41,7 +41,7 @@ def _rms_norm(node: ScopedNode) -> Tensor:
     is_by_column = factor.shape == x.shape[axis:]
     rows = math.prod(x.shape[:axis]), math.prod(x.shape[axis:]), node.get("epsilon", 1e-5)
     columns = cast(node.target, factor, np.float32) if is_by_column else None
-    out = written_by(node, "rms_layer_norm", [x], x.shape, *rows, columns, None, None)
+    out = node.target.written_by("rms_layer_norm", [x], x.shape, *rows, columns, None, None)
     out = cast(node.target, out, factor.dtype)
     return out if is_by_column else binary(node, "mul", out, factor)
 
@@ -61,17 +61,17 @@ def _group_norm(node: ScopedNode, groups: int) -> Tensor:
 
     expect(groups > 0 and sizes[1] % groups == 0, f"{sizes[1]} channels do not make {groups} groups")
     parameters = groups, node.get("epsilon", 1e-5), by_channel(1), by_channel(2)
-    return written_by(node, "group_norm", [x], x.shape, *sizes, *parameters, None, None, True)
+    return node.target.written_by("group_norm", [x], x.shape, *sizes, *parameters, None, None, True)
 
 
 def _lrn(node: ScopedNode) -> Tensor:
     x, size = node[0], node.get("size")
     parameters = size, node.get("bias", 1.0), node.get("alpha", 1e-4) / size, node.get("beta", 0.75)
-    return written_by(node, "lrn", [x], x.shape, *layers.as_channels(x.shape), *parameters)
+    return node.target.written_by("lrn", [x], x.shape, *layers.as_channels(x.shape), *parameters)
 
 
 def _log_softmax(node: ScopedNode, x: Tensor, axis: int) -> Tensor:
-    return written_by(node, "log_softmax", [x], x.shape, dims(x.shape), axis_of(axis, x.ndim))
+    return node.target.written_by("log_softmax", [x], x.shape, dims(x.shape), axis_of(axis, x.ndim))
 
 
 def _hardmax(node: ScopedNode, x: Tensor, axis: int) -> Tensor:

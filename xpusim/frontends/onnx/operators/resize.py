@@ -11,7 +11,7 @@ from xpusim.device_api.dtypes import FLOATS
 from xpusim.frontends.lowering.movement import gather
 from xpusim.frontends.lowering.target import axis_of
 from xpusim.frontends.onnx.graph import supports
-from xpusim.frontends.onnx.operators.calls import binary, written_by
+from xpusim.frontends.onnx.operators.calls import binary
 from xpusim.frontends.onnx.operators.scope import Lowerings, ScopedNode
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -64,7 +64,9 @@ def _in_one_call(node: ScopedNode) -> Tensor | None:
             fitting &= {number for number, each in enumerate(places) if np.allclose(each, sources, 1e-6, 1e-6)}
     if not fitting:
         return None
-    return written_by(node, "interpolate2d", [x], shape, *x.shape, *shape[2:], mode == "nearest", min(fitting), True)
+    return node.target.written_by(
+        "interpolate2d", [x], shape, *x.shape, *shape[2:], mode == "nearest", min(fitting), True
+    )
 
 
 def _targets(node: ScopedNode) -> list[tuple[int, int, float]]:
