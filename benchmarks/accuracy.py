@@ -49,7 +49,7 @@ class Refit(NamedTuple):
 def refit(profile: Profile, keys: list[str], rows: Sequence[Measurement], phrase: str) -> Refit:
     fitted, held_out = fit(profile, keys, rows), cross_validate(profile, keys, rows)
     on_all = errors(fitted, rows)
-    checked = checked_on(phrase, rows, on_all if held_out is None else held_out, held_out=held_out is not None)
+    checked = checked_on(phrase, fitted, rows, on_all if held_out is None else held_out, held_out=held_out is not None)
     return Refit(replace(fitted, checked=checked), keys, on_all, held_out)
 
 

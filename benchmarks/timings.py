@@ -87,8 +87,8 @@ def _serving(config: dict[str, object], cards: int, token_us: float) -> Measurem
 
     phases_us = np.array([sizing.first_token_ms, sizing.token_ms * (TOKENS - 1)]) * 1e3
     weights = phases_us / device_us(load_profile("p800")) / (BATCH * 2 * TOKENS)
-    commands = [command for phase in phases for command, _ in phase]
-    return Measurement(lambda profile: float(weights @ device_us(profile)), token_us, commands)
+    weighted = [(command, weight * count) for phase, weight in zip(phases, weights) for command, count in phase]
+    return Measurement(lambda profile: float(weights @ device_us(profile)), token_us, *zip(*weighted))
 
 
 def _tally(commands: list[CostedRecord]) -> list[tuple[CostedRecord, int]]:

@@ -125,11 +125,15 @@ def test_the_latest_samples_have_every_field(kind):
     assert {*fields_of(msgspec.inspect.type_info(kind))} - shared <= saved
 
 
-def test_the_latest_sample_profile_opens_whole_and_has_every_key():
+def test_the_latest_sample_profiles_open_whole_and_have_every_key():
+    saved = {path: tomllib.loads(path.read_text()) for path in (ROOT / "traces").glob("*.v2.toml")}
+    assert all(holds(load_profile(path), table) for path, table in saved.items())
+    assert {*fields_of(msgspec.inspect.type_info(Profile))} <= {key for each in saved.values() for key in keys_of(each)}
+
+
+def test_a_saved_profile_keeps_its_families_and_reads_its_layers():
     path = ROOT / "traces" / "fitted.v2.toml"
     profile, saved = load_profile(path), tomllib.loads(path.read_text())
-    assert holds(profile, saved)
-    assert {*fields_of(msgspec.inspect.type_info(Profile))} <= {*keys_of(saved)}
     assert {*saved["families"]["softmax"]} == {*FamilyCosts.__struct_fields__}
     layers = read_layers(ROOT / "traces" / "timings.v2.csv", profile, measured=True)
     assert [layer.measured_us for layer in layers] == [4.5, 33.25, 42, 1650.5, 2.5, 8.25, 21, 710, 96, 55.5, 90]

@@ -11,10 +11,11 @@ from xpusim.analysis.render.tabular import json_chunks
 from xpusim.analysis.render.terminal import render_text
 from xpusim.analysis.summary import summary
 from xpusim.analysis.trust import trust_in
-from xpusim.schema.checked import Checked, Coverage
+from xpusim.schema.checked import Checked
 from xpusim.schema.records import Access, Launch
 from xpusim.schema.work import Work
-from xpusim.timing.trust import coverage, gap, is_covered
+from xpusim.timing.measurements import Measurement
+from xpusim.timing.trust import coverage, gap
 
 
 def of_family(family, time_us):
@@ -26,16 +27,53 @@ def product(m, n, k, tgemm="int8", family="product"):
     return Launch("fc", 0, 0, SITE, replace(gemm(m, n, k, tgemm), family=family), operands, 0, 0.0)
 
 
+def measurement(*records, weights=()):
+    return Measurement(lambda profile: 1.0, 1.0, records, weights)
+
+
 MEASURED = [product(300, 300, 300), product(600, 600, 600), of_family("softmax", 13), copy(1000), copy(8000), launch(9)]
-COVERED = coverage(iter(MEASURED))
+COVERED = coverage(ROUND, [*map(measurement, MEASURED)])
 CHECK = Checked(on="<b>a card", measurements=6, mean_error=0.125, cross_validated=True, covered=COVERED)
 CHECKED = replace(ROUND, checked=CHECK)
 
 
 def test_coverage_is_the_range_of_each_kind():
     sizes = {"host_to_device": (1000, 8000), "product": (270_000, 1_080_000), "softmax": (1_000_000, 1_000_000)}
-    assert Coverage(tgemms=("int8",), bytes=sizes, macs_per_byte={"product": (100, 200)}) == COVERED
-    assert coverage([part(0)]).bytes == {"collective": (40_000, 40_000)}
+    assert (COVERED.tgemms, COVERED.bytes, COVERED.macs_per_byte) == (("int8",), sizes, {"product": (100, 200)})
+    assert coverage(ROUND, [measurement(part(0))]).bytes == {"collective": (40_000, 40_000)}
+
+
+SQUARE, STREAMING = product(2000, 2000, 2000), of_family("softmax", 100)
+"""The matrix units take 16 ms over the first, and memory bounds the second."""
+
+
+@pytest.mark.parametrize(
+    "measurements, limits",
+    [
+        ([measurement(SQUARE), measurement(STREAMING)], ("matrix.int8", "memory")),
+        ([measurement(SQUARE, STREAMING)], ("matrix.int8",)),
+        ([measurement(SQUARE, *[STREAMING] * 1000)], ("memory",)),
+        ([measurement(SQUARE, STREAMING, weights=(1, 1000))], ("memory",)),
+        ([measurement(SQUARE, weights=(0,)), measurement()], ()),
+    ],
+)
+def test_a_measurement_tests_only_the_limit_of_most_of_its_time(measurements, limits):
+    assert coverage(ROUND, measurements).limits == limits
+
+
+@pytest.mark.parametrize(
+    "limits, outside",
+    [
+        (("memory",), {"work limited by the int8 matrix rate"}),
+        (("memory", "matrix.int16"), {"work limited by the int8 matrix rate"}),
+        (("matrix.int8",), {"work limited by main memory"}),
+        (("memory", "matrix.int8"), set()),
+    ],
+)
+def test_work_like_that_measured_lies_outside_if_its_limit_was_not_tested(analysed, limits, outside):
+    covered = replace(coverage(ROUND, [measurement(SQUARE, STREAMING)]), limits=limits)
+    on = replace(ROUND, checked=replace(CHECK, covered=covered))
+    assert set(analysed(SQUARE, STREAMING, on=on).trust.outside) == outside
 
 
 @pytest.mark.parametrize(
@@ -58,7 +96,7 @@ def test_coverage_is_the_range_of_each_kind():
     ],
 )
 def test_what_lies_inside(record, expected):
-    assert gap(COVERED, record) == expected and is_covered(COVERED, record) == (expected is None)
+    assert gap(COVERED, record) == expected
 
 
 def test_every_output_gives_the_error_and_the_share_outside(analysed):

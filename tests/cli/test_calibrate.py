@@ -30,6 +30,13 @@ def test_the_fitted_profile_reproduces_the_measurements(tmp_path):
     assert [row["time_us"] for row in rows] == pytest.approx([40 + n**3 / 7.37e6 for n in SIZES], rel=0.03)
 
 
+def test_the_profile_records_the_limits_that_the_device_was_timed_at(tmp_path):
+    rows = "fc,int16,1,4096,4096,device,600\nfc,int16,1,8192,4096,device,1200\nfc,int8,4096,4096,4096,dispatch,2.3\n"
+    calibrate(tmp_path, f"op,tgemm,m,n,k,timing,time_us\n{rows}", "-o", "mine.toml", "--fit", "memory.efficiency")
+    covered = load_profile(tmp_path / "mine.toml").checked.covered
+    assert (covered.limits, covered.tgemms) == (("memory",), ("int16",))
+
+
 def test_two_rows_make_two_folds(tmp_path):
     result = calibrate(tmp_path, "op,len,time_us\nrelu,16,30\nrelu,32,30\n", "-o", "mine.toml")
     assert "Cross-validated in 2 folds" in result.stdout

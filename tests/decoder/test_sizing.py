@@ -1,6 +1,7 @@
 """Sizing, held to published parameter counts, to arithmetic, and to runs of every token."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -8,11 +9,13 @@ from msgspec.structs import replace
 
 import xpusim
 from tests.support import command, python
+from xpusim.analysis.analyse import analyse
 from xpusim.cli.sizing import sizing_text
 from xpusim.frontends import decoder
 from xpusim.schema.checked import KINDS, Checked, Coverage
 from xpusim.schema.profile import TGEMMS
 from xpusim.schema.profile_files import load_profile, with_values
+from xpusim.trace.file import read_trace
 
 LLAMA_8B = dict(
     model_type="llama", hidden_size=4096, intermediate_size=14336, num_hidden_layers=32, num_attention_heads=32,
@@ -223,7 +226,8 @@ def test_the_command_when_it_does_not_fit_or_is_misused(tmp_path):
 
 def test_the_share_outside_the_check_weighs_each_phase_by_its_whole_time():
     sizes = dict.fromkeys(KINDS, (0, 2**50))
-    covered = Coverage(tgemms=TGEMMS, bytes=sizes, macs_per_byte={"product": (20.0, 1e6)})
+    limits = "launch", "link", "memory", "matrix.bfloat16"
+    covered = Coverage(tgemms=TGEMMS, limits=limits, bytes=sizes, macs_per_byte={"product": (20.0, 1e6)})
     device = replace(load_profile("p800"), checked=Checked(on="x", measurements=3, mean_error=0.07, covered=covered))
     # Only generation and the last token's logits have thin products, so their share grows with the tokens generated.
     short, long = (size(device=device, prompt=2048, generate=count) for count in (2, 2000))
@@ -231,6 +235,17 @@ def test_the_share_outside_the_check_weighs_each_phase_by_its_whole_time():
     text = " ".join(sizing_text(long, device))
     assert "is 7.0%" in text and "matrix products of other shapes" in text
     assert "checked on nothing" in size(device=replace(device, checked=None)).trust.text
+
+
+def test_serving_rates_do_not_vouch_for_the_time_to_the_first_token(tmp_path):
+    sizing = size(batch=16, prompt=2048, generate=2048, trace=tmp_path / "t.jsonl")
+    assert sizing.bound_by == {"first_token_ms": "matrix", "token_ms": "memory"}
+    # The prompts' arithmetic alone takes this share of their time, even at the peak rate.
+    least = sizing.bounds["first_token_ms"] / sizing.first_token_ms
+    said = re.search(r"first token alone, that share is ([\d.]+)%", sizing.trust.text)
+    assert float(said[1]) / 100 > least - 0.05 > 0.7
+    for trust in sizing.trust, analyse(read_trace(tmp_path / "t.jsonl"), hints=False).trust:
+        assert "work limited by the bfloat16 matrix rate" in trust.text
 
 
 @pytest.mark.parametrize("listed", ["4,5", "", "all"])

@@ -94,7 +94,7 @@ def test_parameters_that_the_rows_cannot_tell_apart_are_warned_of_and_not_chosen
 def test_a_checked_profile_gets_further_keys_only_from_more_rows_or_other_kinds():
     rows = timed_on(TRUTH)
     fitted = fit(ROUND, KEYS[:1], rows)
-    fitted = replace(fitted, checked=checked_on("these", rows, errors(fitted, rows), held_out=False))
+    fitted = replace(fitted, checked=checked_on("these", fitted, rows, errors(fitted, rows), held_out=False))
     assert default_parameters(fitted, rows) == KEYS[:1]
     for others in (timed_on(TRUTH, 41), rows[:20] + vector_rows(TRUTH, "norm")):
         assert default_parameters(fitted, others)[:3] == KEYS
@@ -103,7 +103,9 @@ def test_a_checked_profile_gets_further_keys_only_from_more_rows_or_other_kinds(
 def test_a_short_list_of_other_sizes_gets_further_keys_too():
     rows = vector_rows(TRUTH, "norm", 20)
     fitted = fit(ROUND, KEYS[:1], rows[:2] * 10)
-    fitted = replace(fitted, checked=checked_on("small ones", rows[:2] * 10, errors(fitted, rows), held_out=False))
+    fitted = replace(
+        fitted, checked=checked_on("small ones", fitted, rows[:2] * 10, errors(fitted, rows), held_out=False)
+    )
     assert default_parameters(fitted, rows) == ["kernel.floor_us", "memory.efficiency"]
 
 

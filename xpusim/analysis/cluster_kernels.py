@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from xpusim.analysis.report import ClusterKernel, KernelLine, TimedCommand
 from xpusim.schema.profile import Profile
-from xpusim.schema.work import ClusterWork, CoreWork
+from xpusim.schema.work import Bound, ClusterWork, CoreWork
 from xpusim.timing.cores import line_times, own_cycles
-from xpusim.timing.cost import Bound
 
 _CORE_TERMS = ("scalar", "vector", "dma_issue", "dma_wait", "barrier")
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from xpusim.analysis.snapshots import SnapshotList
 from xpusim.schema.records import Launch
-from xpusim.schema.work import Work
-from xpusim.timing.cost import Bound, Estimate, Terms
+from xpusim.schema.work import Bound, Work
+from xpusim.timing.cost import Estimate, Terms
 from xpusim.timing.graph import Node
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from xpusim.analysis.report import Operator, Roofline
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Collective, Copy, CostedRecord, Launch
-from xpusim.schema.work import Work
-from xpusim.timing.cost import Bound, Estimate, bandwidth_gbs, peak_macs_per_us, peak_vector_ops_per_us
+from xpusim.schema.work import Bound, Work
+from xpusim.timing.cost import Estimate, bandwidth_gbs, peak_macs_per_us, peak_vector_ops_per_us
 
 _MOST_REMEMBERED = 16384
 _DIRECTIONS = {"host_to_device": "to device", "device_to_host": "to host", "device_to_device": "on device"}

@@ -10,8 +10,8 @@ import msgspec
 
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import CollectiveKind, Direction, Memory
-from xpusim.schema.work import Work
-from xpusim.timing.cost import Bound, Terms
+from xpusim.schema.work import Bound, Work
+from xpusim.timing.cost import Terms
 
 IdleCause = Literal["collective", "late rank", "copy", "event", "host wait", "dispatch"]
 HintKind = Literal[
@@ -361,7 +361,7 @@ class Trust(_Data, frozen=True):
     mean_error: float | None
     """The profile's, where it was checked. None if it was checked on nothing."""
     outside_share: float
-    """Of the time of all launches, copies and collectives: that of those unlike any that were measured."""
+    """Of the time of all launches, copies and collectives: that of those which no measurement speaks for."""
     outside: dict[str, float]
     """That share by the words for each kind, largest first. It is empty if the profile was checked on nothing."""
     text: str

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from xpusim.analysis.render.formatting import percent, shortened
+from xpusim.analysis.render.wording import BOUNDS
 from xpusim.analysis.report import Trust
 from xpusim.schema.checked import Checked, Coverage
 from xpusim.schema.records import CostedRecord, Launch
 from xpusim.schema.text import printable
+from xpusim.schema.work import Bound
 from xpusim.timing.cost import Estimate
-from xpusim.timing.trust import gap, kind_of
+from xpusim.timing.trust import gap, kind_of, limit_of
 
 _INSIDE = ""
 _MOST_REMEMBERED = 16384
@@ -18,7 +20,7 @@ _LEAST_NAMED = 0.05
 """Of the time outside."""
 _LEAST_SHOWN = 0.001
 """Of all the time. A smaller share may print as 0.0%."""
-_LONGEST_NAME = 40
+_LONGEST_NAME = 48
 _WORDS = {
     "product": "matrix products",
     "convolution": "convolutions",
@@ -53,7 +55,7 @@ class TrustTotals:
         if (known := self._known.get(id(estimate))) is None:
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known.clear()
-            known = self._known[id(estimate)] = estimate, _words_for(self._checked.covered, record)
+            known = self._known[id(estimate)] = estimate, _words_for(self._checked.covered, record, estimate.bound)
         words = known[1]
         self.time_us[record.name or "unnamed kernels" if words is None else words] += estimate.time_us
 
@@ -73,14 +75,17 @@ def trust_in(checked: Checked | None, time_us: Mapping[str, float]) -> Trust:
     return Trust(checked.mean_error, share, outside, printable(" ".join(sentences)))
 
 
-def _words_for(covered: Coverage, record: CostedRecord) -> str | None:
+def _words_for(covered: Coverage, record: CostedRecord, bound: Bound) -> str | None:
     """None for a launch that has only its own name to go by."""
     if (kind := kind_of(record)) is None:
         return None
     words, found = _WORDS.get(kind, kind), gap(covered, record)
-    if found == "tgemm" and isinstance(record, Launch):
-        return f"{words} with TGEMM {record.work.tgemm}"
-    return {None: _INSIDE, "kind": words}.get(found, f"{words} of other {found}s")
+    tgemm = record.work.tgemm if isinstance(record, Launch) else None
+    if found:
+        return {"kind": words, "tgemm": f"{words} with TGEMM {tgemm}"}.get(found, f"{words} of other {found}s")
+    if limit_of(record, bound) in covered.limits:
+        return _INSIDE
+    return f"work limited by {f'the {tgemm} matrix rate' if bound == 'matrix' and tgemm else BOUNDS[bound]}"
 
 
 def _error_sentence(checked: Checked) -> str:

@@ -56,7 +56,7 @@ def calibrate(
         fitted,
         name=printable(output.stem)[:MAX_TEXT_LENGTH],
         description=printable(f"{profile.name}, fitted to {timings.name}")[:MAX_TEXT_LENGTH],
-        checked=calibration.checked_on(timings.name, measurements, quoted, held_out=held_out is not None),
+        checked=calibration.checked_on(timings.name, fitted, measurements, quoted, held_out=held_out is not None),
     )
     comments = "".join(f"# {line}\n" for line in ["The keys in [calibration.unfitted] are fitted", *verdict])
     write_whole(output, [f"{comments}\n{profile_toml(fitted)}".encode()])

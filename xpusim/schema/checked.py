@@ -19,6 +19,8 @@ class Coverage(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     """What some measurements ran. Each range is the least and the most of one command."""
 
     tgemms: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
+    """For each measurement, what bounds the largest part of its time: a bound's name, or one like `matrix.int8`."""
     bytes: dict[str, tuple[int, int]] = {}
     """By kind: what a launch's operands hold, or the length of a copy or a collective."""
     macs_per_byte: dict[str, tuple[float, float]] = {}

@@ -6,7 +6,7 @@ import reprlib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import TGEMMS, Profile, Rate
 from xpusim.schema.text import printable
+from xpusim.schema.work import Bound
 
 MAX_PROFILE_BYTES = 64 * 1024
 # tomllib's time and memory grow as the square of a dotted key's length.
@@ -22,6 +23,7 @@ MAX_LINE_BYTES = 2000
 PROFILE_OF_GENERATION = {1: "k200", 2: "r200", 3: "p800"}
 
 _BUILTIN_FOLDER = Path(__file__).with_name("profiles")
+_LIMITS = (*get_args(Bound), *(f"matrix.{tgemm}" for tgemm in TGEMMS))
 _NOT_ABOUT_TIME = ("name", "description", "api", "calibration", "checked")
 _PAIR_ON_FOUR_LINES = re.compile(r"= \[\n +([^,\n]+),\n +([^,\n]+),\n\]$", re.MULTILINE)
 
@@ -81,8 +83,9 @@ def check_profile(table: object, source: str) -> Profile:
         profile = msgspec.convert(table, Profile)
     except msgspec.ValidationError as error:
         raise _refusal(source, _explain(error, table)) from None
-    if profile.checked and not set(profile.checked.covered.tgemms).issubset(TGEMMS):
-        raise _refusal(source, f"checked.covered.tgemms: unknown TGEMM; the names are {', '.join(TGEMMS)}")
+    for key, what, names in (("tgemms", "TGEMM", TGEMMS), ("limits", "limit", _LIMITS)):
+        if profile.checked and not set(getattr(profile.checked.covered, key)).issubset(names):
+            raise _refusal(source, f"checked.covered.{key}: unknown {what}; the names are {', '.join(names)}")
     return profile
 
 

@@ -8,6 +8,8 @@ import msgspec
 Whole = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
+Bound = Literal["matrix", "vector", "memory", "l3", "link", "dma", "launch", "scalar", "barrier"]
+"""What can limit a command's time."""
 Family = Literal[
     "product",
     "convolution",

@@ -97,12 +97,14 @@ def cross_validate(profile: Profile, keys: Sequence[str], measurements: Sequence
     return held_out
 
 
-def checked_on(phrase: str, measurements: Sequence[Measurement], found: np.ndarray, *, held_out: bool) -> Checked:
+def checked_on(
+    phrase: str, profile: Profile, measurements: Sequence[Measurement], found: np.ndarray, *, held_out: bool
+) -> Checked:
     """What a profile keeps of its check, in which the measurements had the errors `found`."""
     return Checked(
         on=printable(phrase)[:MAX_TEXT_LENGTH],
         measurements=len(measurements),
         mean_error=float(f"{found.mean():.3g}"),
         cross_validated=held_out,
-        covered=coverage(record for each in measurements for record in each.records),
+        covered=coverage(profile, measurements),
     )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from xpusim.schema.profile import Links, Profile
 from xpusim.schema.records import Collective
-from xpusim.timing.cost import Bound, Estimate, Terms, bandwidth_gbs
+from xpusim.schema.work import Bound
+from xpusim.timing.cost import Estimate, Terms, bandwidth_gbs
 from xpusim.timing.traffic import reading_us
 
 

@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from xpusim.schema.profile import FamilyCosts, Matrix, Profile
 from xpusim.schema.records import Access, Copy, Memory
-from xpusim.schema.work import Product, Work, family_of
+from xpusim.schema.work import Bound, Product, Work, family_of
 from xpusim.timing.cores import core_time
 from xpusim.timing.traffic import Traffic, is_deep, is_thin, reading_us
-
-Bound = Literal["matrix", "vector", "memory", "l3", "link", "dma", "launch", "scalar", "barrier"]
 
 _NO_DIFFERENCE = FamilyCosts()
 

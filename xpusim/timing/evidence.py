@@ -10,7 +10,7 @@ from xpusim.schema.records import Launch
 from xpusim.schema.work import family_of
 from xpusim.timing.measurements import Measurement, predictions, sample
 from xpusim.timing.parameters import Parameter, may_affect, parameters_of, unfitted, value_of, with_trial
-from xpusim.timing.trust import is_covered, kind_of
+from xpusim.timing.trust import gap, kind_of
 
 _ROWS_PER_PARAMETER = 2.5
 _NOTICEABLE_CHANGE = 0.01
@@ -81,11 +81,9 @@ def _shows_more(profile: Profile, measurements: Sequence[Measurement]) -> bool:
     checked = profile.checked
     if checked is None or not profile.calibration.unfitted or len(measurements) > checked.measurements:
         return True
-    kinds = {kind_of(record) for each in measurements for record in each.records} - {None}
-    outside = sum(
-        any(kind_of(record) and not is_covered(checked.covered, record) for record in each.records)
-        for each in measurements
-    )
+    rows = [[record for record, _ in each.timed() if kind_of(record)] for each in measurements]
+    kinds = {kind_of(record) for row in rows for record in row}
+    outside = sum(any(gap(checked.covered, record) for record in row) for row in rows)
     return not kinds.issubset(checked.covered.bytes) or outside > len(measurements) / 2
 
 

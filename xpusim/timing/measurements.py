@@ -1,6 +1,7 @@
 """Times from real hardware, each with the way to estimate the same thing."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,7 +18,13 @@ class Measurement(NamedTuple):
     """The estimate of the same thing on a profile: one layer, or the replay of a whole model."""
     time_us: float
     records: Sequence[CostedRecord] = ()
-    """The commands that it timed."""
+    """The commands that it ran."""
+    weights: Sequence[float] = ()
+    """How many times each one's time on the device counts in the measured time, if that is not once."""
+
+    def timed(self) -> list[tuple[CostedRecord, float]]:
+        """The commands whose time on the device it holds, each with its weight."""
+        return [(record, weight) for record, weight in zip(self.records, self.weights or repeat(1.0)) if weight]
 
     @property
     def families(self) -> set[Family | None]:
@@ -31,11 +38,19 @@ class _Layer(Protocol):
     @property
     def records(self) -> Sequence[CostedRecord]: ...
 
+    @property
+    def timing(self) -> str | None: ...
+
     def time_us(self, profile: Profile) -> float: ...
 
 
 def layer_measurements(layers: Iterable[_Layer]) -> list[Measurement]:
-    return [Measurement(each.time_us, each.measured_us, each.records) for each in layers if each.measured_us]
+    """A row that timed only the host's dispatch says nothing about the device."""
+    return [
+        Measurement(each.time_us, each.measured_us, each.records, [each.timing != "dispatch"] * len(each.records))
+        for each in layers
+        if each.measured_us
+    ]
 
 
 def predictions(profile: Profile, measurements: Iterable[Measurement]) -> np.ndarray:

@@ -1,12 +1,16 @@
 """What a set of measurements covered, and whether a command is like those that they ran."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Literal, TypeVar
 
 from xpusim.schema.checked import COLLECTIVE, Coverage
-from xpusim.schema.profile import TGEMMS
+from xpusim.schema.profile import TGEMMS, Profile
 from xpusim.schema.records import Copy, CostedRecord, Launch
-from xpusim.schema.work import family_of
+from xpusim.schema.work import Bound, family_of
+from xpusim.timing.estimator import Estimator
+from xpusim.timing.measurements import Measurement
 
 MARGIN = 2
 """A measurement speaks for commands down to 1 / MARGIN of its size, and up to MARGIN times it."""
@@ -21,12 +25,21 @@ def kind_of(record: CostedRecord) -> str | None:
     return record.direction if isinstance(record, Copy) else COLLECTIVE
 
 
-def coverage(records: Iterable[CostedRecord]) -> Coverage:
-    """For `Checked.covered`, from the commands that the measurements ran."""
+def limit_of(record: CostedRecord, bound: Bound) -> str:
+    """Its name in `Coverage.limits`. Each TGEMM has a matrix rate of its own, which says nothing of the others."""
+    if bound == "matrix" and isinstance(record, Launch) and record.work.tgemm:
+        return f"matrix.{record.work.tgemm}"
+    return bound
+
+
+def coverage(profile: Profile, measurements: Sequence[Measurement]) -> Coverage:
+    """For `Checked.covered`. `profile` is the one that was compared with the measurements."""
+    estimator = Estimator(profile)
+    timed = [commands for each in measurements if (commands := each.timed())]
     sizes: dict[str, tuple[int, int]] = {}
     intensities: dict[str, tuple[float, float]] = {}
     tgemms = set()
-    for record in records:
+    for record, _ in chain.from_iterable(timed):
         if (kind := kind_of(record)) is None:
             continue
         _widen(sizes, kind, _bytes(record))
@@ -35,6 +48,7 @@ def coverage(records: Iterable[CostedRecord]) -> Coverage:
             _widen(intensities, kind, _macs_per_byte(record))
     return Coverage(
         tgemms=tuple(name for name in TGEMMS if name in tgemms),
+        limits=tuple(sorted({_main_limit(commands, estimator) for commands in timed})),
         bytes=dict(sorted(sizes.items())),
         macs_per_byte=dict(sorted(intensities.items())),
     )
@@ -55,8 +69,13 @@ def gap(covered: Coverage, record: CostedRecord) -> Gap | None:
     return None
 
 
-def is_covered(covered: Coverage, record: CostedRecord) -> bool:
-    return gap(covered, record) is None
+def _main_limit(commands: Iterable[tuple[CostedRecord, float]], estimator: Estimator) -> str:
+    """An error in any other limit could hide in the measurement's total, so it does not count as tested."""
+    time_us: defaultdict[str, float] = defaultdict(float)
+    for record, weight in commands:
+        estimate = estimator.estimate(record)
+        time_us[limit_of(record, estimate.bound)] += weight * estimate.time_us
+    return max(time_us, key=time_us.__getitem__)
 
 
 def _bytes(record: CostedRecord) -> int:

@@ -2,8 +2,7 @@
 
 from xpusim.analysis.render.formatting import byte_size, duration, percent
 from xpusim.analysis.report import Hint, IdleCause, MemoryUse, MissingRanks, PathPart
-from xpusim.schema.work import Work
-from xpusim.timing.cost import Bound
+from xpusim.schema.work import Bound, Work
 
 IDLE_CAUSES: dict[IdleCause, str] = {
     "collective": "a collective was running",

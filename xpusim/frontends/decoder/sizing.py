@@ -124,7 +124,7 @@ def estimate(
     with _timing_only(profile, trace) as simulation, sites.standing_for(model.source):
         speed = _speed(load, *_sampled_times_ms(simulation, shard, load))
         peak_bytes = simulation.memory_stats().peak
-        trust = serving_trust({"prefill": speed.first_token_ms, "decode": (load.generate - 1) * speed.token_ms})
+        trust = serving_trust(speed.first_token_ms, (load.generate - 1) * speed.token_ms)
     first, later = first_token_bound(shard, load, profile), token_bound(shard, load, profile)
     return msgspec.structs.replace(
         sizing,

@@ -1,8 +1,10 @@
 """How far to trust a sizing, whose run holds only samples of each phase of the serving."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
+from msgspec.structs import replace
+
+from xpusim.analysis.render.formatting import percent
 from xpusim.analysis.report import Trust
 from xpusim.analysis.trust import TrustTotals, trust_in
 from xpusim.device.state import current_state
@@ -10,8 +12,9 @@ from xpusim.schema.records import CostedRecord, SpanBegin
 from xpusim.timing.estimator import Estimator
 
 
-def serving_trust(phases_ms: Mapping[str, float]) -> Trust:
+def serving_trust(prefill_ms: float, decode_ms: float) -> Trust:
     """Judge the current simulation. The samples in the spans of each name stand for the whole time of that phase."""
+    phases_ms = {"prefill": prefill_ms, "decode": decode_ms}
     state = current_state()
     checked = state.profile.checked
     estimator = Estimator(state.profile, warn=lambda already_given: None)
@@ -26,4 +29,9 @@ def serving_trust(phases_ms: Mapping[str, float]) -> Trust:
     for phase, own in sampled.items():
         for words, time_us in own.time_us.items():
             weighted[words] += phases_ms[phase] * time_us / sum(own.time_us.values())
-    return trust_in(checked, weighted)
+    whole = trust_in(checked, weighted)
+    if not whole.outside or not decode_ms:
+        return whole
+    # The first token is a figure of its own, and a long generation would hide how little of it was checked.
+    first = percent(sampled["prefill"].trust().outside_share)
+    return replace(whole, text=f"{whole.text} For the time to the first token alone, that share is {first}.")
