@@ -46,7 +46,8 @@ def misuse(times):
 
 
 def outcome(*paths):
-    return outcome_of([read_trace(path) for path in paths])
+    traces = [read_trace(path) for path in paths]
+    return outcome_of(traces, [trace.notes() for trace in traces])
 
 
 def counts(found):

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 import xpusim
 from tests.cluster.support import both_modes
 from tests.support import ones
-from xpusim.analysis.loading import load_records
 from xpusim.analysis.summary import launches
 from xpusim.cluster import (
     GM2LM,
@@ -30,7 +29,7 @@ from xpusim.trace.file import read_trace
 
 
 def recorded(path):
-    return load_records(read_trace(path), pytest.fail)
+    return list(read_trace(path).records(pytest.fail))
 
 
 @kernel

@@ -8,7 +8,7 @@ import pytest
 
 from tests.sdk.building import run, site, succeed
 from tests.support import command
-from xpusim.analysis.outcome import outcome_of
+from xpusim.analysis.analyse import analyse
 from xpusim.trace.file import read_trace
 
 
@@ -47,7 +47,7 @@ def test_the_trace_has_the_findings_and_the_ending(scenarios, tmp_path, then, is
         command("run", "--timing-only", "--trace", path, scenarios, "overrun", *then)
     else:
         run(scenarios, "overrun", *then, XPUSIM_TIMING_ONLY=1, XPUSIM_TRACE=path)
-    outcome = outcome_of([read_trace(path)])
+    outcome = analyse(read_trace(path), hints=False).outcome
     assert all(words in failure for words, failure in zip(said, outcome.failures, strict=True))
     assert [(each.site, each.count) for each in outcome.findings] == [(site("overrun", "overrun"), 3)]
 

@@ -19,7 +19,7 @@ from xpusim.analysis.memory import memory_uses
 from xpusim.analysis.memory_groups import with_peak_groups
 from xpusim.analysis.merging import merge, recorded_profile
 from xpusim.analysis.operators import OperatorTotals, multiply_adds, operator_name
-from xpusim.analysis.outcome import outcome_of
+from xpusim.analysis.outcome import outcome_of, outcome_warnings
 from xpusim.analysis.portability import obstacles
 from xpusim.analysis.report import HostWait, Part, Report, TimedCommand
 from xpusim.analysis.spans import span_passes, span_totals
@@ -61,7 +61,7 @@ def analyse(
     profile = profile or recorded_profile(traces)
     recorded = next((each.header.profile for each in traces if each.header.profile != profile), profile)
     warnings: list[str] = []
-    records, device_count, paths, first_hosts = merge(traces, warnings.append)
+    records, device_count, paths, first_hosts, notes = merge(traces, warnings.append)
     activities = _replayed(records, profile, warnings.append)
     by_index: list[Activity | None] = [None] * len(records.forms)
     for activity in activities:
@@ -124,7 +124,8 @@ def analyse(
         hints=found_hints,
         warnings=warnings,
         layers=layer_tree(LayerMap(spans) if focus else layers, commands),
-        outcome=outcome_of(traces, records.notes),
+        outcome=outcome_of(traces, notes),
+        outcome_warnings=list(outcome_warnings(traces, notes)),
         only_span=span,
         missing_ranks=missing_ranks(parts),
     )
@@ -144,7 +145,7 @@ def _replayed(records: RecordTable, profile: Profile, warn: Callable[[str], obje
         return compress(zip(count(), records.forms, estimates), needed)
 
     serial = serial_replay(steps(), profile.host) if is_serial(records.distinct) else None
-    return serial or sorted(replay_steps(steps(), profile), key=attrgetter("index"))
+    return serial or sorted(replay_steps(steps(), profile, records.buffers_of), key=attrgetter("index"))
 
 
 def _needed_in_a_replay(records: RecordTable) -> bytearray:
@@ -172,7 +173,9 @@ def _commands(activities: Iterable[Activity], on_path: set[int]) -> Iterator[Tim
     for activity in activities:
         if activity.estimate is None:
             continue
-        if (like := by_form.get(id(activity.record))) is None:
+        if type(activity.record) is Collective:
+            yield _command(activity, activity.index in on_path)
+        elif (like := by_form.get(id(activity.record))) is None:
             if len(by_form) >= _MOST_REMEMBERED:
                 by_form.clear()
             yield by_form.setdefault(id(activity.record), _command(activity, activity.index in on_path))

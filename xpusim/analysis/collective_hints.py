@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 from msgspec.structs import replace
 
 from xpusim.analysis.changes import Candidate, Change, Run
+from xpusim.analysis.table import RecordTable
 from xpusim.schema.records import Collective, Meeting
 from xpusim.timing.collectives import fixed_and_moving_us
 
@@ -77,19 +79,22 @@ def _like_parts_ahead(run: Run) -> dict[int, tuple[int, Collective]]:
         before = latest.pop(getattr(record, "stream", None), None)
         if type(record) is Collective and record.kind not in ("send", "recv", "barrier"):
             latest[record.stream] = index, record
-            if before and _are_mergeable(before[1], record):
+            if before and _are_alike(before[1], record) and not _conflict(run.records, before, (index, record)):
                 ahead[index] = before
     return ahead
 
 
-def _are_mergeable(first: Collective, second: Collective) -> bool:
-    if any(getattr(first, name) != getattr(second, name) for name in ("kind", "communicator", "dtype", "peer")):
-        return False
-    return not any(
-        one.buffer == other.buffer
+def _are_alike(first: Collective, second: Collective) -> bool:
+    return all(getattr(first, name) == getattr(second, name) for name in ("kind", "communicator", "dtype", "peer"))
+
+
+def _conflict(records: RecordTable, *parts: tuple[int, Collective]) -> bool:
+    """Whether one of two parts writes bytes that the other uses."""
+    first, second = (zip(part.operands, records.buffers_of(index)) for index, part in parts)
+    return any(
+        one_buffer == other_buffer
         and (one.mode != "read" or other.mode != "read")
         and one.offset < other.offset + other.bytes
         and other.offset < one.offset + one.bytes
-        for one in first.operands
-        for other in second.operands
+        for (one, one_buffer), (other, other_buffer) in product(first, second)
     )

@@ -75,11 +75,10 @@ def _affordable_replays(run: Run) -> int:
 
 def _elapsed_with(run: Run, change: Change) -> float:
     steps = _changed_steps(run, change)
-    if run.focus:
-        return run.focus.elapsed_in(replay_steps(steps, run.profile))
-    if is_serial(run.records.distinct):
+    if not run.focus and is_serial(run.records.distinct):
         return serial_finish_us(steps, run.profile.host)
-    return finish_us(replay_steps(steps, run.profile))
+    replayed = replay_steps(steps, run.profile, run.records.buffers_of)
+    return run.focus.elapsed_in(replayed) if run.focus else finish_us(replayed)
 
 
 def _changed_steps(run: Run, change: Change) -> Iterator[Step]:

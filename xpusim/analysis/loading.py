@@ -14,7 +14,7 @@ from msgspec.structs import force_setattr
 from xpusim.analysis.table import RecordTable, buffers_in
 from xpusim.schema.records import Allocate, Collective, Launch, Record
 from xpusim.schema.work import Work
-from xpusim.trace.file import BAD_LINE, MAX_LINE_BYTES, Trace
+from xpusim.trace.file import BAD_LINE, MAX_LINE_BYTES, Trace, is_cut_off
 from xpusim.trace.notes import Note
 
 _BLANK = -1
@@ -23,40 +23,52 @@ _BLANK_BUFFER = b'buffer":%d' % _BLANK
 # What follows it is checked as JSON later, and always fits in 64 bits.
 _BUFFER = re.compile(rb'buffer":([ 0-9-]{1,18}+)')
 _NO_RECORD = -1
+_FIRST_LINE = 2
+"""The number of the one after the header."""
 _MOST_REMEMBERED = 65536
 _decode_numbers = msgspec.json.Decoder(list[int]).decode
 _encode = msgspec.json.Encoder().encode
 
 
-def load_table(trace: Trace, warn: Callable[[str], object]) -> RecordTable:
+def load_table(trace: Trace, warn: Callable[[str], object]) -> tuple[RecordTable, list[Note]]:
     """Lines that differ only in their buffers are decoded once. A trace that does not suit that is read as it is."""
     with contextlib.suppress(*BAD_LINE):
-        table = _read_forms(trace)
-        if trace.is_cut_short():
-            trace.warn_cut_short(warn)
-        return table
-    return RecordTable.whole(load_records(trace, warn))
+        return _read_forms(trace, warn)
+    records, notes = load_records(trace, warn)
+    return RecordTable.whole(records), notes
 
 
-def load_records(trace: Trace, warn: Callable[[str], object]) -> list[Record]:
+def load_records(trace: Trace, warn: Callable[[str], object]) -> tuple[list[Record], list[Note]]:
     """All the records, whole."""
-    return [*map(_Sharing().compacted, trace.records(warn))]
+    notes: list[Note] = []
+    return [*map(_Sharing().compacted, trace.records(warn, notes.append))], notes
 
 
-def _read_forms(trace: Trace) -> RecordTable:
-    """It raises one of `BAD_LINE` for a trace that does not suit it."""
+def _read_forms(trace: Trace, warn: Callable[[str], object]) -> tuple[RecordTable, list[Note]]:
+    """It raises one of `BAD_LINE`, and warns of nothing, for a trace that does not suit it."""
     forms, places, buffers = _Forms(trace), array("i"), array("q")
-    for block in trace.blocks():
-        if len(block) > MAX_LINE_BYTES:
-            raise ValueError("a line may be too long")
+
+    def add_lines(block: bytes) -> None:
         pieces = _BUFFER.split(block)
         buffers.fromlist(_decode_numbers(b"[%s]" % b",".join(pieces[1::2])))
         lines = io.BytesIO(_BLANK_BUFFER.join(pieces[::2]))
         places.fromlist([*map(forms.__getitem__, lines)])
         if len(forms) > _MOST_REMEMBERED:
             forms.clear()
+
+    for block in trace.blocks():
+        if len(block) > MAX_LINE_BYTES:
+            raise ValueError("a line may be too long")
+        if is_cut_off(last := block[block.rfind(b"\n") + 1 :]):
+            add_lines(block.removesuffix(last))
+            trace.warn_cut_off(_FIRST_LINE + len(places), warn)
+            break
+        add_lines(block)
+    else:
+        if trace.is_cut_short():
+            trace.warn_cut_short(warn)
     of_lines = np.asarray(places)
-    return RecordTable(forms.distinct, of_lines[of_lines != _NO_RECORD], buffers, forms.notes)
+    return RecordTable(forms.distinct, of_lines[of_lines != _NO_RECORD], buffers), forms.notes
 
 
 class _Forms(dict[bytes, int]):
@@ -76,8 +88,6 @@ class _Forms(dict[bytes, int]):
             if form is not None:
                 self.notes.append(form)
             return _NO_RECORD
-        if form.host or type(form) is Collective:
-            raise ValueError("the records must stay whole")
         self[line] = place = len(self.distinct)
         self.distinct.append(self._sharing.compacted(form))
         return place

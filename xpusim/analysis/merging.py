@@ -28,6 +28,7 @@ from xpusim.schema.records import (
 )
 from xpusim.schema.text import encodable, printable
 from xpusim.trace.file import MAX_TRACE_BYTES, Trace, read_trace
+from xpusim.trace.notes import Note
 
 MAX_TRACES = 1024
 _KINDS_OF_ID = {
@@ -54,11 +55,14 @@ class Merged(NamedTuple):
     """The trace of each device."""
     first_hosts: dict[int, int]
     """For each host, the first thread of its process. It is host 0 for those that are left out."""
+    notes: list[list[Note]]
+    """Of each trace, in the order in which they were given."""
 
 
 class _Process(NamedTuple):
     trace: Trace
     records: list[Record]
+    notes: list[Note]
     collectives: list[Collective]
     """Those on communicators that other processes may share."""
     ranks: dict[int, int]
@@ -97,17 +101,19 @@ def merge(traces: Sequence[Trace], warn: Callable[[str], object]) -> Merged:
     if len(traces) == 1:
         count_of_devices = traces[0].header.device_count
         paths = dict.fromkeys(range(count_of_devices), traces[0].path)
-        return Merged(load_table(traces[0], warn), count_of_devices, paths, {})
-    processes = [process for trace in traces if (process := _load(trace, warn)).records]
+        records, notes = load_table(traces[0], warn)
+        return Merged(records, count_of_devices, paths, {}, [notes])
+    loaded = [_load(trace, warn) for trace in traces]
+    processes = [process for process in loaded if process.records]
     processes.sort(key=lambda process: min(process.ranks.values(), default=MAX_RANKS))
     holders = _holders_of_ranks(processes)
     _check_related(processes, holders, warn)
     _count_parts(processes, holders, warn)
-    return _joined(processes)
+    return _joined(processes, [process.notes for process in loaded])
 
 
 def _load(trace: Trace, warn: Callable[[str], object]) -> _Process:
-    records = load_records(trace, warn)
+    records, notes = load_records(trace, warn)
     collectives = [record for record in records if type(record) is Collective]
     members = Counter(communicator for communicator, _ in {(part.communicator, part.rank) for part in collectives})
     shared = []
@@ -117,7 +123,7 @@ def _load(trace: Trace, warn: Callable[[str], object]) -> _Process:
         else:
             # Another process may have given one of its own the same name.
             force_setattr(part, "communicator", intern(f"{part.communicator} of {encodable(str(trace.path))}"))
-    return _Process(trace, records, shared, world_ranks(collectives))
+    return _Process(trace, records, notes, shared, world_ranks(collectives))
 
 
 def _holders_of_ranks(processes: Sequence[_Process]) -> dict[str, dict[int, int]]:
@@ -171,7 +177,7 @@ def _count_parts(
         warn(f"the traces hold {given:,} of {widest.ranks:,} ranks; assuming that the others are always ready in time")
 
 
-def _joined(processes: Sequence[_Process]) -> Merged:
+def _joined(processes: Sequence[_Process], notes: list[list[Note]]) -> Merged:
     places = [
         (process.ranks.get(device, MAX_RANKS), place, device)
         for place, process in enumerate(processes)
@@ -198,7 +204,7 @@ def _joined(processes: Sequence[_Process]) -> Merged:
             records.append(record)
     # Otherwise a host would start at the time of host 0, which is of another process.
     starts: list[Record] = [Advance(0.0, host=host) for host in first_hosts]
-    return Merged(RecordTable.whole(starts + records), max(len(places), 1), paths, first_hosts)
+    return Merged(RecordTable.whole(starts + records), max(len(places), 1), paths, first_hosts, notes)
 
 
 def _used_devices(records: Sequence[Record]) -> set[int]:

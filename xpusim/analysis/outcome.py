@@ -2,7 +2,7 @@
 
 import signal
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -17,15 +17,11 @@ _SIGNAL_STATUS = 128
 _CUT_SHORT = f"The trace is cut short: {WHY_CUT_SHORT}."
 
 
-def outcome_of(traces: Sequence[Trace], read_notes: list[Note] | None = None) -> Outcome:
-    """The counts of a finding in several traces add up, and a failure that they share is said once.
-
-    `read_notes` are those of the only trace, if they have been read already.
-    """
+def outcome_of(traces: Sequence[Trace], notes_of_each: Iterable[Sequence[Note]]) -> Outcome:
+    """The counts of a finding in several traces add up, and a failure that they share is said once."""
     sharers: defaultdict[str, list[Trace]] = defaultdict(list)
     findings: dict[tuple[str | None, ...], RunFinding] = {}
-    for trace in traces:
-        notes = trace.notes() if read_notes is None else read_notes
+    for trace, notes in zip(traces, notes_of_each):
         failures = _failures(notes)
         if trace.is_cut_short():
             failures.append("The trace is cut short." if failures else _CUT_SHORT)
@@ -41,10 +37,9 @@ def outcome_of(traces: Sequence[Trace], read_notes: list[Note] | None = None) ->
     )
 
 
-def outcome_warnings(traces: Sequence[Trace]) -> Iterator[str]:
+def outcome_warnings(traces: Sequence[Trace], notes_of_each: Iterable[Sequence[Note]]) -> Iterator[str]:
     """For an output that has no place for the outcome. Reading the records warns of a trace that is cut short."""
-    for trace in traces:
-        notes = trace.notes()
+    for trace, notes in zip(traces, notes_of_each):
         for sentence in _failures(notes):
             yield printable(f"{trace.path} is of a run that failed. {sentence}")
         if findings := _findings(notes):

@@ -427,3 +427,5 @@ class Report(_Data, frozen=True):
     only_span: str | None = None
     """If the report is of one span alone, its name. Times are then on a clock that runs only in that span's time."""
     missing_ranks: MissingRanks | None = None
+    outcome_warnings: Sequence[str] = ()
+    """The `outcome` in brief, for an output that has no place for it. The JSON has one, so it leaves these out."""

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from xpusim.schema.records import Allocate, CostedRecord, Free, Record
-from xpusim.trace.notes import Note
 
 Value = TypeVar("Value")
 
@@ -21,17 +20,9 @@ def buffers_in(record: object) -> list[int]:
 
 
 class RecordTable:
-    """A form is a record whose buffer numbers may be blank, so that all which differ in nothing else can share it.
+    """A form is a record whose buffer numbers may be blank, so that all which differ in nothing else can share it."""
 
-    The timeline needs those numbers to order several hosts, and the hints to join collectives, so a run that has
-    either keeps its records whole.
-    """
-
-    def __init__(
-        self, distinct: list[Record], places: np.ndarray, buffers: Sequence[int], notes: list[Note] | None = None
-    ) -> None:
-        self.notes = notes
-        """The trace's, if they were read with the records, which saves a second pass through the file."""
+    def __init__(self, distinct: list[Record], places: np.ndarray, buffers: Sequence[int]) -> None:
         self.distinct = distinct
         """The forms, in the order in which they first come."""
         self._kinds = set(map(type, distinct))

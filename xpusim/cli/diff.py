@@ -30,7 +30,6 @@ def diff(
     """Compare two traces by operator and by span, each on its own profile or both on another."""
     from xpusim.analysis.analyse import analyse
     from xpusim.analysis.diff import diff_data, diff_text, slowdown_above
-    from xpusim.analysis.outcome import outcome_warnings
     from xpusim.schema.output import write_whole
     from xpusim.trace.file import read_trace
 
@@ -42,7 +41,7 @@ def diff(
     profile = None if device is None else load_profile(device)
     traces = [read_trace(a), read_trace(b)]
     before, after = (analyse(trace, profile, hints=False) for trace in traces)
-    print_warnings([*outcome_warnings(traces), *before.warnings, *after.warnings])
+    print_warnings([*before.outcome_warnings, *after.outcome_warnings, *before.warnings, *after.warnings])
     if html:
         from xpusim.analysis.render.html import render_diff_html
 

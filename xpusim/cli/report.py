@@ -30,7 +30,6 @@ def report(
     """Show where a trace's time would go, why, and what would change it, on its own profile or another."""
     from xpusim.analysis.analyse import analyse
     from xpusim.analysis.merging import read_traces
-    from xpusim.analysis.outcome import outcome_warnings
     from xpusim.analysis.render.tabular import csv_chunks, json_chunks
     from xpusim.analysis.render.terminal import render_text
     from xpusim.schema.output import write_whole
@@ -46,7 +45,7 @@ def report(
     found = analyse(opened, profile, hints=not (csv or chrome), span=span)
     print_warnings(found.warnings)
     if csv or chrome:
-        print_warnings(outcome_warnings(opened))
+        print_warnings(found.outcome_warnings)
     if html:
         from xpusim.analysis.render.html import render_html
 

@@ -39,7 +39,7 @@ def sweep(
     outcomes = dict(
         track(finishing, "Replaying", len(profiles), console=console, transient=True, disable=not console.is_terminal)
     )
-    print_warnings(outcome_warnings(opened))
+    print_warnings(outcome_warnings(opened, (trace.notes() for trace in opened)))
     print_warnings(warning for outcome in outcomes.values() for warning in outcome.warnings)
 
     baseline, *times = (outcomes[index].elapsed_us for index in range(len(profiles)))

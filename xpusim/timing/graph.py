@@ -1,6 +1,7 @@
 """Links each record to the earlier ones that it must follow. The links come from the records alone, not from times."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -28,6 +29,8 @@ from xpusim.timing.writers import Writers
 
 BOOKKEEPING = frozenset((Allocate, Free, SpanBegin, SpanEnd))
 """The kinds of record that take no time and order nothing, unless one is the first of its host."""
+BuffersOf = Callable[[int], Sequence[int]]
+"""From a command's index to its operands' buffers, for records in which those numbers are blank."""
 
 
 class Node(msgspec.Struct, eq=False):
@@ -95,10 +98,11 @@ def is_in_step(host: Host, record: Record) -> bool:
 
 
 class Graph:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, buffers_of: BuffersOf | None = None) -> None:
         self.latest = {0: Node(-1, Join, 0, (), [])}
         """Each host's last call. Host 0 begins with a stand-in that returns at time 0."""
         self._host = host
+        self._buffers_of = buffers_of
         self._lean_us, self._framework_us = dispatch_times_us(host)
         self._queues: defaultdict[int, deque[Node]] = defaultdict(lambda: deque(maxlen=host.queue_depth))
         self._recorded: dict[int, Node] = {}
@@ -188,9 +192,10 @@ class Graph:
             earlier.append(self._last_on_event.get(record.event))
             self._last_on_event[record.event] = node
         elif isinstance(record, CostedRecord):
-            for operand in record.operands:
+            buffers = self._buffers_of(node.index) if self._buffers_of else [each.buffer for each in record.operands]
+            for operand, buffer in zip(record.operands, buffers):
                 if operand.bytes:
-                    writers, stop = self._writers[operand.buffer], operand.offset + (operand.span or operand.bytes)
+                    writers, stop = self._writers[buffer], operand.offset + (operand.span or operand.bytes)
                     earlier += writers.of(operand.offset, stop)
                     if operand.mode != "read":
                         writers.put(operand.offset, stop, node)

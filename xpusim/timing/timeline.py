@@ -14,7 +14,7 @@ from xpusim.schema.records import CostedRecord, EventRecord, EventWait, Record
 from xpusim.timing.cost import Estimate
 from xpusim.timing.engine import Engine
 from xpusim.timing.estimator import Estimator
-from xpusim.timing.graph import Graph, Node
+from xpusim.timing.graph import BuffersOf, Graph, Node
 
 Step = tuple[int, Record, Estimate | None]
 """A record's place in the trace, the record and, for a launch, a copy or a collective, its estimate."""
@@ -63,9 +63,9 @@ def estimated(numbered: Iterable[tuple[int, Record]], estimator: Estimator) -> I
         yield index, record, estimator.estimate(record) if isinstance(record, CostedRecord) else None
 
 
-def replay_steps(steps: Iterable[Step], profile: Profile) -> Iterator[Activity]:
+def replay_steps(steps: Iterable[Step], profile: Profile, buffers_of: BuffersOf | None = None) -> Iterator[Activity]:
     """`replay` for records whose estimates are known. Bookkeeping may be left out, but for a host's first record."""
-    graph = Graph(profile.host)
+    graph = Graph(profile.host, buffers_of)
     engine = Engine(graph, profile)
     unfinished: dict[Node, Record] = {}
     rest = iter(steps)

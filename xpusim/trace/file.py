@@ -54,7 +54,9 @@ class Trace(msgspec.Struct, frozen=True):
     path: Path
     header: Header
 
-    def records(self, warn: Callable[[str], object] = warnings.warn) -> Iterator[Record]:
+    def records(
+        self, warn: Callable[[str], object] = warnings.warn, keep_note: Callable[[Note], object] = lambda note: None
+    ) -> Iterator[Record]:
         """Streams the records from the file, anew on each call."""
         lines, device_count = _numbered_lines(self.path), self.header.device_count
         next(lines, None)
@@ -66,14 +68,19 @@ class Trace(msgspec.Struct, frozen=True):
             except BAD_LINE as error:
                 if line.isspace():
                     continue
-                if line.endswith(b"\n") or isinstance(error, msgspec.ValidationError):
+                if not is_cut_off(line):
                     raise InvalidArgument(_at(self.path, number, f"bad record: {error}")) from None
-                warn(_at(self.path, number, "the last record is cut off, and was dropped"))
+                self.warn_cut_off(number, warn)
                 return
             if type(record) not in _NO_RECORDS:
                 yield record
+            elif isinstance(record, Note):
+                keep_note(record)
         if self.header.version >= _FIRST_VERSION_WITH_END and not isinstance(record, _End):
             self.warn_cut_short(warn)
+
+    def warn_cut_off(self, line_number: int, warn: Callable[[str], object]) -> None:
+        warn(_at(self.path, line_number, "the last record is cut off, and was dropped"))
 
     def warn_cut_short(self, warn: Callable[[str], object]) -> None:
         warn(printable(f"the trace {self.path} is cut short: {WHY_CUT_SHORT}"))
@@ -94,7 +101,7 @@ class Trace(msgspec.Struct, frozen=True):
         return None if isinstance(record, _End) else record
 
     def notes(self) -> list[Note]:
-        """Found by a search that decodes few other lines. It is for `records` to refuse a bad one."""
+        """Without the records, by a search that decodes few other lines. It is for `records` to refuse a bad one."""
         blocks = (block for block in self.blocks() if TYPE_PREFIX in block)
         lines = (line for block in blocks for line in block.split(b"\n") if TYPE_PREFIX in line)
         return [note for note in map(_decoded, lines) if isinstance(note, Note)]
@@ -106,6 +113,17 @@ class Trace(msgspec.Struct, frozen=True):
         if self.header.version >= _FIRST_VERSION_WITH_END:
             return not isinstance(_decoded(last), _End)
         return bool(earlier) and _decoded(last) is None
+
+
+def is_cut_off(line: bytes) -> bool:
+    """Whether it is the start of a line that its writer never finished, and not a whole or a wrong one."""
+    if line.endswith(b"\n") or not line.strip():
+        return False
+    try:
+        _decoder.decode(line)
+    except BAD_LINE as error:
+        return not isinstance(error, msgspec.ValidationError)
+    return False
 
 
 def _decoded(line: bytes) -> object:

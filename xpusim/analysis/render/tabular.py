@@ -24,6 +24,7 @@ def json_chunks(report: Report) -> Iterator[bytes]:
     """The report's own fields, with `commands` split into `launches`, `copies` and `collectives`."""
     fields = msgspec.structs.asdict(report)
     commands: list[TimedCommand] = fields.pop("commands")
+    del fields["outcome_warnings"]
     fields["copies"] = [command for command in commands if command.direction]
     fields["collectives"] = [command for command in commands if command.collective]
     yield msgspec.json.encode(fields)[:-1] + b',"launches":['
