@@ -7,12 +7,12 @@ from sys import intern
 
 from msgspec.structs import replace
 
-from xpusim.analysis.changes import Run
 from xpusim.analysis.cluster_kernels import cluster_kernels
 from xpusim.analysis.communication import delays, missing_ranks, parts_of, troubles
 from xpusim.analysis.critical_path import FRAMEWORK, critical_path, is_host_wait
 from xpusim.analysis.focus import Focus
-from xpusim.analysis.hints import find_hints
+from xpusim.analysis.hints.changes import Run
+from xpusim.analysis.hints.search import find_hints
 from xpusim.analysis.hosts import host_uses
 from xpusim.analysis.layers import LayerMap, layer_tree
 from xpusim.analysis.memory import memory_uses

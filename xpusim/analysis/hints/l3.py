@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from xpusim.analysis.changes import Candidate, Change, Run
+from xpusim.analysis.hints.changes import Candidate, Change, Run
 from xpusim.analysis.memory import first_misfit
 from xpusim.analysis.render.formatting import byte_size
 from xpusim.schema.profile import Profile

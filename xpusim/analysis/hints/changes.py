@@ -1,15 +1,17 @@
 """What the search for hints works with: a run, and the changes to it that are worth a replay."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from xpusim.analysis.focus import Focus
 from xpusim.analysis.report import HintKind
 from xpusim.analysis.table import RecordTable
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import Copy, CostedRecord, Launch
+from xpusim.schema.records import Copy, CostedRecord, Launch, Record
 from xpusim.timing.cost import Estimate
 from xpusim.timing.timeline import Activity
+
+_Call = TypeVar("_Call", bound=Record)
 
 
 class Run(NamedTuple):
@@ -27,6 +29,10 @@ class Run(NamedTuple):
     elapsed_us: float
     framework_us: float = 0.0
     """What frameworks add to the critical path."""
+
+    def calls(self, kind: type[_Call]) -> Iterator[tuple[int, _Call]]:
+        """Those of one kind that may be changed, each with its index."""
+        return ((each.index, each.record) for each in self.activities if type(each.record) is kind)
 
     def critical_commands(self) -> Iterator[tuple[Launch | Copy, Estimate]]:
         """Making any other launch or copy shorter saves nothing."""

@@ -6,7 +6,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from xpusim.analysis.changes import Candidate, Change, Run
+from xpusim.analysis.hints.changes import Candidate, Change, Run
 from xpusim.analysis.table import RecordTable
 from xpusim.schema.records import Collective, Meeting
 from xpusim.timing.collectives import fixed_and_moving_us
@@ -30,8 +30,7 @@ def collective_candidates(run: Run) -> Iterator[Candidate]:
 def _meetings_at(run: Run, site: str) -> dict[Meeting, _Parts]:
     """With all their parts, on whatever line the other ranks make them."""
     parts = {index: record for index, record in enumerate(run.records.forms) if type(record) is Collective}
-    own = (parts[activity.index] for activity in run.activities if activity.index in parts)
-    meetings: dict[Meeting, _Parts] = {part.meeting: {} for part in own if part.site == site}
+    meetings: dict[Meeting, _Parts] = {part.meeting: {} for _, part in run.calls(Collective) if part.site == site}
     for index, part in parts.items():
         if part.meeting in meetings:
             meetings[part.meeting][index] = part

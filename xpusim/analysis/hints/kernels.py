@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from xpusim.analysis.changes import Candidate, Change, Run
 from xpusim.analysis.cluster_kernels import imbalance
+from xpusim.analysis.hints.changes import Candidate, Change, Run
 from xpusim.analysis.render.formatting import byte_size, short_site
 from xpusim.analysis.report import HintKind
 from xpusim.schema.profile import Profile

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from xpusim.analysis.changes import Change, Run
+from xpusim.analysis.hints.changes import Change, Run
 from xpusim.analysis.render.formatting import duration
 from xpusim.schema.records import Copy
 
@@ -14,11 +14,7 @@ def without_polling(run: Run) -> tuple[str, Change] | None:
     profile = run.profile
     if not profile.dma.device_tick_us:
         return None
-    polled = {
-        activity.index: record
-        for activity in run.activities
-        if type(record := activity.record) is Copy and record.direction == "device_to_device"
-    }
+    polled = {index: copy for index, copy in run.calls(Copy) if copy.direction == "device_to_device"}
     if not polled:
         return None
     ((site, _),) = Counter(copy.site for copy in polled.values()).most_common(1)

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from xpusim.analysis.changes import Candidate, Change, Run
+from xpusim.analysis.hints.changes import Candidate, Change, Run
 from xpusim.analysis.render.formatting import duration
 from xpusim.schema.records import Allocate, CostedRecord, Launch
 from xpusim.schema.work import Work
@@ -41,11 +41,7 @@ def frontend_candidates(run: Run, sites: Mapping[str, str]) -> Iterator[Candidat
         if type(command) is Launch and command.work.tgemm and sites.get(command.site) in _SETTINGS:
             spent[sites[command.site]][command.site] += estimate.time_us
     for frontend, by_site in spent.items():
-        launches = {
-            activity.index: record
-            for activity in run.activities
-            if type(record := activity.record) is Launch and sites.get(record.site) == frontend
-        }
+        launches = {index: launch for index, launch in run.calls(Launch) if sites.get(launch.site) == frontend}
         guess_us, site = sum(by_site.values()), max(by_site, key=by_site.__getitem__)
         yield Candidate(guess_us, site, partial(_change_tgemm, frontend, launches))
         if frontend == "torch":
