@@ -8,7 +8,7 @@ import numpy as np
 
 import xpusim
 from xpusim import runtime, xdnn
-from xpusim.analysis.summary import elapsed_us
+from xpusim.analysis.timed_run import elapsed_us
 from xpusim.device import clock
 from xpusim.device.state import current_state
 

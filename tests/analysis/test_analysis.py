@@ -9,8 +9,8 @@ from tests.timing.samples import ROUND, SITE, copy, gemm, launch
 from tests.timing.test_timeline import random_program
 from xpusim import runtime
 from xpusim.analysis.analyse import analyse
-from xpusim.analysis.diff import diff_text
-from xpusim.analysis.memory import first_misfit
+from xpusim.analysis.portability import first_misfit
+from xpusim.analysis.render.diff import diff_text
 from xpusim.analysis.render.terminal import render_text
 from xpusim.analysis.spans import MAX_OPEN_SPANS
 from xpusim.schema.allocator import PageAllocator

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.timing.samples import ROUND, SITE, copy, launch, part
 from xpusim.analysis.render.chrome import chrome_events
-from xpusim.analysis.summary import elapsed_us
+from xpusim.analysis.timed_run import elapsed_us
 from xpusim.schema.records import EventRecord, Wait
 
 FRAMED = replace(ROUND, host=replace(ROUND.host, framework_us=9.0))

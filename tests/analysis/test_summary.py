@@ -2,8 +2,9 @@ import pytest
 from msgspec.structs import replace
 from rich.cells import cell_len
 
-from tests.timing.samples import ROUND, SITE, copy, gemm, launch
-from xpusim.analysis.summary import elapsed_us, launches, summary
+from tests.timing.samples import ROUND, SITE, copy, gemm, launch, launches
+from xpusim.analysis.summary import summary
+from xpusim.analysis.timed_run import elapsed_us
 
 
 def test_launches_are_in_program_order_and_leave_out_copies():

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 import xpusim
 from tests.cluster.support import both_modes
 from tests.support import ones
-from xpusim.analysis.summary import launches
+from tests.timing.samples import launches
 from xpusim.cluster import (
     GM2LM,
     GM2LM_ASYNC,

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from xpusim.analysis.timed_run import TimedRun
 from xpusim.schema.profile import Clusters, Dma, Host, Kernel, Links, Matrix, MemoryPool
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, Collective, Copy, Launch
@@ -59,3 +60,8 @@ def cluster_kernel(clusters=4, cores=5, busy=None, local=256, shared=0, memory="
     half = total.dma_bytes // 2
     operands = (Access("x", 1, half, "read", memory=memory), Access("y", 2, half, "write", memory=memory))
     return Launch("scale", 0, stream, SITE, work, operands, cycles=0, bandwidth_gbs=0.0)
+
+
+def launches(records, profile):
+    """What `sim.launches` would be for these records."""
+    return TimedRun(profile, keeps_launches=True).extend(records).launches()

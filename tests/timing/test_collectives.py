@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tests.timing.programs import by, communicating_program, random_profile
 from tests.timing.samples import ROUND, SITE, copy, launch, part
 from tests.timing.test_timeline import in_program_order
-from xpusim.analysis.summary import elapsed_us
+from xpusim.analysis.timed_run import elapsed_us
 from xpusim.schema.profile_files import load_profile
 from xpusim.schema.records import Access, EventRecord, EventWait, Wait
 from xpusim.timing.collectives import estimate_collective

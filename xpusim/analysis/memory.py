@@ -1,4 +1,4 @@
-"""The use of each memory over time, and whether a run's buffers fit in it."""
+"""The use of each memory over time."""
 
 from array import array
 from bisect import bisect_left
@@ -10,7 +10,6 @@ from xpusim.analysis.focus import Focus
 from xpusim.analysis.report import Buffer, MemoryUse
 from xpusim.analysis.spans import Pass
 from xpusim.analysis.table import RecordTable
-from xpusim.schema.allocator import PageAllocator
 from xpusim.schema.profile import MemoryPool, Profile
 from xpusim.schema.records import Allocate, Free, Memory, Record
 from xpusim.timing.timeline import Activity
@@ -117,19 +116,3 @@ def _moments(passes: Iterable[Pass], indexes: Sequence[int], times_us: list[floa
         for each in passes
         for place in range(max(bisect_left(indexes, each.begin) - 1, 0), bisect_left(indexes, each.end))
     }
-
-
-def first_misfit(records: Iterable[Record], memory: Memory, pool: MemoryPool) -> Allocate | None:
-    """The first allocation in `memory` for which the device would find no room, if it had this pool."""
-    allocators: defaultdict[int, PageAllocator] = defaultdict(lambda: PageAllocator(pool.regions, pool.page_bytes))
-    places: dict[int, tuple[Allocate, int]] = {}
-    for record in records:
-        if type(record) is Allocate and record.memory == memory and record.bytes:
-            place = allocators[record.device].allocate(record.bytes, record.crosses_regions)
-            if place is None:
-                return record
-            places[record.buffer] = record, place
-        elif type(record) is Free and record.buffer in places:
-            freed, place = places.pop(record.buffer)
-            allocators[freed.device].release(place, freed.bytes)
-    return None

@@ -1,13 +1,15 @@
 """What in a trace another device could not run as it was recorded. A missing TGEMM is the estimator's to report."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from xpusim.analysis.memory import first_misfit, pool_of
+from xpusim.analysis.memory import pool_of
 from xpusim.analysis.render.formatting import MEMORY_NAMES, byte_size
 from xpusim.analysis.report import MemoryUse
 from xpusim.analysis.table import RecordTable
-from xpusim.schema.profile import Profile
-from xpusim.schema.records import Launch
+from xpusim.schema.allocator import PageAllocator
+from xpusim.schema.profile import MemoryPool, Profile
+from xpusim.schema.records import Allocate, Free, Launch, Memory, Record
 
 _ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "int16": 2, "int32": 4, "bool": 1, "uint8": 1}
 _WIDEST_ELEMENT = 8
@@ -37,6 +39,22 @@ def obstacles(records: RecordTable, uses: list[MemoryUse], recorded: Profile, pr
     yield from _cluster_obstacles(launches, profile)
     if profile.api.max_elements < recorded.api.max_elements and (oversized := _oversized(launches, profile)):
         yield oversized
+
+
+def first_misfit(records: Iterable[Record], memory: Memory, pool: MemoryPool) -> Allocate | None:
+    """The first allocation in `memory` for which the device would find no room, if it had this pool."""
+    allocators: defaultdict[int, PageAllocator] = defaultdict(lambda: PageAllocator(pool.regions, pool.page_bytes))
+    places: dict[int, tuple[Allocate, int]] = {}
+    for record in records:
+        if type(record) is Allocate and record.memory == memory and record.bytes:
+            place = allocators[record.device].allocate(record.bytes, record.crosses_regions)
+            if place is None:
+                return record
+            places[record.buffer] = record, place
+        elif type(record) is Free and record.buffer in places:
+            freed, place = places.pop(record.buffer)
+            allocators[freed.device].release(place, freed.bytes)
+    return None
 
 
 def _cluster_obstacles(launches: list[Launch], profile: Profile) -> Iterator[str]:

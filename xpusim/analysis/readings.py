@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from xpusim.analysis.launches import TimedLaunch
-from xpusim.analysis.summary import TimedRun
+from xpusim.analysis.timed_run import TimedRun
 from xpusim.schema.profile import Profile
 from xpusim.trace.writer import TraceWriter
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xpusim.analysis.merging import merge
-from xpusim.analysis.summary import elapsed_us
+from xpusim.analysis.timed_run import elapsed_us
 from xpusim.schema.errors import InvalidArgument, XpuError
 from xpusim.schema.extras import needing_extra
 from xpusim.schema.profile import Profile

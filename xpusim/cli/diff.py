@@ -29,7 +29,8 @@ def diff(
 ) -> None:
     """Compare two traces by operator and by span, each on its own profile or both on another."""
     from xpusim.analysis.analyse import analyse
-    from xpusim.analysis.diff import diff_data, diff_text, slowdown_above
+    from xpusim.analysis.diff import slowdown_above
+    from xpusim.analysis.render.diff import diff_data, diff_text
     from xpusim.schema.output import write_whole
     from xpusim.trace.file import read_trace
 

@@ -122,7 +122,7 @@ def run(
 
 def _discard_earlier(findings: Path | None, trace: Path | None) -> None:
     """If this run is killed, another's outputs must not pass for its own."""
-    from xpusim.trace.mirror import empty_unless_in_use
+    from xpusim.trace.locking import empty_unless_in_use
 
     if findings and findings.is_file():
         try:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from xpusim.trace.file import END_LINE
-from xpusim.trace.mirror import take_lock
+from xpusim.trace.locking import take_lock
 from xpusim.trace.notes import Failure, encode_note
 
 

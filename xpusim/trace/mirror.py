@@ -3,15 +3,12 @@
 import contextlib
 import fcntl
 import os
-import stat
 import warnings
-from io import FileIO
 from pathlib import Path
-from typing import IO
 
 from xpusim.schema.text import printable
 from xpusim.trace.file import END_LINE
-from xpusim.trace.naming import alternatives, warn_of_other_name
+from xpusim.trace.locking import open_unshared
 from xpusim.trace.notes import FindingNote, Note, encode_note
 from xpusim.trace.spool import Spool, write_all
 
@@ -20,7 +17,7 @@ class Mirror:
     """A file that only this process writes. Each line reaches the operating system as it is appended."""
 
     def __init__(self, path: Path, header: bytes, spool: Spool) -> None:
-        self.path, self._file = _open_unshared(path)
+        self.path, self._file = open_unshared(path)
         self._header, self._spool = header, spool
         self._write = self._file.write
         self._sent = [-len(header), 0]
@@ -143,39 +140,3 @@ class Mirror:
 
 def warn_of_failure(path: Path, error: OSError) -> None:
     warnings.warn(printable(f"the trace {path} is incomplete: {error.strerror}"), stacklevel=1)
-
-
-def empty_unless_in_use(path: Path) -> None:
-    if file := _open_if_free(path):
-        file.close()
-
-
-def _open_unshared(wanted: Path) -> tuple[Path, FileIO]:
-    """An empty file at `wanted`, or beside it if another process is writing there."""
-    paths = alternatives(wanted)
-    while not (file := _open_if_free(path := next(paths))):
-        pass
-    if path != wanted:
-        warn_of_other_name(wanted, path)
-    return path, file
-
-
-def _open_if_free(path: Path) -> FileIO | None:
-    file = FileIO(path, "a")
-    if stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # Anyone may write to /dev/null or a pipe.
-        if not take_lock(file):
-            file.close()
-            return None
-        file.truncate(0)
-    return file
-
-
-def take_lock(file: IO[bytes]) -> bool:
-    """False if another process is writing the file."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError:
-        pass  # Some network file systems have no locks.
-    return True

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from xpusim.analysis.hints.changes import Candidate, Change, Run
-from xpusim.analysis.memory import first_misfit
+from xpusim.analysis.portability import first_misfit
 from xpusim.analysis.render.formatting import byte_size
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import Allocate, CostedRecord, Launch, Record

@@ -83,12 +83,20 @@ def duration(time_us: float) -> str:
     return ("-" if time_us < 0 else "") + scaled(abs(time_us), ("us", "ms", "s"))
 
 
+def signed_duration(change_us: float) -> str:
+    return "+" * (change_us > 0) + duration(change_us)
+
+
 def byte_size(size: int) -> str:
     return scaled(size, ("B", "kB", "MB", "GB", "TB", "PB"))
 
 
 def percent(part: float, whole: float = 1.0) -> str:
     return f"{part / whole if whole else 0:.1%}"
+
+
+def relative_change(before: float, after: float) -> str:
+    return f"{after / before - 1:+.1%}" if before else "new" if after else ""
 
 
 def scaled(value: float, units: tuple[str, ...]) -> str:

@@ -8,7 +8,6 @@ from pathlib import Path
 import jinja2
 
 from xpusim.analysis import memory_groups
-from xpusim.analysis.diff import relative_change, signed_duration
 from xpusim.analysis.render import formatting, wording
 from xpusim.schema.text import printable
 
@@ -39,7 +38,7 @@ def render_page(template: str, scripts: Sequence[str], **values: object) -> str:
     )
     environment.filters.update(
         duration=formatting.duration,
-        signed=signed_duration,
+        signed=formatting.signed_duration,
         short_site=formatting.short_site,
         size=formatting.byte_size,
         percent=formatting.percent,
@@ -54,7 +53,7 @@ def render_page(template: str, scripts: Sequence[str], **values: object) -> str:
         memory_names=formatting.MEMORY_NAMES,
         operator_colour=operator_colour,
         coloured=len(PALETTE),
-        relative_change=relative_change,
+        relative_change=formatting.relative_change,
     )
     script = "\n".join((_FOLDER / "scripts" / f"{name}.js").read_text("utf-8") for name in scripts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
