@@ -7,6 +7,7 @@ from tests.analysis.test_analysis import allocate
 from tests.timing.programs import by, entangled_program, random_profile
 from tests.timing.samples import SITE, launch
 from xpusim.analysis.render.chrome import chrome_events
+from xpusim.analysis.render.html.calls import Calls
 from xpusim.analysis.render.html.charts import chart_data
 from xpusim.analysis.render.terminal import render_text
 from xpusim.analysis.report import HostUse
@@ -36,7 +37,8 @@ def test_each_host_has_its_row(two_jobs):
         HostUse(2, commands=1, start_us=10, end_us=56, dispatch_us=1, waiting_us=45, sleeping_us=0, following_us=0),
     ]
     assert "host 2" in render_text(two_jobs)
-    assert {"host 1 waits", "host 2 waits", "host 2 spans"} < {lane["name"] for lane in chart_data(two_jobs)["lanes"]}
+    lanes = chart_data(two_jobs, Calls(two_jobs, [], []))["lanes"]
+    assert {"host 1 waits", "host 2 waits", "host 2 spans"} < {lane["name"] for lane in lanes}
     events = json.loads(b"".join(chrome_events(two_jobs)))["traceEvents"]
     rows = {(each["pid"], each["tid"]): each["args"]["name"] for each in events if each["name"] == "thread_name"}
     on_hosts = [each for each in events if each.get("cat") in ("cuda_runtime", "user_annotation")]

@@ -11,7 +11,7 @@ from xpusim.schema.profile import Host
 from xpusim.schema.records import Advance, Copy, CostedRecord, EventWait, Record, Wait
 from xpusim.timing.timeline import Activity, stream_of
 
-_DISPATCH = "host dispatch"
+DISPATCH = "host dispatch"
 FRAMEWORK = "host in the framework"
 _WAKING = "host returning from waits"
 _SLEEPING = "host sleeping or reading clocks"
@@ -93,7 +93,7 @@ def _steps(activities: Sequence[Activity | None], host: Host, index: int | None,
                 index = held_by
                 continue
         if held_by is None and stream_of(record) is not None:
-            yield _DISPATCH, host.dispatch_us, None
+            yield DISPATCH, host.dispatch_us, None
             if activity.dispatch_us > host.dispatch_us:
                 yield FRAMEWORK, host.framework_us, None
             held_by = activity.stalled_by

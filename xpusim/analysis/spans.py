@@ -31,7 +31,7 @@ class Pass(msgspec.Struct, frozen=True, gc=False):
 
 
 class _OpenSpan(msgspec.Struct, gc=False):
-    number: int
+    begin_index: int
     name: str
     host: int
     depth: int
@@ -73,7 +73,7 @@ def span_passes(activities: Sequence[Activity], elapsed_us: float, first_hosts: 
         held = commands[span.commands_before :]
         if len(host_ends) > 1:
             held = [each for each in held if each.host == span.host or _adopts(span, each)]
-        spans[span.number] = _measured(span, max(host_end_us, span.host_start_us), held, end_index)
+        spans[span.begin_index] = _measured(span, max(host_end_us, span.host_start_us), held, end_index)
         own = names[span.host]
         place = own.index(span.name)
         names[span.host] = own[:place] + own[place + 1 :]
@@ -114,7 +114,7 @@ def span_passes(activities: Sequence[Activity], elapsed_us: float, first_hosts: 
                 )
     for span in open_spans.values():
         close(span, elapsed_us)
-    return [spans[number] for number in sorted(spans)]
+    return [spans[index] for index in sorted(spans)]
 
 
 def _adopts(span: _OpenSpan, command: _Command) -> bool:
@@ -146,7 +146,8 @@ def _measured(span: _OpenSpan, host_end_us: float, commands: list[_Command], end
             counted_to_us = until_us
     times = span.host_start_us, host_end_us, start_us, end_us, elapsed_us
     return Pass(
-        Span(span.name, span.depth, *times, launches, span.host, span.module, span.number, end_index), tuple(stretches)
+        Span(span.name, span.depth, *times, launches, span.host, span.module, span.begin_index, end_index),
+        tuple(stretches),
     )
 
 

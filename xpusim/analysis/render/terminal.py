@@ -34,20 +34,26 @@ _BAR_WIDTH = 20
 
 
 def render_text(report: Report) -> str:
+    shown, hidden = report.devices[:_MOST_DEVICES], {use.device for use in report.devices[_MOST_DEVICES:]}
     sections = [
         outcome_lines(report.outcome),
         _heading(report),
         ["Time by operator", *operator_table(report.operators)],
+        _layers(report),
+        _spans(report),
+        _roofline(report),
+        _kernel_use(report),
+        _kernel_time(report),
+        *kernel_line_sections(report.cluster_kernels),
+        _hosts(report),
+        _communication(report),
+        _delays(report),
+        *(section for use in shown for section in (_utilisation(use), _idle(use, report.elapsed_us))),
+        left_out(len(hidden), "more device" if len(hidden) == 1 else "more devices"),
+        _critical_path(report),
+        *(_memory(use) for use in report.memory if use.device not in hidden),
+        _hints(report),
     ]
-    sections += [_layers(report), _spans(report), _roofline(report), _kernel_use(report), _kernel_time(report)]
-    sections += [*kernel_line_sections(report.cluster_kernels), _hosts(report)]
-    sections += [_communication(report), _delays(report)]
-    hidden = {use.device for use in report.devices[_MOST_DEVICES:]}
-    for use in report.devices[:_MOST_DEVICES]:
-        sections += [_utilisation(use), _idle(use, report.elapsed_us)]
-    sections.append(left_out(len(hidden), "more device" if len(hidden) == 1 else "more devices"))
-    memories = [_memory(use) for use in report.memory if use.device not in hidden]
-    sections += [_critical_path(report), *memories, _hints(report)]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 

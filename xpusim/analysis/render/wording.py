@@ -1,5 +1,6 @@
 """Plain words for what a report holds, for the terminal and the page alike."""
 
+from xpusim.analysis.critical_path import DISPATCH
 from xpusim.analysis.render.formatting import byte_size, duration, percent
 from xpusim.analysis.report import Hint, IdleCause, MemoryUse, MissingRanks, PathPart
 from xpusim.schema.work import Bound, Work
@@ -71,7 +72,7 @@ def peak(use: MemoryUse) -> str:
 
 
 def path_step(part: PathPart) -> str:
-    return "host issuing calls" if part.on_host and part.name == "host dispatch" else part.name
+    return "host issuing calls" if part.on_host and part.name == DISPATCH else part.name
 
 
 def layer_name(name: str, module: str) -> str:

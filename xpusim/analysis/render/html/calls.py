@@ -51,7 +51,7 @@ class Group:
 class Calls:
     """The calls that the page can show: the costliest of each listed operator, and the longest of each layer."""
 
-    def __init__(self, report: Report, operators: Sequence[str] = (), layers: Sequence[Layer] = ()) -> None:
+    def __init__(self, report: Report, operators: Sequence[str], layers: Sequence[Layer]) -> None:
         self.layer_map = LayerMap(report.span_instances)
         self.pinnable: dict[int, TimedCommand] = {}
         """The commands that a table links to, by their index."""

@@ -119,8 +119,8 @@ def _span_kind(span: Span) -> dict[str, object]:
     return _kind(wording.layer_name(span.name, span.module), shade, is_pale=True)
 
 
-def chart_data(report: Report, calls: Calls | None = None) -> dict[str, Any]:
-    timeline = _Timeline(report, calls or Calls(report)).data()
+def chart_data(report: Report, calls: Calls) -> dict[str, Any]:
+    timeline = _Timeline(report, calls).data()
     memories = [use for use in report.memory if use.peak]
     used = {kind["colour"] for kind in timeline["kinds"]}
     return {
