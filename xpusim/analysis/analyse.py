@@ -24,10 +24,7 @@ from xpusim.analysis.trust import TrustTotals
 from xpusim.analysis.utilisation import device_uses
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import (
-    Collective,
-    CostedRecord,
-)
+from xpusim.schema.records import Collective, CostedRecord
 from xpusim.schema.text import encodable, printable
 from xpusim.timing.timeline import Activity, finish_us
 from xpusim.trace.file import Trace

@@ -9,15 +9,7 @@ from xpusim.analysis.critical_path import is_host_wait
 from xpusim.analysis.operators import multiply_adds, operator_name
 from xpusim.analysis.report import HostWait, Part, TimedCommand
 from xpusim.schema.profile import Host
-from xpusim.schema.records import (
-    Collective,
-    Copy,
-    CostedRecord,
-    EventRecord,
-    EventWait,
-    Launch,
-    Wait,
-)
+from xpusim.schema.records import Collective, Copy, CostedRecord, EventRecord, EventWait, Launch, Wait
 from xpusim.timing.graph import is_in_step
 from xpusim.timing.timeline import Activity
 

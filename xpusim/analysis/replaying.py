@@ -6,11 +6,7 @@ from operator import attrgetter
 
 from xpusim.analysis.table import RecordTable
 from xpusim.schema.profile import Profile
-from xpusim.schema.records import (
-    Allocate,
-    CostedRecord,
-    Free,
-)
+from xpusim.schema.records import Allocate, CostedRecord, Free
 from xpusim.timing.estimator import Estimator
 from xpusim.timing.graph import BOOKKEEPING
 from xpusim.timing.serial import is_serial, serial_replay
