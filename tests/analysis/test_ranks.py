@@ -122,6 +122,26 @@ def test_small_collectives_in_a_row_are_worth_merging_unless_one_needs_the_last(
     assert hints(lambda step: 0) == []
 
 
+X, Y = Access("data", 1, 8, "update"), Access("data", 2, 8, "update")
+
+
+@pytest.mark.parametrize(
+    "operands, calls_saved",
+    [
+        ([X, Y, X, Y], 2),
+        ([X, Y, replace(X, mode="read")], 1),
+        ([replace(X, mode="read"), Y, X], 1),
+        ([replace(X, mode="read"), Y, replace(X, mode="read")], 2),
+        ([X, Y, replace(X, offset=8)], 2),
+        ([replace(X, span=16), Y, replace(X, offset=8)], 1),
+    ],
+)
+def test_no_collective_is_merged_with_any_earlier_one_that_it_depends_on(analysed, operands, calls_saved):
+    parts = [part(0, parts_here=1, sequence=number, operands=(each,)) for number, each in enumerate(operands)]
+    (hint,) = analysed(*parts).hints
+    assert (hint.kind, hint.saving_us) == ("merge-collectives", pytest.approx(5 * calls_saved))
+
+
 def test_a_large_sum_of_floats_is_worth_narrowing(analysed):
     (hint,) = analysed(*(part(rank, size=400_000, dtype="float32") for rank in (0, 1))).hints
     assert (hint.kind, hint.count, hint.saving_us) == ("narrow-collectives", 1, 50)

@@ -1,17 +1,18 @@
 """Hints for collectives. Each changes the parts of every rank alike."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from xpusim.analysis.hints.changes import Candidate, Change, Run
-from xpusim.analysis.table import RecordTable
 from xpusim.schema.records import Collective, Meeting
 from xpusim.timing.collectives import fixed_and_moving_us
+from xpusim.timing.writers import Writers
 
 _SUMS = ("all_reduce", "reduce", "reduce_scatter")
+_likeness = attrgetter("kind", "communicator", "dtype", "peer")
 _Parts = dict[int, Collective]
 
 
@@ -70,30 +71,48 @@ def _merge(run: Run, site: str) -> Change | None:
     return Change("merge-collectives", advice, calls, {**kept, **dict.fromkeys(merged_into)})
 
 
+class _Batch:
+    """Back-to-back parts that could be one call: they are alike, and none writes bytes that another uses."""
+
+    def __init__(self, index: int, first: Collective) -> None:
+        self.last = index, first
+        self._used: defaultdict[int, Writers[bool]] = defaultdict(Writers)
+        self._written: defaultdict[int, Writers[bool]] = defaultdict(Writers)
+
+    def can_take(self, part: Collective, buffers: Sequence[int]) -> bool:
+        if _likeness(self.last[1]) != _likeness(part):
+            return False
+        return not any(
+            any((self._used if writes else self._written)[buffer].of(start, stop))
+            for buffer, start, stop, writes in _ranges(part, buffers)
+        )
+
+    def add(self, index: int, part: Collective, buffers: Sequence[int]) -> None:
+        self.last = index, part
+        for buffer, start, stop, writes in _ranges(part, buffers):
+            self._used[buffer].put(start, stop, True)
+            if writes:
+                self._written[buffer].put(start, stop, True)
+
+
+def _ranges(part: Collective, buffers: Sequence[int]) -> Iterator[tuple[int, int, int, bool]]:
+    for operand, buffer in zip(part.operands, buffers):
+        if operand.bytes:
+            yield buffer, operand.offset, operand.offset + (operand.span or operand.bytes), operand.mode != "read"
+
+
 def _like_parts_ahead(run: Run) -> dict[int, tuple[int, Collective]]:
-    """For each part that could be one with the record just before it in its stream, that record and its index."""
-    latest: dict[int | None, tuple[int, Collective]] = {}
+    """For each part that could join the batch just before it in its stream, that batch's last part and its index."""
+    batches: dict[int | None, _Batch] = {}
     ahead = {}
     for index, record in enumerate(run.records.forms):
-        before = latest.pop(getattr(record, "stream", None), None)
+        batch = batches.pop(getattr(record, "stream", None), None)
         if type(record) is Collective and record.kind not in ("send", "recv", "barrier"):
-            latest[record.stream] = index, record
-            if before and _are_alike(before[1], record) and not _conflict(run.records, before, (index, record)):
-                ahead[index] = before
+            buffers = run.records.buffers_of(index)
+            if batch and batch.can_take(record, buffers):
+                ahead[index] = batch.last
+            else:
+                batch = _Batch(index, record)
+            batch.add(index, record, buffers)
+            batches[record.stream] = batch
     return ahead
-
-
-def _are_alike(first: Collective, second: Collective) -> bool:
-    return all(getattr(first, name) == getattr(second, name) for name in ("kind", "communicator", "dtype", "peer"))
-
-
-def _conflict(records: RecordTable, *parts: tuple[int, Collective]) -> bool:
-    """Whether one of two parts writes bytes that the other uses."""
-    first, second = (zip(part.operands, records.buffers_of(index)) for index, part in parts)
-    return any(
-        one_buffer == other_buffer
-        and (one.mode != "read" or other.mode != "read")
-        and one.offset < other.offset + other.bytes
-        and other.offset < one.offset + one.bytes
-        for (one, one_buffer), (other, other_buffer) in product(first, second)
-    )
