@@ -10,8 +10,8 @@ import msgspec
 
 from xpusim.schema.profile import Profile
 from xpusim.schema.records import CollectiveKind, Direction, Memory
-from xpusim.schema.work import Work
-from xpusim.timing.cost import Bound, Terms
+from xpusim.schema.work import Bound, Work
+from xpusim.timing.cost import Terms
 
 IdleCause = Literal["collective", "late rank", "copy", "event", "host wait", "dispatch"]
 HintKind = Literal[
@@ -361,7 +361,7 @@ class Trust(_Data, frozen=True):
     mean_error: float | None
     """The profile's, where it was checked. None if it was checked on nothing."""
     outside_share: float
-    """Of the time of all launches, copies and collectives: that of those unlike any that were measured."""
+    """Of the time of all launches, copies and collectives: that of those which no measurement speaks for."""
     outside: dict[str, float]
     """That share by the words for each kind, largest first. It is empty if the profile was checked on nothing."""
     text: str
@@ -427,3 +427,5 @@ class Report(_Data, frozen=True):
     only_span: str | None = None
     """If the report is of one span alone, its name. Times are then on a clock that runs only in that span's time."""
     missing_ranks: MissingRanks | None = None
+    outcome_warnings: Sequence[str] = ()
+    """The `outcome` in brief, for an output that has no place for it. The JSON has one, so it leaves these out."""

@@ -1,15 +1,18 @@
 """Hints for collectives. Each changes the parts of every rank alike."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
-from xpusim.analysis.changes import Candidate, Change, Run
+from xpusim.analysis.hints.changes import Candidate, Change, Run
 from xpusim.schema.records import Collective, Meeting
 from xpusim.timing.collectives import fixed_and_moving_us
+from xpusim.timing.writers import Writers
 
 _SUMS = ("all_reduce", "reduce", "reduce_scatter")
+_likeness = attrgetter("kind", "communicator", "dtype", "peer")
 _Parts = dict[int, Collective]
 
 
@@ -28,8 +31,7 @@ def collective_candidates(run: Run) -> Iterator[Candidate]:
 def _meetings_at(run: Run, site: str) -> dict[Meeting, _Parts]:
     """With all their parts, on whatever line the other ranks make them."""
     parts = {index: record for index, record in enumerate(run.records.forms) if type(record) is Collective}
-    own = (parts[activity.index] for activity in run.activities if activity.index in parts)
-    meetings: dict[Meeting, _Parts] = {part.meeting: {} for part in own if part.site == site}
+    meetings: dict[Meeting, _Parts] = {part.meeting: {} for _, part in run.calls(Collective) if part.site == site}
     for index, part in parts.items():
         if part.meeting in meetings:
             meetings[part.meeting][index] = part
@@ -69,27 +71,48 @@ def _merge(run: Run, site: str) -> Change | None:
     return Change("merge-collectives", advice, calls, {**kept, **dict.fromkeys(merged_into)})
 
 
+class _Batch:
+    """Back-to-back parts that could be one call: they are alike, and none writes bytes that another uses."""
+
+    def __init__(self, index: int, first: Collective) -> None:
+        self.last = index, first
+        self._used: defaultdict[int, Writers[bool]] = defaultdict(Writers)
+        self._written: defaultdict[int, Writers[bool]] = defaultdict(Writers)
+
+    def can_take(self, part: Collective, buffers: Sequence[int]) -> bool:
+        if _likeness(self.last[1]) != _likeness(part):
+            return False
+        return not any(
+            any((self._used if writes else self._written)[buffer].of(start, stop))
+            for buffer, start, stop, writes in _ranges(part, buffers)
+        )
+
+    def add(self, index: int, part: Collective, buffers: Sequence[int]) -> None:
+        self.last = index, part
+        for buffer, start, stop, writes in _ranges(part, buffers):
+            self._used[buffer].put(start, stop, True)
+            if writes:
+                self._written[buffer].put(start, stop, True)
+
+
+def _ranges(part: Collective, buffers: Sequence[int]) -> Iterator[tuple[int, int, int, bool]]:
+    for operand, buffer in zip(part.operands, buffers):
+        if operand.bytes:
+            yield buffer, operand.offset, operand.offset + (operand.span or operand.bytes), operand.mode != "read"
+
+
 def _like_parts_ahead(run: Run) -> dict[int, tuple[int, Collective]]:
-    """For each part that could be one with the record just before it in its stream, that record and its index."""
-    latest: dict[int | None, tuple[int, Collective]] = {}
+    """For each part that could join the batch just before it in its stream, that batch's last part and its index."""
+    batches: dict[int | None, _Batch] = {}
     ahead = {}
     for index, record in enumerate(run.records.forms):
-        before = latest.pop(getattr(record, "stream", None), None)
+        batch = batches.pop(getattr(record, "stream", None), None)
         if type(record) is Collective and record.kind not in ("send", "recv", "barrier"):
-            latest[record.stream] = index, record
-            if before and _are_mergeable(before[1], record):
-                ahead[index] = before
+            buffers = run.records.buffers_of(index)
+            if batch and batch.can_take(record, buffers):
+                ahead[index] = batch.last
+            else:
+                batch = _Batch(index, record)
+            batch.add(index, record, buffers)
+            batches[record.stream] = batch
     return ahead
-
-
-def _are_mergeable(first: Collective, second: Collective) -> bool:
-    if any(getattr(first, name) != getattr(second, name) for name in ("kind", "communicator", "dtype", "peer")):
-        return False
-    return not any(
-        one.buffer == other.buffer
-        and (one.mode != "read" or other.mode != "read")
-        and one.offset < other.offset + other.bytes
-        and other.offset < one.offset + one.bytes
-        for one in first.operands
-        for other in second.operands
-    )
