@@ -14,7 +14,7 @@ import numpy as np
 import xpusim
 from benchmarks.harness import THREADS, best_times
 from xpusim import runtime, xdnn
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 
 CALLS, PAIRS = 1000, 50
 FEW, MANY = 1_000, 100_000

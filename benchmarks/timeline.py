@@ -10,7 +10,7 @@ import xpusim
 from xpusim import runtime, xdnn
 from xpusim.analysis.timed_run import elapsed_us
 from xpusim.device import clock
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 
 SHORT, LONG, READINGS = 2_000, 40_000, 1_000
 MOST_GROWTH = 1.5

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 import xpusim
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.frontends import decoder
 from xpusim.frontends.layers import read_layers
 from xpusim.schema.profile import Profile

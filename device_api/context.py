@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Refused, perform, require, set_last_error
+from xpusim.device.current import current_state
 from xpusim.device.releases import perform_release
-from xpusim.device.state import State, current_state
+from xpusim.device.state import State
 from xpusim.device_api.arguments import Pointer, as_integer
 from xpusim.device_api.context_state import ContextState, Overload, destroy_owned_stream
 from xpusim.device_api.enums import DeviceType

@@ -72,8 +72,8 @@ def _device(request: pytest.FixtureRequest) -> Any:
 @pytest.fixture
 def xpu(request: pytest.FixtureRequest) -> "Iterator[CheckedSimulation]":
     """A fresh simulation. The test fails on an error finding or a leak that it does not expect."""
+    from xpusim.device.current import current_state
     from xpusim.device.session import simulate
-    from xpusim.device.state import current_state
     from xpusim.testing import CheckedSimulation
 
     settings: dict[str, Any] = {}

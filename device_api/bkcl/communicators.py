@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from xpusim.device.calls import Call, Codes, Refused
+from xpusim.device.current import open_states
 from xpusim.device.in_flight import finish_all, unlocked
-from xpusim.device.state import LOCK, State, open_states
+from xpusim.device.state import LOCK, State
 from xpusim.device_api.bkcl.constants import BKCLResult_t
 from xpusim.device_api.bkcl.exchange import Exchange
 from xpusim.device_api.bkcl.joining import close_abandoned, see_others_off

@@ -6,9 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from xpusim.device import endings, sites, state
+from xpusim.device import endings, sites
 from xpusim.device.calls import failure_count, last_error, set_last_error
+from xpusim.device.current import current_state
 from xpusim.device.memory.addresses import owner_of, slot_of
+from xpusim.device.state import LOCK
 from xpusim.device_api.native import clock_calls, leave_first_call_mark, prototypes, runtime_calls
 from xpusim.device_api.native.handlers import Handler, lend_string, read_string
 from xpusim.device_api.native.outcome import Outcome
@@ -81,7 +83,7 @@ def _handler(name: str) -> Handler:
 
 def _explain(site: str) -> None:
     """A C program sees only the code, so say why, unless a finding has."""
-    simulation = state.current_state()
+    simulation = current_state()
     explained = any(site == found.location and found.kind in last_error() for found in simulation.findings.all())
     if simulation.settings.checks != "off" and not explained:
         _say(f"{site}: {last_error()}")
@@ -101,7 +103,7 @@ def _explain_wrapper_failure(slots: Sequence[int]) -> int:
     explanation = f"{path}:{line} ({function_name}): {check_text} failed{f': {reason}' if reason else ''}"
     earlier = last_error().partition(_AFTER)[2] or last_error()
     set_last_error(f"{explanation}{_AFTER}{earlier}" if cause and earlier else explanation)
-    if state.current_state().settings.checks != "off":
+    if current_state().settings.checks != "off":
         _say(explanation)
     return 0
 
@@ -118,7 +120,7 @@ def _finish(arguments: Sequence[int]) -> int:
     The one argument is the program's own status. An SDK that an earlier release built passes none.
     """
     if arguments:
-        with state.LOCK:
+        with LOCK:
             endings.record_ending(Failure.of_status(arguments[0]))
     if communicators := sys.modules.get("xpusim.device_api.bkcl.communicators"):
         communicators.before_exit()
@@ -130,7 +132,7 @@ def _finish(arguments: Sequence[int]) -> int:
 
 def _explain_crash(registers: Sequence[int]) -> int:
     """The processor does not say which address it refused, so name each allocation that a register points into."""
-    memory = state.current_state().memory
+    memory = current_state().memory
     addresses = {slot_of(address): address for address in registers if owner_of(address) is not None}
     if addresses:
         _say(f"the host dereferenced a device pointer at {sites.foreign.site}; copy the data with xpu_memcpy")

@@ -4,7 +4,8 @@ import ctypes
 from collections.abc import Sequence
 
 from xpusim.device import clock
-from xpusim.device.state import LOCK, State, current_state
+from xpusim.device.current import current_state
+from xpusim.device.state import LOCK, State
 from xpusim.device_api.native.handlers import Handler
 
 _is_in_use = False

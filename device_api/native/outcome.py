@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from xpusim.checks.findings import Finding, as_json
+from xpusim.device.current import open_states
 from xpusim.device.session import Simulation
 from xpusim.device.settings import CLOCK_VARIABLE, HOST_CLOCK_NOTE, SWITCH, clock_is_simulated
-from xpusim.device.state import open_states
 from xpusim.device_api.native.clock_calls import program_has_simulated_clock
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.output import write_whole

@@ -1,8 +1,8 @@
 """Choosing a device and asking about it."""
 
 from xpusim.device.calls import Call, current_device, failure, require
+from xpusim.device.current import current_state
 from xpusim.device.settings import MAX_DEVICE_NUM
-from xpusim.device.state import current_state
 from xpusim.device_api.arguments import as_integer
 from xpusim.device_api.runtime.constants import DeviceModel, XPUDeviceAttr
 from xpusim.device_api.runtime.entry import returns_code, returns_value

@@ -11,7 +11,7 @@ from tests.api.calls import CALLS, EXTENTS
 from tests.api.extents import DEVICE, mapped
 from tests.support import kinds, ok, upload
 from xpusim import xdnn
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.device_api.declare import Struct
 from xpusim.device_api.library import declarations
 from xpusim.schema.records import Launch

@@ -11,7 +11,7 @@ import xpusim
 from tests.api.test_movement import gives, put, random_bits
 from tests.support import assert_close, context_on, download, kinds, malloc, max_pointer, new_stream, normal, ok
 from xpusim import xdnn
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.xdnn import Activation_t, VectorParam
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -4,7 +4,7 @@ import pytest
 
 import xpusim
 from xpusim.analysis.analyse import analyse
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.frontends.onnx import prepare
 from xpusim.schema.records import CostedRecord
 from xpusim.trace.file import read_trace

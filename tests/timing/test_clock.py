@@ -10,7 +10,7 @@ import xpusim
 from xpusim import runtime, xdnn
 from xpusim.analysis.analyse import analyse
 from xpusim.device import clock
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.records import Advance, Join, SpanBegin, SpanEnd
 from xpusim.trace.file import read_trace

@@ -4,7 +4,7 @@ import torch
 
 import xpusim
 from xpusim.analysis.analyse import analyse
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.frontends.torch import configure
 from xpusim.schema.records import Allocate, CostedRecord
 from xpusim.trace.file import read_trace

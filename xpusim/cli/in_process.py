@@ -9,10 +9,11 @@ from pathlib import Path
 from xpusim.cli import model
 from xpusim.cli.interrupts import INTERRUPTED, allow_leaving_a_kernel
 from xpusim.cli.script import run_script
-from xpusim.device import endings, process, settings, state
+from xpusim.device import endings, process, settings
+from xpusim.device.current import close_all
 from xpusim.device.python_time import show_simulated_time
 from xpusim.device.settings import Settings
-from xpusim.device.state import State
+from xpusim.device.state import LOCK, State, observers
 from xpusim.trace.naming import keep_from_children
 
 
@@ -28,7 +29,7 @@ def run_in_process(
 
     if "trace" in flags:
         keep_from_children(flags["trace"])
-    state.observers.append(simulations.append)
+    observers.append(simulations.append)
     process.leave_closing_to_the_caller()
     is_model, has_simulated_clock = model.is_model(target), settings.clock_is_simulated()
     show_simulated_time(has_simulated_clock and not is_model)
@@ -44,9 +45,9 @@ def run_in_process(
         if not isinstance(error, KeyboardInterrupt):
             raise
     finally:
-        with state.LOCK:
+        with LOCK:
             endings.record_ending(failure)
-        state.close_all()
+        close_all()
         share_counts()
     if status == INTERRUPTED:  # A long run's summary takes long too.
         print("xpusim: interrupted", file=sys.stderr)

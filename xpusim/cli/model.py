@@ -95,7 +95,7 @@ def run_model(path: Path, arguments: list[str], flags: ModelFlags) -> int:
 
 
 def _inference_us() -> float:
-    from xpusim.device.state import current_state
+    from xpusim.device.current import current_state
     from xpusim.frontends.onnx.schedule import inference_us
 
     return inference_us(current_state().trace.records(), current_state().profile)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, NoReturn
 import msgspec
 
 from xpusim.checks.triggers import fired
+from xpusim.device.current import current_state
 from xpusim.device.sites import user_site
-from xpusim.device.state import LOCK, State, current_state
+from xpusim.device.state import LOCK, State
 from xpusim.schema.codes import Error_t, XPUError_t
 from xpusim.schema.errors import InvalidArgument, XpuError
 

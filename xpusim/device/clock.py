@@ -1,6 +1,7 @@
 """The calling thread's simulated clock."""
 
-from xpusim.device.state import LOCK, State, current_state
+from xpusim.device.current import current_state
+from xpusim.device.state import LOCK, State
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.records import LONGEST_ADVANCE_US
 

@@ -7,8 +7,9 @@ import os
 import sys
 from types import ModuleType
 
+from xpusim.device.current import close_all, open_states
 from xpusim.device.endings import failure_of, record_failure, trace_opened
-from xpusim.device.state import LOCK, close_all, open_states
+from xpusim.device.state import LOCK
 
 
 class _Exit(ModuleType):

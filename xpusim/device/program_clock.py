@@ -8,8 +8,9 @@ import weakref
 from collections.abc import Iterator
 
 from xpusim.device.clock import Times
+from xpusim.device.current import open_states
 from xpusim.device.hosts import HostThread
-from xpusim.device.state import LOCK, State, open_states
+from xpusim.device.state import LOCK, State
 
 _READING_US = 0.05
 _LONGEST_READING_US = 5.0

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, Codes, PutOffCall, Refused, perform
+from xpusim.device.current import current_state
 from xpusim.device.hosts import Identity
 from xpusim.device.in_flight import WouldBlock
 from xpusim.device.process import has_exited
 from xpusim.device.sites import user_site
-from xpusim.device.state import State, current_state, when_unlocked
+from xpusim.device.state import State, when_unlocked
 
 _PATIENCE_SECONDS = 2
 

@@ -11,8 +11,9 @@ from xpusim.checks.precision import Loss, precision_table
 from xpusim.device import process  # noqa: F401  (It ends the open simulations when the process does.)
 from xpusim.device.calls import HOUSEKEEPING_CODES, Call, perform, set_last_error
 from xpusim.device.clock import Times, now_us
+from xpusim.device.current import current_state, start_block
 from xpusim.device.settings import Checks
-from xpusim.device.state import LOCK, State, current_state, start_block
+from xpusim.device.state import LOCK, State
 from xpusim.schema.allocator import MemoryStats
 from xpusim.schema.errors import InvalidArgument
 from xpusim.schema.profile import Profile

@@ -1,13 +1,10 @@
-"""Everything that one simulation holds, and which simulation is current."""
+"""Everything that one simulation holds."""
 
 import itertools
-import os
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from xpusim.checks.findings import ERROR_KINDS, Finding, FindingLog, Severity
@@ -19,10 +16,8 @@ from xpusim.device.hosts import HostClocks, HostThread
 from xpusim.device.memory.allocations import DeviceMemory
 from xpusim.device.memory.buffer import Buffer
 from xpusim.device.memory.host import HostMemory
-from xpusim.device.settings import Settings, resolve_settings
-from xpusim.device.sites import user_site
+from xpusim.device.settings import Settings
 from xpusim.device.streams import Stream
-from xpusim.schema.errors import InvalidArgument
 from xpusim.trace.writer import TraceWriter
 
 if TYPE_CHECKING:
@@ -35,8 +30,6 @@ observers: list[Callable[["State"], None]] = []
 """Each is told of every simulation that starts."""
 
 _ids = itertools.count(1)
-_blocks: list["State"] = []
-_implicit: list["State"] = []
 
 
 class _MadeFromState(Protocol):
@@ -55,8 +48,9 @@ class KernelFailure:
 
 
 class State:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_closed: Callable[["State"], None]) -> None:
         self.id = next(_ids)
+        self._on_closed = on_closed
         self.settings = settings
         self.profile = settings.profile
         self.trace = TraceWriter(settings.trace, settings.profile, settings.device_count)
@@ -174,9 +168,7 @@ class State:
             self.clocks.record_all()
             self.trace.close()
             endings.trace_closed(self.trace)
-            for stack in (_blocks, _implicit):
-                if self in stack:
-                    stack.remove(self)
+            self._on_closed(self)
 
 
 def when_unlocked(seconds: float, function: Callable[[], Result]) -> Result | None:
@@ -189,58 +181,3 @@ def when_unlocked(seconds: float, function: Callable[[], Result]) -> Result | No
     finally:
         if acquired == [True]:
             LOCK.release()
-
-
-def start_block(arguments: dict[str, Any]) -> State:
-    """Start a simulation that is current until it closes, or another starts inside it."""
-    with LOCK:
-        settings = resolve_settings(arguments, _blocks[-1].settings if _blocks else None)
-        paths = (state.trace.path for state in open_states())
-        taken = [path.resolve() for path in paths if path and path.is_file()]
-        if settings.trace and Path(settings.trace.replace("%p", str(os.getpid()))).resolve() in taken:
-            raise InvalidArgument(f"cannot write the trace {settings.trace}: an open simulation is writing it")
-        _blocks.append(State(settings))
-        return _blocks[-1]
-
-
-def current_state() -> State:
-    """The innermost block's simulation. Outside any block, one that starts here and lasts as long as the process."""
-    if _blocks:
-        if len(_blocks) > 1 and _blocks[-1].opened_by is not threading.current_thread():
-            _warn_if_displaced()
-        return _blocks[-1]
-    for state in _implicit:  # With no lock: a finalizer may ask, on a thread that the lock's holder waits for.
-        return state
-    with LOCK:
-        if not _implicit:
-            _implicit.append(State(resolve_settings({}, None)))
-        return _implicit[0]
-
-
-def _warn_if_displaced() -> None:
-    thread = threading.current_thread()
-    own, current = [state for state in _blocks if state.opened_by is thread], _blocks[-1]
-    if own and current.id not in own[-1].displaced_by:
-        own[-1].displaced_by.add(current.id)
-        message = (
-            f"{thread.name} is inside a simulate() block, but {current.opened_by.name} has since started another, "
-            f"and the call at {user_site()} goes to that one. The innermost simulation is current for the whole "
-            "process: share one among threads, or use a process for each"
-        )
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
-
-
-def open_states() -> list[State]:
-    """Innermost first."""
-    return [*reversed(_blocks), *_implicit]
-
-
-def expected_settings() -> Settings:
-    """The current simulation's or, without starting one, those that the first call would get, but for the trace."""
-    states = open_states()
-    return states[0].settings if states else resolve_settings({"trace": os.devnull}, None)
-
-
-def close_all() -> None:
-    for state in open_states():
-        state.close()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xpusim.checks.findings import Finding
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.testing.checked import fails_a_test
 from xpusim.testing.trials import trial
 

@@ -12,9 +12,9 @@ from xpusim import bkcl, runtime
 from xpusim.analysis.report import Trust
 from xpusim.device import sites
 from xpusim.device.calls import check
+from xpusim.device.current import start_block
 from xpusim.device.session import Simulation, span
 from xpusim.device.settings import DEFAULT_DEVICE
-from xpusim.device.state import start_block
 from xpusim.frontends.decoder.bounds import first_token_bound, token_bound
 from xpusim.frontends.decoder.card import Card, Pass
 from xpusim.frontends.decoder.keys import Config

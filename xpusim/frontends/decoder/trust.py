@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from xpusim.analysis.render.formatting import percent
 from xpusim.analysis.report import Trust
 from xpusim.analysis.trust import TrustTotals, trust_in
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.schema.records import CostedRecord, SpanBegin
 from xpusim.timing.estimator import Estimator
 

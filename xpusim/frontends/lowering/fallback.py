@@ -4,8 +4,9 @@ import collections
 import contextlib
 from collections.abc import Iterator
 
+from xpusim.device.current import current_state
 from xpusim.device.session import span
-from xpusim.device.state import State, current_state
+from xpusim.device.state import State
 
 
 class _Fallbacks:

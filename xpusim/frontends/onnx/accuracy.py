@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from xpusim.checks.layer_errors import LayerLog, peek
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.dtypes import HALVES
 from xpusim.frontends.onnx.graph import Graph, subgraphs, typed

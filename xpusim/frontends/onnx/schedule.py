@@ -11,9 +11,10 @@ import numpy as np
 from xpusim.analysis.spans import span_instances
 from xpusim.device import sites
 from xpusim.device.calls import check
+from xpusim.device.current import current_state
 from xpusim.device.memory.small_values import MOST_KEPT_BYTES
 from xpusim.device.session import current_simulation, span
-from xpusim.device.state import State, current_state
+from xpusim.device.state import State
 from xpusim.device.tensor import Tensor, empty, to_device
 from xpusim.device_api.context import default_context
 from xpusim.device_api.declare import Operator

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.onnx.expansion import expansion_of
 from xpusim.frontends.onnx.folding import fold, folds

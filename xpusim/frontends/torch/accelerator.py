@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from xpusim.device.current import current_state, expected_settings
 from xpusim.device.session import current_simulation
-from xpusim.device.state import LOCK, current_state, expected_settings
+from xpusim.device.state import LOCK
 from xpusim.frontends.torch import devices, randomness, storage, streams
 from xpusim.frontends.torch.devices import index_of
 from xpusim.frontends.torch.internals import accelerator_hook

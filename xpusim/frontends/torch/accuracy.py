@@ -10,7 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from xpusim.checks.layer_errors import LayerLog, peek
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.frontends.lowering.strided import extent
 from xpusim.frontends.torch.internals import tree_leaves
 from xpusim.frontends.torch.storage import HALVES, on_device

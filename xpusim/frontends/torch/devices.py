@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from xpusim.device.state import State, current_state, observers, open_states
+from xpusim.device.current import current_state, open_states
+from xpusim.device.state import State, observers
 from xpusim.frontends.torch.aten import ATEN
 
 NAME = "xpusim"

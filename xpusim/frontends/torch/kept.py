@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.dtypes import TGEMM_LIMITS
 from xpusim.frontends.lowering.movement import full

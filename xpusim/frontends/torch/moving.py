@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
+from xpusim.device.current import current_state
 from xpusim.device.issuer import issued_by
-from xpusim.device.state import current_state
 from xpusim.frontends.torch import transfers
 from xpusim.frontends.torch.aten import ATEN
 from xpusim.frontends.torch.devices import NAME, using

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.current import current_state
 from xpusim.device.issuer import issued_by
 from xpusim.device.memory.addresses import slot_of
 from xpusim.device.settings import MAX_DEVICE_NUM
-from xpusim.device.state import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.dtypes import ALL_TYPES, storage_type
 from xpusim.frontends.lowering import strided

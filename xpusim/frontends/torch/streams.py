@@ -9,9 +9,10 @@ import torch
 
 from xpusim.device.calls import check
 from xpusim.device.clock import event_us
+from xpusim.device.current import current_state
 from xpusim.device.finalizers import finalizer
 from xpusim.device.releases import drop
-from xpusim.device.state import State, current_state
+from xpusim.device.state import State
 from xpusim.device.streams import Event as DeviceEvent
 from xpusim.device_api.context import Context, default_context
 from xpusim.device_api.runtime import streams as runtime

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.device.tensor import Tensor
 from xpusim.device_api.declare.host import VectorParam
 from xpusim.frontends.lowering.arithmetic import cast, unary

@@ -13,9 +13,9 @@ import torch.distributed as dist
 
 from xpusim import bkcl
 from xpusim.device.calls import check
+from xpusim.device.current import current_state
 from xpusim.device.issuer import issued_by
 from xpusim.device.memory.small_values import MOST_KEPT_BYTES
-from xpusim.device.state import current_state
 from xpusim.device_api.native import leave_first_call_mark
 from xpusim.frontends.torch import randomness
 from xpusim.frontends.torch.aten import Tensors

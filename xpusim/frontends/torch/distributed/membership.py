@@ -10,7 +10,8 @@ import torch.distributed as dist
 
 from xpusim import bkcl
 from xpusim.device.calls import check, perform
-from xpusim.device.state import State, current_state, expected_settings
+from xpusim.device.current import current_state, expected_settings
+from xpusim.device.state import State
 from xpusim.device_api.bkcl.communicators import BKCL_CODES, add_communicator, find_communicator
 from xpusim.frontends.torch.devices import current_index
 from xpusim.frontends.torch.distributed.gloo import GlooSeat

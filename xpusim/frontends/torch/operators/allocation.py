@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.frontends.lowering import strided
 from xpusim.frontends.torch import storage
 from xpusim.frontends.torch.aten import Ints

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from xpusim.device.current import current_state
 from xpusim.device.memory.small_values import MOST_KEPT_BYTES
-from xpusim.device.state import current_state
 from xpusim.frontends.lowering import indexing
 from xpusim.frontends.lowering.movement import full
 from xpusim.frontends.torch.aten import overload

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from xpusim.device.state import current_state
+from xpusim.device.current import current_state
 from xpusim.frontends.lowering.target import axis_of, dims
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.storage import is_number
