@@ -1,12 +1,14 @@
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import xpusim
 from xpusim.cluster.source.clang import find_clang
+from xpusim.device.current import open_states
 
 # Seeded, and with no deadline because a first call compiles its kernel.
 settings.register_profile(
@@ -18,7 +20,18 @@ NO_DATA = "the reference data is not beside the checkout"
 
 
 @pytest.fixture(autouse=True)
-def no_inherited_settings(monkeypatch):
+def nothing_left_for_the_next_test():
+    """A call outside any block starts a simulation that would stay open, and Dask sets environment variables."""
+    earlier = open_states()
+    with mock.patch.dict(os.environ):
+        yield
+    for state in open_states():
+        if state not in earlier:
+            state.close()
+
+
+@pytest.fixture(autouse=True)
+def no_inherited_settings(nothing_left_for_the_next_test, monkeypatch):
     for name in (
         "DEVICE",
         "DEVICE_COUNT",
