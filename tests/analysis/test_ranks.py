@@ -12,7 +12,7 @@ from msgspec.structs import replace
 import xpusim
 from tests.support import command, ok
 from tests.timing.programs import by, communicating_program, random_profile
-from tests.timing.samples import ROUND, SITE, launch, part
+from tests.timing.samples import ROUND, SITE, copy, launch, part
 from xpusim import bkcl
 from xpusim.analysis import merging
 from xpusim.analysis.analyse import analyse
@@ -140,6 +140,28 @@ def test_no_collective_is_merged_with_any_earlier_one_that_it_depends_on(analyse
     parts = [part(0, parts_here=1, sequence=number, operands=(each,)) for number, each in enumerate(operands)]
     (hint,) = analysed(*parts).hints
     assert (hint.kind, hint.saving_us) == ("merge-collectives", pytest.approx(5 * calls_saved))
+
+
+@pytest.mark.parametrize(
+    "between",
+    [[launch(50), WAIT], [copy(50_000, blocking=True)], [Advance(50.0)]],
+    ids=["a wait", "a copy", "a sleep"],
+)
+def test_a_merged_collective_does_not_start_before_its_last_data_is_ready(analysed, between):
+    # The first sum is hidden behind the work, so one call for both would end 10 us later than the second does.
+    first, second = (alone(0, sequence=number, stream=4) for number in range(2))
+    assert "merge-collectives" not in {hint.kind for hint in analysed(first, *between, second).hints}
+
+
+def test_merging_counts_every_byte_whichever_rank_makes_a_call_on_the_line(analysed):
+    def calls(rank, *sites):
+        return [part(rank, sequence=number, site=site) for number, site in enumerate(sites)]
+
+    report = analysed(*calls(0, SITE, "other.py:1", SITE), *calls(1, "other.py:2", SITE, "other.py:3"))
+    # Rank 1 comes two dispatches sooner, and two of the three fixed costs go.
+    assert [(hint.count, hint.saving_us) for hint in report.hints if hint.site == SITE] == [
+        (3, pytest.approx(2 + 2 * 5))
+    ]
 
 
 def test_a_large_sum_of_floats_is_worth_narrowing(analysed):

@@ -50,25 +50,25 @@ def _halve(run: Run, site: str) -> Change:
 
 
 def _merge(run: Run, site: str) -> Change | None:
+    """One call takes the place of a batch's last, since the data of that one may not be ready any sooner."""
     ahead = _like_parts_ahead(run)
-    kept: _Parts = {}
-    merged_into: dict[int, int] = {}
-    merged = 0
     meetings = _meetings_at(run, site)
-    for parts in meetings.values():
+    joining: _Parts = {}
+    merged: set[Meeting] = set()
+    for meeting, parts in meetings.items():
         earlier = {ahead[index][1].meeting if index in ahead else None for index in parts}
-        if len(earlier) > 1 or (meeting := earlier.pop()) is None or meeting not in meetings:
-            continue
-        merged += 1
-        for index, part in parts.items():
-            place, before = ahead[index]
-            first = merged_into[index] = merged_into.get(place, place)
-            kept[first] = replace(whole := kept.get(first, before), bytes=whole.bytes + part.bytes)
-    if not merged:
+        if len(earlier) == 1 and (previous := earlier.pop()) in meetings:
+            joining |= parts
+            merged |= {previous, meeting}
+    if not joining:
         return None
+    edits: dict[int, Collective | None] = {}
+    for index, part in sorted(joining.items()):
+        place, before = ahead[index]
+        edits[index] = replace(part, bytes=(edits.get(place) or before).bytes + part.bytes)
+        edits[place] = None
     advice = "Put the data of these back-to-back collectives in one buffer, and make one call, to pay its latency once."
-    calls = merged + len({part.meeting for part in kept.values()})
-    return Change("merge-collectives", advice, calls, {**kept, **dict.fromkeys(merged_into)})
+    return Change("merge-collectives", advice, len(merged), edits)
 
 
 class _Batch:
