@@ -242,7 +242,7 @@ def test_serving_rates_do_not_vouch_for_the_time_to_the_first_token(tmp_path):
     assert sizing.bound_by == {"first_token_ms": "matrix", "token_ms": "memory"}
     # The prompts' arithmetic alone takes this share of their time, even at the peak rate.
     least = sizing.bounds["first_token_ms"] / sizing.first_token_ms
-    said = re.search(r"first token alone, that share is ([\d.]+)%", sizing.trust.text)
+    said = re.search(r"first token alone, ([\d.]+)% lies outside", sizing.trust.text)
     assert float(said[1]) / 100 > least - 0.05 > 0.7
     for trust in sizing.trust, analyse(read_trace(tmp_path / "t.jsonl"), hints=False).trust:
         assert "work limited by the bfloat16 matrix rate" in trust.text

@@ -34,4 +34,4 @@ def serving_trust(prefill_ms: float, decode_ms: float) -> Trust:
         return whole
     # The first token is a figure of its own, and a long generation would hide how little of it was checked.
     first = percent(sampled["prefill"].trust().outside_share)
-    return replace(whole, text=f"{whole.text} For the time to the first token alone, that share is {first}.")
+    return replace(whole, text=f"{whole.text} Of the time to the first token alone, {first} lies outside.")
