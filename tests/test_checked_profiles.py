@@ -70,7 +70,7 @@ def test_a_files_own_check_takes_nothing_from_its_base(card, tmp_path):
         (OWN.replace("= 1", "= 0"), "checked.measurements: expected"),
         ('[checked]\non = "mine"', "checked.measurements: missing key"),
         (OWN + 'covered.tgemms = ["int9"]', "checked.covered.tgemms: unknown TGEMM"),
-        (OWN + 'covered.limits = ["matrix.int9"]', "checked.covered.limits: unknown limit"),
+        (OWN + 'covered.limits = ["matrix.int9"]', "checked.covered.limits: unknown limit 'matrix.int9'"),
         (OWN + "covered.bytes.relu = [1, 2]", "checked.covered.bytes.relu: unknown kind"),
         (OWN + "covered.bytes.norm = [2, 1]", "checked.covered.bytes.norm: expected the least and then the most"),
         (OWN + "covered.macs_per_byte.product = [1, inf]", "checked.covered.macs_per_byte.product: expected"),

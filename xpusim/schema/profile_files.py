@@ -84,8 +84,10 @@ def check_profile(table: object, source: str) -> Profile:
     except msgspec.ValidationError as error:
         raise _refusal(source, _explain(error, table)) from None
     for key, what, names in (("tgemms", "TGEMM", TGEMMS), ("limits", "limit", _LIMITS)):
-        if profile.checked and not set(getattr(profile.checked.covered, key)).issubset(names):
-            raise _refusal(source, f"checked.covered.{key}: unknown {what}; the names are {', '.join(names)}")
+        for name in getattr(profile.checked.covered, key) if profile.checked else ():
+            if name not in names:
+                known = ", ".join(names)
+                raise _refusal(source, f"checked.covered.{key}: unknown {what} {name!r:.40}; the names are {known}")
     return profile
 
 
