@@ -14,6 +14,7 @@ from xpusim.device_api.bkcl.messages import Join, Leave, ToMeeting, ToRank
 from xpusim.device_api.bkcl.seats import Seat
 
 _FLUSH_SECONDS = 30
+_TOO_LATE = "that process may only have ended its simulation; if the ranks did not all meet, another try needs a new id"
 _assembling: dict[bytes, tuple[Meeting, Door]] = {}
 """The meetings that this process holds and that still lack a rank, by their secrets."""
 _held: "weakref.WeakSet[Meeting]" = weakref.WeakSet()
@@ -28,7 +29,7 @@ def join(secret: bytes, rank: int, ranks: int, where: str) -> Seat:
         elif connection := links.connect(secret, seat.timeout_seconds):
             _reach(seat, connection)
         else:
-            seat.lose_meeting()
+            seat.lose_meeting(_TOO_LATE)
     except OSError:
         seat.leave("could not join")
         raise
@@ -53,7 +54,7 @@ def flush() -> None:
 def close_abandoned() -> None:
     """Stop listening for the missing ranks of each meeting that nobody waits at any more."""
     for secret, (meeting, door) in list(_assembling.items()):
-        if meeting.is_abandoned():
+        if meeting.end_if_abandoned():
             _assembling.pop(secret, None)
             door.close()
 

@@ -48,9 +48,12 @@ class Meeting:
             else:
                 self._tell_all(message)
 
-    def is_abandoned(self) -> bool:
+    def end_if_abandoned(self) -> bool:
+        """Returns whether it has ended. A rank that has connected, but has yet to join, is then told why."""
         with self._changed:
-            return bool(self._failure) or all(member.left for member in self._members.values())
+            if not self._failure and all(member.left for member in self._members.values()):
+                self._deadlock("the ranks that had joined left before the others came", {})
+            return bool(self._failure)
 
     def outlast_guests(self, seconds: float) -> None:
         """Wait up to `seconds` while two or more ranks of other processes remain, as they talk through this one."""

@@ -78,10 +78,10 @@ class Seat(Exchange):
         if os.getpid() == self._process:
             self.on_leaving()
 
-    def lose_meeting(self) -> None:
+    def lose_meeting(self, *notes: str) -> None:
         hosts = [f"rank {rank}" for rank, process in self.roster.processes.items() if process == self.roster.host]
         what = f"the process of {' and '.join(hosts) or 'the first rank to join'} was killed or has ended"
-        self.receive(Failure("deadlock", (what, f"rank {self.rank} can no longer reach the others")))
+        self.receive(Failure("deadlock", (what, f"rank {self.rank} can no longer reach the others", *notes)))
 
     def receive(self, message: ToRank) -> None:
         with self._mutex:

@@ -13,12 +13,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec import msgpack
 
 import xpusim
 from tests.bkcl.worlds import SECONDS, as_rank, in_processes, value
 from tests.support import command, ok, ones, write_script
 from xpusim import bkcl, empty, runtime, to_device
 from xpusim.bkcl import BKCL_ADD, BKCL_FLOAT
+from xpusim.device_api.bkcl.messages import Join, ToRank
+from xpusim.device_api.bkcl.posts import Failure
 from xpusim.schema.records import Collective
 from xpusim.trace.file import read_trace
 
@@ -129,7 +132,25 @@ def test_a_meeting_that_never_assembles_ends_with_its_simulation(monkeypatch, di
         assert bkcl.bkcl_init_rank(1, 2, unique) == (bkcl.BKCL_RUNTIME_ERROR, None)
     (finding,) = sim.findings
     assert "the first rank to join was killed or has ended" in finding.message
+    assert "needs a new id" in str(finding)
     path.unlink()
+
+
+def test_a_rank_that_connects_as_the_meeting_closes_is_not_left_to_wait():
+    """No third rank could come any more, so to admit it would keep it waiting for `BKCL_TIMEOUT`."""
+    with xpusim.simulate(suppress="leak"):
+        unique, earlier = value(bkcl.bkcl_get_unique_id()), open_sockets()
+        ok(bkcl.bkcl_group_start())
+        value(bkcl.bkcl_init_rank(0, 3, unique))
+        (path,) = open_sockets() - earlier
+        connection = Client(str(path), authkey=unique.removeprefix(b"xpusim-").rstrip(b"\0"))
+    with connection:
+        connection.send_bytes(msgpack.encode(Join(1, 3, os.getpid(), "bkcl_init_rank")))
+        assert connection.poll(SECONDS)
+        answer = msgpack.decode(connection.recv_bytes(), type=ToRank)
+    path.unlink(missing_ok=True)
+    assert isinstance(answer, Failure)
+    assert any("rank 0 has ended" in line for line in answer.details)
 
 
 def test_separate_programs_meet_and_real_waiting_takes_no_simulated_time(tmp_path):
