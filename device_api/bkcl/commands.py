@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from xpusim.checks.faults import maybe_flip
+from xpusim.checks.faults import bit_to_flip, flip_bit
 from xpusim.checks.races import check_group
 from xpusim.checks.unwritten import Holes, labelled_holes, mark_holes, unwritten_runs
 from xpusim.device.calls import Call, Refused
@@ -39,6 +39,8 @@ class CollectiveCommand(Command):
     """The pointer arguments, kept so that a tensor among them is not collected while its group is open."""
     group: int = 0
     outcome: Future[Outcome] | None = None
+    flip: tuple[int, int] | None = None
+    """A fault's, chosen at the post so that `nth` counts calls in their own order."""
 
     arrives_later = True
 
@@ -57,6 +59,8 @@ class CollectiveCommand(Command):
         if not call.state.settings.timing_only:
             for claim in self.outputs:
                 claim.buffer.poison(unwritten_runs(claim))
+        if self.outputs:
+            self.flip = bit_to_flip(call, self.outputs[0].extent.touched_bytes)
         return ()
 
     def _values(self) -> Result:
@@ -119,8 +123,8 @@ class CollectiveCommand(Command):
             piece = slice(start, start := start + claim.extent.span)
             if _is_live(call, claim):
                 self._write(call, claim, result, piece)
-        if self.outputs and _is_live(call, self.outputs[0]):
-            maybe_flip(self.origin, self.outputs[0])
+        if self.flip and _is_live(call, self.outputs[0]):
+            flip_bit(self.outputs[0], *self.flip)
         return None
 
     def _write(self, call: Call, claim: Claim, result: Result, piece: slice) -> None:

@@ -73,6 +73,21 @@ def test_a_flipped_bit_in_a_collectives_result():
         ok(bkcl.bkcl_destroy_context(comm))
 
 
+def test_a_flip_counts_collectives_as_they_are_called_and_not_as_they_are_read():
+    with xpusim.simulate(device_count=2, faults="flip:bkcl_all_reduce:nth=1:bit=23"):
+        _, comms = bkcl.bkcl_comm_init_all(2)
+        sums = []
+        ok(bkcl.bkcl_group_start())
+        for rank, comm in enumerate(comms):
+            ok(runtime.xpu_set_device(rank))
+            sums.append(x := to_device(np.float32([1])))
+            ok(bkcl.bkcl_all_reduce(comm, x, x, 1, bkcl.BKCL_FLOAT, bkcl.BKCL_ADD))
+        ok(bkcl.bkcl_group_end())
+        assert [sums[rank].numpy()[0] for rank in (1, 0)] == [2, 4]
+        for comm in comms:
+            ok(bkcl.bkcl_destroy_context(comm))
+
+
 @pytest.mark.parametrize(
     ("spec", "cause"),
     [
