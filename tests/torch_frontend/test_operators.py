@@ -117,11 +117,15 @@ EDGES = {
     "gathering nothing": lambda new: new([1.0]).gather(0, new([[]]).long()),
     "any and all of no axes": lambda new: (new([0.0, 2.0]).any(dim=()), new([True, False]).all(dim=[])),
     "any and all of bytes": lambda new: (new([0, 2]).byte().any(), new([[0, 2], [1, 3]]).byte().all(1)),
+    "any of bytes into out": lambda new: [
+        torch.any(new([[0, 2]]).byte(), 0, out=new([]).to(dtype)) for dtype in (torch.bool, torch.uint8)
+    ],
     "int32 arange": lambda new: torch.arange(0.5, 5.5, 1.5, dtype=torch.int32, device=new(0).device),
     "large int32 arange": lambda new: torch.arange(2.0**24, 2**24 + 4, dtype=torch.int32, device=new(0).device),
     "sums in the type of out": lambda new: [
         function(new([6e4, 6e4]).half(), 0, out=new([])) for function in (torch.sum, torch.cumsum)
     ],
+    "a product of integers in the type of out": lambda new: torch.prod(new([2**40, 2**40]), 0, out=new([])),
     "products in the type of out": lambda new: [
         function(new([6e4, 6e4]).half(), 0, out=new([])) for function in (torch.prod, torch.cumprod)
     ],
@@ -143,6 +147,7 @@ MISTAKES = {
     "approximate is": lambda new: F.gelu(new([1.0]), approximate="fast"),
     "is no int64": lambda new: new([1]).masked_fill(new([True]), -math.inf),
     "alpha is 1.5": lambda new: new([1]).add(new([1]), alpha=1.5),
+    "a mean takes floats": lambda new: torch.mean(new([1, 2]), 0, out=new([])),
     "negative powers": lambda new: new([2]) ** -1,
     "no rounding_mode": lambda new: new([1.0]).div(2, rounding_mode="up"),
     "stride is": lambda new: F.avg_pool2d(new([[[1.0]]]), 1, 0),
@@ -182,6 +187,17 @@ def test_an_operator_and_its_gradient(name):
     got = outputs_and_gradients(name, "xpusim")
     assert {each.device.type for each in got} == {"xpusim"}
     torch.testing.assert_close([each.cpu() for each in got], outputs_and_gradients(name, "cpu"), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"padding_idx": 1}, {"include_last_offset": True}])
+def test_the_first_of_a_bags_equal_maxima_gets_the_gradient(options):
+    def result_and_gradient(new):
+        table = new([[1.0, 0.0, -3.0], [1.0, 0.0, -2.0], [1.0, -1.0, -2.0]]).requires_grad_()
+        result = F.embedding_bag(new([2, 1, 0, 0, 0, 1, 1]), table, new([0, 3, 3, 6, 7]), mode="max", **options)
+        result.backward(new(list(range(1, result.numel() + 1))).float().view(result.shape))
+        return result, table.grad
+
+    torch.testing.assert_close(result_and_gradient(on_device), result_and_gradient(torch.tensor), check_device=False)
 
 
 @st.composite

@@ -108,10 +108,12 @@ def _writing(operator: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     out_names = [each.name for each in schema_of(operator).arguments if each.is_out]
     takes_out = "out" in inspect.signature(function).parameters
     has_dtype = any(each.name == "dtype" for each in schema_of(operator).arguments)
+    takes_only_floats = operator.overloadpacket.__name__ in ("mean", "linalg_vector_norm")
 
     def run(*arguments: Any, **keywords: Any) -> Any:
         outs = [keywords.pop(name) for name in out_names] or [arguments[0]]
-        if has_dtype and outs[0].dtype in FLOATS:  # A sum, for one, works in its output's type by default.
+        # A sum, for one, works in its output's type by default.
+        if has_dtype and outs[0].dtype in FLOATS and (arguments[0].is_floating_point() or not takes_only_floats):
             keywords["dtype"] = keywords.get("dtype") or outs[0].dtype
         results = function(*arguments, **keywords, **({"out": outs[0]} if takes_out else {}))
         for result, out in zip(results if isinstance(results, tuple) else [results], outs):

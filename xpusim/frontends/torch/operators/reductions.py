@@ -10,6 +10,7 @@ import torch
 from xpusim.device.tensor import Tensor
 from xpusim.frontends.lowering import arithmetic
 from xpusim.frontends.lowering.target import axis_of, dims
+from xpusim.frontends.torch.aten import Maybe
 from xpusim.frontends.torch.dispatch import kernel
 from xpusim.frontends.torch.options import TARGET
 from xpusim.frontends.torch.storage import adopt, dense
@@ -29,10 +30,10 @@ def reduce(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False, *
     return arithmetic.reduce(TARGET, name, dense(x, dtype), axes, keepdim)
 
 
-def truth(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
-    """Here an empty list is no axis, and bytes give bytes."""
+def truth(name: str, x: torch.Tensor, dim: Any = None, keepdim: bool = False, *, out: Maybe = None) -> Tensor:
+    """Here an empty list is no axis, and bytes give bytes unless `out` is bool."""
     found = dense(x, torch.bool) if dim == [] else reduce(name, x, dim, keepdim, dtype=torch.bool)
-    return found.view(found.shape, np.uint8) if x.dtype == torch.uint8 else found
+    return found.view(found.shape, np.uint8) if (x if out is None else out).dtype == torch.uint8 else found
 
 
 def accumulated(x: torch.Tensor) -> torch.dtype:

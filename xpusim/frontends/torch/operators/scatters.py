@@ -69,4 +69,15 @@ def embedding_bag(
     # Padding goes to a spare bag.
     bags = bags.masked_fill(ids == padding, count)[:, None].expand(rows.shape)
     reduced = rows.new_zeros(count + 1, table.shape[1]).scatter_reduce(0, bags, rows, how, include_self=False)
+    if how == "amax" and rows.requires_grad:
+        reduced = _first_maxima(rows, bags, reduced.detach())
     return reduced[:count].clone(), *(ids.new_empty(0) for _ in range(3))
+
+
+def _first_maxima(rows: Tensor, bags: Tensor, maxima: Tensor) -> Tensor:
+    """The same values, but each from one row, since `scatter_reduce` would split its gradient among ties."""
+    values, spare = rows.detach(), len(rows)  # An empty bag takes a spare row of zeros.
+    wins = (values == maxima.gather(0, bags)) | values.isnan()
+    places = torch.where(wins, torch.arange(spare, device=rows.device)[:, None], spare)
+    firsts = places.new_full(maxima.shape, spare).scatter_reduce_(0, bags, places, "amin")
+    return torch.constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, firsts)
