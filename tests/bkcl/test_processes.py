@@ -90,12 +90,12 @@ def test_two_ranks_go_on_after_the_third_has_exited(first_to_end):
 
 def open_sockets():
     """The files of the sockets at which this process meets other ranks."""
-    inodes = set()
-    for descriptor in Path("/proc/self/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):  # Another thread has just closed it.
-            inodes.add(os.readlink(descriptor).removeprefix("socket:[").removesuffix("]"))
-    rows = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
-    return {Path(row[-1]) for row in rows if row[6] in inodes and row[-1].startswith(str(SOCKETS))}
+    names = set()
+    for descriptor in filter(Path.is_socket, Path("/proc/self/fd").iterdir()):
+        # Another thread may have just closed it.
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(int(descriptor.name))) as copy:
+            names.add(str(copy.getsockname()))
+    return {path for path in map(Path, names) if path.parent == SOCKETS}
 
 
 def test_the_socket_is_private_needs_the_id_and_goes_when_all_have_come():
