@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from xpusim.checks.faults import bit_to_flip, flip_bit
+from xpusim.checks.faults import flip_bit
 from xpusim.checks.races import check_group
 from xpusim.checks.unwritten import Holes, labelled_holes, mark_holes, unwritten_runs
 from xpusim.device.calls import Call, Refused
@@ -40,9 +40,6 @@ class CollectiveCommand(Command):
     group: int = 0
     outcome: Future[Outcome] | None = None
     flip: tuple[int, int] | None = None
-    """A fault's, chosen at the post so that `nth` counts calls in their own order."""
-
-    arrives_later = True
 
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         if self.group and self.communicator.has_left:
@@ -59,9 +56,11 @@ class CollectiveCommand(Command):
         if not call.state.settings.timing_only:
             for claim in self.outputs:
                 claim.buffer.poison(unwritten_runs(claim))
-        if self.outputs:
-            self.flip = bit_to_flip(call, self.outputs[0].extent.touched_bytes)
         return ()
+
+    def flip_result(self, touched_byte: int, mask: int) -> None:
+        """It has to wait for the delivery, which would overwrite the bit."""
+        self.flip = touched_byte, mask
 
     def _values(self) -> Result:
         gaps = [unwritten_runs(claim) for claim in self.sources]

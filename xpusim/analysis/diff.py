@@ -37,6 +37,10 @@ def span_changes(a: Report, b: Report) -> list[Difference]:
     return _changes(*({name: (s.count, s.elapsed_us) for name, s in report.spans.items()} for report in (a, b)))
 
 
+def trust_by_side(a: Report, b: Report) -> dict[str, str]:
+    return {"A and B": a.trust.text} if a.trust.text == b.trust.text else {"A": a.trust.text, "B": b.trust.text}
+
+
 def slowdown_above(a: Report, b: Report, limit_percent: float) -> str | None:
     """One line that says so, if `b` takes longer than `a` by more than the limit, or may have done had it finished."""
     if b.outcome.failures:

@@ -50,11 +50,6 @@ def bit_to_flip(call: Call, size: int) -> tuple[int, int] | None:
     return bit // 8, 1 << bit % 8
 
 
-def maybe_flip(call: Call, output: Claim) -> None:
-    if flip := bit_to_flip(call, output.extent.touched_bytes):
-        flip_bit(output, *flip)
-
-
 def flip_bit(output: Claim, touched_byte: int, mask: int) -> None:
     run, byte = divmod(touched_byte, output.extent.run_length)
     output.buffer.contents()[output.extent.run_starts(output.offset)[run] + byte] ^= mask

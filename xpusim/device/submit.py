@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from xpusim.checks.faults import check_launchable, kernel_runs, maybe_flip, report_failure
+from xpusim.checks.faults import bit_to_flip, check_launchable, flip_bit, kernel_runs, report_failure
 from xpusim.checks.races import check_races
 from xpusim.checks.unwritten import Holes, check_written, mark_holes, mark_written
 from xpusim.device.calls import Call
@@ -30,12 +30,14 @@ class Command(msgspec.Struct, eq=False):
     is_kernel = True
     """Faults strike kernels, and after one no kernel runs. Copies still do."""
     blocks_host = False
-    arrives_later = False
-    """Its outputs are written on delivery, and only then can a fault flip a bit of them."""
 
     def run(self, call: Call, stream: Stream, values: Sequence[Any]) -> Sequence[Holes]:
         """Compute the outputs, and say where in them it has moved unwritten bytes. It may refuse before it writes."""
         raise NotImplementedError
+
+    def flip_result(self, touched_byte: int, mask: int) -> None:
+        """An injected fault strikes its first output."""
+        flip_bit(self.outputs[0], touched_byte, mask)
 
     def record(self, call: Call, stream: Stream) -> bytes:
         """Its line of the trace."""
@@ -64,8 +66,8 @@ def submit(call: Call, stream: Stream, command: Command, values: Sequence[Any] =
                 mark_written(claim)
         for holes in all_holes:
             mark_holes(holes)
-        if state.triggers and command.outputs and not command.arrives_later:
-            maybe_flip(call, command.outputs[0])
+        if state.triggers and command.outputs and (flip := bit_to_flip(call, command.outputs[0].extent.touched_bytes)):
+            command.flip_result(*flip)
 
     ticket = Ticket(stream.step(), stream.tick, stream.description, call.name, call.site)
     if state.settings.checks != "off":

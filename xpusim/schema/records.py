@@ -37,6 +37,10 @@ class Access(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     span: Whole | None = None
     """The bytes from `offset` that they lie within, if that is not `bytes`: there are gaps, or rows are selected."""
 
+    @property
+    def stop(self) -> int:
+        return self.offset + (self.span or self.bytes)
+
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, tag_field="type", tag=str.lower):
     host: Whole = 0

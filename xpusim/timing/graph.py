@@ -195,7 +195,7 @@ class Graph:
             buffers = self._buffers_of(node.index) if self._buffers_of else [each.buffer for each in record.operands]
             for operand, buffer in zip(record.operands, buffers):
                 if operand.bytes:
-                    writers, stop = self._writers[buffer], operand.offset + (operand.span or operand.bytes)
+                    writers, stop = self._writers[buffer], operand.stop
                     earlier += writers.of(operand.offset, stop)
                     if operand.mode != "read":
                         writers.put(operand.offset, stop, node)

@@ -98,7 +98,7 @@ class _Batch:
 def _ranges(part: Collective, buffers: Sequence[int]) -> Iterator[tuple[int, int, int, bool]]:
     for operand, buffer in zip(part.operands, buffers):
         if operand.bytes:
-            yield buffer, operand.offset, operand.offset + (operand.span or operand.bytes), operand.mode != "read"
+            yield buffer, operand.offset, operand.stop, operand.mode != "read"
 
 
 def _like_parts_ahead(run: Run) -> dict[int, tuple[int, Collective]]:

@@ -88,7 +88,7 @@ class _Order:
         own = track.step()
         for operand, buffer in zip(command.operands, buffers):
             writes, uses = operand.mode != "read", self._uses[buffer]
-            start, stop = operand.offset, operand.offset + (operand.span or operand.bytes)
+            start, stop = operand.offset, operand.stop
             for (lane, wrote), use in uses.items():
                 conflicts = (writes or wrote) and start < use.stop and use.start < stop
                 if conflicts and use.tick > track.ordered_through(lane):

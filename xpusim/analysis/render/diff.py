@@ -1,6 +1,6 @@
 """The comparison of two traces, as JSON or as plain text."""
 
-from xpusim.analysis.diff import Difference, operator_changes, span_changes
+from xpusim.analysis.diff import Difference, operator_changes, span_changes, trust_by_side
 from xpusim.analysis.render.formatting import duration, relative_change, signed_duration, table, wrapped
 from xpusim.analysis.report import Report
 from xpusim.schema.text import printable
@@ -21,8 +21,8 @@ def diff_data(a: Report, b: Report) -> dict[str, object]:
 def diff_text(a: Report, b: Report) -> str:
     lines = [printable(f"{side}: {report.trace} on {report.profile.name}") for side, report in (("A", a), ("B", b))]
     lines += dict.fromkeys((a.caveat, b.caveat))
-    for side, report in [("A and B", a)] if a.trust.text == b.trust.text else [("A", a), ("B", b)]:
-        lines += wrapped(f"{side}: {report.trust.text}")
+    for side, text in trust_by_side(a, b).items():
+        lines += wrapped(f"{side}: {text}")
     headings = ("calls A", "calls B", "time A", "time B", "change", "")
     elapsed = ("elapsed", "", "", *_times(a.elapsed_us, b.elapsed_us))
     lines += ["", *table(("operator", *headings), list(map(_row, operator_changes(a, b))), elapsed)]

@@ -14,7 +14,7 @@ from xpusim.cluster.machine.description import LineTable
 from xpusim.cluster.machine.diagnosis import Incident
 from xpusim.cluster.machine.shadows import OnChipMemory, PagePool
 from xpusim.cluster.machine.tallies import Tallies
-from xpusim.device.memory.buffer import UNWRITTEN_BYTE, Buffer, untouched_bytes
+from xpusim.device.memory.buffer import UNWRITTEN_BYTE, Buffer, start_of, untouched_bytes
 from xpusim.device_api.dtypes import storage_type
 from xpusim.kernels.cluster import footprint, layout, scheduler
 from xpusim.kernels.cluster.footprint import Mark
@@ -47,11 +47,6 @@ class Shape(NamedTuple):
 @functools.cache
 def callable_from_python(service: Service) -> Callable[..., int]:
     return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * service.arity)(service.compiled.address)
-
-
-def _address(array: np.ndarray) -> int:
-    """Of a writable array with some bytes. NumPy's own way takes three times as long."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
 class GlobalMemory:
@@ -87,9 +82,9 @@ class Machine:
         self.shape, core_count = shape, shape.cores
         self._state = np.zeros(1, layout.MACHINE)
         self.state = layout.fields_of(self._state)[0]
-        self.address = _address(self._state)
+        self.address = start_of(self._state)
         self.cores = np.zeros(core_count, layout.CORE)
-        self.first_core = _address(self.cores)
+        self.first_core = start_of(self.cores)
         self._buffers = np.zeros(layout.FIRST_LOCAL, layout.BUFFER)
         own_buffers = untouched_bytes(core_count * _OWN_BUFFERS * layout.BUFFER.itemsize)
         self._own_buffers = own_buffers.view(layout.BUFFER).reshape(core_count, -1)
@@ -121,17 +116,17 @@ class Machine:
         self.stacks = untouched_bytes(core_count * STACK_BYTES)
         indices = np.arange(core_count)
         self.cores["machine"], self.cores["index"] = self.address, indices
-        self.cores["buffers"] = _address(self._own_buffers) + indices * self._own_buffers.strides[0]
-        self.cores["transfers"] = _address(self._transfers) + indices * transfer_bytes
+        self.cores["buffers"] = start_of(self._own_buffers) + indices * self._own_buffers.strides[0]
+        self.cores["transfers"] = start_of(self._transfers) + indices * transfer_bytes
         self.cores["local_data"], self.cores["local_flags"] = self._memories[["data", "flags"]][Space.LOCAL]
         self.cores["local_start"], self.cores["unfenced_low"] = indices * local_stride, layout.NOWHERE
-        first_stack, serve = _address(self.stacks), scheduler.serve_forever.compiled.address
+        first_stack, serve = start_of(self.stacks), scheduler.serve_forever.compiled.address
         self._stack_records = np.zeros(core_count, layout.STACK)
         self._stack_records["first_context"] = [
             prepare_stack(first_stack + index * STACK_BYTES, index * _SKEW_BYTES % _HOST_PAGE, serve, self.first_core)
             for index in range(core_count)
         ]
-        self.cores["stack"] = _address(self._stack_records) + indices * layout.STACK.itemsize
+        self.cores["stack"] = start_of(self._stack_records) + indices * layout.STACK.itemsize
 
         tables = {
             "cores": self.cores,
@@ -144,7 +139,7 @@ class Machine:
             "group_clocks": self._group_clocks,
         }
         for name, table in tables.items():
-            setattr(self.state, name, _address(table))
+            setattr(self.state, name, start_of(table))
         self.state.local_bytes = shape.local_bytes
         self.state.group_count, self.state.group_bytes = shape.groups, shape.group_bytes
         self._state_bytes, self._idle_state = self._state.view(np.uint8).data, self._state.tobytes()
@@ -170,7 +165,7 @@ class Machine:
                 argument = offset << layout.OFFSET_SHIFT | index + 1 << layout.BUFFER_SHIFT | argument.element
             elif isinstance(argument, bytes):
                 self._structs.append(np.frombuffer(argument, np.uint8).copy())
-                argument = _address(self._structs[-1])
+                argument = start_of(self._structs[-1])
             self._arguments[index] = argument
 
     def _bind(self, buffer_id: int, pointer: PointerArgument) -> None:
@@ -181,7 +176,7 @@ class Machine:
             self.globals.append(memory)
             self._pages.make_room(memory.entries.stop)
         memory.has_gaps = memory.has_gaps or not buffer.written.covers(pointer.start, pointer.stop)
-        allocation = _address(memory.data), buffer.size, memory.entries.start, memory.has_gaps
+        allocation = start_of(memory.data), buffer.size, memory.entries.start, memory.has_gaps
         _ALLOCATION.pack_into(self._allocation_fields, (memory.index - _FIRST_GLOBAL) * _ALLOCATION.size, *allocation)
         place = memory.index, pointer.start, pointer.stop - pointer.start, pointer.slack
         fields = *place, pointer.uses, 0, buffer.address + pointer.start, 0, 0, False  # As in layout.BUFFER.
@@ -275,7 +270,7 @@ class Machine:
         """Where a pointer points, and a copy of its buffer from there on. Unwritten elements read as all ones."""
         buffer_id, offset = pointer >> layout.BUFFER_SHIFT & layout.BUFFER_MASK, pointer >> layout.OFFSET_SHIFT
         is_own = buffer_id >= layout.FIRST_GROUP
-        workspace = (self.cores["buffers"][core] - _address(self._own_buffers)) // self._own_buffers.strides[0]
+        workspace = (self.cores["buffers"][core] - start_of(self._own_buffers)) // self._own_buffers.strides[0]
         buffer = self._own_buffers[workspace, buffer_id - layout.FIRST_GROUP] if is_own else self._buffers[buffer_id]
         dtype, memory = storage_type(Element(pointer & layout.ELEMENT_MASK).name), buffer["memory"]
         count = max(buffer["size"] - offset, 0) // dtype.itemsize if offset >= 0 and buffer["uses"] else 0

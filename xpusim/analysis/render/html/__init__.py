@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from xpusim.analysis.diff import operator_changes, span_changes
+from xpusim.analysis.diff import operator_changes, span_changes, trust_by_side
 from xpusim.analysis.layers import longest_layers, spans_besides_modules, time_outside_layers_us
 from xpusim.analysis.render import formatting
 from xpusim.analysis.render.html.calls import Calls
@@ -36,7 +36,9 @@ def render_diff_html(a: Report, b: Report) -> str:
     changes = {"operator": operator_changes(a, b), "span": span_changes(a, b)}
     modules = {span.name: span.module for report in (a, b) for span in report.span_instances}
     title = f"{_name(a)} against {_name(b)}"
-    return render_page("diff.html", (), a=a, b=b, title=title, changes=changes, modules=modules)
+    return render_page(
+        "diff.html", (), a=a, b=b, title=title, trust=trust_by_side(a, b), changes=changes, modules=modules
+    )
 
 
 def _name(report: Report) -> str:

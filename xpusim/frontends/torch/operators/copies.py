@@ -22,11 +22,15 @@ def copy_from(source: torch.Tensor, out: torch.Tensor, non_blocking: bool = Fals
     return _copy_with_one_device(source, out, non_blocking)
 
 
+def _takes_the_bytes(out: torch.Tensor, source: torch.Tensor) -> bool:
+    return (out.shape, out.dtype) == (source.shape, source.dtype) and out.is_contiguous() and not out.is_neg()
+
+
 def _copy_to_peer(source: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
     if not out.numel():
         return out
     source = source.detach().resolve_neg().contiguous()
-    fits = (out.shape, out.dtype) == (source.shape, source.dtype) and out.is_contiguous() and not out.is_neg()
+    fits = _takes_the_bytes(out, source)
     arrived = out if fits else torch.empty_like(source, device=out.device)
     transfers.copy_to_peer(arrived, source)
     return out if fits else copy_from(arrived, out)
@@ -68,7 +72,7 @@ def _copy_from_host(source: torch.Tensor, out: torch.Tensor, non_blocking: bool)
 def _copy_to_host(source: torch.Tensor, out: torch.Tensor, non_blocking: bool) -> None:
     if source.is_neg():
         out.copy_(negated_view(source.detach()).cpu().neg())
-    elif (out.shape, out.dtype) == (source.shape, source.dtype) and out.is_contiguous() and not out.is_neg():
+    elif _takes_the_bytes(out, source):
         transfers.download(out, dense(_movable(source)), non_blocking)
     else:
         out.copy_(_download(source))
